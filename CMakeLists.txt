@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.25)
+project(weir VERSION 0.1.0 LANGUAGES CXX)
+
+option(WEIR_CORE_ONLY "Build only the layers that need no compiled third-party library" OFF)
+option(WEIR_TESTS "Build the tests" OFF)
+option(WEIR_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/layers.cmake)
+
+if(WEIR_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+endif()
+
+# From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.
+weir_add_layers(base)
+
+if(NOT WEIR_CORE_ONLY)
+  find_package(PkgConfig REQUIRED)
+
+  # Text.
+
+  # Downloads.
+
+  # The library and its front ends.
+endif()

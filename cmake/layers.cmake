@@ -1,0 +1,34 @@
+# A layer is one folder of src/, one library, and one test program in tests/unit/.
+
+function(weir_add_layers)
+  foreach(layer IN LISTS ARGN)
+    add_subdirectory(src/${layer})
+    if(WEIR_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/unit/${layer}/CMakeLists.txt)
+      add_subdirectory(tests/unit/${layer})
+    endif()
+  endforeach()
+endfunction()
+
+# weir_layer(NAME [USES layer...] [LIBRARIES target...] SOURCES file...)
+function(weir_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES;SOURCES")
+  list(TRANSFORM arg_USES PREPEND weir_)
+  add_library(weir_${name} STATIC ${arg_SOURCES})
+  target_include_directories(weir_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
+                                                 ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(weir_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+endfunction()
+
+# weir_layer_test(NAME [LIBRARIES target...] SOURCES file...)
+# The program links its layer and what lies below, so a call upwards fails to link.
+function(weir_layer_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;SOURCES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
+  target_compile_options(${name}_test PRIVATE -O1)
+  target_link_libraries(${name}_test PRIVATE weir_${name} ${arg_LIBRARIES} GTest::gtest_main)
+  gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+include(GoogleTest)

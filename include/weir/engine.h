@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+
+#include "weir/model.h"
+#include "weir/observer.h"
+#include "weir/options.h"
+#include "weir/request.h"
+
+namespace weir {
+
+struct EngineInfo {
+  EngineOptions options;           ///< With every choice made: nothing is `automatic` or zero.
+  std::uint64_t weight_bytes = 0;  ///< The packed weights, which a decode step reads once.
+  std::uint64_t state_bytes = 0;   ///< One sequence's recurrent state.
+  std::uint64_t kv_bytes_per_token = 0;    ///< One position of one sequence.
+  std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
+};
+
+/// Follows one request. The calls come in order from the engine's thread, so they must be quick.
+/// Any of them may be empty. If `on_delta` throws, that request fails with the exception.
+struct Listener {
+  std::function<void(const Delta&)> on_delta;
+  std::function<void(const Reply&)> on_reply;          ///< The last call, unless it failed.
+  std::function<void(std::exception_ptr)> on_failure;  ///< The last call if it failed.
+};
+
+/// A request in flight. Copies share it, and dropping them leaves it running.
+class Generation {
+ public:
+  /// Ends the request within a step; its reply keeps what it has so far. Safe in a signal handler.
+  void cancel() const noexcept;
+
+  /// Waits for the end, and rethrows a failure. Not for use inside a Listener.
+  Reply wait() const;
+
+  struct State;
+
+ private:
+  friend class Engine;
+  explicit Generation(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+/// A model's weights on a device, and the thread that runs requests on them in one batch.
+/// Every method may be called from any thread.
+class Engine {
+ public:
+  explicit Engine(const Model& model, const EngineOptions& options = {},
+                  const Observer& observer = {});
+  ~Engine();  ///< Cancels what is in flight.
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+
+  const Model& model() const;
+  const EngineInfo& info() const;
+
+  /// Starts a request. One that is invalid or too long throws here, before any work.
+  Generation submit(Request request, Listener listener = {});
+
+  /// Runs a request to its end.
+  Reply generate(Request request) { return submit(std::move(request)).wait(); }
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+/// Throws what Engine::submit would, as far as that is known before the weights are loaded.
+void validate(const Request& request, const Model& model, const EngineOptions& options);
+
+/// The library's version, such as "0.1.0".
+const char* version();
+
+}  // namespace weir

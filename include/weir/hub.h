@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weir/observer.h"
+
+namespace weir {
+
+struct CachedModel {
+  std::string id;  ///< "Qwen/Qwen3.5-4B".
+  std::filesystem::path folder;
+  std::uint64_t bytes = 0;
+};
+
+/// Brings a hub model up to date in the cache that `huggingface_hub` uses, and returns its folder.
+std::filesystem::path pull(std::string_view id, const Observer& observer = {});
+
+/// The models that are whole in that cache, by id.
+std::vector<CachedModel> cached_models();
+
+}  // namespace weir

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weir/conversation.h"
+#include "weir/observer.h"
+#include "weir/request.h"
+#include "weir/token.h"
+
+namespace weir {
+
+struct ModelInfo {
+  std::string name;          ///< As it was given to Model::open.
+  std::string architecture;  ///< "qwen3_5", "qwen3" or "llama".
+  std::uint64_t parameters = 0;
+  int vocabulary = 0;  ///< Token ids are below this.
+  int context = 0;     ///< The most tokens that the model was made for.
+};
+
+/// A checkpoint with its tokenizer and chat template. Opening one reads no weights: an Engine does.
+/// Copies share the same model, and every method may be called from any thread.
+class Model {
+ public:
+  /// `name` is a folder, a file, a hub id, or "random:SHAPE". A hub model is downloaded if need be.
+  static Model open(std::string_view name, const Observer& observer = {});
+
+  /// Opens Qwen/Qwen3.5-0.8B. If the hub refuses it, says so and opens SmolLM2-360M-Instruct.
+  static Model open_default(const Observer& observer = {});
+
+  const ModelInfo& info() const;
+
+  /// As the `tokenizers` library encodes: a control token's spelling becomes that token.
+  std::vector<Token> tokenize(std::string_view text) const;
+
+  /// The tokens' bytes, joined. They may end inside a UTF-8 character.
+  std::string detokenize(std::span<const Token> tokens) const;
+
+  /// The conversation through the model's chat template, ready for the assistant's turn.
+  Prompt prompt(const Conversation& conversation) const;
+
+  /// Plain text to be continued, with no template.
+  Prompt prompt(std::string_view text) const;
+
+  struct Parts;
+  const Parts& parts() const { return *parts_; }  ///< Opaque outside the library.
+
+ private:
+  explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace weir

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+
+namespace weir {
+
+enum class Quant {
+  automatic,  ///< `q8`, or `q4` where that would not fit in memory.
+  q8,
+  q4,
+  bf16,  ///< A GPU's 16-bit route.
+  none,  ///< Rounds nothing: the stored weights, with f32 activations and KV.
+};
+
+enum class DeviceKind { automatic, cpu, cuda };
+
+enum class Isa { automatic, scalar, avx2, avx512, neon };
+
+/// The spellings of the command line, in which `automatic` is "auto".
+std::string_view to_string(Quant quant);
+std::string_view to_string(DeviceKind device);
+std::string_view to_string(Isa isa);
+
+/// Of these, only `quant` changes what a model says on a CPU. A zero lets Weir choose.
+struct EngineOptions {
+  Quant quant = Quant::automatic;
+  DeviceKind device = DeviceKind::automatic;
+  Isa isa = Isa::automatic;
+  int threads = 0;
+  int chunk = 0;    ///< The most prompt tokens in one step.
+  int context = 0;  ///< The most tokens in one sequence: the model's limit, or what fits in memory.
+  int streams = 0;  ///< The most requests that run at once; more wait their turn.
+};
+
+}  // namespace weir

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "weir/token.h"
+
+namespace weir {
+
+/// What the model reads. Model::prompt makes one from a conversation or from plain text.
+struct Prompt {
+  std::vector<Token> tokens;
+  /// What the reply begins with, which decides how its reasoning is told from its answer.
+  enum class Opening {
+    text,             ///< Plain continuation: think tags mean nothing.
+    answer,           ///< The answer; the template has switched reasoning off.
+    maybe_reasoning,  ///< The answer, unless the model opens a think block itself.
+    reasoning,        ///< The prompt ends inside an open think block.
+  } opening = Opening::text;
+};
+
+/// How a token is drawn. An unset field takes the checkpoint's value, else the model family's.
+/// The steps apply in this order: bias, penalties, temperature, top-k, top-p, min-p.
+struct Sampling {
+  std::optional<float> temperature;         ///< 0 is greedy.
+  std::optional<int> top_k;                 ///< 0 keeps every token.
+  std::optional<float> top_p;               ///< In (0, 1].
+  std::optional<float> min_p;               ///< In [0, 1].
+  std::optional<float> presence_penalty;    ///< Subtracted once from each token of the reply.
+  std::optional<float> frequency_penalty;   ///< Subtracted for each use of a token in the reply.
+  std::optional<float> repetition_penalty;  ///< Scales the tokens of the prompt and the reply.
+  std::map<Token, float> logit_bias;
+  std::optional<std::uint64_t> seed;  ///< Unset takes a fresh one.
+};
+
+struct Request {
+  Prompt prompt;
+  Sampling sampling;
+  std::optional<int> max_tokens;  ///< Unset runs until the model stops or the context is full.
+  int min_tokens = 0;             ///< Neither an end token nor a stop string ends the reply sooner.
+  bool ignore_eos = false;        ///< End tokens are drawn like any other, and end nothing.
+  std::vector<std::string> stop;  ///< The answer ends before the first of these.
+  std::optional<int> logprobs;    ///< Score each token of the reply, with this many alternatives.
+};
+
+/// Throws unless every setting is in range. It needs no model, so it can run before one is opened.
+void validate(const Request& request);
+
+enum class FinishReason {
+  stop,       ///< An end token or a stop string.
+  length,     ///< `max_tokens`, or a full context.
+  cancelled,  ///< Generation::cancel.
+};
+
+/// The names are llama.cpp's.
+struct Timings {
+  int cache_n = 0;   ///< Prompt tokens that were reused.
+  int prompt_n = 0;  ///< Prompt tokens that were computed.
+  double prompt_ms = 0;
+  double prompt_per_second = 0;
+  int predicted_n = 0;
+  double predicted_ms = 0;  ///< From the first token of the reply to the last.
+  /// The first token comes with the prompt, so this is (predicted_n - 1) / predicted_ms.
+  double predicted_per_second = 0;
+  int draft_n = 0;
+  int draft_n_accepted = 0;
+};
+
+/// What one step adds to a reply. Both texts are whole UTF-8, and either may be empty.
+struct Delta {
+  std::string reasoning;
+  std::string text;
+  std::vector<Token> tokens;
+  std::vector<ScoredToken> logprobs;  ///< One for each token, if the request asked.
+};
+
+struct Reply {
+  std::string reasoning;
+  std::string text;
+  std::vector<Token> tokens;          ///< Every token drawn, an end token included.
+  std::vector<ScoredToken> logprobs;  ///< One for each token, if the request asked.
+  FinishReason finish_reason = FinishReason::stop;
+  std::optional<std::string> stop_string;  ///< The one that ended the reply, if any did.
+  Timings timings;
+};
+
+}  // namespace weir

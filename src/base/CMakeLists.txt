@@ -1,0 +1,2 @@
+weir_layer(base
+  SOURCES file.cpp format.cpp)

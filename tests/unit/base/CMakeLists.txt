@@ -1,0 +1,1 @@
+weir_layer_test(base SOURCES base_test.cpp)
