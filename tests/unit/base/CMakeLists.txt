@@ -1,1 +1,1 @@
-weir_layer_test(base SOURCES base_test.cpp)
+weir_layer_test(base SOURCES base_test.cpp numbers_test.cpp)

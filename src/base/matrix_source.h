@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace weir {
+
+enum class FloatType { f32, f16, bf16 };
+
+constexpr int bytes_of(FloatType type) { return type == FloatType::f32 ? 4 : 2; }
+
+/// A weight matrix where it is stored, [rows = outputs, columns = inputs]. A checkpoint offers it
+/// and a device packs it, a few rows at a time, so that no second whole copy is ever in memory.
+class MatrixSource {
+ public:
+  MatrixSource(int rows, int columns, FloatType exact_type)
+      : rows_(rows), columns_(columns), exact_type_(exact_type) {}
+  virtual ~MatrixSource() = default;
+
+  int rows() const { return rows_; }
+  int columns() const { return columns_; }
+  std::uint64_t size() const { return static_cast<std::uint64_t>(rows_) * columns_; }
+
+  /// A type that holds every value without rounding.
+  FloatType exact_type() const { return exact_type_; }
+
+  /// Fills `out` with whole rows from `first_row` on. May be called from many threads at once.
+  virtual void read(int first_row, std::span<float> out) const = 0;
+
+ private:
+  int rows_;
+  int columns_;
+  FloatType exact_type_;
+};
+
+}  // namespace weir

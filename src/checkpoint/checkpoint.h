@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/matrix_source.h"
+#include "checkpoint/config.h"
+#include "weir/request.h"
+
+namespace weir::checkpoint {
+
+/// What a checkpoint says about text, unparsed: the text layer gives it meaning.
+struct TextAssets {
+  std::string tokenizer_json;
+  std::optional<std::string> chat_template;
+  std::string bos_token;  ///< Spellings for the template; empty if the checkpoint names none.
+  std::string eos_token;
+  std::vector<Token> end_tokens;  ///< Every id that its files name as ending a reply.
+  Sampling sampling;              ///< What generation_config.json sets.
+};
+
+/// One view of a model, whatever its files.
+///
+/// Tensors go by transformers' names, less the prefix and ".weight": "embed_tokens", "norm",
+/// "lm_head", "layers.0.linear_attn.in_proj_qkv", "layers.3.mlp.experts.7.up_proj".
+/// Values come as the forward pass uses them, so that it knows nothing of a format's habits:
+///  - a norm's weights are the whole factor, with the 1 of a zero-centred norm added;
+///  - "linear_attn.decay" stands for -exp(A_log);
+///  - "linear_attn.conv1d" is [channels * 4].
+///
+/// Opening checks that every tensor which the config calls for is there, in the right shape.
+class Checkpoint {
+ public:
+  virtual ~Checkpoint() = default;
+
+  virtual const Config& config() const = 0;
+  virtual TextAssets text() const = 0;
+
+  /// The source stays valid after the checkpoint is gone.
+  virtual std::shared_ptr<const MatrixSource> matrix(std::string_view name) const = 0;
+  virtual std::vector<float> vector(std::string_view name) const = 0;
+};
+
+/// Opens a model's folder, or one of its files.
+std::unique_ptr<Checkpoint> open(const std::filesystem::path& path);
+
+/// Seeded random weights in a published shape, such as "qwen3.5-0.8b", made as they are read.
+std::unique_ptr<Checkpoint> make_random(std::string_view shape);
+
+/// The values in the text model's tensors, a tied head counted once.
+std::uint64_t count_parameters(const Config& config);
+
+}  // namespace weir::checkpoint

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+namespace weir::checkpoint {
+
+/// Qwen3.5, 3.6 and 3.8 are one family.
+enum class Family { qwen3_5, qwen3, llama };
+
+enum class Mixer { attention, delta };
+
+struct AttentionConfig {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  bool gated = false;    ///< `q_proj` gives [query | gate] for each head.
+  bool qk_norm = false;  ///< There are `q_norm` and `k_norm`.
+  /// Radians per position, with any scaling applied. Of n, the ith turns dimensions (i, i + n).
+  std::vector<float> rope_frequencies;
+};
+
+struct DeltaConfig {
+  int key_heads = 0;
+  int value_heads = 0;
+  int key_size = 0;
+  int value_size = 0;
+  /// Value head j reads key head j % key_heads, as in a GGUF, not j / (value_heads / key_heads).
+  bool tiled_heads = false;
+};
+
+struct ExpertsConfig {
+  int count = 0;  ///< 0 in a dense model.
+  int active = 0;
+  int width = 0;
+  int shared_width = 0;     ///< 0 if there is no shared expert.
+  bool renormalise = true;  ///< The kept experts' probabilities are scaled to sum to 1.
+};
+
+/// The shape of a text model, whatever file it came from. Every field has been checked.
+struct Config {
+  Family family = Family::qwen3_5;
+  int vocabulary = 0;  ///< Rows of the embedding; the last few may have no token.
+  int hidden = 0;
+  int ffn_width = 0;  ///< Of a dense model.
+  int context = 0;
+  float epsilon = 0;
+  bool tied_head = false;
+  std::vector<Mixer> layers;
+  AttentionConfig attention;
+  DeltaConfig delta;
+  ExpertsConfig experts;
+};
+
+}  // namespace weir::checkpoint
