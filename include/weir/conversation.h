@@ -7,13 +7,13 @@
 namespace weir {
 
 struct ToolCall {
-  std::string id;
+  std::string id;  ///< The caller's own. It is empty in a Reply.
   std::string name;
   std::string arguments;  ///< A JSON object, as text.
 };
 
 struct Message {
-  std::string role;  ///< "system", "user", "assistant" or "tool".
+  std::string role;  ///< "system", "developer", "user", "assistant" or "tool".
   std::string content;
   std::string reasoning;             ///< An assistant's thinking, without its tags.
   std::vector<ToolCall> tool_calls;  ///< An assistant's calls.
@@ -29,6 +29,9 @@ struct Conversation {
   std::optional<bool> think;
   /// More variables for the template, as a JSON object, or empty.
   std::string template_arguments;
+  /// "none", "minimal", "low", "medium", "high", "xhigh" or "max", or empty. The template gets the
+  /// nearest level that it accepts. If `think` is unset, "none" means false and the others true.
+  std::string reasoning_effort;
 };
 
 }  // namespace weir

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "weir/conversation.h"
 #include "weir/token.h"
 
 namespace weir {
@@ -20,6 +21,8 @@ struct Prompt {
     maybe_reasoning,  ///< The answer, unless the model opens a think block itself.
     reasoning,        ///< The prompt ends inside an open think block.
   } opening = Opening::text;
+  /// The conversation's tools. Only a call of one of these is read as a call.
+  std::vector<std::string> tools;
 };
 
 /// How a token is drawn. An unset field takes the checkpoint's value, else the model family's.
@@ -50,9 +53,10 @@ struct Request {
 void validate(const Request& request);
 
 enum class FinishReason {
-  stop,       ///< An end token or a stop string.
-  length,     ///< `max_tokens`, or a full context.
-  cancelled,  ///< Generation::cancel.
+  stop,        ///< An end token or a stop string.
+  length,      ///< `max_tokens`, or a full context.
+  cancelled,   ///< Generation::cancel.
+  tool_calls,  ///< An end token, after one or more complete calls.
 };
 
 /// The names are llama.cpp's.
@@ -69,12 +73,21 @@ struct Timings {
   int draft_n_accepted = 0;
 };
 
+/// A piece of a tool call. All of one call's pieces come before any of the next one's.
+struct ToolCallDelta {
+  int index = 0;          ///< Which call of the reply this is, from 0.
+  std::string name;       ///< Whole, in the call's first piece only.
+  std::string arguments;  ///< The next bytes of a JSON object, in whole UTF-8.
+  bool complete = false;  ///< The call's last piece. A call that is cut off never has one.
+};
+
 /// What one step adds to a reply. Both texts are whole UTF-8, and either may be empty.
 struct Delta {
   std::string reasoning;
   std::string text;
   std::vector<Token> tokens;
   std::vector<ScoredToken> logprobs;  ///< One for each token, if the request asked.
+  std::vector<ToolCallDelta> tool_calls;
 };
 
 struct Reply {
@@ -85,6 +98,7 @@ struct Reply {
   FinishReason finish_reason = FinishReason::stop;
   std::optional<std::string> stop_string;  ///< The one that ended the reply, if any did.
   Timings timings;
+  std::vector<ToolCall> tool_calls;  ///< The complete ones.
 };
 
 }  // namespace weir

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "text/marked_text.h"
+#include "text/tokenizer.h"
+#include "weir/conversation.h"
+#include "weir/request.h"
+
+namespace weir::chat {
+
+struct ChatTemplate {
+  std::string source;     ///< Jinja. Empty if the model has no template.
+  std::string bos_token;  ///< The spellings that the template may ask for. Either may be empty.
+  std::string eos_token;
+};
+
+/// Turns conversations into prompts with a model's own template.
+/// Copies share it, and every method may be called from any thread.
+class Prompter {
+ public:
+  /// A missing or unreadable template is no error until a conversation is rendered.
+  Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template);
+
+  /// The conversation, ready for the assistant's turn. Throws ErrorKind::invalid_argument if the
+  /// conversation is at fault, and ErrorKind::bad_model if the template is.
+  Prompt render(const Conversation& conversation) const;
+
+  /// The text that `render` encodes.
+  text::MarkedText render_text(const Conversation& conversation) const;
+
+ private:
+  struct Parts;
+  std::shared_ptr<const Parts> parts_;
+};
+
+}  // namespace weir::chat

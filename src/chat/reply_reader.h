@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer.h"
+#include "weir/request.h"
+
+namespace weir::chat {
+
+/// Turns one reply's tokens into reasoning, answer and tool calls, as they are drawn.
+///
+/// What it yields is whole UTF-8, with U+FFFD for invalid bytes, and is never taken back: text that
+/// may yet prove to be a stop string, a call or the space around a tag is held until that is known.
+/// Control tokens give no text.
+class ReplyReader {
+ public:
+  /// Of the request, it keeps `prompt.opening`, `prompt.tools`, `stop` and `min_tokens`.
+  ReplyReader(text::Tokenizer tokenizer, const Request& request);
+  ~ReplyReader();
+  ReplyReader(ReplyReader&&) noexcept;
+  ReplyReader& operator=(ReplyReader&&) noexcept;
+
+  /// Takes any token but the one that ends the reply, and appends to the delta's `reasoning`,
+  /// `text` and `tool_calls`. Returns true if a stop string has ended the answer.
+  bool read(Token token, Delta& delta);
+
+  /// Appends what was held back; call it once, last. `reason` is why the tokens ended, and the
+  /// result is the reply's reason: `stop` becomes `tool_calls` if the model ended on its calls.
+  FinishReason finish(FinishReason reason, Delta& delta);
+
+  /// The stop string that ended the answer, if one did.
+  const std::optional<std::string>& stop_string() const;
+
+  /// The calls that are complete.
+  const std::vector<ToolCall>& tool_calls() const;
+
+  bool in_reasoning() const;  ///< A think block is open.
+  bool in_tool_call() const;  ///< A call, or what may prove to be one, is open.
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weir::chat
