@@ -25,3 +25,7 @@ if(NOT WEIR_CORE_ONLY)
 
   # The library and its front ends.
 endif()
+
+if(WEIR_TESTS AND NOT WEIR_CORE_ONLY)
+  add_subdirectory(tests/probes)
+endif()

@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts of this folder, which source it. It prints to standard error only,
+# and never reads standard input.
+
+root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
+venv=${XDG_CACHE_HOME:-$HOME/.cache}/weir/venv
+
+say() { printf 'weir: %s\n' "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+# packages_of GROUP...: the packages under those headings of packages.txt.
+packages_of() {
+  local line group=
+  while read -r line; do
+    case $line in
+      '' | '#'*) ;;
+      '['*']') group=${line:1:-1} ;;
+      *) if [[ " $* " == *" $group "* ]]; then echo "$line"; fi ;;
+    esac
+  done <"$root/scripts/packages.txt"
+}
+
+# install_packages GROUP...
+install_packages() {
+  # Elsewhere than on Debian and its relatives, CMake names what it cannot find.
+  command -v dpkg-query >/dev/null || return 0
+
+  local wanted states package missing=() as_root=()
+  mapfile -t wanted < <(packages_of "$@")
+  states=$(dpkg-query -W -f=' ${Package}=${db:Status-Status} ' "${wanted[@]}" 2>/dev/null) || true
+  for package in "${wanted[@]}"; do
+    [[ $states == *" $package=installed "* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null ||
+      die "packages are missing and there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing Debian packages: ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  "${apt[@]}" update </dev/null >&2 || say "apt-get update failed; trying the lists at hand"
+  "${apt[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+    die "the packages could not be installed; as root, run: apt-get install ${missing[*]}"
+}
+
+# Fills $venv, which every checkout shares. The stamp is written last, so a cut-off run is repeated.
+install_python_packages() {
+  local requirements=$root/tests/python/requirements.txt stamp=$venv/installed-requirements.txt
+  if cmp -s "$requirements" "$stamp"; then return 0; fi
+  say "installing the tests' Python packages into $venv (about 6 GB, most of it PyTorch)"
+  mkdir -p "$venv"
+  (
+    exec 9<"$venv"
+    flock 9
+    rm -f "$stamp"
+    [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --requirement "$requirements"
+    cp "$requirements" "$stamp"
+  ) </dev/null >&2
+}
+
+# is_configured FOLDER: whether CMake set that build folder up, and for this very checkout.
+is_configured() {
+  [[ -f $root/$1/build.ninja ]] &&
+    grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$root/$1/CMakeCache.txt"
+}
+
+# configure PRESET FOLDER: quiet unless it fails. A folder from a moved checkout starts afresh.
+configure() {
+  local fresh=() log
+  is_configured "$2" || fresh=(--fresh)
+  log=$(cd "$root" && cmake --preset "$1" "${fresh[@]}" 2>&1 </dev/null) || {
+    printf '%s\n' "$log" >&2
+    die "CMake could not configure the preset '$1'; its reasons are above"
+  }
+}

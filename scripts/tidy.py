@@ -1,0 +1,99 @@
+"""Runs clang-tidy in parallel, and remembers what was clean in a cache that all checkouts share."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+# Warnings are the compiler's job, and clang does not know all of g++'s.
+COMMAND = ["clang-tidy", "--quiet", "-p", "build", "--extra-arg=-w"]
+INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+
+
+@dataclass
+class Unit:
+    """A source file, with the arguments of each of its compilations."""
+
+    source: Path
+    arguments: list[str] = field(default_factory=list)
+
+    def inputs(self) -> set[Path]:
+        """The source and every project header that it may include, whatever the #ifs say."""
+        search = [Path(argument[2:]) for argument in self.arguments if argument.startswith("-I")]
+        found: set[Path] = set()
+        waiting = [self.source]
+        while waiting:
+            path = waiting.pop().resolve()
+            if path not in found and path.is_file():
+                found.add(path)
+                waiting += [at / name for name in includes(path) for at in [path.parent, *search]]
+        return found
+
+    def key(self, root: Path) -> str:
+        """Changes with anything that the verdict depends on, but not with the checkout's place."""
+        settings = [folder / ".clang-tidy" for folder in self.source.parents]
+        files = self.inputs() | {p for p in settings if p.is_relative_to(root) and p.is_file()}
+        hashes = [f"{path} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files]
+        facts = [version(), *COMMAND, *self.arguments, *sorted(hashes)]
+        return hashlib.sha256("\0".join(facts).replace(str(root), "").encode()).hexdigest()
+
+
+@cache
+def includes(path: Path) -> list[str]:
+    return [os.fsdecode(name) for name in INCLUDE.findall(path.read_bytes())]
+
+
+@cache
+def version() -> str:
+    banner = subprocess.check_output(["clang-tidy", "--version"], text=True)
+    return next(line for line in banner.splitlines() if "version" in line)
+
+
+def units_for(root: Path, files: list[Path]) -> list[Unit]:
+    """The sources among `files`, and for each header that none of them includes, one that does."""
+    units: dict[Path, Unit] = {}
+    for entry in json.loads((root / "build/compile_commands.json").read_bytes()):
+        source = Path(entry["file"])
+        units.setdefault(source, Unit(source)).arguments += shlex.split(entry["command"])
+
+    chosen = [units[file] for file in files if file in units]
+    covered = {path for unit in chosen for path in unit.inputs()}
+    unused = []
+    for file in files:
+        if file in covered:
+            continue
+        if user := next((unit for unit in units.values() if file in unit.inputs()), None):
+            chosen.append(user)
+            covered |= user.inputs()
+        else:
+            unused.append(file.relative_to(root))
+    if unused:
+        print("clang-tidy: skipping what this build does not use:", *unused)
+    return chosen
+
+
+def check(root: Path, files: list[Path]) -> bool:
+    clean = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weir/tidy"
+    clean.mkdir(parents=True, exist_ok=True)
+
+    def passes(unit: Unit) -> bool:
+        key = unit.key(root)
+        command = [*COMMAND, str(unit.source)]
+        result = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout + result.stderr, end="", flush=True)
+        elif unit.key(root) == key:  # Nothing was edited meanwhile.
+            (clean / key).touch()
+        return result.returncode == 0
+
+    units = units_for(root, files)
+    stale = [unit for unit in units if not (clean / unit.key(root)).exists()]
+    print(f"clang-tidy: {len(stale)} to check, {len(units) - len(stale)} known clean", flush=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return all(list(pool.map(passes, stale)))
