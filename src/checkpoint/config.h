@@ -51,4 +51,22 @@ struct Config {
   ExpertsConfig experts;
 };
 
+/// Bounds far above any real model's. A reader holds each field to them, and within them no size
+/// overflows.
+inline constexpr int max_layers = 1024;
+inline constexpr int max_heads = 1024;
+inline constexpr int max_head_size = 4096;
+inline constexpr int max_experts = 4096;
+inline constexpr int max_width = 1 << 22;
+inline constexpr int max_context = 1 << 30;
+
+/// Throws unless the fields agree with each other.
+void check(const Config& config);
+
+/// The frequencies that turn `dimensions` of a head, rounded as transformers rounds them in f32.
+std::vector<float> rope_frequencies(double theta, int dimensions);
+
+/// Attention in every `interval`th layer, and the delta rule in the others.
+std::vector<Mixer> hybrid_layers(int count, int interval);
+
 }  // namespace weir::checkpoint

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/tensors.h"
+
+namespace weir::checkpoint {
+
+using Source = std::shared_ptr<const MatrixSource>;
+
+/// Makes a checkpoint of any format. `find` is called here for each of the config's tensors, and
+/// throws if the files do not have it. A vector's source may have any shape of the right size.
+std::unique_ptr<Checkpoint> make_catalogue(Config config,
+                                           const std::function<Source(const TensorSpec&)>& find,
+                                           std::function<TextAssets()> text);
+
+/// All of a source's values.
+std::vector<float> read_all(const MatrixSource& source);
+
+/// `source` with `change` applied to each value.
+Source transformed(Source source, float (*change)(float));
+
+}  // namespace weir::checkpoint

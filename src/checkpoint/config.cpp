@@ -1,0 +1,58 @@
+#include "checkpoint/config.h"
+
+#include <algorithm>
+
+#include "base/math.h"
+#include "checkpoint/damage.h"
+
+namespace weir::checkpoint {
+
+void check(const Config& config) {
+  const AttentionConfig& attention = config.attention;
+  if (attention.heads % attention.kv_heads != 0) {
+    damaged(attention.heads, " attention heads cannot share ", attention.kv_heads, " KV heads");
+  }
+  if (attention.head_size <= 0 || attention.head_size > max_head_size ||
+      attention.head_size % 2 != 0) {
+    unsupported("attention heads of size ", attention.head_size);
+  }
+  if (std::ssize(attention.rope_frequencies) * 2 > attention.head_size) {
+    damaged("RoPE turns ", attention.rope_frequencies.size() * 2, " dimensions of a head of ",
+            attention.head_size);
+  }
+  for (const float frequency : attention.rope_frequencies) {
+    if (!(frequency > 0 && frequency <= 1)) damaged("RoPE has a frequency of ", frequency);
+  }
+  const DeltaConfig& delta = config.delta;
+  if (std::ranges::count(config.layers, Mixer::delta) > 0 &&
+      delta.value_heads % delta.key_heads != 0) {
+    damaged(delta.value_heads, " value heads cannot share ", delta.key_heads, " key heads");
+  }
+  if (config.experts.active > config.experts.count) {
+    damaged("a token cannot use ", config.experts.active, " of ", config.experts.count, " experts");
+  }
+  if (!(config.epsilon > 0 && config.epsilon < 1))
+    damaged("the norms' epsilon is ", config.epsilon);
+}
+
+std::vector<float> rope_frequencies(double theta, int dimensions) {
+  if (!(theta >= 1 && theta < 1e30)) damaged("RoPE has a base of ", theta);
+  if (dimensions <= 0 || dimensions > max_head_size || dimensions % 2 != 0) {
+    unsupported("RoPE over ", dimensions, " dimensions of a head");
+  }
+  const double log_theta = math::log(static_cast<float>(theta));
+  std::vector<float> frequencies;
+  for (int i = 0; i < dimensions; i += 2) {
+    const float exponent = static_cast<float>(i) / static_cast<float>(dimensions);
+    frequencies.push_back(1 / static_cast<float>(math::exp(exponent * log_theta)));
+  }
+  return frequencies;
+}
+
+std::vector<Mixer> hybrid_layers(int count, int interval) {
+  std::vector<Mixer> layers(count, Mixer::delta);
+  for (int i = interval - 1; i < count; i += interval) layers[i] = Mixer::attention;
+  return layers;
+}
+
+}  // namespace weir::checkpoint

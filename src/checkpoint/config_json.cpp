@@ -1,0 +1,182 @@
+#include "checkpoint/config_json.h"
+
+#include <numbers>
+
+#include "checkpoint/damage.h"
+
+namespace weir::checkpoint {
+namespace {
+
+struct Architecture {
+  std::string_view model_type;
+  Family family;
+  bool experts;
+};
+
+constexpr Architecture architectures[] = {
+    {"qwen3_5", Family::qwen3_5, false},    {"qwen3_5_text", Family::qwen3_5, false},
+    {"qwen3_5_moe", Family::qwen3_5, true}, {"qwen3_5_moe_text", Family::qwen3_5, true},
+    {"qwen3", Family::qwen3, false},        {"qwen3_moe", Family::qwen3, true},
+    {"llama", Family::llama, false},
+};
+
+const Architecture& find_architecture(const std::string& model_type) {
+  for (const Architecture& architecture : architectures) {
+    if (architecture.model_type == model_type) return architecture;
+  }
+  if (model_type == "qwen3_next") unsupported("Qwen3-Next ('qwen3_next')");
+  unsupported("the architecture ", quote(model_type), ", only Qwen3.5, 3.6, 3.8, Qwen3 and Llama");
+}
+
+int size(const Json& field, int most) { return static_cast<int>(field.integer(1, most)); }
+int size_or(const Json& field, int most, int absent) { return field ? size(field, most) : absent; }
+
+void refuse_variants(const Json& text) {
+  for (const char* key : {"attention_bias", "mlp_bias"}) {
+    if (text[key].boolean_or(false)) unsupported("biases ('", key, "')");
+  }
+  if (text["use_sliding_window"].boolean_or(false) && text["sliding_window"]) {
+    unsupported("sliding-window attention ('use_sliding_window')");
+  }
+  if (text["rope_interleaved"].boolean_or(false)) unsupported("'rope_interleaved'");
+  if (!text["attn_output_gate"].boolean_or(true)) unsupported("'attn_output_gate' set to false");
+  for (const char* key : {"hidden_act", "output_gate_type"}) {
+    const std::string activation = text[key].string_or("silu");
+    if (activation != "silu" && activation != "swish") {
+      unsupported("the activation ", quote(activation), " ('", key, "')");
+    }
+  }
+}
+
+std::vector<Mixer> read_layers(const Json& text, Family family) {
+  const int count = size(text["num_hidden_layers"], max_layers);
+  const bool hybrid = family == Family::qwen3_5;
+  if (!text["layer_types"]) {
+    return hybrid_layers(count,
+                         hybrid ? size_or(text["full_attention_interval"], max_layers, 4) : 1);
+  }
+  std::vector<Mixer> layers;
+  for (const Json& type : text["layer_types"].items()) {
+    const bool delta = hybrid && type.string() == "linear_attention";
+    if (!delta && type.string() != "full_attention") {
+      unsupported("layers of type ", quote(type.string()));
+    }
+    layers.push_back(delta ? Mixer::delta : Mixer::attention);
+  }
+  if (std::ssize(layers) != count) {
+    damaged("'layer_types' lists ", layers.size(), " layers, but 'num_hidden_layers' is ", count);
+  }
+  return layers;
+}
+
+// Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between.
+void scale_as_llama3(const Json& rope, int context, std::vector<float>& frequencies) {
+  const auto factor = static_cast<float>(rope["factor"].number());
+  const double low = rope["low_freq_factor"].number();
+  const double high = rope["high_freq_factor"].number();
+  const int original = size_or(rope["original_max_position_embeddings"], max_context, context);
+  if (!(factor >= 1 && low > 0 && high >= low && high < 1e30)) {
+    damaged("the factors of 'llama3' RoPE scaling are out of range");
+  }
+  for (float& frequency : frequencies) {
+    const float wavelength = 1 / frequency * (2 * std::numbers::pi_v<float>);
+    if (wavelength > original / low) {
+      frequency /= factor;
+    } else if (wavelength >= original / high) {
+      const float blend =
+          (1 / wavelength * static_cast<float>(original) - static_cast<float>(low)) /
+          static_cast<float>(high - low);
+      frequency = (1 - blend) * frequency / factor + blend * frequency;
+    }
+  }
+}
+
+std::vector<float> read_rope(const Json& text, const Config& config) {
+  const Json rope = text["rope_scaling"].or_else(text["rope_parameters"]);
+  const auto setting = [&](const char* key) {
+    return rope[key].or_else(text["rope_parameters"][key]).or_else(text[key]);
+  };
+  const bool hybrid = config.family == Family::qwen3_5;
+  const double share = setting("partial_rotary_factor").number_or(hybrid ? 0.25 : 1);
+  if (!(share > 0 && share <= 1) || (!hybrid && share != 1)) {
+    unsupported("a 'partial_rotary_factor' of ", share, " in this architecture");
+  }
+  std::vector<float> frequencies = rope_frequencies(
+      setting("rope_theta").number_or(10000), static_cast<int>(config.attention.head_size * share));
+
+  const std::string type = rope["rope_type"].or_else(rope["type"]).string_or("default");
+  if (type == "llama3") {
+    scale_as_llama3(rope, config.context, frequencies);
+  } else if (type == "yarn") {
+    fail(ErrorKind::bad_model,
+         "Weir does not support YaRN RoPE scaling; remove it from config.json to run the model "
+         "within its original context");
+  } else if (type != "default") {
+    unsupported("RoPE scaling of type ", quote(type));
+  }
+  return frequencies;
+}
+
+DeltaConfig read_delta(const Json& text) {
+  const int taps = size_or(text["linear_conv_kernel_dim"], max_width, 4);
+  if (taps != 4) unsupported("a convolution of ", taps, " taps ('linear_conv_kernel_dim'), only 4");
+  return {.key_heads = size(text["linear_num_key_heads"], max_heads),
+          .value_heads = size(text["linear_num_value_heads"], max_heads),
+          .key_size = size(text["linear_key_head_dim"], max_head_size),
+          .value_size = size(text["linear_value_head_dim"], max_head_size)};
+}
+
+ExpertsConfig read_experts(const Json& text, Family family) {
+  const bool hybrid = family == Family::qwen3_5;
+  if (!text["mlp_only_layers"].items().empty() ||
+      size_or(text["decoder_sparse_step"], max_layers, 1) != 1) {
+    unsupported("dense layers among experts ('mlp_only_layers', 'decoder_sparse_step')");
+  }
+  return {.count = size(text["num_experts"].or_else(text["num_local_experts"]), max_experts),
+          .active = size(text["num_experts_per_tok"], max_experts),
+          .width = size(text["moe_intermediate_size"], max_width),
+          .shared_width = hybrid ? size(text["shared_expert_intermediate_size"], max_width) : 0,
+          .renormalise = hybrid || text["norm_topk_prob"].boolean_or(false)};
+}
+
+}  // namespace
+
+Config read_config(const Json& file) {
+  const Architecture& architecture = find_architecture(file["model_type"].string());
+  const Json text = file["text_config"].or_else(file);
+  refuse_variants(text);
+
+  Config config;
+  config.family = architecture.family;
+  const bool hybrid = config.family == Family::qwen3_5;
+  const bool llama = config.family == Family::llama;
+  config.vocabulary = size(text["vocab_size"], max_width);
+  config.hidden = size(text["hidden_size"], max_width);
+  config.context = size_or(text["max_position_embeddings"], max_context, llama ? 2048 : 32768);
+  config.epsilon = static_cast<float>(text["rms_norm_eps"].number_or(1e-6));
+  config.tied_head =
+      file["tie_word_embeddings"].or_else(text["tie_word_embeddings"]).boolean_or(false);
+  config.layers = read_layers(text, config.family);
+
+  AttentionConfig& attention = config.attention;
+  attention.heads = size(text["num_attention_heads"], max_heads);
+  attention.kv_heads = size_or(text["num_key_value_heads"], max_heads, attention.heads);
+  const int usual_head_size = hybrid                          ? 256
+                              : llama || architecture.experts ? config.hidden / attention.heads
+                                                              : 128;
+  attention.head_size = size_or(text["head_dim"], max_head_size, usual_head_size);
+  attention.gated = hybrid;
+  attention.qk_norm = !llama;
+  attention.rope_frequencies = read_rope(text, config);
+
+  if (hybrid) config.delta = read_delta(text);
+  if (architecture.experts) {
+    config.experts = read_experts(text, config.family);
+  } else {
+    config.ffn_width = size(text["intermediate_size"], max_width);
+  }
+  check(config);
+  return config;
+}
+
+}  // namespace weir::checkpoint

@@ -1,0 +1,185 @@
+// Models with random weights, for timing and for tests.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cctype>
+
+#include "base/error.h"
+#include "base/math.h"
+#include "checkpoint/catalogue.h"
+
+namespace weir::checkpoint {
+namespace {
+
+struct NamedShape {
+  std::string_view name;
+  Family family;
+  int hidden, layers, heads, kv_heads, head_size, value_heads, ffn_width;
+  bool tied_head;
+  ExpertsConfig experts;
+};
+
+using enum Family;
+
+constexpr NamedShape shapes[] = {
+    {"qwen3.5-0.8b", qwen3_5, 1024, 24, 8, 2, 256, 16, 3584, true},
+    {"qwen3.5-2b", qwen3_5, 2048, 24, 8, 2, 256, 16, 6144, true},
+    {"qwen3.5-4b", qwen3_5, 2560, 32, 16, 4, 256, 32, 9216, true},
+    {"qwen3.5-9b", qwen3_5, 4096, 32, 16, 4, 256, 32, 12288, false},
+    {"qwen3.5-27b", qwen3_5, 5120, 64, 24, 4, 256, 48, 17408, false},
+    {"qwen3.6-27b", qwen3_5, 5120, 64, 24, 4, 256, 48, 17408, false},
+    {"qwen3.8-27b", qwen3_5, 5120, 64, 24, 4, 256, 48, 17408, false},
+    {"qwen3.5-35b-a3b", qwen3_5, 2048, 40, 16, 2, 256, 32, 0, false, {256, 8, 512, 512}},
+    {"qwen3.6-35b-a3b", qwen3_5, 2048, 40, 16, 2, 256, 32, 0, false, {256, 8, 512, 512}},
+    {"qwen3.5-122b-a10b", qwen3_5, 3072, 48, 32, 2, 256, 64, 0, false, {256, 8, 1024, 1024}},
+    {"qwen3.5-397b-a17b", qwen3_5, 4096, 60, 32, 2, 256, 64, 0, false, {512, 10, 1024, 1024}},
+    {"qwen3.8-2.4t-a95b", qwen3_5, 8192, 92, 64, 4, 256, 128, 0, false, {512, 10, 2048, 2048}},
+    {"qwen3-0.6b", qwen3, 1024, 28, 16, 8, 128, 0, 3072, true},
+    {"qwen3-30b-a3b", qwen3, 2048, 48, 32, 4, 128, 0, 0, false, {128, 8, 768, 0}},
+    {"smollm2-135m", llama, 576, 30, 9, 3, 64, 0, 1536, true},
+    {"smollm2-360m", llama, 960, 32, 15, 5, 64, 0, 2560, true},
+    {"tiny", qwen3_5, 128, 4, 4, 2, 32, 4, 320, true},
+    {"tiny-moe", qwen3_5, 128, 4, 4, 2, 32, 6, 0, false, {8, 2, 64, 96}},
+    {"tiny-llama", llama, 96, 2, 6, 2, 16, 0, 160, false},
+};
+
+Config make_config(const NamedShape& shape) {
+  const bool hybrid = shape.family == qwen3_5;
+  const bool smol = shape.family == llama;
+  const bool tiny = shape.name.starts_with("tiny");
+  const double theta = hybrid ? 1e7 : smol ? 1e5 : 1e6;
+  Config config{
+      .family = shape.family,
+      .vocabulary = tiny     ? 300
+                    : hybrid ? 248320
+                    : smol   ? 49152
+                             : 151936,
+      .hidden = shape.hidden,
+      .ffn_width = shape.ffn_width,
+      .context = tiny || smol ? 8192
+                 : hybrid     ? 262144
+                              : 40960,
+      .epsilon = smol ? 1e-5F : 1e-6F,
+      .tied_head = shape.tied_head,
+      .layers = hybrid_layers(shape.layers, hybrid ? 4 : 1),
+      .attention = {shape.heads, shape.kv_heads, shape.head_size, hybrid, !smol,
+                    rope_frequencies(theta, hybrid ? shape.head_size / 4 : shape.head_size)},
+      .experts = shape.experts};
+  if (hybrid) {
+    config.delta = tiny ? DeltaConfig{2, shape.value_heads, 32, 32}
+                        : DeltaConfig{16, shape.value_heads, 128, 128};
+  }
+  return config;
+}
+
+// Each weight is centre + step * n, for a random odd n from -255 to 255. Such an n has the eight
+// bits of a bf16, and a standard deviation of 148.
+class RandomMatrix : public MatrixSource {
+ public:
+  RandomMatrix(const TensorSpec& spec, float centre, float step)
+      : MatrixSource(spec.rows, spec.columns, centre == 0 ? FloatType::bf16 : FloatType::f32),
+        centre_(centre),
+        step_(step) {
+    for (const char letter : spec.name) key_ = math::random_bits(key_, letter);
+  }
+
+  void read(int first_row, std::span<float> out) const override {
+    constexpr std::size_t run = 256;
+    const std::size_t width = columns();
+    const float lowest = centre_ - 255 * step_;
+    const float stride = 2 * step_;
+    for (std::size_t row = 0; row < out.size() / width; ++row) {
+      const std::uint64_t key = math::random_bits(key_, first_row + row);
+      for (std::size_t column = 0; column < width; column += run) {
+        std::array<std::uint64_t, run / 8> words;
+        for (std::size_t i = 0; i < words.size(); ++i) {
+          words[i] = math::random_bits(key, column / 8 + i);
+        }
+        const auto bytes = std::bit_cast<std::array<std::uint8_t, run>>(words);
+        const std::span values = out.subspan(row * width + column, std::min(run, width - column));
+        for (std::size_t i = 0; i < values.size(); ++i) values[i] = lowest + stride * bytes[i];
+      }
+    }
+  }
+
+ private:
+  std::uint64_t key_ = 0;
+  float centre_;
+  float step_;
+};
+
+Source make_tensor(const TensorSpec& spec) {
+  switch (spec.role) {
+    case Role::norm:
+    case Role::delta_norm: return std::make_shared<RandomMatrix>(spec, 1, 0x1p-10F);
+    case Role::convolution: return std::make_shared<RandomMatrix>(spec, 0, 0x1p-8F);
+    // With these a head's state lasts some tens of tokens.
+    case Role::decay: return std::make_shared<RandomMatrix>(spec, -0.25F, 0x1p-10F);
+    case Role::time_bias: return std::make_shared<RandomMatrix>(spec, -2, 0x1p-8F);
+    default:
+      // A deviation near 1 / sqrt(columns), so that a product is about as large as its input.
+      const int halvings = 7 + static_cast<int>(std::bit_width<unsigned>(spec.columns)) / 2;
+      return std::make_shared<RandomMatrix>(spec, 0, 1.0F / static_cast<float>(1 << halvings));
+  }
+}
+
+// Token n is byte n, and these follow. The first three are control tokens.
+constexpr std::string_view added_tokens[] = {
+    "<|endoftext|>", "<|im_start|>", "<|im_end|>",      "<think>",         "</think>",
+    "<tool_call>",   "</tool_call>", "<tool_response>", "</tool_response>"};
+
+std::string byte_tokenizer() {
+  std::string added;
+  for (int i = 0; i < std::ssize(added_tokens); ++i) {
+    added += concat(i ? "," : "", R"({"id":)", 256 + i, R"(,"content":")", added_tokens[i],
+                    R"(","single_word":false,"lstrip":false,"rstrip":false,"normalized":false,)",
+                    R"("special":)", i < 3 ? "true}" : "false}");
+  }
+  std::string vocabulary;
+  int stand_in = 256;  // GPT-2's alphabet spells the bytes that do not print with later letters.
+  for (int byte = 0; byte < 256; ++byte) {
+    const bool prints = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
+    const int letter = prints ? byte : stand_in++;
+    constexpr std::string_view hex = "0123456789abcdef";
+    vocabulary += concat(byte ? "," : "", "\"\\u0", hex[letter >> 8], hex[letter >> 4 & 15],
+                         hex[letter & 15], "\":", byte);
+  }
+  constexpr std::string_view byte_level =
+      R"({"type":"ByteLevel","add_prefix_space":false,"trim_offsets":false,"use_regex":true})";
+  return concat(R"({"version":"1.0","added_tokens":[)", added,
+                R"(],"normalizer":null,"post_processor":null,"pre_tokenizer":)", byte_level,
+                R"(,"decoder":)", byte_level, R"(,"model":{"type":"BPE","vocab":{)", vocabulary,
+                R"(},"merges":[]}})");
+}
+
+constexpr std::string_view chat_template = R"({%- for message in messages -%}
+  {{- '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' -}}
+{%- endfor -%}
+{%- if add_generation_prompt -%}
+  {{- '<|im_start|>assistant\n' -}}
+  {%- if enable_thinking -%}{{- '<think>\n' -}}{%- endif -%}
+{%- endif -%})";
+
+TextAssets make_text() {
+  return {.tokenizer_json = byte_tokenizer(),
+          .chat_template = std::string(chat_template),
+          .eos_token = "<|im_end|>",
+          .end_tokens = {256, 258}};
+}
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  std::string known;
+  for (const NamedShape& named : shapes) {
+    if (std::ranges::equal(shape, named.name, {}, lower)) {
+      return make_catalogue(make_config(named), make_tensor, make_text);
+    }
+    known += concat(known.empty() ? "" : ", ", named.name);
+  }
+  fail(ErrorKind::bad_model, "there is no random model of shape ", quote(shape), "; choose from ",
+       known);
+}
+
+}  // namespace weir::checkpoint

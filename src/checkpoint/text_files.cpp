@@ -1,0 +1,94 @@
+#include "checkpoint/text_files.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "checkpoint/damage.h"
+#include "checkpoint/json.h"
+
+namespace weir::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::string read_text(const fs::path& path) {
+  std::string text = read_text_file(path);
+  refuse_placeholder(path, text);
+  return text;
+}
+
+std::optional<std::string> read_template(const fs::path& folder, const Json& tokenizer_config) {
+  if (is_there(folder / "chat_template.jinja")) return read_text(folder / "chat_template.jinja");
+  const Json field = Json::read_if_present(folder / "chat_template.json")["chat_template"].or_else(
+      tokenizer_config["chat_template"]);
+  if (field.is_string()) return field.string();
+  for (const Json& named : field.items()) {
+    if (named["name"].string() == "default") return named["template"].string();
+  }
+  return std::nullopt;
+}
+
+std::string spelling(const Json& token) {
+  return token.is_string() ? token.string() : token["content"].string_or("");
+}
+
+Sampling read_sampling(const Json& generation) {
+  const auto number = [&](const char* key) -> std::optional<float> {
+    if (!generation[key]) return std::nullopt;
+    return static_cast<float>(generation[key].number());
+  };
+  Sampling sampling;
+  sampling.temperature = generation["do_sample"].boolean_or(true) ? number("temperature") : 0.0F;
+  if (const Json top_k = generation["top_k"]) {
+    // Some files follow vLLM, where -1 keeps every token.
+    sampling.top_k = std::max(0, static_cast<int>(top_k.integer(-1, max_context)));
+  }
+  sampling.top_p = number("top_p");
+  sampling.min_p = number("min_p");
+  sampling.presence_penalty = number("presence_penalty");
+  sampling.frequency_penalty = number("frequency_penalty");
+  sampling.repetition_penalty = number("repetition_penalty");
+  return sampling;
+}
+
+}  // namespace
+
+TextAssets read_text_files(const fs::path& folder) {
+  if (!is_there(folder / "tokenizer.json")) {
+    fail(ErrorKind::bad_model, quote(folder.native()),
+         " has no tokenizer.json; download it, or save the tokenizer there with transformers");
+  }
+  const Json config = Json::read(folder / "config.json");
+  const Json tokenizer = Json::read_if_present(folder / "tokenizer_config.json");
+  const Json special = Json::read_if_present(folder / "special_tokens_map.json");
+  const Json generation = Json::read_if_present(folder / "generation_config.json");
+
+  TextAssets text;
+  text.tokenizer_json = read_text(folder / "tokenizer.json");
+  text.chat_template = read_template(folder, tokenizer);
+  text.bos_token = spelling(tokenizer["bos_token"].or_else(special["bos_token"]));
+  text.eos_token = spelling(tokenizer["eos_token"].or_else(special["eos_token"]));
+  text.sampling = read_sampling(generation);
+
+  const int vocabulary =
+      static_cast<int>(config["text_config"].or_else(config)["vocab_size"].integer(1, max_width));
+  std::vector<Token>& ends = text.end_tokens;
+  for (const Json& file : {generation, config, config["text_config"]}) {
+    const Json ids = file["eos_token_id"];
+    for (const Json& id : ids.is_array() || !ids ? ids.items() : std::vector{ids}) {
+      // Cut-down models keep their parent's ids. One that can never be drawn does no harm.
+      const std::int64_t token = id.integer(-1, max_context);
+      if (token >= 0 && token < vocabulary) ends.push_back(static_cast<Token>(token));
+    }
+  }
+  std::ranges::sort(ends);
+  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+  return text;
+}
+
+}  // namespace weir::checkpoint

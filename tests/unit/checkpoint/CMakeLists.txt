@@ -1,0 +1,1 @@
+weir_layer_test(checkpoint SOURCES checkpoint_test.cpp)
