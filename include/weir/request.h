@@ -39,6 +39,27 @@ struct Sampling {
   std::optional<std::uint64_t> seed;  ///< Unset takes a fresh one.
 };
 
+/// What the answer must be. It is enforced token by token, from where the reasoning ends.
+struct ResponseFormat {
+  enum class Kind {
+    text,
+    json_object,  ///< Any JSON object.
+    json_schema,  ///< JSON that `schema` accepts. A keyword that cannot be enforced is refused.
+  } kind = Kind::text;
+  std::string schema;  ///< A JSON Schema, as text.
+};
+
+/// Which of the conversation's tools the reply calls. It is enforced token by token.
+struct ToolChoice {
+  enum class Kind {
+    automatic,  ///< The model decides.
+    none,       ///< No call.
+    required,   ///< At least one call, and no other answer.
+    named,      ///< One call, of the tool `name`, and no other answer.
+  } kind = Kind::automatic;
+  std::string name;
+};
+
 struct Request {
   Prompt prompt;
   Sampling sampling;
@@ -47,6 +68,16 @@ struct Request {
   bool ignore_eos = false;        ///< End tokens are drawn like any other, and end nothing.
   std::vector<std::string> stop;  ///< The answer ends before the first of these.
   std::optional<int> logprobs;    ///< Score each token of the reply, with this many alternatives.
+
+  ResponseFormat response_format;
+  ToolChoice tool_choice;
+  bool parallel_tool_calls = true;  ///< False ends the reply after its first call.
+  /// The tools, by name, whose arguments always satisfy their schema. A keyword of theirs that
+  /// cannot be enforced is refused; in any other tool it is passed over.
+  std::vector<std::string> strict_tools;
+  /// The most tokens of reasoning, after which it is closed and the answer begins. It is lowered
+  /// if it would leave the answer too little of `max_tokens`.
+  std::optional<int> thinking_budget;
 };
 
 /// Throws unless every setting is in range. It needs no model, so it can run before one is opened.
