@@ -22,6 +22,7 @@ if(NOT WEIR_CORE_ONLY)
   # Text.
 
   # Downloads.
+  weir_add_layers(hub)
 
   # The library and its front ends.
 endif()

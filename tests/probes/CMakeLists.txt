@@ -11,3 +11,5 @@ function(weir_probe name)
   target_compile_options(${name}_probe PRIVATE -O1)
   target_link_libraries(${name}_probe PRIVATE ${arg_USES} ${arg_LIBRARIES})
 endfunction()
+
+weir_probe(hub USES hub)

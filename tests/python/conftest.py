@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from mock_hub import MockHub
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("WEIR_BUILD", "build")
 
@@ -61,3 +63,10 @@ def hub_model():
             pytest.skip(f"{repo} is not cached, and the hub did not serve it: {error}")
 
     return download
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """A hub on loopback, with an empty cache. Start clients in `hub.environment()`."""
+    with MockHub(tmp_path / "hf home") as mock:
+        yield mock

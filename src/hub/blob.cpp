@@ -1,0 +1,128 @@
+#include "hub/blob.h"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "hub/cache.h"
+
+namespace weir::hub {
+
+namespace fs = std::filesystem;
+
+/// The hash that names a blob: SHA-256 of a large file, or git's SHA-1 of a small one.
+class Digest {
+ public:
+  explicit Digest(const FileInfo& info) {
+    const bool is_git = info.sha256.empty();
+    if (!context_ || !EVP_DigestInit(context_.get(), is_git ? EVP_sha1() : EVP_sha256())) {
+      fail(ErrorKind::resources, "OpenSSL cannot compute a hash; check its configuration");
+    }
+    if (is_git) add(concat("blob ", info.size, '\0'));
+  }
+
+  void add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
+
+  void add(const File& file, const Progress& progress) {
+    constexpr std::uint64_t block = 1 << 20;
+    for (std::uint64_t done = 0; done < file.size();) {
+      const std::string bytes = file.read(done, std::min(block, file.size() - done));
+      add(bytes);
+      progress(done += bytes.size());
+    }
+  }
+
+  std::string finish() {
+    std::array<unsigned char, EVP_MAX_MD_SIZE> hash{};
+    unsigned size = 0;
+    EVP_DigestFinal_ex(context_.get(), hash.data(), &size);
+    constexpr std::string_view digits = "0123456789abcdef";
+    std::string hex;
+    for (unsigned i = 0; i < size; ++i) hex += {digits[hash[i] >> 4], digits[hash[i] & 15]};
+    return hex;
+  }
+
+ private:
+  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(),
+                                                                   EVP_MD_CTX_free};
+};
+
+bool has_content(const fs::path& path, const FileInfo& info, const Progress& progress) {
+  if (!has_size(path, info.size)) return false;
+  Digest digest(info);
+  digest.add(File(path), progress);
+  return digest.finish() == info.blob();
+}
+
+static fs::path partial_path(const fs::path& target) { return target.native() + ".incomplete"; }
+
+std::uint64_t PartialBlob::bytes_kept(const fs::path& target, const FileInfo& info) {
+  std::error_code missing;
+  const std::uint64_t size = fs::file_size(partial_path(target), missing);
+  return missing || size > info.size ? 0 : size;
+}
+
+PartialBlob::PartialBlob(const fs::path& target, FileInfo info, Progress progress)
+    : target_(target),
+      path_(partial_path(target)),
+      info_(std::move(info)),
+      progress_(std::move(progress)),
+      digest_(std::make_unique<Digest>(info_)) {
+  fs::create_directories(path_.parent_path());
+  if (bytes_kept(target_, info_) > 0) {
+    const File earlier(path_);
+    digest_->add(earlier, progress_);
+    size_ = earlier.size();
+  }
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | (size_ == 0 ? O_TRUNC : 0);
+  descriptor_ = ::open(path_.c_str(), flags, 0666);
+  if (descriptor_ < 0) throw_errno(path_);
+}
+
+PartialBlob::~PartialBlob() {
+  if (size_ == 0 && wants_more()) ::unlink(path_.c_str());
+  ::close(descriptor_);
+}
+
+void PartialBlob::append(std::string_view bytes) {
+  if (bytes.size() > info_.size - size_) {
+    clear();
+    fail(ErrorKind::network, "the hub sent more than the ", info_.size,
+         " bytes that it listed for a file; check HF_ENDPOINT and the proxy");
+  }
+  // At an offset, so that where locks do nothing, two processes still write the same file.
+  while (!bytes.empty()) {
+    const ssize_t put =
+        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(size_));
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) throw_errno(path_);
+    digest_->add(bytes.substr(0, put));
+    bytes.remove_prefix(put);
+    size_ += put;
+  }
+  progress_(size_);
+}
+
+void PartialBlob::clear() {
+  if (::ftruncate(descriptor_, 0) != 0) throw_errno(path_);
+  digest_ = std::make_unique<Digest>(info_);
+  size_ = 0;
+}
+
+bool PartialBlob::commit() {
+  if (digest_->finish() != info_.blob()) {
+    clear();
+    return false;
+  }
+  if (::fsync(descriptor_) != 0) throw_errno(path_);
+  fs::rename(path_, target_);
+  return true;
+}
+
+}  // namespace weir::hub

@@ -1,0 +1,74 @@
+// The layout that `huggingface_hub` gives its cache:
+//
+//   models--OWNER--NAME/refs/main               the commit in use
+//   models--OWNER--NAME/trees/COMMIT.json       that commit's listing
+//   models--OWNER--NAME/snapshots/COMMIT/PATH   a link to a blob
+//   models--OWNER--NAME/blobs/HASH
+//   .locks/models--OWNER--NAME/HASH.lock        held with flock while a blob is written
+//
+// A failure to write throws std::filesystem::filesystem_error.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hub/listing.h"
+
+namespace weir::hub {
+
+/// One repository's part of the cache.
+class RepoCache {
+ public:
+  RepoCache(std::filesystem::path root, std::string repo);
+
+  /// Every model repository under `root`.
+  static std::vector<RepoCache> all(const std::filesystem::path& root);
+
+  const std::string& repo() const { return repo_; }
+  const std::filesystem::path& folder() const { return folder_; }
+  std::filesystem::path snapshot(const std::string& commit) const;
+  std::filesystem::path blob(const FileInfo& file) const;
+  std::filesystem::path lock_file(const FileInfo& file) const;
+
+  std::optional<std::string> current_commit() const;
+  std::optional<Listing> saved_listing(const std::string& commit) const;
+  /// What is in a snapshot, with sizes but no hashes.
+  Listing files_present(const std::string& commit) const;
+  /// Whether `huggingface_hub` has asked for this file and noted that there is none.
+  bool is_known_absent(const std::string& commit, const std::string& path) const;
+
+  /// Makes the folders, as the other writers need.
+  void create() const;
+  void set_current_commit(const std::string& commit) const;
+  void save_listing(const std::string& commit, const Listing& listing) const;
+  /// Puts a whole blob in a snapshot. The caller holds its lock.
+  void link(const std::string& commit, const std::string& path, const FileInfo& file) const;
+
+ private:
+  std::filesystem::path root_;
+  std::string repo_;
+  std::filesystem::path folder_;
+};
+
+/// Excludes other processes and threads. The system frees it if its holder dies.
+class FileLock {
+ public:
+  FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
+  ~FileLock();
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+
+ private:
+  int descriptor_ = -1;
+};
+
+/// Whether `path` leads to a regular file of that size.
+bool has_size(const std::filesystem::path& path, std::uint64_t size);
+
+[[noreturn]] void throw_errno(const std::filesystem::path& path);
+
+}  // namespace weir::hub

@@ -1,0 +1,120 @@
+#include "hub/listing.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace weir::hub {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int saved_format = 1;
+
+bool is_hash(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
+}
+
+bool stays_inside(std::string_view path) {
+  const std::string framed = concat('/', path, '/');
+  return path.find('\0') == path.npos && framed.find("//") == framed.npos &&
+         framed.find("/./") == framed.npos && framed.find("/../") == framed.npos;
+}
+
+template <class... Parts>
+[[noreturn]] void fail_answer(const Parts&... parts) {
+  fail(ErrorKind::network, "the hub's answer ", parts..., "; check HF_ENDPOINT and the proxy");
+}
+
+// These two take a member that may be missing, null or of another type.
+const Json& member(const Json& object, const char* key) {
+  static const Json none;
+  return object.contains(key) ? object[key] : none;
+}
+
+std::string text(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
+void add(Listing& listing, const std::string& path, const Json& size, FileInfo file) {
+  if (!stays_inside(path)) fail_answer("names the file ", quote(path), ", which is no safe path");
+  if (file.sha256.starts_with('*')) {  // How the hub lists a gated model to an outsider.
+    fail(ErrorKind::hub_refused, "the hub withholds ", quote(path),
+         "; accept the model's terms on its page, and set HF_TOKEN");
+  }
+  if (!size.is_number_unsigned() || !is_hash(file.git_sha1, 40) ||
+      !(file.sha256.empty() || is_hash(file.sha256, 64))) {
+    fail_answer("has no valid size and hash for ", quote(path));
+  }
+  file.size = size.get<std::uint64_t>();
+  listing[path] = std::move(file);
+}
+
+Json parse_or_discard(std::string_view json) { return Json::parse(json, nullptr, false); }
+
+}  // namespace
+
+bool is_commit(std::string_view text) { return is_hash(text, 40); }
+
+std::string parse_commit(std::string_view json) {
+  std::string commit = text(parse_or_discard(json), "sha");
+  if (!is_commit(commit)) fail_answer("names no valid commit");
+  return commit;
+}
+
+void parse_tree_page(std::string_view json, Listing& listing) {
+  const Json page = parse_or_discard(json);
+  if (!page.is_array()) fail_answer("is not a list of files");
+  for (const Json& entry : page) {
+    if (text(entry, "type") != "file") continue;
+    add(listing, text(entry, "path"), member(entry, "size"),
+        {.git_sha1 = text(entry, "oid"),
+         .sha256 = text(member(entry, "lfs"), "oid"),
+         .xet_hash = text(entry, "xetHash")});
+  }
+}
+
+std::optional<Listing> parse_saved_listing(std::string_view json) {
+  const Json saved = parse_or_discard(json);
+  const Json& files = member(saved, "files");
+  if (member(saved, "format_version") != saved_format || !files.is_object()) return std::nullopt;
+  Listing listing;
+  try {
+    for (const auto& [path, entry] : files.items()) {
+      add(listing, path, member(entry, "size"),
+          {.git_sha1 = text(entry, "blob_id"),
+           .sha256 = text(entry, "lfs_sha256"),
+           .xet_hash = text(entry, "xet_hash")});
+    }
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return listing;
+}
+
+std::string format_saved_listing(const Listing& listing) {
+  Json saved = {{"format_version", saved_format}, {"files", Json::object()}};
+  for (const auto& [path, file] : listing) {
+    Json& entry = saved["files"][path];
+    entry["size"] = file.size;
+    entry["blob_id"] = file.git_sha1;
+    if (!file.sha256.empty()) {
+      entry["lfs_sha256"] = file.sha256;
+      entry["lfs_size"] = file.size;
+    }
+    if (!file.xet_hash.empty()) entry["xet_hash"] = file.xet_hash;
+  }
+  return saved.dump(1);
+}
+
+std::set<std::string> parse_shard_names(std::string_view json) {
+  const Json index = parse_or_discard(json);
+  std::set<std::string> names;
+  for (const Json& name : member(index, "weight_map")) {
+    if (name.is_string()) names.insert(name.get<std::string>());
+  }
+  return names;
+}
+
+}  // namespace weir::hub

@@ -1,0 +1,515 @@
+"""Downloads, against a mock hub that misbehaves and against huggingface_hub."""
+
+import json
+import random
+import resource
+import shutil
+import signal
+import ssl
+import subprocess
+import threading
+
+import filelock
+import huggingface_hub
+import pytest
+
+from mock_hub import MockHub, blob_name
+
+REPO = "owner/model"
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+MODEL = {
+    "config.json": b'{"model_type": "llama"}',
+    "tokenizer.json": b'{"model": {}}',
+    "tokenizer_config.json": b"{}",
+    "chat_template.jinja": b"{{ messages }}",
+    "generation_config.json": b'{"top_k": 20}',
+    "preprocessor_config.json": b"",
+    WEIGHTS: random.Random(1).randbytes(300_000),
+}
+CLUTTER = {
+    "README.md": b"# A model",
+    "pytorch_model.bin": b"pickle",
+    "consolidated.safetensors": b"another copy",
+    "onnx/config.json": b"[]",
+    "onnx/model.safetensors": b"yet another",
+}
+SHARDS = {"model-1 of 2#?.safetensors": b"first", "model-2.safetensors": b"second"}
+SHARDED = {name: data for name, data in MODEL.items() if name != WEIGHTS} | SHARDS
+SHARDED[INDEX] = json.dumps({"weight_map": dict(zip("ab", SHARDS, strict=True))}).encode()
+GGUFS = {
+    name: name.encode()
+    for name in [
+        "M-1.5B-Q4_K_M.gguf",
+        "M-1.5B-UD-Q4_K_M.gguf",
+        "M-1.5B-UD-Q4_K_XL.gguf",
+        "M-1.5B.Q8_0.gguf",
+        "BF16/M-1.5B-BF16-00001-of-00002.gguf",
+        "BF16/M-1.5B-BF16-00002-of-00002.gguf",
+        "mmproj-BF16.gguf",
+        "mtp-M-1.5B-Q8_0.gguf",
+    ]
+}
+
+
+class Client:
+    def __init__(self, program, hub):
+        self.program = program
+        self.hub = hub
+
+    def start(self, command, repo=REPO, preexec_fn=None, **variables):
+        return subprocess.Popen(
+            [self.program, command, repo],
+            env=self.hub.environment(**variables),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=preexec_fn,
+        )
+
+    def __call__(self, *arguments, status=0, **variables):
+        with self.start(*arguments, **variables) as process:
+            try:
+                output, self.log = process.communicate(timeout=60)
+            finally:
+                process.kill()
+        assert process.returncode == status, self.log
+        return output
+
+    def error(self, *arguments, **variables):
+        """The one line "KIND: MESSAGE"."""
+        self(*arguments, status=1, **variables)
+        (line,) = [x for x in self.log.splitlines() if not x.startswith(("notice: ", "done: "))]
+        return line
+
+
+@pytest.fixture
+def client(probe, hub):
+    return Client(probe("hub"), hub)
+
+
+@pytest.fixture
+def snapshot(hub):
+    return hub.publish(REPO, MODEL | CLUTTER)
+
+
+def contents(folder):
+    files = [path for path in folder.rglob("*") if not path.is_dir()]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def partial_blob(snapshot):
+    return snapshot.parents[1] / "blobs" / f"{blob_name(WEIGHTS, MODEL[WEIGHTS])}.incomplete"
+
+
+def on_weights(hub, change):
+    """Applies change(response) wherever the weights are sent."""
+    hub.tamper = lambda request, response: request.path.startswith("/storage") and change(response)
+
+
+def ranges(hub):
+    return [r.headers["Range"] for r in hub.requests if r.path.startswith("/storage")]
+
+
+def python_download(hub, **options):
+    options |= {"endpoint": hub.url, "cache_dir": hub.cache, "token": False}
+    return huggingface_hub.snapshot_download(REPO, **options)
+
+
+# What is downloaded
+
+
+@pytest.mark.parametrize("model", [MODEL, SHARDED], ids=["single", "sharded"])
+def test_downloads_what_the_model_needs_and_then_never_asks_again(client, hub, model):
+    snapshot = hub.publish(REPO, model | CLUTTER)
+    assert client("resolve") == str(snapshot)
+    assert contents(snapshot) == model
+    assert "done: downloading config.json" in client.log
+
+    hub.requests.clear()
+    assert client("resolve") == str(snapshot)
+    assert client("list") == f"{REPO} {sum(map(len, model.values()))}\n"
+    assert hub.requests == []
+
+
+def test_only_pull_updates_and_it_fetches_only_the_change(client, hub, snapshot):
+    client("resolve")
+    newer = hub.publish(REPO, MODEL | {"config.json": b"{ }"})
+    hub.downloads()
+    assert client("resolve") == str(snapshot)
+    assert client("pull") == client("resolve") == str(newer)
+    assert hub.downloads() == ["config.json"]
+
+
+def test_a_failed_update_leaves_the_old_model_in_use(client, hub, snapshot):
+    client("resolve")
+    hub.publish(REPO, MODEL | {WEIGHTS: b"new weights"})
+    on_weights(hub, lambda response: setattr(response, "status", 403))
+    assert client.error("pull").startswith("hub_refused")
+    assert client("resolve", HF_HUB_OFFLINE=1) == str(snapshot)
+
+
+@pytest.mark.parametrize(("command", "size"), [("resolve", 10), ("pull", len(MODEL[WEIGHTS]))])
+def test_a_damaged_file_is_replaced(client, hub, snapshot, command, size):
+    client("resolve")
+    (snapshot / WEIGHTS).write_bytes(bytes(size))
+    hub.downloads()
+    client(command)
+    assert "'model.safetensors' is damaged" in client.log
+    assert contents(snapshot) == MODEL
+    assert hub.downloads() == [WEIGHTS]
+
+
+@pytest.mark.parametrize(
+    ("quant", "names"),
+    [
+        ("", ["M-1.5B-Q4_K_M.gguf"]),
+        (":q4_k_m", ["M-1.5B-Q4_K_M.gguf"]),
+        (":UD-Q4_K_M", ["M-1.5B-UD-Q4_K_M.gguf"]),
+        (":Q4_K_XL", ["M-1.5B-UD-Q4_K_XL.gguf"]),
+        (":Q8_0", ["M-1.5B.Q8_0.gguf"]),
+        (":M-1.5B.Q8_0.gguf", ["M-1.5B.Q8_0.gguf"]),
+        (":BF16", [name for name in GGUFS if name.startswith("BF16/")]),
+    ],
+)
+def test_chooses_a_gguf_file(client, hub, quant, names):
+    snapshot = hub.publish(REPO, GGUFS | {"config.json": b"{}"})
+    assert client("resolve", REPO + quant) == str(snapshot / names[0])
+    assert contents(snapshot) == {name: GGUFS[name] for name in names}
+    (listed,) = client("list").splitlines()
+    assert client("resolve", listed.split()[0], HF_HUB_OFFLINE=1) == str(snapshot / names[0])
+
+
+def test_an_update_keeps_the_other_quantisations(client, hub):
+    hub.publish(REPO, GGUFS)
+    client("pull", f"{REPO}:Q8_0")
+    hub.publish(REPO, GGUFS | {"README.md": b"news"})
+    client("pull", f"{REPO}:Q4_K_M")
+    assert client("list").split()[::2] == [f"{REPO}:Q4_K_M", f"{REPO}:Q8_0"]
+
+
+@pytest.mark.parametrize(
+    ("files", "quant", "words"),
+    [
+        (GGUFS, ":K_M", "from 'BF16', 'Q4_K_M', 'UD-Q4_K_M', 'UD-Q4_K_XL', 'Q8_0'"),
+        ({"a-Q4_K_M.gguf": b"a", "b-Q4_K_M.gguf": b"b"}, "", "from 'a-Q4_K_M', 'b-Q4_K_M'"),
+        ({"a-00002-of-00002.gguf": b"a"}, "", "1 of the 2 parts"),
+        (MODEL, ":Q8_0", "leave out ':Q8_0'"),
+        (CLUTTER, "", "neither"),
+        (
+            {"config.json": b"{}", INDEX: b'{"weight_map": {"a": "../../x.safetensors"}}'},
+            "",
+            "../x",
+        ),
+    ],
+)
+def test_a_repository_that_does_not_fit_is_explained(client, hub, files, quant, words):
+    hub.publish(REPO, files)
+    error = client.error("resolve", REPO + quant)
+    assert error.startswith("bad_model")
+    assert words in error
+    assert client("list") == ""
+
+
+def test_tells_ids_from_paths(client, hub):
+    ids = ["Qwen/Qwen3.5-4B", "a_b/c-GGUF:Q4_K_M"]
+    others = [
+        "",
+        "a",
+        "./a",
+        "../a",
+        "/a/b",
+        "a/b/",
+        "a/b/c",
+        "a/b:",
+        "a--b/c",
+        "a b/c",
+        "random:x",
+    ]
+    assert [x for x in [*ids, *others, "dir/a.gguf"] if client("is_id", x) == "1"] == ids
+    assert client.error("pull", "../a").startswith("invalid_argument")
+    assert hub.requests == []
+
+
+# One cache with huggingface_hub
+
+
+def test_huggingface_hub_takes_over_a_download(client, hub, snapshot):
+    client("pull")
+    hub.downloads()
+    assert python_download(hub, allow_patterns=list(MODEL), local_files_only=True) == str(snapshot)
+    assert huggingface_hub.scan_cache_dir(hub.cache).warnings == []
+    python_download(hub)
+    assert hub.downloads() == sorted(CLUTTER)
+
+
+def test_the_cache_is_laid_out_as_huggingface_hub_does_it(client, hub, snapshot):
+    def layout():
+        paths = [path for path in hub.cache.rglob("*") if path.is_file()]
+        (tree,) = [json.loads(path.read_bytes()) for path in paths if path.parent.name == "trees"]
+        links = {path: path.is_symlink() and path.readlink() for path in paths}
+        return links, tree, (snapshot.parents[1] / "refs/main").read_bytes()
+
+    python_download(hub, allow_patterns=list(MODEL))
+    expected = layout()
+    shutil.rmtree(hub.cache)
+    client("pull")
+    assert layout() == expected
+
+
+@pytest.mark.parametrize("has_listing", [True, False])
+@pytest.mark.parametrize(
+    "left_out", [None, "model-2.safetensors", INDEX, "tokenizer.json", "chat_template.jinja"]
+)
+def test_completes_what_huggingface_hub_began(client, hub, has_listing, left_out):
+    snapshot = hub.publish(REPO, SHARDED)
+    python_download(hub, ignore_patterns=left_out)
+    if not has_listing:
+        shutil.rmtree(snapshot.parents[1] / "trees")
+    hub.requests.clear()
+    assert client("resolve") == str(snapshot)
+    assert contents(snapshot) == SHARDED
+    assert bool(hub.requests) == bool(left_out)
+    assert hub.downloads() == ([left_out] if left_out else [])
+
+
+def test_starts_without_a_settings_file_that_cannot_be_had_and_says_so(client, hub, snapshot):
+    python_download(hub, ignore_patterns="generation_config.json")
+    hub.tamper = lambda _, response: setattr(response, "status", 503)
+    for variables in [{}, {"HF_HUB_OFFLINE": "1"}]:
+        assert client("resolve", **variables) == str(snapshot)
+        assert "without 'generation_config.json'" in client.log
+
+
+def test_waits_for_the_lock_of_huggingface_hub(client, hub, snapshot):
+    name = blob_name(WEIGHTS, MODEL[WEIGHTS])
+    with filelock.FileLock(hub.cache / ".locks" / "models--owner--model" / f"{name}.lock"):
+        process = client.start("resolve")
+        assert any("waiting for another process" in line for line in process.stderr)
+        (snapshot.parents[1] / "blobs" / name).write_bytes(MODEL[WEIGHTS])
+    assert process.communicate(timeout=60)[0] == str(snapshot)
+    assert WEIGHTS not in hub.downloads()
+
+
+def test_two_processes_download_each_file_once(client, hub, snapshot):
+    sending, may_send = threading.Event(), threading.Event()
+    on_weights(hub, lambda _: (sending.set(), may_send.wait(60)))
+    first = client.start("resolve")
+    assert sending.wait(60)
+    second = client.start("resolve")
+    assert any("waiting for another process" in line for line in second.stderr)
+    may_send.set()
+    assert first.communicate(timeout=60)[0] == second.communicate(timeout=60)[0] == str(snapshot)
+    assert hub.downloads() == sorted(name for name, data in MODEL.items() if data)
+
+
+@pytest.mark.full
+def test_a_real_download_equals_that_of_huggingface_hub(probe, hub_model, tmp_path, monkeypatch):
+    repo = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    expected = hub_model(repo)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    folder = tmp_path / subprocess.check_output([probe("hub"), "pull", repo], text=True)
+    assert (folder / WEIGHTS).exists()
+    for path in folder.iterdir():
+        assert path.readlink() == (expected / path.name).readlink()
+        assert path.read_bytes() == (expected / path.name).read_bytes()
+
+
+# A bad line
+
+
+def test_resumes_for_as_long_as_it_advances(client, hub, snapshot):
+    on_weights(hub, lambda response: setattr(response, "cut_after", 30_000))
+    client("resolve")
+    assert contents(snapshot) == MODEL
+    assert ranges(hub) == [None] + [f"bytes={start}-" for start in range(30_000, 300_000, 30_000)]
+
+
+def test_a_full_disk_is_named_and_the_next_run_resumes(client, hub, snapshot):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    error = client.error("resolve", preexec_fn=limit_files)
+    assert error.startswith("resources")
+    assert "HF_HUB_CACHE" in error
+    assert client("list") == ""
+    client("resolve")
+    assert ranges(hub) == [None, "bytes=100000-"]
+    assert contents(snapshot) == MODEL
+
+
+def test_a_model_larger_than_the_disk_is_refused_before_it_is_fetched(client, hub, snapshot):
+    def inflate(_, response):
+        response.body = response.body.replace(b"300000", b"%d" % 2**60)
+
+    hub.tamper = inflate
+    assert "free; make room" in client.error("resolve")
+    assert hub.downloads() == []
+
+
+@pytest.mark.parametrize("trouble", ["spoilt", "too long", "200", "416", "wrong range"])
+def test_starts_again_where_resuming_goes_wrong(client, hub, snapshot, trouble):
+    kept = {"spoilt": bytes(1000), "too long": bytes(400_000)}.get(trouble, MODEL[WEIGHTS][:1000])
+    partial_blob(snapshot).parent.mkdir(parents=True)
+    partial_blob(snapshot).write_bytes(kept)
+
+    def change(response):
+        if response.status == 206 and trouble != "spoilt":
+            response.status = int(trouble) if trouble.isdigit() else 206
+            response.body = MODEL[WEIGHTS]
+            response.headers["Content-Range"] = "bytes 0-299999/300000"
+
+    on_weights(hub, change)
+    client("resolve")
+    assert contents(snapshot) == MODEL
+    assert not partial_blob(snapshot).exists()
+
+
+@pytest.mark.parametrize("name", ["config.json", WEIGHTS])
+@pytest.mark.parametrize(("extra", "words"), [(0, "wrong hash"), (1, "sent more")])
+def test_wrong_bytes_are_never_kept(client, hub, snapshot, name, extra, words):
+    def spoil(request, response):
+        if request.path.endswith(f"/{name}") and response.status == 200:
+            response.body = bytes(len(response.body) + extra)
+
+    hub.tamper = spoil
+    assert words in client.error("resolve")
+    assert not list(hub.cache.glob(f"*/blobs/{blob_name(name, MODEL[name])}*"))
+    assert client("list") == ""
+
+
+@pytest.mark.parametrize("header", [{"Retry-After": 1}, {"RateLimit": '"api";r=0;t=1'}])
+def test_waits_as_long_as_a_rate_limit_asks(client, hub, snapshot, header):
+    def limit(_, response):
+        if len(hub.requests) == 1:
+            response.status, response.headers = 429, header
+
+    hub.tamper = limit
+    assert client("resolve") == str(snapshot)
+    assert "(HTTP 429); retrying in 1 s" in client.log
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "tries"),
+    [(status, "hub_refused", 1) for status in (401, 403, 404)]
+    + [(400, "network", 1), (429, "network", 6), (503, "network", 6)],
+)
+def test_a_refusal_is_told_from_a_failure(client, hub, status, kind, tries):
+    def answer(_, response):
+        response.status = status
+        response.headers["Retry-After"] = 0
+
+    hub.tamper = answer
+    error = client.error("resolve")
+    assert error.startswith(kind)
+    assert f"HTTP {status}" in error
+    assert len(hub.requests) == tries
+    assert not hub.cache.exists()
+
+
+def test_a_hub_that_hangs_up_is_a_network_error(client, hub):
+    def hang_up(*_):
+        raise OSError
+
+    hub.tamper = hang_up
+    assert client.error("resolve").startswith("network")
+
+
+@pytest.mark.parametrize(
+    ("route", "old", "new", "words"),
+    [
+        ("revision", '"sha": "', '"sha": "../../../', "no valid commit"),
+        ("revision", "{", "<html>", "no valid commit"),
+        ("tree", "[", "<html>", "not a list"),
+        ("tree", '"config.json"', '"../../../../a.gguf"', "no safe path"),
+        ("tree", '"config.json"', '"/a.gguf"', "no safe path"),
+        ("tree", '"config.json"', '"a\\u0000.gguf"', "no safe path"),
+        ("tree", '"oid": "', '"oid": "../../../', "no valid size and hash"),
+        ("tree", '"lfs": {"oid": "', '"lfs": {"oid": "../../../', "no valid size and hash"),
+        ("tree", '"size": ', '"size": -', "no valid size and hash"),
+        ("tree", '"lfs": {"oid": "', '"lfs": {"oid": "****', "hub_refused: the hub withholds"),
+    ],
+)
+def test_a_malformed_answer_writes_nothing(client, hub, snapshot, tmp_path, route, old, new, words):
+    def rewrite(request, response):
+        if f"/{route}/" in request.path:
+            response.body = response.body.replace(old.encode(), new.encode())
+
+    hub.tamper = rewrite
+    assert words in client.error("resolve")
+    assert list(tmp_path.iterdir()) == []
+
+
+# The environment
+
+
+@pytest.mark.parametrize("other_host", ["name", "port"])
+def test_the_token_goes_to_the_endpoint_alone(client, hub, snapshot, other_host):
+    with MockHub(hub.home) as other:
+        other.commits, other.requests = hub.commits, hub.requests
+        hub.link_url = hub.storage_url = other.url if other_host == "port" else hub.storage_url
+        client("resolve", HF_TOKEN="secret\r\n")
+    seen = {(f"http://{r.headers['Host']}", r.headers["Authorization"]) for r in hub.requests}
+    assert seen == {(hub.url, "Bearer secret"), (hub.storage_url, None)}
+
+
+def test_the_token_file_serves_when_the_variable_is_unset(client, hub):
+    hub.home.mkdir()
+    (hub.home / "token").write_text("from-file\n")
+    for variables in [{}, {"HF_TOKEN": "from-variable"}, {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}]:
+        assert "from-" not in client.error("resolve", **variables)
+    sent = [request.headers["Authorization"] for request in hub.requests]
+    assert sent == ["Bearer from-file", "Bearer from-variable", None]
+
+
+def test_the_cache_is_where_the_variables_say(client, tmp_path, snapshot):
+    for variables, folder in [
+        ({"HF_HUB_CACHE": tmp_path / "a"}, "a"),
+        ({"HF_HOME": "~/b"}, "b/hub"),
+        ({"HF_HOME": "", "XDG_CACHE_HOME": tmp_path / "c"}, "c/huggingface/hub"),
+        ({"HF_HOME": "", "XDG_CACHE_HOME": ""}, ".cache/huggingface/hub"),
+    ]:
+        path = client("resolve", HOME=tmp_path, **variables)
+        assert path.startswith(f"{tmp_path}/{folder}/models--")
+
+
+def test_offline_mode_asks_nothing(client, hub, snapshot):
+    for command in ["resolve", "pull"]:
+        assert "HF_HUB_OFFLINE" in client.error(command, HF_HUB_OFFLINE="True")
+    assert hub.requests == []
+    client("pull", HF_HUB_OFFLINE=0)
+    hub.requests.clear()
+    assert client("pull", HF_HUB_OFFLINE=1) == str(snapshot)
+    assert hub.requests == []
+
+
+def test_goes_through_a_proxy_unless_exempt(client, hub, snapshot):
+    with MockHub(hub.home) as proxy:
+        proxy.heads, proxy.commits = hub.heads, hub.commits
+        client("resolve", http_proxy=proxy.url)
+        assert hub.requests == []
+        assert proxy.requests[0].target.startswith(hub.url)
+        proxy.requests.clear()
+        client("pull", http_proxy=proxy.url, no_proxy="127.0.0.1")
+        assert proxy.requests == []
+
+
+def test_trusts_the_certificates_that_it_is_told_to_and_stays_on_https(probe, hub, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=mock"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
+    subprocess.run([*request.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with MockHub(hub.home, tls) as secure:
+        snapshot = secure.publish(REPO, MODEL)
+        client = Client(probe("hub"), secure)
+        assert "set SSL_CERT_FILE" in client.error("pull")
+        for variable in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"]:
+            assert client("pull", **{variable: certificate}) == str(snapshot)
+
+        secure.publish(REPO, MODEL | {WEIGHTS: b"new weights"})
+        secure.storage_url = hub.url
+        assert client.error("pull", SSL_CERT_FILE=certificate).startswith("network")
+        assert hub.requests == []
