@@ -9,6 +9,8 @@ enum class FloatType { f32, f16, bf16 };
 
 constexpr int bytes_of(FloatType type) { return type == FloatType::f32 ? 4 : 2; }
 
+class CodedSource;
+
 /// A weight matrix where it is stored, [rows = outputs, columns = inputs]. A checkpoint offers it
 /// and a device packs it, a few rows at a time, so that no second whole copy is ever in memory.
 class MatrixSource {
@@ -26,6 +28,9 @@ class MatrixSource {
 
   /// Fills `out` with whole rows from `first_row` on. May be called from many threads at once.
   virtual void read(int first_row, std::span<float> out) const = 0;
+
+  /// This source as its codes and scales, or null unless the file holds it quantised.
+  virtual const CodedSource* coded() const { return nullptr; }
 
  private:
   int rows_;

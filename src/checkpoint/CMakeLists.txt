@@ -3,9 +3,11 @@ find_package(nlohmann_json 3.11 REQUIRED)
 weir_layer(checkpoint
   USES base
   LIBRARIES nlohmann_json::nlohmann_json
-  SOURCES catalogue.cpp checkpoint.cpp config.cpp config_json.cpp float_matrix.cpp folder.cpp
-          json.cpp random.cpp safetensors.cpp tensors.cpp text_files.cpp)
+  SOURCES catalogue.cpp checkpoint.cpp config.cpp random.cpp stored.cpp tensors.cpp
+          gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp gguf/types.cpp
+          safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp
+          safetensors/json.cpp safetensors/quantised.cpp safetensors/text_files.cpp)
 
 # Every weight passes through these files' loops, which GCC vectorises only at -O3.
-set_source_files_properties(float_matrix.cpp random.cpp
+set_source_files_properties(random.cpp stored.cpp gguf/types.cpp safetensors/quantised.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

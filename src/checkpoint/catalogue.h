@@ -4,11 +4,10 @@
 #include <memory>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/stored.h"
 #include "checkpoint/tensors.h"
 
 namespace weir::checkpoint {
-
-using Source = std::shared_ptr<const MatrixSource>;
 
 /// Makes a checkpoint of any format. `find` is called here for each of the config's tensors, and
 /// throws if the files do not have it. A vector's source may have any shape of the right size.

@@ -1,7 +1,8 @@
 #include "checkpoint/checkpoint.h"
 
 #include "checkpoint/damage.h"
-#include "checkpoint/folder.h"
+#include "checkpoint/gguf/model.h"
+#include "checkpoint/safetensors/folder.h"
 
 namespace weir::checkpoint {
 
@@ -11,12 +12,16 @@ std::unique_ptr<Checkpoint> open(const fs::path& path) try {
   if (!fs::exists(path)) {
     fail(ErrorKind::bad_model, quote(path.native()), " does not exist; check the path");
   }
-  if (fs::is_directory(path)) return open_folder(path, {});
+  if (fs::is_directory(path)) {
+    const bool has_safetensors =
+        fs::exists(path / "model.safetensors") || fs::exists(path / "model.safetensors.index.json");
+    const fs::path file = has_safetensors ? fs::path() : gguf::find_in(path);
+    return file.empty() ? open_folder(path, {}) : gguf::open(file);
+  }
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   if (path.extension() == ".safetensors") return open_folder(folder, path);
   if (path.extension() == ".json") return open_folder(folder, {});
-  fail(ErrorKind::bad_model, name_of(path),
-       " is not a model's file; name the model's folder or its safetensors file");
+  return gguf::open(path);
 } catch (const fs::filesystem_error& error) {
   fail(ErrorKind::bad_model, "cannot open ", quote(error.path1().native()), ": ",
        error.code().message(), "; check the path");

@@ -14,9 +14,19 @@
 
 namespace weir::checkpoint {
 
+/// A GGUF file's `tokenizer.ggml` fields.
+struct StoredVocabulary {
+  std::vector<std::string> tokens;
+  std::vector<std::int32_t> types;  ///< One for each token, or none.
+  std::vector<std::string> merges;
+  std::string pre_tokenizer;
+  std::optional<Token> add_bos;  ///< The token that starts every document, if one does.
+};
+
 /// What a checkpoint says about text, unparsed: the text layer gives it meaning.
 struct TextAssets {
   std::string tokenizer_json;
+  std::optional<StoredVocabulary> vocabulary;  ///< In place of `tokenizer_json`.
   std::optional<std::string> chat_template;
   std::string bos_token;  ///< Spellings for the template; empty if the checkpoint names none.
   std::string eos_token;
@@ -46,7 +56,7 @@ class Checkpoint {
   virtual std::vector<float> vector(std::string_view name) const = 0;
 };
 
-/// Opens a model's folder, or one of its files.
+/// Opens a model's folder, one of its files, or a GGUF file.
 std::unique_ptr<Checkpoint> open(const std::filesystem::path& path);
 
 /// Seeded random weights in a published shape, such as "qwen3.5-0.8b", made as they are read.

@@ -13,3 +13,4 @@ function(weir_probe name)
 endfunction()
 
 weir_probe(hub USES hub)
+weir_probe(tensors USES checkpoint)

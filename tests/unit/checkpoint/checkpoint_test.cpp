@@ -8,8 +8,8 @@
 #include "base/format.h"
 #include "base/half.h"
 #include "checkpoint/catalogue.h"
-#include "checkpoint/config_json.h"
-#include "checkpoint/safetensors.h"
+#include "checkpoint/safetensors/config_json.h"
+#include "checkpoint/safetensors/container.h"
 #include "support/testing.h"
 
 namespace weir::checkpoint {
@@ -135,7 +135,9 @@ TEST(Folder, RefusesDamagedWeights) {
       {tensor(R"("shape":[2],"data_offsets":[0,8]},
                  "u":{"dtype":"U8","shape":[1],"data_offsets":[7,8])"),
        "overlap"},
-      {safetensors(R"({"model.embed_tokens.weight":{"dtype":"F64","data_offsets":[0,0]}})", ""),
+      {safetensors(R"({"model.embed_tokens.weight":
+                      {"dtype":"F64","shape":[8,4],"data_offsets":[0,0]}})",
+                   ""),
        "the type 'F64'"},
   };
   for (const auto& [bytes, words] : cases) {

@@ -1,10 +1,10 @@
-#include "checkpoint/text_files.h"
+#include "checkpoint/safetensors/text_files.h"
 
 #include <algorithm>
 
 #include "base/file.h"
 #include "checkpoint/damage.h"
-#include "checkpoint/json.h"
+#include "checkpoint/safetensors/json.h"
 
 namespace weir::checkpoint {
 namespace {

@@ -1,9 +1,9 @@
-#include "checkpoint/safetensors.h"
+#include "checkpoint/safetensors/container.h"
 
 #include <algorithm>
 
 #include "checkpoint/damage.h"
-#include "checkpoint/json.h"
+#include "checkpoint/safetensors/json.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -31,21 +31,9 @@ std::string read_header(const File& file) {
   return file.read(sizeof length, length);
 }
 
-struct Extent {
-  std::int64_t begin;
-  std::int64_t end;
-  std::string_view tensor;
-};
-
 }  // namespace
 
-std::string describe(const Shape& shape) {
-  std::string text;
-  for (const std::int64_t size : shape) text += concat(text.empty() ? "" : ", ", size);
-  return concat('[', text, ']');
-}
-
-void read_safetensors(const std::filesystem::path& path, StoredTensors& tensors) {
+void StoredTensors::add_file(const std::filesystem::path& path) {
   const auto file = std::make_shared<const File>(path);
   const std::string text = read_header(*file);
   const Json header = Json::parse(text, path);
@@ -62,11 +50,8 @@ void read_safetensors(const std::filesystem::path& path, StoredTensors& tensors)
     if (offsets.size() != 2) refuse(" does not have two offsets");
     const std::int64_t begin = offsets[0].integer(0, largest_size);
     const std::int64_t end = offsets[1].integer(begin, largest_size);
-    if (data.offset + end > file->size()) {
-      refuse(" ends at byte ", data.offset + end, ", but the file is cut off at ", file->size());
-    }
 
-    StoredTensor tensor{entry["dtype"].string(), {}, data + begin};
+    StoredTensor tensor{name, entry["dtype"].string(), {}, data + begin};
     std::int64_t bytes = element_bytes(tensor.type);
     for (const Json& size : entry["shape"].items()) {
       tensor.shape.push_back(size.integer(0, largest_size));
@@ -78,19 +63,53 @@ void read_safetensors(const std::filesystem::path& path, StoredTensors& tensors)
       refuse(" has ", end - begin, " bytes, but ", tensor.type, ' ', describe(tensor.shape),
              " needs ", bytes);
     }
-    const auto [place, is_new] = tensors.emplace(name, std::move(tensor));
+    const auto [place, is_new] = by_name.emplace(name, std::move(tensor));
     if (!is_new) refuse(" is also in ", name_of(place->second.start.file->path()));
-    if (begin < end) extents.push_back({begin, end, place->first});
+    extents.push_back({data.offset + begin, data.offset + end, place->first});
   }
+  check_extents(std::move(extents), *file);
+}
 
-  // Tensors that shared bytes could make a small file ask for any amount of memory.
-  std::ranges::sort(extents, {}, &Extent::begin);
-  for (std::size_t i = 1; i < extents.size(); ++i) {
-    if (extents[i].begin < extents[i - 1].end) {
-      damaged("tensors ", quote(extents[i - 1].tensor), " and ", quote(extents[i].tensor),
-              " overlap in ", name_of(path));
-    }
-  }
+const StoredTensor* StoredTensors::find(const std::string& name) const {
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : &found->second;
+}
+
+const StoredTensor& StoredTensors::at(const std::string& name) const {
+  const StoredTensor* tensor = find(name);
+  if (!tensor) damaged("tensor ", quote(name), " is missing");
+  return *tensor;
+}
+
+void StoredTensor::refuse_type() const {
+  unsupported("the type ", quote(type), " of tensor ", quote(name));
+}
+
+void StoredTensor::refuse_shape(std::string_view wanted) const {
+  damaged("tensor ", quote(name), " has the shape ", describe(shape),
+          ", but config.json calls for ", wanted);
+}
+
+const StoredTensor& StoredTensor::of_type(std::string_view wanted) const {
+  if (type != wanted) refuse_type();
+  return *this;
+}
+
+const StoredTensor& StoredTensor::of_shape(const Shape& wanted) const {
+  if (shape != wanted) refuse_shape(describe(wanted));
+  return *this;
+}
+
+FloatType StoredTensor::float_type() const {
+  if (type == "F32") return FloatType::f32;
+  if (type == "F16") return FloatType::f16;
+  if (type == "BF16") return FloatType::bf16;
+  refuse_type();
+}
+
+Source StoredTensor::floats(int rows, int columns, std::uint64_t index) const {
+  return float_matrix(start + index * rows * columns * bytes_of(float_type()), float_type(), rows,
+                      columns);
 }
 
 }  // namespace weir::checkpoint

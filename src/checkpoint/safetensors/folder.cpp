@@ -1,13 +1,15 @@
-#include "checkpoint/folder.h"
+#include "checkpoint/safetensors/folder.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
-#include "checkpoint/config_json.h"
 #include "checkpoint/damage.h"
-#include "checkpoint/safetensors.h"
-#include "checkpoint/text_files.h"
+#include "checkpoint/safetensors/config_json.h"
+#include "checkpoint/safetensors/container.h"
+#include "checkpoint/safetensors/quantised.h"
+#include "checkpoint/safetensors/text_files.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -40,16 +42,18 @@ std::set<fs::path> weight_files(const fs::path& folder, const fs::path& named) {
 // Finds the config's tensors among those of the files.
 class Weights {
  public:
-  Weights(const Config& config, StoredTensors tensors)
+  Weights(const Config& config, Quantisation quantisation, StoredTensors tensors)
       : zero_centred_(config.family == Family::qwen3_5),
         experts_(config.experts.count),
+        quantisation_(quantisation),
         tensors_(std::move(tensors)) {
-    // The prefix varies with the version that saved the model, so take it from the embedding.
-    constexpr std::string_view embedding = "embed_tokens.weight";
-    for (const auto& [name, tensor] : tensors_) {
+    // The prefix varies with the version that saved the model, so take it from a tensor that is
+    // never quantised.
+    constexpr std::string_view first_norm = "layers.0.input_layernorm.weight";
+    for (const auto& [name, tensor] : tensors_.by_name) {
       if (name.starts_with("language_model.model.")) unsupported("MLX checkpoints");
-      if (name.ends_with(embedding) && !name.starts_with("mtp.")) {
-        prefix_ = name.substr(0, name.size() - embedding.size());
+      if (name.ends_with(first_norm) && name.find("mtp.") == name.npos) {
+        prefix_ = name.substr(0, name.size() - first_norm.size());
       }
     }
   }
@@ -57,26 +61,29 @@ class Weights {
   Source find(const TensorSpec& spec) const {
     const std::string module = spec.role == Role::head ? spec.name : prefix_ + spec.name;
     const std::string parent = module.substr(0, module.rfind('.'));
-    if (tensors_.contains(module + ".bias")) unsupported("biases (", quote(module + ".bias"), ")");
+    refuse_bias(module, spec.rows);
     const int size = spec.columns;
+    const auto vector = [&](const std::string& name, const Shape& shape) {
+      return tensors_.at(name).of_shape(shape).floats(1, size);
+    };
     switch (spec.role) {
       case Role::norm:
       case Role::delta_norm: {
-        Source weights = floats(module + ".weight", {size}, 1, size);
+        Source weights = vector(module + ".weight", {size});
         if (spec.role == Role::delta_norm || !zero_centred_) return weights;
         return transformed(std::move(weights), [](float weight) { return 1 + weight; });
       }
-      case Role::convolution: return floats(module + ".weight", {size / 4, 1, 4}, 1, size);
-      case Role::time_bias: return floats(module, {size}, 1, size);
+      case Role::convolution: return vector(module + ".weight", {size / 4, 1, 4});
+      case Role::time_bias: return vector(module, {size});
       case Role::decay:
-        return transformed(floats(parent + ".A_log", {size}, 1, size),
+        return transformed(vector(parent + ".A_log", {size}),
                            [](float log) { return -static_cast<float>(math::exp(log)); });
       case Role::expert: {
         const std::string experts = parent.substr(0, parent.rfind('.'));
-        if (tensors_.contains(experts + ".gate_up_proj")) return fused_expert(experts, spec);
+        if (tensors_.find(experts + ".gate_up_proj")) return fused_expert(experts, spec);
         [[fallthrough]];
       }
-      default: return floats(module + ".weight", {spec.rows, size}, spec.rows, size);
+      default: return linear_weights(tensors_, quantisation_, module, spec.rows, spec.columns);
     }
   }
 
@@ -84,33 +91,23 @@ class Weights {
   Source fused_expert(const std::string& experts, const TensorSpec& spec) const {
     const int parts = spec.name.ends_with("down_proj") ? 1 : 2;
     const int part = spec.name.ends_with("up_proj") ? 1 : 0;
-    return floats(experts + (parts == 1 ? ".down_proj" : ".gate_up_proj"),
-                  {experts_, parts * spec.rows, spec.columns}, spec.rows, spec.columns,
-                  spec.expert * parts + part);
+    return tensors_.at(experts + (parts == 1 ? ".down_proj" : ".gate_up_proj"))
+        .of_shape({experts_, parts * spec.rows, spec.columns})
+        .floats(spec.rows, spec.columns, spec.expert * parts + part);
   }
 
-  // The `index`th matrix of this size in a tensor that must have this shape.
-  Source floats(const std::string& name, const Shape& shape, int rows, int columns,
-                std::uint64_t index = 0) const {
-    const auto found = tensors_.find(name);
-    if (found == tensors_.end()) damaged("tensor ", quote(name), " is missing");
-    const StoredTensor& tensor = found->second;
-    if (tensor.type != "F32" && tensor.type != "F16" && tensor.type != "BF16") {
-      unsupported("the type ", quote(tensor.type), " of tensor ", quote(name));
+  // AutoGPTQ gives every module a bias of zeros, which is harmless.
+  void refuse_bias(const std::string& module, int rows) const {
+    const StoredTensor* bias = tensors_.find(module + ".bias");
+    if (bias && (bias->shape != Shape{rows} ||
+                 std::ranges::count(read_all(*bias->floats(1, rows)), 0.0F) != rows)) {
+      unsupported("biases (", quote(bias->name), ")");
     }
-    if (tensor.shape != shape) {
-      damaged("tensor ", quote(name), " has the shape ", describe(tensor.shape),
-              ", but config.json calls for ", describe(shape));
-    }
-    const FloatType type = tensor.type == "F32"   ? FloatType::f32
-                           : tensor.type == "F16" ? FloatType::f16
-                                                  : FloatType::bf16;
-    return float_matrix(tensor.start + index * rows * columns * bytes_of(type), type, rows,
-                        columns);
   }
 
   bool zero_centred_;
   int experts_;
+  Quantisation quantisation_;
   StoredTensors tensors_;
   std::string prefix_ = "model.";
 };
@@ -122,10 +119,12 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no config.json; name a model's folder, or download the whole model");
   }
-  const Config config = read_config(Json::read(folder / "config.json"));
+  const Json json = Json::read(folder / "config.json");
+  const Config config = read_config(json);
+  const Quantisation quantisation = read_quantisation(json, folder);
   StoredTensors tensors;
-  for (const fs::path& file : weight_files(folder, weights)) read_safetensors(file, tensors);
-  const Weights stored(config, std::move(tensors));
+  for (const fs::path& file : weight_files(folder, weights)) tensors.add_file(file);
+  const Weights stored(config, quantisation, std::move(tensors));
   return make_catalogue(
       config, [&](const TensorSpec& spec) { return stored.find(spec); },
       [folder] { return read_text_files(folder); });

@@ -1,4 +1,4 @@
-#include "checkpoint/config_json.h"
+#include "checkpoint/safetensors/config_json.h"
 
 #include <numbers>
 

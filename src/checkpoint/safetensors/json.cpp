@@ -1,4 +1,4 @@
-#include "checkpoint/json.h"
+#include "checkpoint/safetensors/json.h"
 
 #include <limits>
 #include <nlohmann/json.hpp>

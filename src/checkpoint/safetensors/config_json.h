@@ -1,7 +1,7 @@
 #pragma once
 
 #include "checkpoint/config.h"
-#include "checkpoint/json.h"
+#include "checkpoint/safetensors/json.h"
 
 namespace weir::checkpoint {
 

@@ -1,0 +1,28 @@
+// The 4-bit floats, which both containers hold.
+#pragma once
+
+#include "base/coded_source.h"
+
+namespace weir::checkpoint {
+
+/// Twice each E2M1 value, which makes them whole numbers.
+inline constexpr std::array<std::int8_t, 16> doubled_e2m1 = {0, 1,  2,  3,  4,  6,  8,  12,
+                                                             0, -1, -2, -3, -4, -6, -8, -12};
+
+/// `divides` is for the dialect whose scale for the tensor is a divisor.
+constexpr Coding nvfp4_coding(bool divides) {
+  return {.name = "NVFP4",
+          .group = 16,
+          .span = 256,
+          .sub_scale = divides ? Coding::SubScale::e4m3_divided : Coding::SubScale::e4m3,
+          .scale_type = FloatType::f32,
+          .levels = Coding::Levels::table,
+          .table = doubled_e2m1};
+}
+
+/// A span's scale, given the tensor's. It undoes the doubling.
+constexpr float nvfp4_scale(const Coding& coding, float global) {
+  return coding.sub_scale == Coding::SubScale::e4m3_divided ? global * 2 : global / 2;
+}
+
+}  // namespace weir::checkpoint

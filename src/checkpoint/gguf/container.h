@@ -1,0 +1,58 @@
+// The GGUF container, which knows nothing of models.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/gguf/types.h"
+#include "checkpoint/stored.h"
+
+namespace weir::checkpoint::gguf {
+
+/// A metadata field, which may be absent. Asking for the wrong kind of value throws an error that
+/// names the key.
+struct Field {
+  std::string key;
+  bool present = false;
+  bool is_array = false;
+  std::uint32_t type = 0;  ///< Of the value, or of each element.
+  std::uint64_t count = 0;
+  std::string bytes;
+
+  explicit operator bool() const { return present; }
+
+  /// A boolean counts as 0 or 1.
+  std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  double number() const;
+  std::string string() const;
+
+  /// Both are empty if the field is absent.
+  std::vector<std::int32_t> integers(std::int32_t least, std::int32_t most) const;
+  std::vector<std::string> strings() const;
+};
+
+/// Its bytes are all in the file, and its rows are whole blocks.
+struct Tensor {
+  const TensorType* type;
+  Shape shape;
+  Location start;
+};
+
+struct Contents {
+  std::map<std::string, Field, std::less<>> fields;
+  std::map<std::string, Tensor, std::less<>> tensors;
+
+  Field operator[](std::string_view key) const;
+};
+
+/// Reads a file's header. Given any part of a split model, it reads those of all the parts.
+Contents read_contents(const std::filesystem::path& path);
+
+/// The name of the first part of a split model, given that of any; other names are unchanged.
+std::filesystem::path first_part(const std::filesystem::path& path);
+
+}  // namespace weir::checkpoint::gguf

@@ -1,0 +1,271 @@
+#include "checkpoint/gguf/model.h"
+
+#include <algorithm>
+#include <set>
+
+#include "checkpoint/catalogue.h"
+#include "checkpoint/damage.h"
+#include "checkpoint/gguf/metadata.h"
+
+namespace weir::checkpoint::gguf {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Our names, after "layers.N.", and GGUF's, after "blk.N.". The converter has already added 1 to
+// the zero-centred norms and turned A_log into the decay.
+constexpr std::pair<std::string_view, std::string_view> names[] = {
+    {"embed_tokens", "token_embd"},
+    {"norm", "output_norm"},
+    {"lm_head", "output"},
+    {"input_layernorm", "attn_norm"},
+    {"post_attention_layernorm", "post_attention_norm"},
+    {"self_attn.q_proj", "attn_q"},
+    {"self_attn.k_proj", "attn_k"},
+    {"self_attn.v_proj", "attn_v"},
+    {"self_attn.o_proj", "attn_output"},
+    {"self_attn.q_norm", "attn_q_norm"},
+    {"self_attn.k_norm", "attn_k_norm"},
+    {"linear_attn.in_proj_qkv", "attn_qkv"},
+    {"linear_attn.in_proj_z", "attn_gate"},
+    {"linear_attn.in_proj_a", "ssm_alpha"},
+    {"linear_attn.in_proj_b", "ssm_beta"},
+    {"linear_attn.conv1d", "ssm_conv1d"},
+    {"linear_attn.decay", "ssm_a"},
+    {"linear_attn.dt_bias", "ssm_dt"},
+    {"linear_attn.norm", "ssm_norm"},
+    {"linear_attn.out_proj", "ssm_out"},
+    {"mlp.gate_proj", "ffn_gate"},
+    {"mlp.up_proj", "ffn_up"},
+    {"mlp.down_proj", "ffn_down"},
+    {"mlp.gate", "ffn_gate_inp"},
+    {"gate_proj", "ffn_gate_exps"},
+    {"up_proj", "ffn_up_exps"},
+    {"down_proj", "ffn_down_exps"},
+    {"mlp.shared_expert.gate_proj", "ffn_gate_shexp"},
+    {"mlp.shared_expert.up_proj", "ffn_up_shexp"},
+    {"mlp.shared_expert.down_proj", "ffn_down_shexp"},
+    {"mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
+};
+
+std::string_view gguf_name(const TensorSpec& spec) {
+  std::string_view name = spec.name;
+  if (spec.role == Role::expert) {
+    name.remove_prefix(name.rfind('.') + 1);
+  } else if (spec.layer >= 0) {
+    name.remove_prefix(concat("layers.", spec.layer, '.').size());
+  }
+  return std::ranges::find(names, name, [](const auto& pair) { return pair.first; })->second;
+}
+
+// A Llama GGUF pairs the dimensions that RoPE turns together: a head's rows i and i + size / 2 are
+// stored at 2i and 2i + 1. These two undo that.
+int paired_row(int row, int head_size) {
+  const int i = row % head_size;
+  return row - i + (2 * i < head_size ? 2 * i : 2 * i - head_size + 1);
+}
+
+class UnpairedFloats : public MatrixSource {
+ public:
+  UnpairedFloats(Source source, int head_size)
+      : MatrixSource(source->rows(), source->columns(), source->exact_type()),
+        source_(std::move(source)),
+        head_size_(head_size) {}
+
+  void read(int first_row, std::span<float> out) const override {
+    for (int row = first_row; !out.empty(); ++row, out = out.subspan(columns())) {
+      source_->read(paired_row(row, head_size_), out.first(columns()));
+    }
+  }
+
+ private:
+  Source source_;
+  int head_size_;
+};
+
+class UnpairedCodes : public CodedSource {
+ public:
+  UnpairedCodes(Source source, int head_size)
+      : CodedSource(source->rows(), source->columns(), source->coded()->coding()),
+        source_(std::move(source)),
+        head_size_(head_size) {}
+
+  void read_codes(int first_row, std::span<CodedRow> out) const override {
+    for (int r = 0; r < std::ssize(out); ++r) {
+      source_->coded()->read_codes(paired_row(first_row + r, head_size_), out.subspan(r, 1));
+    }
+  }
+
+ private:
+  Source source_;
+  int head_size_;
+};
+
+class NoWeights : public MatrixSource {
+ public:
+  explicit NoWeights(const TensorSpec& spec)
+      : MatrixSource(spec.rows, spec.columns, FloatType::f32) {}
+
+  void read(int, std::span<float>) const override {
+    fail(ErrorKind::bad_model, "this GGUF holds only a vocabulary; name a whole model's file");
+  }
+};
+
+// Which rows of which tensor are a matrix.
+struct Slice {
+  std::string module;
+  Shape shape;  // Of the whole tensor.
+  std::uint64_t first_row = 0;
+  std::string_view suffix = ".weight";
+};
+
+// Finds the config's tensors among those of the file.
+class Weights {
+ public:
+  Weights(const Contents& contents, const Config& config) : contents_(contents), config_(config) {}
+
+  Source find(const TensorSpec& spec) {
+    Source source = open(locate(spec), spec.rows, spec.columns, spec.expert);
+    if (config_.family != Family::llama ||
+        !(spec.name.ends_with("q_proj") || spec.name.ends_with("k_proj"))) {
+      return source;
+    }
+    const int head_size = config_.attention.head_size;
+    if (source->coded()) return std::make_shared<UnpairedCodes>(std::move(source), head_size);
+    return std::make_shared<UnpairedFloats>(std::move(source), head_size);
+  }
+
+  // Llama 3's RoPE scaling comes as a divisor for each frequency.
+  void scale_rope(std::vector<float>& frequencies) {
+    if (!has("rope_freqs.weight")) return;
+    const int count = static_cast<int>(frequencies.size());
+    const std::vector<float> divisors = read_all(*open({"rope_freqs", {count}}, 1, count));
+    for (int i = 0; i < count; ++i) frequencies[i] /= divisors[i];
+  }
+
+  // A tensor that we would ignore, such as a bias, means a model that we would run wrongly.
+  void refuse_leftovers() const {
+    for (int layer = 0; layer < std::ssize(config_.layers); ++layer) {
+      const std::string prefix = concat("blk.", layer, '.');
+      for (auto entry = contents_.tensors.lower_bound(prefix);
+           entry != contents_.tensors.end() && entry->first.starts_with(prefix); ++entry) {
+        if (!used_.contains(entry->first) && !entry->first.ends_with(".input_scale")) {
+          unsupported("models that have the tensor ", quote(entry->first));
+        }
+      }
+    }
+  }
+
+ private:
+  bool has(const std::string& name) const { return contents_.tensors.contains(name); }
+
+  Slice locate(const TensorSpec& spec) const {
+    const std::string block = spec.layer < 0 ? "" : concat("blk.", spec.layer, '.');
+    const std::string_view name = gguf_name(spec);
+    Slice slice{concat(block, name), {spec.rows, spec.columns}};
+    const bool absent = !has(slice.module + ".weight");
+
+    if (spec.role == Role::convolution) slice.shape = {spec.columns / 4, 4};
+    if (spec.role == Role::decay) slice.suffix = "";
+    if (spec.role == Role::time_bias) slice.suffix = ".bias";
+    if (name == "post_attention_norm" && config_.family != Family::qwen3_5) {
+      slice.module = block + "ffn_norm";
+    }
+    if (spec.role == Role::expert) {
+      const bool fused =
+          absent && name != "ffn_down_exps" && has(block + "ffn_gate_up_exps.weight");
+      const std::int64_t rows = fused ? 2 * spec.rows : spec.rows;
+      if (fused) slice.module = block + "ffn_gate_up_exps";
+      slice.shape = {config_.experts.count, rows, spec.columns};
+      slice.first_row = spec.expert * rows + (fused && name == "ffn_up_exps" ? spec.rows : 0);
+    }
+    if ((name == "attn_q" || name == "attn_k" || name == "attn_v") && absent &&
+        has(block + "attn_qkv.weight")) {
+      const AttentionConfig& attention = config_.attention;
+      const int queries = attention.heads * attention.head_size * (attention.gated ? 2 : 1);
+      const int keys = attention.kv_heads * attention.head_size;
+      slice = {block + "attn_qkv", {queries + 2 * keys, spec.columns}};
+      slice.first_row = name == "attn_q" ? 0 : name == "attn_k" ? queries : queries + keys;
+    }
+    return slice;
+  }
+
+  Source open(const Slice& slice, int rows, int columns, int expert = -1) {
+    const std::string name = concat(slice.module, slice.suffix);
+    const auto found = contents_.tensors.find(name);
+    if (found == contents_.tensors.end()) damaged("tensor ", quote(name), " is missing");
+    used_.insert(name);
+    const Tensor& tensor = found->second;
+    if (squeezed(tensor.shape) != squeezed(slice.shape)) {
+      damaged("tensor ", quote(name), " has the shape ", describe(tensor.shape),
+              ", but the GGUF's fields call for ", describe(slice.shape));
+    }
+    const TensorType& type = *tensor.type;
+    const Location start =
+        tensor.start + slice.first_row * columns / type.block_weights * type.block_bytes;
+    if (type.float_type) return float_matrix(start, *type.float_type, rows, columns);
+    if (!type.unpack || columns % type.block_weights != 0) {
+      unsupported("the type ", type.name(), " of tensor ", quote(name));
+    }
+    const bool scaled = type.name() == "NVFP4" && name != slice.module + ".scale";
+    return block_matrix(start, type, rows, columns, scaled ? read_scale(slice.module, expert) : 1);
+  }
+
+  // An NVFP4 tensor may have one scale beside it, or one for each expert.
+  float read_scale(const std::string& module, int expert) {
+    const auto found = contents_.tensors.find(module + ".scale");
+    if (found == contents_.tensors.end()) return 1;
+    const bool each = expert >= 0 && !squeezed(found->second.shape).empty();
+    const Slice slice{
+        module, {each ? config_.experts.count : 1}, each ? expert + 0U : 0U, ".scale"};
+    return read_all(*open(slice, 1, 1))[0];
+  }
+
+  static Shape squeezed(Shape shape) {
+    std::erase(shape, 1);
+    return shape;
+  }
+
+  const Contents& contents_;
+  const Config& config_;
+  std::set<std::string> used_;
+};
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open(const fs::path& path) {
+  const Contents contents = read_contents(path);
+  Config config = read_config(contents);
+  // The vocabulary is read again when it is wanted, rather than held for the model's lifetime.
+  const auto text = [path] { return read_text(read_contents(path)); };
+  if (contents.tensors.empty()) {
+    if (config.experts.count * std::ssize(config.layers) > 1 << 16)
+      damaged(name_of(path), " has no tensors");
+    return make_catalogue(
+        config, [](const TensorSpec& spec) { return std::make_shared<NoWeights>(spec); }, text);
+  }
+  Weights weights(contents, config);
+  weights.scale_rope(config.attention.rope_frequencies);
+  check(config);
+  auto checkpoint = make_catalogue(
+      config, [&](const TensorSpec& spec) { return weights.find(spec); }, text);
+  weights.refuse_leftovers();
+  return checkpoint;
+}
+
+fs::path find_in(const fs::path& folder) {
+  std::set<fs::path> models;
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    const std::string name = path.filename();
+    const bool companion = name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
+                           name.starts_with("dflash-") || name.starts_with("imatrix");
+    if (name.ends_with(".gguf") && !companion) models.insert(first_part(path));
+  }
+  if (models.size() > 1) {
+    fail(ErrorKind::bad_model, quote(folder.native()), " holds ", models.size(),
+         " GGUF models; name one, such as ", name_of(*models.begin()));
+  }
+  return models.empty() ? fs::path() : *models.begin();
+}
+
+}  // namespace weir::checkpoint::gguf

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "checkpoint/checkpoint.h"
+
+namespace weir::checkpoint::gguf {
+
+/// Opens a GGUF file, or any part of a split one. A file of no tensors opens for its tokenizer,
+/// and throws when a weight is read.
+std::unique_ptr<Checkpoint> open(const std::filesystem::path& path);
+
+/// The GGUF of the one model in a folder; empty if there is none. Throws if there are several.
+std::filesystem::path find_in(const std::filesystem::path& folder);
+
+}  // namespace weir::checkpoint::gguf
