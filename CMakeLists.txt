@@ -3,6 +3,7 @@ project(weir VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEIR_CORE_ONLY "Build only the layers that need no compiled third-party library" OFF)
 option(WEIR_TESTS "Build the tests" OFF)
+option(WEIR_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/toolchain.cmake)
@@ -28,5 +29,6 @@ if(NOT WEIR_CORE_ONLY)
 endif()
 
 if(WEIR_TESTS AND NOT WEIR_CORE_ONLY)
+  add_subdirectory(tests/fuzz)
   add_subdirectory(tests/probes)
 endif()
