@@ -2,12 +2,17 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 namespace weir {
 
 enum class FloatType { f32, f16, bf16 };
 
 constexpr int bytes_of(FloatType type) { return type == FloatType::f32 ? 4 : 2; }
+
+constexpr std::string_view to_string(FloatType type) {
+  return type == FloatType::f32 ? "f32" : type == FloatType::f16 ? "f16" : "bf16";
+}
 
 class CodedSource;
 
@@ -25,6 +30,9 @@ class MatrixSource {
 
   /// A type that holds every value without rounding.
   FloatType exact_type() const { return exact_type_; }
+
+  /// What its file calls its type.
+  virtual std::string_view stored_type() const { return to_string(exact_type_); }
 
   /// Fills `out` with whole rows from `first_row` on. May be called from many threads at once.
   virtual void read(int first_row, std::span<float> out) const = 0;

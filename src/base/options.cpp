@@ -1,0 +1,20 @@
+#include "weir/options.h"
+
+#include <array>
+
+namespace weir {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::array quants = {"auto"sv, "q8"sv, "q4"sv, "bf16"sv, "none"sv};
+constexpr std::array devices = {"auto"sv, "cpu"sv, "cuda"sv};
+constexpr std::array isas = {"auto"sv, "scalar"sv, "avx2"sv, "avx512"sv, "neon"sv};
+
+}  // namespace
+
+std::string_view to_string(Quant quant) { return quants.at(static_cast<int>(quant)); }
+std::string_view to_string(DeviceKind device) { return devices.at(static_cast<int>(device)); }
+std::string_view to_string(Isa isa) { return isas.at(static_cast<int>(isa)); }
+
+}  // namespace weir

@@ -1,0 +1,128 @@
+#include "base/system.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+
+namespace weir::system {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The first number of a file, or the one after `key`. There is none if the file says "max".
+std::optional<std::int64_t> read_number(const fs::path& path, std::string_view key = {}) {
+  std::ifstream file(path);
+  for (std::string word; word != key && file >> word;) {
+  }
+  std::int64_t number = 0;
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
+/// This process's cgroup folders and their ancestors, any of which can limit it. Version 2 has one
+/// hierarchy; version 1 has one for each controller.
+std::vector<fs::path> cgroups(const fs::path& root, std::string_view controller) {
+  std::vector<fs::path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string id, names, path;
+       std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
+    if (!names.empty() &&
+        concat(',', names, ',').find(concat(',', controller, ',')) == names.npos) {
+      continue;
+    }
+    folders.push_back(root / "sys/fs/cgroup" / names);
+    for (const fs::path& part : fs::path(path).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+int physical_cores() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    std::set<std::int64_t> cores;  // Each is named by the first of its hardware threads.
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (!CPU_ISSET(cpu, &allowed)) continue;
+      const auto path =
+          concat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list");
+      cores.insert(read_number(path).value_or(cpu));
+    }
+    return static_cast<int>(cores.size());
+  }
+#endif
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+/// The cores' worth of time that one cgroup may use, if it is limited.
+std::optional<double> cpu_quota(const fs::path& cgroup) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(cgroup / "cpu.max") >> quota >> period)) {
+    std::ifstream(cgroup / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(cgroup / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
+  constexpr std::size_t huge_page = 2 << 20;
+  const bool huge = bytes >= huge_page;
+  const std::size_t length = huge ? bytes + huge_page : std::max<std::size_t>(bytes, 1);
+  void* mapping = ::mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) {
+    const char* cause = std::strerror(errno);
+    fail(ErrorKind::resources, "cannot reserve ", format_bytes(bytes), " of memory: ", cause,
+         "; try a smaller --context, or --quant q4");
+  }
+  void* start = mapping;
+  if (huge) {
+    std::size_t space = length;
+    std::align(huge_page, bytes, start, space);
+#ifdef MADV_HUGEPAGE
+    ::madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  }
+  return {static_cast<std::byte*>(start), [=](std::byte*) { ::munmap(mapping, length); }};
+}
+
+int usable_cores() {
+  int cores = physical_cores();
+  for (const fs::path& cgroup : cgroups("/", "cpu")) {
+    // Rounded down: a thread that is throttled in mid-task holds up all the others.
+    if (const auto quota = cpu_quota(cgroup)) cores = std::min(cores, static_cast<int>(*quota));
+  }
+  return std::max(cores, 1);
+}
+
+std::uint64_t available_memory(const fs::path& root) {
+  std::int64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / 4 * 3;
+  if (const auto kib = read_number(root / "proc/meminfo", "MemAvailable:")) bytes = *kib * 1024;
+  for (const fs::path& cgroup : cgroups(root, "memory")) {
+    auto limit = read_number(cgroup / "memory.max");
+    if (!limit) limit = read_number(cgroup / "memory.limit_in_bytes");
+    if (!limit) continue;
+    // The group's page cache does not count: the kernel drops it before it enforces the limit.
+    auto held = read_number(cgroup / "memory.stat", "anon");
+    if (!held) held = read_number(cgroup / "memory.stat", "total_rss");
+    bytes = std::min(bytes, *limit - held.value_or(0));
+  }
+  return std::max<std::int64_t>(bytes, 0);
+}
+
+}  // namespace weir::system

@@ -1,0 +1,3 @@
+weir_layer(ops
+  USES base
+  SOURCES device.cpp)

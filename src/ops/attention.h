@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ops/linear.h"
+#include "ops/memory.h"
+
+namespace weir::ops {
+
+enum class KvType { f16, f32 };
+
+struct AttentionShape {
+  int heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  bool gated = false;
+  KvType kv_type = KvType::f16;
+};
+
+/// Grouped-query attention between its projections. For each token and head:
+///
+///   q ← rope(q_norm(q))     k ← rope(k_norm(k))
+///   out = softmax(q · K / sqrt(head_size)) V, times sigmoid(gate) if gated
+///
+/// where query head h reads KV head h / (heads / kv_heads), and rope turns dimensions (i, i + n) by
+/// the ith of the token's n angles. The tokens' k and v are rounded into their pages first, and K
+/// and V are read back from the pages, so a prompt chunk sees what decoding would.
+struct Attention {
+  AttentionShape shape;
+  Rows q;          ///< [tokens, heads * head_size]; if gated, each head is [query | gate]
+  Rows k;          ///< [tokens, kv_heads * head_size]
+  Rows v;          ///< [tokens, kv_heads * head_size]
+  Norm q_norm;     ///< [head_size]
+  Norm k_norm;     ///< [head_size]
+  Rows rotations;  ///< [tokens, 2n]: the angles' cosines, then their sines
+  Store pages;
+  Rows out;  ///< [tokens, heads * head_size]
+};
+
+}  // namespace weir::ops

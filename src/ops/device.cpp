@@ -1,0 +1,7 @@
+#include "ops/device.h"
+
+namespace weir::ops {
+
+Device::~Device() = default;
+
+}  // namespace weir::ops

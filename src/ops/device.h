@@ -1,0 +1,75 @@
+// The seam between the model and the hardware.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+
+#include "base/matrix_source.h"
+#include "ops/attention.h"
+#include "ops/batch.h"
+#include "ops/delta.h"
+#include "ops/linear.h"
+#include "ops/memory.h"
+#include "ops/sample.h"
+
+namespace weir::ops {
+
+/// Every operation of the forward pass. Each one's formula is on its arguments' type.
+///
+/// Operations take effect in the order of the calls, but may still be running when a call returns;
+/// `download` and `sample` wait. Host memory is free for reuse once a call returns. One thread
+/// calls at a time. A row's result never depends on the other rows of a call.
+class Device {
+ public:
+  virtual ~Device();
+
+  // What a plan needs to know before anything is allocated.
+  virtual std::uint64_t available_memory() const = 0;
+  virtual Placement place(const MatrixSource& source, WeightFormat format) const = 0;
+  virtual std::size_t state_bytes(const DeltaShape& shape) const = 0;     ///< One layer of a slot.
+  virtual std::size_t page_bytes(const AttentionShape& shape) const = 0;  ///< One layer of a page.
+
+  // Memory.
+  virtual std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) = 0;
+  virtual void upload(std::span<const std::byte> host, void* to) = 0;
+  virtual void download(const void* from, std::span<std::byte> host) = 0;
+  virtual void copy(const void* from, void* to, std::size_t bytes) = 0;
+  virtual std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) = 0;
+
+  /// Several products of one input, which is normalised and quantised once for them all.
+  virtual void project(const Input& input, std::initializer_list<Projection> projections) = 0;
+
+  /// residual += FFN(input).
+  virtual void feed_forward(const Input& input, const FeedForward& weights, Rows residual) = 0;
+
+  /// residual += MoE(input). Each expert is read once, for all the rows that chose it.
+  virtual void mix_experts(const Input& input, const Experts& weights, Rows residual) = 0;
+
+  virtual void gated_delta(const Batch& batch, const GatedDelta& op) = 0;
+  virtual void attend(const Batch& batch, const Attention& op) = 0;
+
+  /// out[i] = in[indices[i]], with `indices` in device memory.
+  virtual void gather(Rows in, const std::int32_t* indices, Rows out) = 0;
+
+  /// Fills `results` in host memory, one for each draw. The logits are left as they are.
+  virtual void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) = 0;
+
+  /// Uninitialised.
+  template <class T>
+  Array<T> allocate(std::size_t size) {
+    return {std::reinterpret_pointer_cast<T>(allocate_bytes(size * sizeof(T))), size};
+  }
+
+  /// A new array with a copy of the host's values.
+  template <class T>
+  Array<T> adopt(std::span<const T> host) {
+    Array<T> array = allocate<T>(host.size());
+    upload(std::as_bytes(host), array.data());
+    return array;
+  }
+};
+
+}  // namespace weir::ops
