@@ -1,0 +1,206 @@
+// q8 and q4 on AVX2, whose 8-bit product (vpmaddubsw) takes one unsigned and one signed operand,
+// and saturates its sums of pairs at 16 bits.
+#pragma once
+
+#include "cpu/avx2/lanes.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/lanewise.h"
+#include "cpu/vector/unroll.h"
+
+namespace weir::cpu::avx2 {
+
+class IntegerKernels {
+  using L = Lanewise<Lanes>;
+
+ public:
+  /// An offset is two 16-bit halves: -8 times the sum of the codes that each half of a lane meets.
+  static void encode(const float* x, int columns, RotatedBlock& out) {
+    out.scale = L::round_to_codes(x, columns, out.codes);
+    for (int g = 0; g < columns / group_columns; ++g) {
+      const __m256i pairs =
+          _mm256_maddubs_epi16(_mm256_set1_epi8(8), L::load_256(out.codes + g * group_columns));
+      __m128i sum =
+          _mm_add_epi16(_mm256_castsi256_si128(pairs), _mm256_extracti128_si256(pairs, 1));
+      sum = _mm_add_epi16(sum, _mm_srli_si128(sum, 8));
+      sum = _mm_add_epi16(sum, _mm_srli_si128(sum, 4));
+      out.offsets[g] = _mm_cvtsi128_si32(_mm_sub_epi16(_mm_setzero_si128(), sum));
+    }
+  }
+
+  template <int Bits>
+  static void multiply(const PanelProduct& p) {
+    __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
+    const std::byte* strip = p.panel;
+    const std::byte* inputs = p.inputs;
+    for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
+      const int columns = left < block_columns ? left : block_columns;
+      for (int row = 0; row < panel_rows; row += strip_rows, strip += strip_bytes(Bits, columns)) {
+        const Strip work{strip, columns / group_columns,
+                         reinterpret_cast<const RotatedBlock*>(inputs), p.tokens, p.out + row};
+        Bits == 4 ? multiply_q4(work) : multiply_q8(work);
+      }
+    }
+  }
+
+  static void probe(std::int64_t operations) {
+    constexpr int chains = 8;
+    __m256i sums[chains]{};
+    __m256i factor = _mm256_set1_epi8(1);
+    for (; operations > 0; operations -= chains * 64) {
+      unroll<chains>([&](auto i) {
+        asm volatile("" : "+x"(factor), "+x"(sums[i]));
+        sums[i] = _mm256_add_epi16(sums[i], _mm256_maddubs_epi16(factor, factor));
+      });
+    }
+  }
+
+ private:
+  /// One strip of one block, to multiply with every token. A strip is two vectors wide.
+  struct Strip {
+    const std::byte* bytes;
+    int groups;
+    const RotatedBlock* inputs;
+    int tokens;
+    float* out;
+
+    const StripScales& scales() const { return *reinterpret_cast<const StripScales*>(bytes); }
+    const std::byte* codes() const { return bytes + sizeof(StripScales); }
+  };
+
+  static constexpr int quads = group_columns / 4;
+
+  /// Eight rows' group scales, each in both 16-bit halves of its lane.
+  static __m256i widen_scales(const std::int8_t* scales) {
+    const __m128i bytes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(scales));
+    return _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
+  }
+
+  /// 4-bit weights as they are stored: for a few tokens, bound by memory.
+  struct Packed {
+    const Strip& strip;
+
+    __m256i scales(int g, int v) const { return widen_scales(strip.scales().group[g] + v * 8); }
+    __m256i codes(int g, int quad, int v) const {
+      const std::byte* line = strip.codes() + (g * quads + quad) / 2 * line_bytes;
+      if (quad % 2 == 0 && v == 0) __builtin_prefetch(line + prefetch_distance);
+      const __m256i bytes = L::load_256(line + v * 32);
+      return (quad % 2 ? _mm256_srli_epi16(bytes, 4) : bytes) & _mm256_set1_epi8(15);
+    }
+  };
+
+  /// The same, unpacked once into the L1 cache: for many tokens, bound by arithmetic.
+  struct Unpacked {
+    __m256i all_scales[block_groups][2];
+    __m256i all_codes[block_groups][quads][2];
+
+    explicit Unpacked(const Packed& packed) {
+      for (int g = 0; g < packed.strip.groups; ++g) {
+        unroll<2>([&](auto v) {
+          all_scales[g][v] = packed.scales(g, v);
+          unroll<quads>([&](auto quad) { all_codes[g][quad][v] = packed.codes(g, quad, v); });
+        });
+      }
+    }
+    __m256i scales(int g, int v) const { return all_scales[g][v]; }
+    __m256i codes(int g, int quad, int v) const { return all_codes[g][quad][v]; }
+  };
+
+  static void prefetch_scales(const Strip& strip) {
+    unroll<sizeof(StripScales) / line_bytes>([&](auto line) {
+      __builtin_prefetch(strip.bytes + line * line_bytes + prefetch_distance);
+    });
+  }
+
+  static void multiply_q4(const Strip& strip) {
+    constexpr int few = 4;
+    prefetch_scales(strip);
+    const Packed packed{strip};
+    if (strip.tokens <= few) {
+      with_constant<few>(strip.tokens, [&](auto tokens) { tile_q4<tokens>(strip, packed, 0); });
+    } else {
+      const Unpacked unpacked(packed);
+      for_tiles<6>(strip.tokens,
+                   [&](int first, auto tokens) { tile_q4<tokens>(strip, unpacked, first); });
+    }
+  }
+
+  /// A group's sums fit 16 bits: each half of a lane ends at 16 products of at most 8 · 127.
+  template <int Tokens, class Weights>
+  [[gnu::noinline]] static void tile_q4(const Strip& strip, const Weights& weights, int first) {
+    const RotatedBlock* inputs = strip.inputs + first;
+    __m256i totals[Tokens][2];
+    unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm256_setzero_si256(); });
+    for (int g = 0; g < strip.groups; ++g) {
+      __m256i sums[Tokens][2];
+      unroll<Tokens>(
+          [&](auto t) { sums[t][0] = sums[t][1] = L::splat_word(inputs[t].offsets + g); });
+      unroll<quads>([&](auto quad) {
+        const __m256i codes[2] = {weights.codes(g, quad, 0), weights.codes(g, quad, 1)};
+        unroll<Tokens>([&](auto t) {
+          const __m256i input = L::splat_word(inputs[t].codes + g * group_columns + quad * 4);
+          unroll<2>([&](auto v) {
+            sums[t][v] = _mm256_add_epi16(sums[t][v], _mm256_maddubs_epi16(codes[v], input));
+            L::pin(sums[t][v]);
+          });
+        });
+      });
+      unroll<2>([&](auto v) {
+        const __m256i scales = weights.scales(g, v);
+        unroll<Tokens>([&](auto t) {
+          totals[t][v] = _mm256_add_epi32(totals[t][v], _mm256_madd_epi16(sums[t][v], scales));
+        });
+      });
+    }
+    add_totals(strip, first, totals);
+  }
+
+  static void multiply_q8(const Strip& strip) {
+    prefetch_scales(strip);
+    for_tiles<4>(strip.tokens, [&](int first, auto tokens) { tile_q8<tokens>(strip, first); });
+  }
+
+  /// The weight's sign moves to the input, so a pair of products is at most 2 · 127 · 127.
+  template <int Tokens>
+  [[gnu::noinline]] static void tile_q8(const Strip& strip, int first) {
+    const RotatedBlock* inputs = strip.inputs + first;
+    __m256i totals[Tokens][2];
+    unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm256_setzero_si256(); });
+    for (int g = 0; g < strip.groups; ++g) {
+      const std::int8_t* group_scales = strip.scales().group[g];
+      const __m256i scales[2] = {widen_scales(group_scales), widen_scales(group_scales + 8)};
+      unroll<quads>([&](auto quad) {
+        const std::byte* line = strip.codes() + (g * quads + quad) * line_bytes;
+        __builtin_prefetch(line + prefetch_distance);
+        unroll<2>([&](auto v) {
+          const __m256i codes = L::load_256(line + v * 32);
+          const __m256i sizes = _mm256_abs_epi8(codes);
+          unroll<Tokens>([&](auto t) {
+            const __m256i input = L::splat_word(inputs[t].codes + g * group_columns + quad * 4);
+            const __m256i pairs = _mm256_maddubs_epi16(sizes, _mm256_sign_epi8(input, codes));
+            totals[t][v] = _mm256_add_epi32(totals[t][v], _mm256_madd_epi16(pairs, scales[v]));
+            L::pin(totals[t][v]);
+          });
+        });
+      });
+    }
+    add_totals(strip, first, totals);
+  }
+
+  template <int Tokens>
+  [[gnu::always_inline]] static void add_totals(const Strip& strip, int first,
+                                                const __m256i (&totals)[Tokens][2]) {
+    const RotatedBlock* inputs = strip.inputs + first;
+    float* out = strip.out + first * panel_rows;
+    const L::Floats scales[2] = {L::load(strip.scales().block), L::load(strip.scales().block + 8)};
+    unroll<Tokens>([&](auto t) {
+      const float input_scale = inputs[t].scale;
+      unroll<2>([&](auto v) {
+        float* at = out + t * panel_rows + v * 8;
+        L::store(at,
+                 L::fma(_mm256_cvtepi32_ps(totals[t][v]), scales[v] * input_scale, L::load(at)));
+      });
+    });
+  }
+};
+
+}  // namespace weir::cpu::avx2

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include <cstdint>
+
+#include "base/half.h"
+
+namespace weir::cpu::avx2 {
+
+struct Lanes {
+  static constexpr int width = 8;
+  static constexpr int registers = 16;
+  using Floats [[gnu::vector_size(32)]] = float;
+  using Ints [[gnu::vector_size(32)]] = std::int32_t;
+
+  static Floats splat(float x) { return _mm256_set1_ps(x); }
+  static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+
+  static Floats load(const float* from) { return _mm256_loadu_ps(from); }
+  static Floats load(const F16* from) { return _mm256_cvtph_ps(load_128(from)); }
+  static Floats load(const BF16* from) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_128(from)), 16));
+  }
+
+  static void store(float* to, Floats x) { _mm256_storeu_ps(to, x); }
+  static void store(F16* to, Floats x) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+  }
+  static void store(std::int8_t* to, Ints x) {
+    const auto all = reinterpret_cast<__m256i>(x);
+    const __m128i words =
+        _mm_packs_epi32(_mm256_castsi256_si128(all), _mm256_extracti128_si256(all, 1));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packs_epi16(words, words));
+  }
+
+  template <int N>
+  static Floats swap(Floats x) {
+    return __builtin_shufflevector(x, x, 0 ^ N, 1 ^ N, 2 ^ N, 3 ^ N, 4 ^ N, 5 ^ N, 6 ^ N, 7 ^ N);
+  }
+
+  static __m128i load_128(const void* from) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(from));
+  }
+  static __m256i load_256(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  }
+
+  /// Four bytes in every lane. The float form is a plain load, with no work for the vector units.
+  static __m256i splat_word(const void* from) {
+    return _mm256_castps_si256(_mm256_broadcast_ss(static_cast<const float*>(from)));
+  }
+
+  /// Ends the compiler's reasoning about `x`. Without it, an unrolled chain of integer sums is
+  /// regrouped into a tree that needs more registers than there are.
+  static void pin(__m256i& x) { asm("" : "+x"(x)); }
+};
+
+}  // namespace weir::cpu::avx2

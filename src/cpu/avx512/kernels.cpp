@@ -1,0 +1,11 @@
+#include "cpu/avx512/integer_kernels.h"
+#include "cpu/avx512/lanes.h"
+#include "cpu/kernels/table.h"
+#include "cpu/vector/float_kernels.h"
+
+namespace weir::cpu::avx512 {
+
+constinit const Kernels kernels =
+    make_kernels<Lanes, VectorFloatKernels<Lanes>, IntegerKernels>(Isa::avx512);
+
+}  // namespace weir::cpu::avx512

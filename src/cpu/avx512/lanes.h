@@ -1,0 +1,70 @@
+#pragma once
+
+// The tests compile this folder a second time over an emulation, which they include first.
+#ifndef WEIR_EMULATED_AVX512
+#if !defined(__clang__) && __GNUC__ < 13
+// False alarms inside the intrinsics: GCC bug 105593.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#endif
+
+#include <cstdint>
+
+#include "base/half.h"
+
+namespace weir::cpu::avx512 {
+
+struct Lanes {
+  static constexpr int width = 16;
+  static constexpr int registers = 32;
+  using Floats [[gnu::vector_size(64)]] = float;
+  using Ints [[gnu::vector_size(64)]] = std::int32_t;
+  using Bytes [[gnu::vector_size(16)]] = std::int8_t;
+
+  static Floats splat(float x) { return _mm512_set1_ps(x); }
+  static Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+
+  static Floats load(const float* from) { return _mm512_loadu_ps(from); }
+  static Floats load(const F16* from) { return _mm512_cvtph_ps(load_256(from)); }
+  static Floats load(const BF16* from) {
+    return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load_256(from)), 16));
+  }
+
+  static void store(float* to, Floats x) { _mm512_storeu_ps(to, x); }
+  static void store(F16* to, Floats x) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to),
+                        _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+  }
+  static void store(std::int8_t* to, Ints x) {
+    const Bytes bytes = __builtin_convertvector(x, Bytes);
+    __builtin_memcpy(to, &bytes, sizeof bytes);
+  }
+
+  template <int N>
+  static Floats swap(Floats x) {
+    return __builtin_shufflevector(x, x, 0 ^ N, 1 ^ N, 2 ^ N, 3 ^ N, 4 ^ N, 5 ^ N, 6 ^ N, 7 ^ N,
+                                   8 ^ N, 9 ^ N, 10 ^ N, 11 ^ N, 12 ^ N, 13 ^ N, 14 ^ N, 15 ^ N);
+  }
+
+  static __m256i load_256(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  }
+
+  /// Four bytes in every lane.
+  static __m512i splat_word(const void* from) {
+    std::int32_t word = 0;
+    __builtin_memcpy(&word, from, sizeof word);
+    return _mm512_set1_epi32(word);
+  }
+
+  /// Ends the compiler's reasoning about `x`, and keeps it in a register.
+  static void pin([[maybe_unused]] __m512i& x) {
+#ifndef WEIR_EMULATED_AVX512
+    asm volatile("" : "+v"(x));
+#endif
+  }
+};
+
+}  // namespace weir::cpu::avx512

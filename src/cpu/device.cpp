@@ -1,0 +1,147 @@
+#include "cpu/device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "base/format.h"
+#include "base/system.h"
+#include "cpu/attention.h"
+#include "cpu/delta.h"
+#include "cpu/feed_forward.h"
+#include "cpu/products.h"
+#include "cpu/sampler.h"
+
+namespace weir::cpu {
+namespace {
+
+/// Lays allocations end to end in large reservations, so that small matrices share huge pages.
+/// A reservation is freed with the last allocation in it.
+class Arena {
+ public:
+  std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+    bytes = round_up(bytes, line_bytes);
+    if (bytes > reservation / 4) return system::reserve_pages(bytes);
+    std::shared_ptr<std::byte> current = current_.lock();
+    if (!current || used_ + bytes > reservation) {
+      current_ = current = system::reserve_pages(reservation);
+      used_ = 0;
+    }
+    return {current, current.get() + std::exchange(used_, used_ + bytes)};
+  }
+
+ private:
+  static constexpr std::size_t reservation = std::size_t{1} << 30;
+
+  std::weak_ptr<std::byte> current_;
+  std::size_t used_ = 0;
+};
+
+class CpuDevice final : public ops::Device {
+ public:
+  CpuDevice(const Kernels& kernels, int threads)
+      : context_(kernels, threads), samplers_(threads, Sampler(kernels)) {}
+
+  std::uint64_t available_memory() const override { return system::available_memory(); }
+
+  ops::Placement place(const MatrixSource& source, ops::WeightFormat format) const override {
+    const PackedMatrix matrix(source, choose_layout(source, format));
+    const Layout::Description& layout = matrix.layout->description;
+    return {.bytes = matrix.bytes(),
+            .type = std::string(layout.type),
+            .kernel =
+                concat(to_string(context_.kernels.isa), layout.integer_product ? "/int8" : "/f32"),
+            .tuned = context_.kernels.isa != Isa::scalar};
+  }
+
+  std::size_t state_bytes(const ops::DeltaShape& shape) const override {
+    return delta_state_bytes(shape);
+  }
+
+  std::size_t page_bytes(const ops::AttentionShape& shape) const override {
+    return Attention::page_bytes(shape);
+  }
+
+  std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
+    return arena_.allocate(bytes);
+  }
+
+  void upload(std::span<const std::byte> host, void* to) override {
+    std::ranges::copy(host, static_cast<std::byte*>(to));
+  }
+
+  void download(const void* from, std::span<std::byte> host) override {
+    std::copy_n(static_cast<const std::byte*>(from), host.size(), host.begin());
+  }
+
+  void copy(const void* from, void* to, std::size_t bytes) override {
+    std::memcpy(to, from, bytes);
+  }
+
+  std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override {
+    auto matrix = std::make_unique<PackedMatrix>(source, choose_layout(source, format));
+    matrix->memory = arena_.allocate(matrix->bytes());
+    context_.pool.run(matrix->panels(), [&](int panel, int thread) {
+      matrix->layout->pack(context_.kernels, source, panel * panel_rows, matrix->panel(panel),
+                           context_.scratch[thread]);
+    });
+    return matrix;
+  }
+
+  void project(const ops::Input& input,
+               std::initializer_list<ops::Projection> projections) override {
+    const Operand operand{input};
+    projections_.clear();
+    for (const auto& [weights, out, add] : projections) {
+      projections_.push_back({.operand = &operand, .weights = weights, .out = out, .add = add});
+    }
+    products_.run(projections_);
+  }
+
+  void feed_forward(const ops::Input& input, const ops::FeedForward& weights,
+                    ops::Rows residual) override {
+    feed_forward_.dense(input, weights, residual);
+  }
+
+  void mix_experts(const ops::Input& input, const ops::Experts& weights,
+                   ops::Rows residual) override {
+    feed_forward_.mixture(input, weights, residual);
+  }
+
+  void gated_delta(const ops::Batch& batch, const ops::GatedDelta& op) override {
+    cpu::gated_delta(context_, batch, op);
+  }
+
+  void attend(const ops::Batch& batch, const ops::Attention& op) override {
+    attention_.run(batch, op);
+  }
+
+  void gather(ops::Rows in, const std::int32_t* indices, ops::Rows out) override {
+    for (int row = 0; row < out.count; ++row) std::copy_n(in[indices[row]], in.width, out[row]);
+  }
+
+  void sample(ops::Rows logits, std::span<const ops::Draw> draws,
+              std::span<ops::Drawn> results) override {
+    context_.pool.run(static_cast<int>(draws.size()), [&](int i, int thread) {
+      results[i] = samplers_[thread].draw(std::span(logits[draws[i].row], logits.width), draws[i]);
+    });
+  }
+
+ private:
+  Arena arena_;
+  Context context_;
+  Products products_{context_};
+  FeedForward feed_forward_{context_, products_};
+  Attention attention_{context_};
+  std::vector<Sampler> samplers_;
+  std::vector<Product> projections_;
+};
+
+}  // namespace
+
+std::unique_ptr<ops::Device> make_device(const Kernels& kernels, int threads) {
+  return std::make_unique<CpuDevice>(kernels, threads);
+}
+
+}  // namespace weir::cpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/lanewise.h"
+#include "cpu/kernels/rounding.h"
+
+namespace weir::cpu {
+
+/// One instruction set's table, from its lanes, its float kernels and its integer kernels.
+template <class Lanes, class FloatKernels, class IntegerKernels>
+consteval Kernels make_kernels(Isa isa) {
+  using L = Lanewise<Lanes>;
+  return {
+      .isa = isa,
+      .scale = L::scale,
+      .blend = L::blend,
+      .silu_gate = L::silu_gate,
+      .sigmoid_gate = L::sigmoid_gate,
+      .rope = L::rope,
+      .convolve = L::convolve,
+      .delta_gates = L::delta_gates,
+      .to_f16 = L::to_f16,
+      .sum_of_squares = FloatKernels::sum_of_squares,
+      .maximum = FloatKernels::maximum,
+      .exponentiate = FloatKernels::exponentiate,
+      .multiply_f32 = FloatKernels::template multiply<float>,
+      .multiply_f16 = FloatKernels::template multiply<F16>,
+      .multiply_bf16 = FloatKernels::template multiply<BF16>,
+      .delta_rule = FloatKernels::delta_rule,
+      .rotate = FloatKernels::rotate,
+      .encode_rotated = IntegerKernels::encode,
+      .pack_q8 = Rounding<Lanes, 8>::pack,
+      .pack_q4 = Rounding<Lanes, 4>::pack,
+      .multiply_q8 = IntegerKernels::template multiply<8>,
+      .multiply_q4 = IntegerKernels::template multiply<4>,
+      .read_probe = FloatKernels::read_probe,
+      .int8_probe = IntegerKernels::probe,
+  };
+}
+
+}  // namespace weir::cpu

@@ -1,0 +1,63 @@
+// The ways in which a matrix can be packed. kernels/layouts.h has the bytes.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+#include "base/matrix_source.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/scratch.h"
+#include "ops/linear.h"
+
+namespace weir::cpu {
+
+/// How activations are prepared for a product. Layouts with one coding share its result.
+struct InputCoding {
+  std::size_t block_bytes;
+  /// Encodes one token's block, which it may overwrite. Past `columns`, the block holds zeros.
+  void (*encode)(const Kernels& kernels, float* block, int columns, std::byte* out);
+};
+
+extern const InputCoding float_inputs;
+
+/// One kind of panel, for a matrix of a given width.
+class Layout {
+ public:
+  struct Description {
+    std::string_view type;
+    bool integer_product;  ///< Otherwise the product is in f32.
+    const InputCoding* coding;
+    std::size_t panel_bytes;
+  };
+
+  explicit Layout(const Description& about) : description(about) {}
+  virtual ~Layout() = default;
+
+  /// Packs the source's rows from `first_row` on, as far as they go, into one panel.
+  virtual void pack(const Kernels& kernels, const MatrixSource& source, int first_row,
+                    std::byte* panel, Scratch& scratch) const = 0;
+
+  /// `product.columns` is the matrix's own width.
+  virtual void multiply(const Kernels& kernels, PanelProduct product) const = 0;
+
+  const Description description;
+};
+
+std::unique_ptr<const Layout> choose_layout(const MatrixSource& source, ops::WeightFormat format);
+
+struct PackedMatrix final : ops::Matrix {
+  PackedMatrix(const MatrixSource& source, std::unique_ptr<const Layout> chosen)
+      : Matrix(source.rows(), source.columns()), layout(std::move(chosen)) {}
+
+  int panels() const { return divide_up(rows, panel_rows); }
+  std::size_t bytes() const { return panels() * layout->description.panel_bytes; }
+  std::byte* panel(int index) const {
+    return memory.get() + index * layout->description.panel_bytes;
+  }
+
+  std::unique_ptr<const Layout> layout;
+  std::shared_ptr<std::byte> memory;
+};
+
+}  // namespace weir::cpu

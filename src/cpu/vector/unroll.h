@@ -1,0 +1,39 @@
+#pragma once
+
+#include <type_traits>
+#include <utility>
+
+namespace weir::cpu {
+
+/// Calls body(0) to body(N - 1) with constants, so that an array which it indexes lives in
+/// registers.
+template <int N, class Body>
+[[gnu::always_inline, gnu::flatten]] inline void unroll(const Body& body) {
+  if constexpr (N > 0) {
+    unroll<N - 1>(body);
+    body(std::integral_constant<int, N - 1>{});
+  }
+}
+
+/// Calls body(count) with `count`, which is in 1..Most, as a constant.
+template <int Most, class Body>
+[[gnu::always_inline]] inline void with_constant(int count, const Body& body) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_constant<Most - 1>(count, body);
+  }
+  body(std::integral_constant<int, Most>{});
+}
+
+/// Covers `total` items with the fewest tiles of at most `Most`, all of about one size, since a
+/// very small tile is slow. Calls body(first, size) with the size as a constant.
+template <int Most, class Body>
+[[gnu::always_inline]] inline void for_tiles(int total, const Body& body) {
+  for (int first = 0; first < total;) {
+    const int left = total - first;
+    const int size = left > Most && left < 2 * Most ? (left + 1) / 2 : left < Most ? left : Most;
+    with_constant<Most>(size, [&](auto constant) { body(first, constant); });
+    first += size;
+  }
+}
+
+}  // namespace weir::cpu
