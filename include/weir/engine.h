@@ -1,24 +1,17 @@
 #pragma once
 
-#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "weir/model.h"
 #include "weir/observer.h"
 #include "weir/options.h"
+#include "weir/plan.h"
 #include "weir/request.h"
 
 namespace weir {
-
-struct EngineInfo {
-  EngineOptions options;           ///< With every choice made: nothing is `automatic` or zero.
-  std::uint64_t weight_bytes = 0;  ///< The packed weights, which a decode step reads once.
-  std::uint64_t state_bytes = 0;   ///< One sequence's recurrent state.
-  std::uint64_t kv_bytes_per_token = 0;    ///< One position of one sequence.
-  std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
-};
 
 /// Follows one request. The calls come in order from the engine's thread, so they must be quick.
 /// Any of them may be empty. If `on_delta` throws, that request fails with the exception.
@@ -60,10 +53,15 @@ class Engine {
   const EngineInfo& info() const;
 
   /// Starts a request. One that is invalid or too long throws here, before any work.
-  Generation submit(Request request, Listener listener = {});
+  Generation submit(const Request& request, Listener listener = {});
 
   /// Runs a request to its end.
-  Reply generate(Request request) { return submit(std::move(request)).wait(); }
+  Reply generate(const Request& request) { return submit(request).wait(); }
+
+  /// Reads `tokens`, and gives `receive` the logits that predict each one from index `first` on, in
+  /// order, from the engine's thread. `first` is at least 1. Returns when all have been given.
+  void logits(std::span<const Token> tokens, int first,
+              const std::function<void(std::span<const float>)>& receive);
 
  private:
   struct Parts;

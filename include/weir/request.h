@@ -68,6 +68,7 @@ struct Request {
   bool ignore_eos = false;        ///< End tokens are drawn like any other, and end nothing.
   std::vector<std::string> stop;  ///< The answer ends before the first of these.
   std::optional<int> logprobs;    ///< Score each token of the reply, with this many alternatives.
+  bool score_prompt = false;      ///< Score the prompt's tokens too. `max_tokens` may then be 0.
 
   ResponseFormat response_format;
   ToolChoice tool_choice;
@@ -119,6 +120,7 @@ struct Delta {
   std::vector<Token> tokens;
   std::vector<ScoredToken> logprobs;  ///< One for each token, if the request asked.
   std::vector<ToolCallDelta> tool_calls;
+  std::vector<ScoredToken> prompt_logprobs;  ///< All of them, in the first delta.
 };
 
 struct Reply {
@@ -130,6 +132,8 @@ struct Reply {
   std::optional<std::string> stop_string;  ///< The one that ended the reply, if any did.
   Timings timings;
   std::vector<ToolCall> tool_calls;  ///< The complete ones.
+  /// If the request asked, one for each token of the prompt but the first.
+  std::vector<ScoredToken> prompt_logprobs;
 };
 
 }  // namespace weir

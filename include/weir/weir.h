@@ -14,5 +14,6 @@
 #include "weir/model.h"
 #include "weir/observer.h"
 #include "weir/options.h"
+#include "weir/plan.h"
 #include "weir/request.h"
 #include "weir/token.h"

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "weir/model.h"
+#include "weir/options.h"
+
+namespace weir {
+
+/// One matrix, as the device holds it.
+struct WeightInfo {
+  std::string name;
+  int rows = 0;
+  int columns = 0;
+  std::string stored_type;  ///< In the checkpoint: "bf16", "Q4_K".
+  std::string type;         ///< On the device: "q4", "bf16".
+  std::string kernel;       ///< "avx2/int8".
+  std::uint64_t bytes = 0;
+  bool tuned = false;  ///< Whether that kernel runs at the hardware's speed.
+};
+
+/// How an engine runs a model. All of it is decided before any memory is taken.
+struct EngineInfo {
+  EngineOptions options;  ///< With every choice made: nothing is `automatic` or zero.
+  std::vector<WeightInfo> weights;
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t active_weight_bytes = 0;  ///< What a decode step reads: all but the idle experts.
+  std::uint64_t state_bytes = 0;          ///< One sequence's recurrent state.
+  std::uint64_t kv_bytes_per_token = 0;   ///< One position of one sequence.
+  std::uint64_t kv_bytes = 0;             ///< For all sequences. It is taken as they grow.
+  std::uint64_t activation_bytes = 0;
+  std::uint64_t available_bytes = 0;       ///< The free memory that the plan was made for.
+  std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
+  /// A sentence for each thing that is slower, shorter or coarser than might be expected.
+  std::vector<std::string> notices;
+};
+
+/// What an Engine would do, without loading anything. Throws if the model cannot fit.
+EngineInfo plan(const Model& model, const EngineOptions& options = {});
+
+/// One line of `key=value` fields, for people and scripts. Fields may be added, but never change:
+///
+///   ready device=cpu isa=avx2 weights=q4:151,q8:36 threads=2 context=262144 tuned=187/187
+std::string ready_line(const EngineInfo& info);
+
+}  // namespace weir

@@ -1,0 +1,67 @@
+#include "engine/draw_policy.h"
+
+#include <bit>
+#include <cmath>
+
+#include "base/math.h"
+
+namespace weir::engine {
+
+DrawPolicy::DrawPolicy(const Job& job) : job_(job) {
+  for (const auto& [token, bias] : job.sampling.logit_bias) adjustment(token).bias = bias;
+  if (const float repetition = job.sampling.repetition_penalty.value_or(1); repetition != 1) {
+    for (const Token token : job.prompt) adjustment(token).repetition = repetition;
+  }
+}
+
+ops::Draw DrawPolicy::next() {
+  const Sampling& sampling = job_.sampling;
+  const auto allowed = job_.guide ? job_.guide->allowed() : std::span<const std::uint64_t>{};
+  if (job_.min_tokens > 0) {
+    const bool banned = must_go_on(allowed);
+    for (const Token token : job_.end_tokens) {
+      const auto bias = sampling.logit_bias.find(token);
+      adjustment(token).bias = banned                              ? -INFINITY
+                               : bias == sampling.logit_bias.end() ? 0
+                                                                   : bias->second;
+    }
+  }
+  return {.temperature = sampling.temperature.value_or(0),
+          .top_k = sampling.top_k.value_or(0),
+          .top_p = sampling.top_p.value_or(1),
+          .min_p = sampling.min_p.value_or(0),
+          .noise = math::random_bits(math::mix(sampling.seed.value_or(0)), drawn_),
+          .adjustments = adjustments_,
+          .allowed = allowed,
+          .tokens = job_.tokens,
+          .logprobs = job_.logprobs};
+}
+
+void DrawPolicy::accept(Token token) {
+  const Sampling& sampling = job_.sampling;
+  ++drawn_;
+  ops::Adjustment& change = adjustment(token);
+  change.repetition = sampling.repetition_penalty.value_or(1);
+  change.penalty = sampling.presence_penalty.value_or(0) +
+                   sampling.frequency_penalty.value_or(0) * static_cast<float>(++uses_[token]);
+}
+
+ops::Adjustment& DrawPolicy::adjustment(Token token) {
+  const auto [entry, is_new] = index_.try_emplace(token, adjustments_.size());
+  if (is_new) adjustments_.push_back({.token = token});
+  return adjustments_[entry->second];
+}
+
+/// The reply is below its minimum, and the guide leaves it some other way than to end.
+bool DrawPolicy::must_go_on(std::span<const std::uint64_t> allowed) const {
+  if (drawn_ >= job_.min_tokens) return false;
+  int others = 0;
+  for (const std::uint64_t word : allowed) others += std::popcount(word);
+  for (const std::size_t token : job_.end_tokens) {
+    if (token / 64 < allowed.size())
+      others -= static_cast<int>(allowed[token / 64] >> token % 64 & 1);
+  }
+  return allowed.empty() || others > 0;
+}
+
+}  // namespace weir::engine

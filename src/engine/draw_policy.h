@@ -1,0 +1,33 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "engine/job.h"
+#include "ops/sample.h"
+
+namespace weir::engine {
+
+/// Turns a job's settings and its reply so far into the next draw. The noise is keyed by the seed
+/// and the position in the reply, so a draw does not depend on how its logits were reached.
+class DrawPolicy {
+ public:
+  explicit DrawPolicy(const Job& job);
+
+  /// The draw refers to this object, until `accept`.
+  ops::Draw next();
+
+  void accept(Token token);
+
+ private:
+  ops::Adjustment& adjustment(Token token);
+  bool must_go_on(std::span<const std::uint64_t> allowed) const;
+
+  const Job& job_;
+  int drawn_ = 0;
+  std::vector<ops::Adjustment> adjustments_;
+  std::unordered_map<Token, int> index_;  ///< Into `adjustments_`.
+  std::unordered_map<Token, int> uses_;   ///< In the reply.
+};
+
+}  // namespace weir::engine

@@ -1,0 +1,67 @@
+// What the engine takes and gives: tokens.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "weir/request.h"
+#include "weir/token.h"
+
+namespace weir::engine {
+
+/// Narrows what may be drawn, token by token.
+class Guide {
+ public:
+  virtual ~Guide() = default;
+
+  /// Bit t admits token t, and an empty mask admits all. It must stay valid until `accept`.
+  virtual std::span<const std::uint64_t> allowed() = 0;
+
+  /// The token that was drawn, unless it ended the reply.
+  virtual void accept(Token token) = 0;
+};
+
+/// Receives a job's results, on the engine's thread. An exception fails that job alone.
+class Sink {
+ public:
+  virtual ~Sink() = default;
+
+  /// The logits after one of the prompt's tokens, if the job asks for `raw_logits`.
+  virtual void on_logits(std::span<const float> /*logits*/) {}
+
+  /// One of the prompt's own tokens, scored.
+  virtual void on_prompt_token(const ScoredToken& /*token*/) {}
+
+  /// A token of the reply; `ends` marks an end token. Returns true to stop the reply here.
+  virtual bool on_token(const ScoredToken& token, bool ends) = 0;
+
+  /// One of these two is the last call.
+  virtual void on_finish(FinishReason reason, const Timings& timings) = 0;
+  virtual void on_failure(std::exception_ptr failure) noexcept = 0;
+
+  /// Set from any thread, it ends the job before the next step.
+  std::atomic<bool> cancelled = false;
+};
+
+/// A request that has been checked, with every default filled in.
+struct Job {
+  std::vector<Token> prompt;
+  Sampling sampling;  ///< An unset field has no effect, and an unset temperature is greedy.
+  int tokens = 0;     ///< Ids from this one on are never drawn.
+  std::vector<Token> end_tokens;
+  int min_tokens = 0;
+  int max_tokens = 0;  ///< With the prompt, within the context.
+  std::optional<int> logprobs;
+  /// The prompt's tokens from this index on are scored too. It is at least 1.
+  std::optional<int> score_from;
+  bool raw_logits = false;       ///< Give the logits that predict those tokens, not their scores.
+  std::unique_ptr<Guide> guide;  ///< May be null.
+  std::shared_ptr<Sink> sink;
+};
+
+}  // namespace weir::engine

@@ -1,0 +1,146 @@
+#include "engine/memory_plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/integers.h"
+
+namespace weir::engine {
+namespace {
+
+constexpr int default_chunk = 512;
+constexpr int default_streams = 16;
+constexpr int least_outputs =
+    16;  // So that scoring a prompt does not read the head for each token.
+constexpr int useful_context = 4096;  // Below this, coarser weights are the better way to save.
+constexpr int least_context = 512;
+constexpr std::uint64_t overhead = 96 << 20;  // The program, the tokenizer, stacks and buffers.
+
+/// The sizes of one way to run the model.
+class Budget {
+ public:
+  Budget(const model::Footprint& footprint, const EngineOptions& options, std::uint64_t available)
+      : footprint_(footprint),
+        chunk_(options.chunk > 0 ? options.chunk : default_chunk),
+        available_(available) {}
+
+  int chunk() const { return chunk_; }
+
+  std::uint64_t activations(int streams) const {
+    return footprint_.row_bytes * (chunk_ + streams) +
+           footprint_.output_bytes * std::max(streams, least_outputs);
+  }
+
+  std::uint64_t kv(int context) const {
+    return footprint_.page_bytes * divide_up(context, ops::page_size);
+  }
+
+  std::uint64_t total(int streams, int context) const {
+    return overhead + footprint_.weight_bytes + activations(streams) +
+           footprint_.slot_bytes * streams + kv(context);
+  }
+
+  bool fits(int streams, int context) const { return total(streams, context) <= available_; }
+
+  /// As many as are left room for, up to `wanted`.
+  std::uint64_t pages(int streams, std::uint64_t wanted) const {
+    if (!fits(streams, 0)) return 0;
+    if (footprint_.page_bytes == 0) return wanted;
+    return std::min(wanted, (available_ - total(streams, 0)) / footprint_.page_bytes);
+  }
+
+  int longest_context(int streams, int limit) const {
+    const std::uint64_t tokens = pages(streams, divide_up(limit, ops::page_size)) * ops::page_size;
+    return static_cast<int>(std::min<std::uint64_t>(limit, tokens));
+  }
+
+ private:
+  const model::Footprint& footprint_;
+  int chunk_;
+  std::uint64_t available_;
+};
+
+/// The options that would make the model fit, as advice.
+std::string remedy(const EngineOptions& options, Quant quant, int context, std::uint64_t available,
+                   const std::function<model::Footprint(Quant)>& footprint_at) {
+  const int streams = std::max(options.streams, 1);
+  std::vector<std::string> ways;
+  for (const Quant other : {Quant::none, Quant::q8, Quant::q4}) {
+    if (other == Quant::none && quant != other) continue;
+    const model::Footprint footprint = footprint_at(other);
+    const Budget budget(footprint, options, available);
+    std::string way = other == quant ? "" : concat(" --quant ", to_string(other));
+    const int fewer = budget.fits(streams, std::min(context, least_context)) ? streams : 1;
+    if (fewer < streams) way += " --streams 1";
+    const int longest = budget.longest_context(fewer, context);
+    if (longest < context) way += concat(" --context ", longest);
+    if (longest >= std::min(context, least_context)) ways.push_back(way);
+  }
+  if (ways.empty()) return "choose a smaller model, or free some memory";
+  std::string advice = "it would fit with";
+  for (const std::string& way : ways) advice += (&way == ways.data() ? "" : ", or") + way;
+  return advice;
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
+                       const std::function<model::Footprint(Quant)>& footprint_at) {
+  MemoryPlan plan{.options = options};
+  EngineOptions& chosen = plan.options;
+  const int least_streams = std::max(options.streams, 1);
+  const auto context_or = [&](int tokens) {
+    return options.context > 0 ? options.context : std::min(model_context, tokens);
+  };
+
+  if (options.quant == Quant::automatic) chosen.quant = Quant::q8;
+  plan.footprint = footprint_at(chosen.quant);
+  const Budget budget(plan.footprint, options, available);
+  if (options.quant == Quant::automatic &&
+      !budget.fits(least_streams, context_or(useful_context))) {
+    plan.notices.push_back(concat(
+        "q8 would need ", format_bytes(budget.total(least_streams, context_or(useful_context))),
+        " and ", format_bytes(available), " of memory is free, so the weights are q4"));
+    chosen.quant = Quant::q4;
+    plan.footprint = footprint_at(chosen.quant);
+  }
+
+  if (const int context = context_or(least_context); !budget.fits(least_streams, context)) {
+    fail(ErrorKind::resources, "the model needs ",
+         format_bytes(budget.total(least_streams, context)), " at ", to_string(chosen.quant),
+         " (weights ", format_bytes(plan.footprint.weight_bytes), ", KV for ", context, " tokens ",
+         format_bytes(budget.kv(context)), ", state ",
+         format_bytes(plan.footprint.slot_bytes * least_streams), ", activations ",
+         format_bytes(budget.activations(least_streams)), ") and ", format_bytes(available),
+         " of memory is free; ", remedy(options, chosen.quant, context, available, footprint_at));
+  }
+
+  chosen.chunk = budget.chunk();
+  if (options.streams == 0) {
+    chosen.streams = default_streams;
+    while (chosen.streams > 1 && !budget.fits(chosen.streams, context_or(useful_context)))
+      --chosen.streams;
+    if (chosen.streams < default_streams) {
+      plan.notices.push_back(
+          concat("memory is short, so only ", chosen.streams, " requests run at once"));
+    }
+  }
+  chosen.context = budget.longest_context(chosen.streams, context_or(model_context));
+  if (options.context == 0 && chosen.context < model_context) {
+    plan.notices.push_back(
+        concat("the context is ", chosen.context,
+               " tokens, which is what fits in memory; the model's own limit is ", model_context));
+  }
+
+  // A page more for each stream is the room that the scheduler wants before it admits another.
+  const std::uint64_t stream_pages = divide_up(chosen.context, ops::page_size) + 1;
+  plan.activation_bytes = budget.activations(chosen.streams);
+  plan.capacity = {
+      .rows = chosen.chunk + chosen.streams,
+      .outputs = std::max(chosen.streams, least_outputs),
+      .pages = static_cast<int>(budget.pages(chosen.streams, chosen.streams * stream_pages)),
+      .slots = chosen.streams};
+  return plan;
+}
+
+}  // namespace weir::engine

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "engine/scheduler.h"
+
+namespace weir::engine {
+
+/// The engine's thread. It steps the scheduler while there is work, and sleeps otherwise.
+class Worker {
+ public:
+  Worker(model::Decoder& decoder, int chunk);
+  ~Worker();  ///< Cancels every job.
+
+  /// From any thread.
+  void submit(Job job);
+
+ private:
+  void run();
+
+  Scheduler scheduler_;
+  std::mutex mutex_;  ///< Guards the next two.
+  std::vector<Job> inbox_;
+  bool stopping_ = false;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+}  // namespace weir::engine

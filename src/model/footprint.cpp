@@ -1,0 +1,44 @@
+#include "model/footprint.h"
+
+#include "model/shapes.h"
+
+namespace weir::model {
+
+Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
+                            Quant quant) {
+  const checkpoint::Config& config = checkpoint.config();
+  const checkpoint::ExpertsConfig& experts = config.experts;
+  Footprint footprint;
+  checkpoint::for_each_tensor(config, [&](const checkpoint::TensorSpec& tensor) {
+    if (!is_packed(tensor, config)) return;
+    const auto source = checkpoint.matrix(tensor.name);
+    ops::Placement placement = device.place(*source, weight_format(tensor, quant));
+    footprint.weight_bytes += placement.bytes;
+    if (tensor.expert < experts.active) {
+      footprint.active_weight_bytes += placement.bytes;
+      if (tensor.layer >= 0) footprint.operations_per_token += 2 * tensor.size();
+    }
+    footprint.weights.push_back({.name = tensor.name,
+                                 .rows = tensor.rows,
+                                 .columns = tensor.columns,
+                                 .stored_type = std::string(source->stored_type()),
+                                 .type = std::move(placement.type),
+                                 .kernel = std::move(placement.kernel),
+                                 .bytes = placement.bytes,
+                                 .tuned = placement.tuned});
+  });
+
+  const SequenceLayout layout(config, quant, device);
+  footprint.slot_bytes = layout.slot_bytes;
+  footprint.page_bytes = layout.page_bytes;
+
+  // The FFN's values are held twice: as they are, and encoded for the next product.
+  const std::uint64_t ffn = experts.count == 0 ? config.ffn_width
+                                               : experts.active * (experts.width + config.hidden) +
+                                                     experts.shared_width + config.hidden;
+  footprint.row_bytes = sizeof(float) * (2 * config.hidden + mixer_width(config) + 2 * ffn);
+  footprint.output_bytes = sizeof(float) * 2 * config.vocabulary;
+  return footprint;
+}
+
+}  // namespace weir::model

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "checkpoint/checkpoint.h"
+#include "ops/device.h"
+#include "weir/plan.h"
+
+namespace weir::model {
+
+/// What a model would take on a device. Working it out allocates nothing there.
+struct Footprint {
+  std::vector<WeightInfo> weights;
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.
+  std::uint64_t operations_per_token = 0;  ///< In the layers' products.
+  std::uint64_t slot_bytes = 0;
+  std::uint64_t page_bytes = 0;
+  std::uint64_t row_bytes = 0;     ///< Activations, for each token of a step.
+  std::uint64_t output_bytes = 0;  ///< Logits and the sampler's room, for each row of the head.
+};
+
+Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
+                            Quant quant);
+
+}  // namespace weir::model

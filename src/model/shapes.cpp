@@ -1,0 +1,52 @@
+#include "model/shapes.h"
+
+#include <algorithm>
+
+namespace weir::model {
+
+using checkpoint::Role;
+
+ops::DeltaShape delta_shape(const checkpoint::Config& config) {
+  const checkpoint::DeltaConfig& delta = config.delta;
+  return {delta.key_heads, delta.value_heads, delta.key_size, delta.value_size, delta.tiled_heads};
+}
+
+ops::AttentionShape attention_shape(const checkpoint::Config& config, Quant quant) {
+  const checkpoint::AttentionConfig& attention = config.attention;
+  return {attention.heads, attention.kv_heads, attention.head_size, attention.gated,
+          quant == Quant::none ? ops::KvType::f32 : ops::KvType::f16};
+}
+
+ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, Quant quant) {
+  if (quant == Quant::none) return ops::WeightFormat::exact;
+  // The few rows that steer a layer cost next to nothing at 8 bits, and much in quality at 4.
+  return quant == Quant::q4 && tensor.role != Role::gate ? ops::WeightFormat::q4
+                                                         : ops::WeightFormat::q8;
+}
+
+bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config) {
+  return tensor.is_matrix() && (tensor.role != Role::embedding || config.tied_head);
+}
+
+SequenceLayout::SequenceLayout(const checkpoint::Config& config, Quant quant,
+                               const ops::Device& device) {
+  for (const checkpoint::Mixer mixer : config.layers) {
+    if (mixer == checkpoint::Mixer::delta) {
+      offsets.push_back(slot_bytes);
+      slot_bytes += device.state_bytes(delta_shape(config));
+    } else {
+      offsets.push_back(page_bytes);
+      page_bytes += device.page_bytes(attention_shape(config, quant));
+    }
+  }
+}
+
+int mixer_width(const checkpoint::Config& config) {
+  const ops::DeltaShape delta = delta_shape(config);
+  const checkpoint::AttentionConfig& attention = config.attention;
+  const int vectors = attention.heads * (attention.gated ? 3 : 2) + 2 * attention.kv_heads;
+  return std::max(delta.channels() + 2 * delta.value_width() + 2 * delta.value_heads,
+                  vectors * attention.head_size);
+}
+
+}  // namespace weir::model

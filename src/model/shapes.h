@@ -1,0 +1,35 @@
+// A config and a precision, in the terms of the operations.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "checkpoint/config.h"
+#include "checkpoint/tensors.h"
+#include "ops/device.h"
+#include "weir/options.h"
+
+namespace weir::model {
+
+ops::DeltaShape delta_shape(const checkpoint::Config& config);
+ops::AttentionShape attention_shape(const checkpoint::Config& config, Quant quant);
+
+/// How one matrix is packed.
+ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, Quant quant);
+
+/// Whether the matrix goes to the device. An embedding that is not also the head stays in its file.
+bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);
+
+/// Where each layer's share of a state slot or of a KV page begins, and the size of the whole.
+struct SequenceLayout {
+  SequenceLayout(const checkpoint::Config& config, Quant quant, const ops::Device& device);
+
+  std::vector<std::size_t> offsets;
+  std::size_t slot_bytes = 0;
+  std::size_t page_bytes = 0;
+};
+
+/// The activations of one token in the wider kind of mixer, from its projections to its output.
+int mixer_width(const checkpoint::Config& config);
+
+}  // namespace weir::model
