@@ -51,6 +51,9 @@ class Tokenizer {
   /// angle brackets, such as <think>.
   bool is_control(Token token) const;
 
+  /// Whether it is a control token that is flagged as special, and so is never shown.
+  bool is_special(Token token) const;
+
   struct Tables;
 
  private:

@@ -1,0 +1,106 @@
+#include "text/merges.h"
+
+#include <algorithm>
+#include <bit>
+#include <functional>
+
+#include "base/error.h"
+#include "text/utf8.h"
+
+namespace weir::text {
+namespace {
+
+constexpr std::uint32_t nowhere = UINT32_MAX;
+
+}  // namespace
+
+void MergeList::add(std::string_view left, std::string_view right) {
+  const std::size_t begin = bytes_.size();
+  const bool left_is_spelt = append_unspelt(bytes_, left);
+  const std::size_t middle = bytes_.size();
+  if (!left_is_spelt || !append_unspelt(bytes_, right)) {
+    bytes_.resize(begin);  // No text can bring this pair about.
+    return;
+  }
+  sizes_.push_back({static_cast<std::uint32_t>(middle - begin),
+                    static_cast<std::uint32_t>(bytes_.size() - middle)});
+}
+
+void MergeList::add(std::string_view left_space_right) {
+  const std::size_t space = left_space_right.find(' ');
+  if (space == left_space_right.npos) {
+    fail(ErrorKind::bad_model, "the tokenizer's merge ", quote(left_space_right), " is not a pair");
+  }
+  add(left_space_right.substr(0, space), left_space_right.substr(space + 1));
+}
+
+MergeTable::MergeTable(const MergeList& list, const TokenTable& tokens,
+                       const std::vector<bool>& forbidden)
+    : slots_(std::bit_ceil(list.sizes_.size() * 3 / 2 + 2)) {
+  const auto token_of = [&](std::string_view bytes) {
+    if (const auto token = tokens.find(bytes)) return *token;
+    fail(ErrorKind::bad_model, "the tokenizer's merges need ", quote(replace_invalid(bytes)),
+         ", which is not in its vocabulary");
+  };
+  std::string_view rest = list.bytes_;
+  std::uint32_t rank = 0;
+  for (const auto [left_size, right_size] : list.sizes_) {
+    const Token left = token_of(rest.substr(0, left_size));
+    const Token right = token_of(rest.substr(left_size, right_size));
+    const Token result = token_of(rest.substr(0, left_size + right_size));
+    if (!forbidden[result]) slots_[slot_of(left, right)] = {left, right, {rank++, result}};
+    rest.remove_prefix(left_size + right_size);
+  }
+}
+
+std::size_t MergeTable::slot_of(Token left, Token right) const {
+  const std::uint64_t pair = static_cast<std::uint64_t>(left) << 24 | right;
+  const std::size_t mask = slots_.size() - 1;
+  for (std::size_t slot = pair * 0x9E3779B97F4A7C15 >> 36;; ++slot) {
+    const Slot& found = slots_[slot & mask];
+    if (found.left < 0 || (found.left == left && found.right == right)) return slot & mask;
+  }
+}
+
+void Merger::merge(std::vector<Token>& tokens, std::size_t begin) {
+  const auto count = static_cast<std::uint32_t>(tokens.size() - begin);
+  if (count < 2) return;
+  symbols_.clear();
+  for (std::uint32_t i = 0; i < count; ++i) {
+    symbols_.push_back(
+        {tokens[begin + i], i > 0 ? i - 1 : nowhere, i + 1 < count ? i + 1 : nowhere});
+  }
+  for (std::uint32_t i = 0; i + 1 < count; ++i) offer(i);
+
+  while (!heap_.empty()) {
+    std::pop_heap(heap_.begin(), heap_.end(), std::greater());
+    const auto rank = static_cast<std::uint32_t>(heap_.back() >> 32);
+    const auto position = static_cast<std::uint32_t>(heap_.back());
+    heap_.pop_back();
+    Symbol& left = symbols_[position];
+    if (left.with_next.rank != rank) continue;  // One of the pair has merged since.
+
+    Symbol& right = symbols_[left.next];
+    right.with_next = {};
+    left.token = left.with_next.result;
+    left.next = right.next;
+    if (left.next != nowhere) symbols_[left.next].previous = position;
+    offer(position);
+    if (left.previous != nowhere) offer(left.previous);
+  }
+
+  tokens.resize(begin);
+  for (std::uint32_t i = 0; i != nowhere; i = symbols_[i].next) tokens.push_back(symbols_[i].token);
+}
+
+void Merger::offer(std::uint32_t position) {
+  Symbol& symbol = symbols_[position];
+  symbol.with_next = symbol.next == nowhere
+                         ? MergeTable::Merge()
+                         : table_.find(symbol.token, symbols_[symbol.next].token);
+  if (symbol.with_next.rank == MergeTable::Merge::never) return;
+  heap_.push_back(std::uint64_t{symbol.with_next.rank} << 32 | position);
+  std::push_heap(heap_.begin(), heap_.end(), std::greater());
+}
+
+}  // namespace weir::text

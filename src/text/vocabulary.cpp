@@ -1,0 +1,68 @@
+#include "text/vocabulary.h"
+
+#include "base/error.h"
+#include "text/tokenizer_parts.h"
+
+namespace weir::text {
+namespace {
+
+/// The GPT-4 family of patterns, which differ in what a word is made of and how digits group.
+std::string gpt4_pattern(std::string_view word, std::string_view digits) {
+  return concat(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[)", word, "]+|", digits,
+                R"(| ?[^\s)", word, R"(\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
+}
+
+/// GGUF keeps only a name for what `tokenizer.json` spells out.
+void apply_pre_tokenizer(std::string_view name, TokenizerParts& parts) {
+  if (name == "qwen35" || name == "qwen2" || name == "deepseek-r1-qwen") {
+    const auto* word = name == "qwen35" ? R"(\p{L}\p{M})" : R"(\p{L})";
+    parts.splitter.add_pattern(gpt4_pattern(word, R"(\p{N})"));
+    parts.nfc = true;
+  } else if (name == "llama-bpe" || name == "llama3" || name == "llama-v3") {
+    parts.splitter.add_pattern(gpt4_pattern(R"(\p{L})", R"(\p{N}{1,3})"));
+    parts.ignore_merges = true;
+  } else if (name == "smollm" || name == "gpt-2") {
+    if (name == "smollm") parts.splitter.add_pattern(R"(\p{N})");
+    parts.splitter.add_pattern(Splitter::gpt2_pattern);
+  } else {
+    fail(ErrorKind::bad_model, "the pre-tokenizer ", quote(name),
+         " is not supported; Weir has qwen35, qwen2, llama-bpe, smollm and gpt-2");
+  }
+}
+
+}  // namespace
+
+Vocabulary byte_vocabulary() {
+  Vocabulary vocabulary{.pre_tokenizer = "gpt-2"};
+  for (int byte = 0; byte < 256; ++byte) vocabulary.tokens.push_back(spell(byte));
+  vocabulary.types.assign(256, TokenType::normal);
+  return vocabulary;
+}
+
+TokenizerParts read_vocabulary(const Vocabulary& vocabulary) {
+  const auto& [tokens, types, merges, pre_tokenizer, add_bos] = vocabulary;
+  if (!types.empty() && types.size() != tokens.size()) {
+    fail(ErrorKind::bad_model, "the tokenizer has ", tokens.size(), " tokens but ", types.size(),
+         " token types");
+  }
+  TokenizerParts parts;
+  apply_pre_tokenizer(pre_tokenizer, parts);
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const auto id = static_cast<Token>(i);
+    const TokenType type = types.empty() ? TokenType::normal : types[i];
+    if (type == TokenType::unused) continue;
+    if (type == TokenType::normal) {
+      parts.tokens.add_spelt(id, tokens[i]);
+    } else if (type >= TokenType::unknown && type <= TokenType::user_defined) {
+      parts.added_tokens.push_back({id, tokens[i], type != TokenType::user_defined});
+    } else {
+      fail(ErrorKind::bad_model, "token ", id, " has the type ", static_cast<int>(type),
+           ", which byte-level BPE does not use");
+    }
+  }
+  for (const std::string& merge : merges) parts.merges.add(merge);
+  if (add_bos) parts.before_document = {*add_bos};
+  return parts;
+}
+
+}  // namespace weir::text
