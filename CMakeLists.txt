@@ -21,6 +21,7 @@ if(NOT WEIR_CORE_ONLY)
   find_package(PkgConfig REQUIRED)
 
   # Text.
+  weir_add_layers(text chat)
 
   # Downloads.
   weir_add_layers(hub)

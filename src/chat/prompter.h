@@ -23,8 +23,8 @@ class Prompter {
   /// A missing or unreadable template is no error until a conversation is rendered.
   Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template);
 
-  /// The conversation, ready for the assistant's turn. Throws ErrorKind::invalid_argument if the
-  /// conversation is at fault, and ErrorKind::bad_model if the template is.
+  /// The conversation, ready for the assistant's turn. Throws ErrorKind::invalid_argument if it
+  /// cannot be rendered, and ErrorKind::bad_model if the template is missing or unreadable.
   Prompt render(const Conversation& conversation) const;
 
   /// The text that `render` encodes.

@@ -14,7 +14,7 @@ namespace weir::chat {
 ///
 /// What it yields is whole UTF-8, with U+FFFD for invalid bytes, and is never taken back: text that
 /// may yet prove to be a stop string, a call or the space around a tag is held until that is known.
-/// Control tokens give no text.
+/// Special tokens give no text, and a think or call tag gives none where it does its work.
 class ReplyReader {
  public:
   /// Of the request, it keeps `prompt.opening`, `prompt.tools`, `stop` and `min_tokens`.

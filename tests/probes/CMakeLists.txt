@@ -14,3 +14,4 @@ endfunction()
 
 weir_probe(hub USES hub)
 weir_probe(tensors USES checkpoint)
+weir_probe(text USES chat)

@@ -1,0 +1,220 @@
+#include "chat/reply_reader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "chat/stop_strings.h"
+#include "chat/tags.h"
+#include "chat/tool_parser.h"
+#include "text/utf8.h"
+
+namespace weir::chat {
+namespace {
+
+/// Holds the blanks at the end of a stream back, so that they can be dropped if a tag follows.
+class Margin {
+ public:
+  /// What can be passed on. With `trim_start`, the stream's leading blanks are dropped.
+  std::string feed(std::string_view text, bool trim_start) {
+    const std::string_view solid = trim_right(text);
+    std::string out;
+    if (!solid.empty()) {
+      out = take_blanks().append(solid);
+      if (!started_ && trim_start) out = std::string(trim_left(out));
+      started_ = true;
+    }
+    blanks_ += text.substr(solid.size());
+    return out;
+  }
+
+  std::string take_blanks() { return std::exchange(blanks_, {}); }
+  bool started() const { return started_; }
+
+ private:
+  std::string blanks_;
+  bool started_ = false;
+};
+
+}  // namespace
+
+/// Tokens become characters, the parser takes the calls out of those, and the rest is reasoning or
+/// goes past the stop strings into the answer.
+class ReplyReader::State {
+ public:
+  State(text::Tokenizer tokenizer, const Request& request)
+      : tokenizer_(std::move(tokenizer)),
+        think_(find_think_tokens(tokenizer_)),
+        parser_(request.prompt.tools),
+        stops_(request.stop),
+        has_tools_(!request.prompt.tools.empty()),
+        tokens_until_armed_(request.min_tokens) {
+    using enum Prompt::Opening;
+    if (think_ && request.prompt.opening == reasoning) phase_ = Phase::reasoning;
+    if (think_ && request.prompt.opening == maybe_reasoning) phase_ = Phase::undecided;
+  }
+
+  bool read(Token token, Delta& delta) {
+    if (tokens_until_armed_ > 0) --tokens_until_armed_;
+    if (!stop_string() && !read_think_tag(token, delta) && is_shown(token)) {
+      const std::string_view bytes = tokenizer_.bytes(token);
+      if (phase_ == Phase::undecided && !trim(bytes).empty()) phase_ = Phase::answer;
+      route(parser_.feed(decoder_.feed(bytes)), delta);
+    }
+    return stop_string().has_value();
+  }
+
+  FinishReason finish(FinishReason reason, Delta& delta) {
+    const bool cut_off = reason != FinishReason::stop;
+    end_section(cut_off, delta);
+    if (!ends_on_tag_) pass_to_answer(answer_.take_blanks(), delta);
+    stops_.flush(delta.text);
+    if (stop_string()) return FinishReason::stop;
+    return cut_off || calls_.empty() ? reason : FinishReason::tool_calls;
+  }
+
+  const std::optional<std::string>& stop_string() const { return stops_.matched(); }
+  const std::vector<ToolCall>& calls() const { return calls_; }
+  bool in_reasoning() const { return phase_ == Phase::reasoning; }
+  bool in_call() const { return parser_.in_call(); }
+
+ private:
+  enum class Phase { undecided, reasoning, answer };
+
+  /// Returns false if the token is no think tag, or is one that is merely mentioned.
+  bool read_think_tag(Token token, Delta& delta) {
+    if (!think_ || phase_ == Phase::answer) return false;
+    if (token == think_->open && !reasoning_.started() && !in_call()) {
+      phase_ = Phase::reasoning;
+    } else if (token == think_->close) {
+      end_section(false, delta);
+      recovered_ = calls_;
+      phase_ = Phase::answer;
+    } else {
+      return false;
+    }
+    ends_on_tag_ = true;
+    return true;
+  }
+
+  bool is_shown(Token token) const {
+    if (!tokenizer_.is_special(token) || in_call()) return true;
+    return has_tools_ && tokenizer_.bytes(token) == call_open;
+  }
+
+  void end_section(bool cut_off, Delta& delta) {
+    route(parser_.feed(decoder_.flush()), delta);
+    ToolParser::Events events = parser_.finish(cut_off);
+    // A call that the limit cuts off has been streamed, and its markup is no part of the answer.
+    if (cut_off && streams_call_) events.clear();
+    route(events, delta);
+  }
+
+  void route(const ToolParser::Events& events, Delta& delta) {
+    using Kind = ToolParser::Event::Kind;
+    for (const auto& [kind, text] : events) {
+      if (stop_string()) return;
+      switch (kind) {
+        case Kind::text: write(text, delta); break;
+        case Kind::begin: begin_call(text, delta); break;
+        case Kind::arguments: add_arguments(text, delta); break;
+        case Kind::end: end_call(delta); break;
+        case Kind::abandon: streams_call_ = false; write(text, delta);
+      }
+    }
+  }
+
+  void write(std::string_view text, Delta& delta) {
+    if (in_reasoning()) {
+      delta.reasoning += reasoning_.feed(text, true);
+      return;
+    }
+    pass_to_answer(answer_.feed(text, ends_on_tag_), delta);
+    if (!trim(text).empty()) ends_on_tag_ = false;
+    // With no tag to come, blanks need not wait.
+    if (!has_tools_ && !ends_on_tag_ && phase_ == Phase::answer) {
+      pass_to_answer(answer_.take_blanks(), delta);
+    }
+  }
+
+  void pass_to_answer(std::string_view text, Delta& delta) {
+    stops_.feed(text, tokens_until_armed_ == 0, delta.text);
+  }
+
+  /// A call in the reasoning waits until it is complete, as it may prove to be a mention. So does
+  /// a later one, as it may prove to be the same call again.
+  void begin_call(const std::string& name, Delta& delta) {
+    call_ = {.name = name};
+    if (!in_reasoning() && recovered_.empty()) announce_call(delta);
+  }
+
+  void announce_call(Delta& delta) {
+    stops_.flush(delta.text);
+    delta.tool_calls.push_back({announced_++, call_.name, call_.arguments});
+    streams_call_ = true;
+  }
+
+  ToolCallDelta& current_piece(Delta& delta) const {
+    auto& pieces = delta.tool_calls;
+    if (pieces.empty() || pieces.back().index != announced_ - 1) pieces.push_back({announced_ - 1});
+    return pieces.back();
+  }
+
+  void add_arguments(std::string_view text, Delta& delta) {
+    call_.arguments += text;
+    if (streams_call_) current_piece(delta).arguments += text;
+  }
+
+  void end_call(Delta& delta) {
+    (in_reasoning() ? reasoning_ : answer_).take_blanks();
+    ends_on_tag_ = true;
+    const auto same = std::find_if(recovered_.begin(), recovered_.end(), [&](const ToolCall& call) {
+      return call.name == call_.name && call.arguments == call_.arguments;
+    });
+    if (same != recovered_.end()) {
+      recovered_.erase(same);
+      return;
+    }
+    if (!streams_call_) announce_call(delta);
+    current_piece(delta).complete = true;
+    streams_call_ = false;
+    calls_.push_back(std::exchange(call_, {}));
+  }
+
+  text::Tokenizer tokenizer_;
+  std::optional<ThinkTokens> think_;
+  text::Utf8Decoder decoder_;
+  ToolParser parser_;
+  Margin reasoning_;
+  Margin answer_;
+  StopStrings stops_;
+  bool has_tools_;
+  int tokens_until_armed_;
+  Phase phase_ = Phase::answer;
+  bool ends_on_tag_ = false;  ///< The answer has had nothing but blanks since a tag or a call.
+
+  ToolCall call_;
+  bool streams_call_ = false;
+  int announced_ = 0;
+  std::vector<ToolCall> calls_;
+  std::vector<ToolCall> recovered_;  ///< The reasoning's calls that the answer has not repeated.
+};
+
+ReplyReader::ReplyReader(text::Tokenizer tokenizer, const Request& request)
+    : state_(std::make_unique<State>(std::move(tokenizer), request)) {}
+
+ReplyReader::~ReplyReader() = default;
+ReplyReader::ReplyReader(ReplyReader&&) noexcept = default;
+ReplyReader& ReplyReader::operator=(ReplyReader&&) noexcept = default;
+
+bool ReplyReader::read(Token token, Delta& delta) { return state_->read(token, delta); }
+
+FinishReason ReplyReader::finish(FinishReason reason, Delta& delta) {
+  return state_->finish(reason, delta);
+}
+
+const std::optional<std::string>& ReplyReader::stop_string() const { return state_->stop_string(); }
+const std::vector<ToolCall>& ReplyReader::tool_calls() const { return state_->calls(); }
+bool ReplyReader::in_reasoning() const { return state_->in_reasoning(); }
+bool ReplyReader::in_tool_call() const { return state_->in_call(); }
+
+}  // namespace weir::chat

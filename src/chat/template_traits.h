@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <string_view>
+
+#include "text/jinja/template.h"
+
+namespace weir::chat {
+
+/// From the least thought to the most.
+inline constexpr std::array<std::string_view, 7> effort_levels = {
+    "none", "minimal", "low", "medium", "high", "xhigh", "max"};
+
+/// What a template can render. By default, everything.
+struct TemplateTraits {
+  bool developer_role = true;
+  bool late_system = true;  ///< A system message that is not the first message.
+  bool no_user = true;      ///< A conversation in which the user says nothing.
+  bool tools = true;
+  std::bitset<effort_levels.size()> efforts = ~0ULL;
+};
+
+/// Finds out by rendering small conversations, and seeing what is refused or left out.
+/// `constants` are the variables that every rendering gets.
+TemplateTraits probe_template(const text::jinja::Template& chat_template, std::string_view source,
+                              const text::jinja::Dict& constants);
+
+}  // namespace weir::chat

@@ -1,0 +1,208 @@
+#include "chat/template_variables.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <utility>
+
+#include "base/error.h"
+#include "chat/tags.h"
+#include "text/jinja/json.h"
+#include "text/utf8.h"
+
+namespace weir::chat {
+namespace {
+
+using text::MarkedText;
+using text::jinja::Dict;
+using text::jinja::List;
+using text::jinja::Value;
+
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... parts) {
+  fail(ErrorKind::invalid_argument, parts...);
+}
+
+Value from_user(const std::string& text) { return MarkedText(text, true); }
+
+/// A user's text, but for these tags, which stay the tokens that the model wrote.
+Value from_model(std::string_view text, std::initializer_list<std::string_view> tags) {
+  MarkedText out;
+  std::size_t done = 0;
+  for (std::size_t at = 0; (at = text.find('<', at)) != text.npos; ++at) {
+    for (const std::string_view tag : tags) {
+      if (!text.substr(at).starts_with(tag)) continue;
+      out.append(text.substr(done, at - done), true);
+      out.append(tag);
+      done = at + tag.size();
+    }
+  }
+  out.append(text.substr(done), true);
+  return out;
+}
+
+/// Undefined unless the text is a JSON object.
+Value parse_object(std::string_view json) {
+  const auto value = text::jinja::parse_json(text::replace_invalid(json));
+  return value && value->is_dict() ? *value : Value();
+}
+
+/// Agents send back calls that were cut off. To refuse one would end that conversation for good.
+Value arguments_value(const std::string& arguments) {
+  if (trim(arguments).empty() || trim(arguments) == "null") return Dict();
+  Value object = parse_object(arguments);
+  return object.is_defined() ? object : Dict{{"arguments", from_user(arguments)}};
+}
+
+Value call_value(const ToolCall& call) {
+  Dict value;
+  if (!call.id.empty()) value.set("id", from_user(call.id));
+  value.set("type", "function");
+  value.set("function",
+            Dict{{"name", from_user(call.name)}, {"arguments", arguments_value(call.arguments)}});
+  return value;
+}
+
+Value message_value(const Message& message) {
+  Dict value = {{"role", message.role}};
+  value.set("content",
+            message.role == "assistant"
+                ? from_model(message.content, {think_open, think_close, call_open, call_close})
+                : from_user(message.content));
+  if (!message.reasoning.empty()) {
+    const Value reasoning = from_model(message.reasoning, {call_open, call_close});
+    value.set("reasoning_content", reasoning);
+    value.set("thinking", reasoning);
+  }
+  if (!message.tool_calls.empty()) {
+    List calls;
+    for (const ToolCall& call : message.tool_calls) calls.push_back(call_value(call));
+    value.set("tool_calls", std::move(calls));
+  }
+  if (!message.tool_call_id.empty()) value.set("tool_call_id", from_user(message.tool_call_id));
+  return value;
+}
+
+void check(const Conversation& conversation, const TemplateTraits& traits) {
+  const auto& messages = conversation.messages;
+  if (messages.empty()) refuse("messages is empty; a conversation needs at least one");
+  constexpr std::array roles = {"system", "developer", "user", "assistant", "tool"};
+  for (std::size_t i = 0; i < messages.size(); ++i) {
+    if (std::find(roles.begin(), roles.end(), messages[i].role) == roles.end()) {
+      refuse("messages[", i, "].role is ", quote(messages[i].role),
+             "; use system, developer, user, assistant or tool");
+    }
+    if (!traits.tools && !messages[i].tool_calls.empty()) {
+      refuse("messages[", i,
+             "].tool_calls cannot be used: this model's chat template has no tools");
+    }
+  }
+  if (!traits.tools && !conversation.tools.empty()) {
+    refuse("tools cannot be used: this model's chat template has no place for them");
+  }
+}
+
+bool is_instruction(const Message& message) {
+  return message.role == "system" || message.role == "developer";
+}
+
+bool is_query(const Message& message) {
+  const std::string_view content = trim(message.content);
+  return message.role == "user" &&
+         !(content.starts_with("<tool_response>") && content.ends_with("</tool_response>"));
+}
+
+std::vector<Message> fit_messages(const std::vector<Message>& given, const TemplateTraits& traits) {
+  std::vector<Message> messages;
+  for (Message message : given) {
+    if (message.role == "developer" && !traits.developer_role) message.role = "system";
+    if (is_instruction(message) && !messages.empty() && !traits.late_system) {
+      if (is_instruction(messages.back())) {
+        messages.back().content += "\n\n" + message.content;
+        continue;
+      }
+      // Moved to the top, it would change the prompt's start, and all would be read again.
+      message.role = "user";
+    }
+    messages.push_back(std::move(message));
+  }
+  if (!traits.no_user && std::none_of(messages.begin(), messages.end(), is_query)) {
+    messages.insert(std::find_if_not(messages.begin(), messages.end(), is_instruction), {"user"});
+  }
+  return messages;
+}
+
+Value tools_value(const std::vector<std::string>& tools) {
+  if (tools.empty()) return Value::none();
+  List values;
+  for (const std::string& tool : tools) {
+    values.push_back(parse_object(tool));
+    if (!values.back().is_defined()) {
+      refuse("tools[", values.size() - 1, "] is not a JSON object, or nests too deeply");
+    }
+  }
+  return values;
+}
+
+void set_arguments(const std::string& json, Dict& variables) {
+  if (json.empty()) return;
+  const Value arguments = parse_object(json);
+  if (!arguments.is_defined()) refuse("the template's arguments are not a JSON object");
+  for (const auto& [name, value] : arguments.dict()) {
+    if (name == "messages" || name == "tools") {
+      refuse("the template's arguments cannot set ", name.bytes());
+    }
+    variables.set(name, value);
+  }
+}
+
+std::size_t effort_level(std::string_view effort) {
+  return std::find(effort_levels.begin(), effort_levels.end(), effort) - effort_levels.begin();
+}
+
+/// The nearest level that the template accepts, and the higher of two that are as near.
+std::size_t nearest_effort(std::size_t level, const TemplateTraits& traits) {
+  for (std::size_t distance = 0; distance < effort_levels.size(); ++distance) {
+    for (const std::size_t near : {level + distance, level - distance}) {
+      if (near < effort_levels.size() && traits.efforts[near]) return near;
+    }
+  }
+  return level;
+}
+
+void set_reasoning(const Conversation& conversation, const TemplateTraits& traits,
+                   Dict& variables) {
+  if (conversation.think) variables.set("enable_thinking", *conversation.think);
+
+  std::size_t level = effort_level(conversation.reasoning_effort);
+  if (!conversation.reasoning_effort.empty()) {
+    if (level == effort_levels.size()) {
+      refuse("the reasoning effort is ", quote(conversation.reasoning_effort),
+             "; use none, minimal, low, medium, high, xhigh or max");
+    }
+    if (!variables.find_string("enable_thinking")) variables.set("enable_thinking", level > 0);
+  } else if (const Value* given = variables.find_string("reasoning_effort")) {
+    if (given->is_string()) level = effort_level(given->bytes());
+  }
+  if (level < effort_levels.size()) {
+    variables.set("reasoning_effort", std::string(effort_levels[nearest_effort(level, traits)]));
+  }
+}
+
+}  // namespace
+
+Dict template_variables(const Conversation& conversation, const TemplateTraits& traits,
+                        Dict constants) {
+  check(conversation, traits);
+  List messages;
+  for (const Message& message : fit_messages(conversation.messages, traits)) {
+    messages.push_back(message_value(message));
+  }
+  Dict variables = std::move(constants);
+  variables.set("messages", std::move(messages));
+  variables.set("tools", tools_value(conversation.tools));
+  set_arguments(conversation.template_arguments, variables);
+  set_reasoning(conversation, traits, variables);
+  return variables;
+}
+
+}  // namespace weir::chat

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/jinja/value.h"
+
+namespace weir::chat {
+
+/// The kinds of JSON value that a parameter may have. In the XML form every value is plain text, so
+/// only these tell the string "7" from the number.
+class ParameterTypes {
+ public:
+  enum Type : unsigned {
+    null = 1,
+    boolean = 2,
+    integer = 4,
+    fraction = 8,
+    string = 16,
+    array = 32,
+    object = 64,
+    any = 127,
+  };
+
+  ParameterTypes() = default;
+  explicit ParameterTypes(unsigned types) : types_(types) {}
+
+  /// Whether a value that starts like this is a string, however it goes on.
+  bool must_be_string(std::string_view start) const;
+
+  /// The value as JSON, or nothing if it is to be a string.
+  std::optional<std::string> convert(std::string_view value) const;
+
+ private:
+  unsigned types_ = any;
+};
+
+/// What the parser needs to know of one tool. A schema that makes no sense allows anything.
+class ToolSchema {
+ public:
+  explicit ToolSchema(std::string_view tool_json);
+
+  const std::string& name() const { return name_; }
+  bool declares(std::string_view parameter) const;
+  ParameterTypes types(std::string_view parameter) const;
+  std::vector<std::string> required() const;
+
+ private:
+  std::string name_;
+  text::jinja::Value root_;
+  text::jinja::Value object_;  ///< The root, or what it refers to.
+};
+
+}  // namespace weir::chat
