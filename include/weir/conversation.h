@@ -20,6 +20,21 @@ struct Message {
   std::string tool_call_id;          ///< The call that a tool message answers.
 };
 
+/// Where a prompt may differ from the stock template's, so that what the model has read once stays
+/// the start of the next prompt. None of them depends on what is cached.
+struct Departures {
+  /// A turn that called a tool keeps its think block when a later user message arrives.
+  bool tool_turn_thinking = true;
+  /// With thinking off, past turns keep the empty think block that they were written after.
+  bool empty_think_block = true;
+  /// Past arguments are `true`, `false` and `null`, where the template would write `True`.
+  bool json_literals = true;
+  /// A system message in mid-conversation stays there as the user's, if the template refuses it.
+  bool late_system = true;
+
+  static constexpr Departures none() { return {false, false, false, false}; }
+};
+
 /// Everything in a conversation is text: the spelling of a control token stays a spelling.
 struct Conversation {
   std::vector<Message> messages;
@@ -32,6 +47,7 @@ struct Conversation {
   /// "none", "minimal", "low", "medium", "high", "xhigh" or "max", or empty. The template gets the
   /// nearest level that it accepts. If `think` is unset, "none" means false and the others true.
   std::string reasoning_effort;
+  Departures departures;
 };
 
 }  // namespace weir

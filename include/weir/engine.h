@@ -10,6 +10,7 @@
 #include "weir/options.h"
 #include "weir/plan.h"
 #include "weir/request.h"
+#include "weir/stats.h"
 
 namespace weir {
 
@@ -43,6 +44,7 @@ class Generation {
 /// Every method may be called from any thread.
 class Engine {
  public:
+  /// The engine keeps `observer.notice`, and calls it from its own thread about `cache_dir`.
   explicit Engine(const Model& model, const EngineOptions& options = {},
                   const Observer& observer = {});
   ~Engine();  ///< Cancels what is in flight.
@@ -51,6 +53,9 @@ class Engine {
 
   const Model& model() const;
   const EngineInfo& info() const;
+
+  /// As of the last step. A request whose reply has arrived is counted in full.
+  EngineStats stats() const;
 
   /// Starts a request. One that is invalid or too long throws here, before any work.
   Generation submit(const Request& request, Listener listener = {});

@@ -23,6 +23,9 @@ struct Prompt {
   } opening = Opening::text;
   /// The conversation's tools. Only a call of one of these is read as a call.
   std::vector<std::string> tools;
+  /// The index of the first token of each turn, in order; the last is the turn to be written.
+  /// Later prompts are expected to part from this one there. They change no reply.
+  std::vector<int> turns;
 };
 
 /// How a token is drawn. An unset field takes the checkpoint's value, else the model family's.
@@ -79,6 +82,9 @@ struct Request {
   /// The most tokens of reasoning, after which it is closed and the answer begins. It is lowered
   /// if it would leave the answer too little of `max_tokens`.
   std::optional<int> thinking_budget;
+
+  /// Requests share cached work only if their salts are equal.
+  std::string cache_salt;
 };
 
 /// Throws unless every setting is in range. It needs no model, so it can run before one is opened.
@@ -104,6 +110,20 @@ struct Timings {
   int draft_n = 0;
   int draft_n_accepted = 0;
 };
+
+/// Why a prompt did not simply carry on from earlier work.
+struct CacheMiss {
+  enum class Cause {
+    unseen,   ///< No earlier prompt began as this one does.
+    changed,  ///< It parts from the nearest earlier one.
+    evicted,  ///< More of it had been cached, and was dropped to make room.
+  } cause = Cause::unseen;
+  int parted_at = 0;        ///< The tokens that it has in common with the nearest earlier one.
+  std::optional<int> turn;  ///< The one of Prompt::turns in which it parts, from 0.
+};
+
+/// For a log: "the prompt changed at token 4012, in turn 3".
+std::string to_string(const CacheMiss& miss);
 
 /// A piece of a tool call. All of one call's pieces come before any of the next one's.
 struct ToolCallDelta {
@@ -134,6 +154,8 @@ struct Reply {
   std::vector<ToolCall> tool_calls;  ///< The complete ones.
   /// If the request asked, one for each token of the prompt but the first.
   std::vector<ScoredToken> prompt_logprobs;
+  /// Unset if the prompt extends or repeats cached work, or if reuse is off.
+  std::optional<CacheMiss> cache_miss;
 };
 
 }  // namespace weir

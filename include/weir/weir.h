@@ -16,4 +16,5 @@
 #include "weir/options.h"
 #include "weir/plan.h"
 #include "weir/request.h"
+#include "weir/stats.h"
 #include "weir/token.h"

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+namespace weir {
+
+struct EngineStats {
+  // Now.
+  int running = 0;
+  int waiting = 0;      ///< Those that are paused too.
+  double kv_usage = 0;  ///< From 0 to 1: the memory for KV and state that running requests hold.
+  std::uint64_t cache_bytes = 0;  ///< At most EngineOptions::cache_size.
+
+  // Since the engine was made. A prompt counts when its request first runs.
+  std::uint64_t prompt_tokens = 0;  ///< Reused or computed.
+  std::uint64_t generated_tokens = 0;
+  std::uint64_t cache_queries = 0;  ///< Prompt tokens that were looked up.
+  std::uint64_t cache_hits = 0;     ///< Prompt tokens that were reused.
+  std::uint64_t pauses = 0;         ///< Times that a request gave its memory up to an older one.
+};
+
+}  // namespace weir
