@@ -28,7 +28,7 @@ class IntegerKernels {
   }
 
   template <int Bits>
-  static void multiply(const PanelProduct& p) {
+  [[gnu::flatten]] static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
     const std::byte* strip = p.panel;
     const std::byte* inputs = p.inputs;
@@ -42,7 +42,7 @@ class IntegerKernels {
     }
   }
 
-  static void probe(std::int64_t operations) {
+  [[gnu::flatten]] static void probe(std::int64_t operations) {
     constexpr int chains = 8;
     __m256i sums[chains]{};
     __m256i factor = _mm256_set1_epi8(1);
@@ -126,11 +126,13 @@ class IntegerKernels {
 
   /// A group's sums fit 16 bits: each half of a lane ends at 16 products of at most 8 · 127.
   template <int Tokens, class Weights>
-  [[gnu::noinline]] static void tile_q4(const Strip& strip, const Weights& weights, int first) {
+  [[gnu::noinline, gnu::flatten]] static void tile_q4(const Strip& strip, const Weights& weights,
+                                                      int first) {
     const RotatedBlock* inputs = strip.inputs + first;
     __m256i totals[Tokens][2];
     unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm256_setzero_si256(); });
     for (int g = 0; g < strip.groups; ++g) {
+      if constexpr (Tokens > 2) asm("" : "+m"(totals));  // The registers are for the inner sums.
       __m256i sums[Tokens][2];
       unroll<Tokens>(
           [&](auto t) { sums[t][0] = sums[t][1] = L::splat_word(inputs[t].offsets + g); });
@@ -161,7 +163,7 @@ class IntegerKernels {
 
   /// The weight's sign moves to the input, so a pair of products is at most 2 · 127 · 127.
   template <int Tokens>
-  [[gnu::noinline]] static void tile_q8(const Strip& strip, int first) {
+  [[gnu::noinline, gnu::flatten]] static void tile_q8(const Strip& strip, int first) {
     const RotatedBlock* inputs = strip.inputs + first;
     __m256i totals[Tokens][2];
     unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm256_setzero_si256(); });

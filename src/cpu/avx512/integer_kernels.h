@@ -24,7 +24,7 @@ class IntegerKernels {
   }
 
   template <int Bits>
-  static void multiply(const PanelProduct& p) {
+  [[gnu::flatten]] static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
     const std::byte* strips = p.panel;
     const std::byte* inputs = p.inputs;
@@ -46,7 +46,7 @@ class IntegerKernels {
     }
   }
 
-  static void probe(std::int64_t operations) {
+  [[gnu::flatten]] static void probe(std::int64_t operations) {
     constexpr int chains = 12;
     __m512i sums[chains]{};
     const __m512i factor = _mm512_set1_epi8(1);
@@ -125,7 +125,8 @@ class IntegerKernels {
   };
 
   template <int Bits, int Tokens, class Weights>
-  [[gnu::noinline]] static void tile(const Block& block, const Weights& weights, int first) {
+  [[gnu::noinline, gnu::flatten]] static void tile(const Block& block, const Weights& weights,
+                                                   int first) {
     const RotatedBlock* inputs = block.inputs + first;
     __m512i totals[Tokens][panel_strips];
     unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm512_setzero_si512(); });

@@ -16,18 +16,19 @@ class VectorFloatKernels {
   static constexpr float infinity = __builtin_huge_valf();
 
  public:
-  static float sum_of_squares(const float* x, int n) {
+  [[gnu::flatten]] static float sum_of_squares(const float* x, int n) {
     return reduce(n, 0, add, [=](auto at, Floats sum) { return L::fma(at(x), at(x), sum); });
   }
 
-  static float maximum(const float* x, int n) {
+  [[gnu::flatten]] static float maximum(const float* x, int n) {
     const auto step = [=](auto at, Floats largest) {
       return L::max(L::min(at(x, -infinity), L::splat(infinity)), largest);
     };
     return reduce(n, -infinity, L::max, step) + 0.F;
   }
 
-  static float exponentiate(const float* x, float shift, float factor, float* out, int n) {
+  [[gnu::flatten]] static float exponentiate(const float* x, float shift, float factor, float* out,
+                                             int n) {
     return reduce(n, 0, add, [=](auto at, Floats sum) {
       const Floats power = L::exp((at(x, -infinity) - shift) * factor);
       at.put(out, power);
@@ -36,7 +37,7 @@ class VectorFloatKernels {
   }
 
   template <class Element>
-  static void multiply(const StripProduct<Element>& p) {
+  [[gnu::flatten]] static void multiply(const StripProduct<Element>& p) {
     // With few rows, take more strips at once, to have enough sums in flight.
     if constexpr (tile_strips == 1) {
       if (p.rows <= 2) return multiply_strips<2, 2>(p, 0);
@@ -46,7 +47,7 @@ class VectorFloatKernels {
 
   /// One pass over the state for each token: it applies this token's update, reads out with this
   /// token's query, and recalls with the next token's key.
-  static void delta_rule(const DeltaRun& run) {
+  [[gnu::flatten]] static void delta_rule(const DeltaRun& run) {
     constexpr int vectors = slab_columns / width;
     Floats recalled[vectors]{};
     for (int i = 0; i < run.key_size; ++i) {
@@ -92,7 +93,7 @@ class VectorFloatKernels {
     }
   }
 
-  static void rotate(float* x, int columns) {
+  [[gnu::flatten]] static void rotate(float* x, int columns) {
     constexpr int vectors = rotation_columns / width;
     for (float* part = x; part < x + columns; part += rotation_columns) {
       Floats values[vectors];
@@ -118,7 +119,7 @@ class VectorFloatKernels {
     }
   }
 
-  static void read_probe(const std::byte* data, std::size_t bytes) {
+  [[gnu::flatten]] static void read_probe(const std::byte* data, std::size_t bytes) {
     typename L::Ints seen{};
     for (const std::byte* line = data; line < data + bytes; line += line_bytes) {
       __builtin_prefetch(line + prefetch_distance);
@@ -174,7 +175,8 @@ class VectorFloatKernels {
   }
 
   template <int Rows, int Strips, class Element>
-  [[gnu::noinline]] static void multiply_tile(const StripProduct<Element>& p, int row, int strip) {
+  [[gnu::noinline, gnu::flatten]] static void multiply_tile(const StripProduct<Element>& p, int row,
+                                                            int strip) {
     constexpr int vectors = Strips * strip_vectors;
     const float* a = p.a + row * p.a_stride;
     const Element* b = p.b + strip * p.strip_stride;

@@ -6,9 +6,9 @@
 namespace weir::cpu {
 
 /// Calls body(0) to body(N - 1) with constants, so that an array which it indexes lives in
-/// registers.
+/// registers. For that, the kernel must be `gnu::flatten`, or the compiler may call the body.
 template <int N, class Body>
-[[gnu::always_inline, gnu::flatten]] inline void unroll(const Body& body) {
+[[gnu::always_inline]] inline void unroll(const Body& body) {
   if constexpr (N > 0) {
     unroll<N - 1>(body);
     body(std::integral_constant<int, N - 1>{});
