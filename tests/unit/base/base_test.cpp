@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/format.h"
+#include "base/system.h"
 #include "support/testing.h"
 
 namespace weir {
@@ -30,6 +31,26 @@ TEST(File, ReadsAtAnOffsetAndNamesWhatIsWrong) {
 TEST(File, TextLosesItsByteOrderMark) {
   const test::TemporaryFolder folder;
   EXPECT_EQ(read_text_file(folder.write("a", "\xEF\xBB\xBF{}")), "{}");
+}
+
+TEST(System, TheTightestCgroupLimitsMemory) {
+  const test::TemporaryFolder root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/a/b", "sys/fs/cgroup/memory"}) {
+    std::filesystem::create_directories(root.path() / folder);
+  }
+  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemFree: 10 kB\nMemAvailable: 8000 kB\n");
+  root.write("proc/self/cgroup", "0::/a/b\n");
+  root.write("sys/fs/cgroup/a/b/memory.max", "max\n");
+  EXPECT_EQ(system::available_memory(root.path()), 8000 * 1024);
+
+  root.write("sys/fs/cgroup/a/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/a/memory.stat", "anon 1200\nfile 3000\n");
+  EXPECT_EQ(system::available_memory(root.path()), 3800);
+
+  root.write("proc/self/cgroup", "5:cpu,cpuacct:/x\n4:memory:/seen/only/by/the/host\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
+  root.write("sys/fs/cgroup/memory/memory.stat", "cache 5\ntotal_rss 100\n");
+  EXPECT_EQ(system::available_memory(root.path()), 600);
 }
 
 }  // namespace

@@ -1,0 +1,72 @@
+#include "engine/memory_plan.h"
+
+#include "support/testing.h"
+
+namespace weir::engine {
+namespace {
+
+constexpr std::uint64_t mib = 1 << 20;
+constexpr std::uint64_t gib = 1 << 30;
+constexpr int model_context = 262144;
+
+/// About a 9B: 8 GiB at q8, 2 MiB a page, so 8 GiB of KV for its whole context.
+MemoryPlan plan(const EngineOptions& options, std::uint64_t available) {
+  return plan_memory(options, model_context, available, [](Quant quant) {
+    const std::uint64_t bits = quant == Quant::none ? 16 : quant == Quant::q8 ? 8 : 4;
+    return model::Footprint{.weight_bytes = bits * gib,
+                            .slot_bytes = 50 * mib,
+                            .page_bytes = 2 * mib,
+                            .row_bytes = mib / 8,
+                            .output_bytes = mib};
+  });
+}
+
+TEST(MemoryPlan, IsSilentWhenEverythingFits) {
+  const MemoryPlan roomy = plan({}, 32 * gib);
+  EXPECT_EQ(roomy.options.quant, Quant::q8);
+  EXPECT_EQ(roomy.options.context, model_context);
+  EXPECT_EQ(roomy.options.streams, 16);
+  EXPECT_TRUE(roomy.notices.empty());
+  EXPECT_TRUE(plan({.quant = Quant::q4, .context = 1000, .streams = 1}, 5 * gib).notices.empty());
+}
+
+TEST(MemoryPlan, SaysWhatMemoryCost) {
+  const MemoryPlan shorter = plan({}, 12 * gib);
+  EXPECT_EQ(shorter.options.quant, Quant::q8);
+  ASSERT_EQ(shorter.notices.size(), 1U);
+  EXPECT_NE(shorter.notices[0].find(std::to_string(shorter.options.context)), std::string::npos);
+
+  const MemoryPlan coarser = plan({}, 4600 * mib);
+  EXPECT_EQ(coarser.options.quant, Quant::q4);
+  EXPECT_LT(coarser.options.streams, 16);
+  EXPECT_EQ(coarser.notices.size(), 3U);
+}
+
+TEST(MemoryPlan, StaysWithinWhatIsAvailableAndHoldsOneWholeContext) {
+  for (std::uint64_t available = 4400 * mib; available < 40 * gib; available += available / 7) {
+    const MemoryPlan made = plan({}, available);
+    EXPECT_LT(made.footprint.weight_bytes + made.activation_bytes +
+                  made.capacity.slots * made.footprint.slot_bytes +
+                  made.capacity.pages * made.footprint.page_bytes,
+              available);
+    EXPECT_GE(made.capacity.pages * ops::page_size, made.options.context);
+  }
+}
+
+TEST(MemoryPlan, RefusesWithTheSizesAndOptionsThatFit) {
+  const auto refusal = [](const EngineOptions& options, std::uint64_t available,
+                          std::string_view words) {
+    return test::fails_with(ErrorKind::resources, words, [&] { plan(options, available); });
+  };
+  EXPECT_TRUE(refusal({.quant = Quant::q8}, 6 * gib, "(weights 8.0 GiB"));
+  EXPECT_TRUE(refusal({.quant = Quant::q8}, 6 * gib,
+                      "6.0 GiB of memory is free; it would fit with --quant q4"));
+  EXPECT_TRUE(refusal({.quant = Quant::q8, .context = 200000}, 11 * gib,
+                      "with --context 91008, or --quant q4"));
+  EXPECT_EQ(plan({.quant = Quant::q8, .context = 91008}, 11 * gib).options.context, 91008);
+  EXPECT_TRUE(refusal({.quant = Quant::q4, .streams = 500}, 6 * gib, "with --streams 1"));
+  EXPECT_TRUE(refusal({}, 2 * gib, "choose a smaller model"));
+}
+
+}  // namespace
+}  // namespace weir::engine
