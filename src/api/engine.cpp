@@ -1,0 +1,95 @@
+#include "weir/engine.h"
+
+#include <future>
+
+#include "api/generation.h"
+#include "api/job.h"
+#include "api/model_parts.h"
+#include "api/plan.h"
+#include "base/error.h"
+#include "engine/worker.h"
+
+namespace weir {
+namespace {
+
+class LogitsSink final : public engine::Sink {
+ public:
+  explicit LogitsSink(std::function<void(std::span<const float>)> receive)
+      : receive_(std::move(receive)) {}
+
+  void on_logits(std::span<const float> logits) override { receive_(logits); }
+  bool on_token(const ScoredToken&, bool) override { return true; }
+  void on_finish(FinishReason, const Timings&) override { done_.set_value(); }
+  void on_failure(std::exception_ptr failure) noexcept override { done_.set_exception(failure); }
+
+  std::future<void> done() { return done_.get_future(); }
+
+ private:
+  std::function<void(std::span<const float>)> receive_;
+  std::promise<void> done_;
+};
+
+/// The user hears what the plan holds before waiting for the weights.
+api::Plan announce(api::Plan plan, const Observer& observer) {
+  for (const std::string& notice : plan.info.notices) {
+    if (observer.notice) observer.notice(notice);
+  }
+  return plan;
+}
+
+}  // namespace
+
+struct Engine::Parts {
+  Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
+      : model(opened),
+        plan(announce({model, options}, observer)),
+        decoder(*model.parts().checkpoint, *plan.device, plan.info.options.quant, plan.capacity,
+                observer),
+        worker(decoder, plan.info.options.chunk) {}
+
+  const Model model;
+  const api::Plan plan;
+  model::Decoder decoder;
+  engine::Worker worker;
+};
+
+Engine::Engine(const Model& model, const EngineOptions& options, const Observer& observer)
+    : parts_(std::make_unique<Parts>(model, options, observer)) {}
+
+Engine::~Engine() = default;
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+
+const Model& Engine::model() const { return parts_->model; }
+const EngineInfo& Engine::info() const { return parts_->plan.info; }
+
+Generation Engine::submit(const Request& request, Listener listener) {
+  validate(request, model(), info().options);
+  engine::Job job = api::make_job(request, model(), info().options.context);
+  const auto state = std::make_shared<Generation::State>(model(), request, std::move(listener));
+  job.sink = state;
+  parts_->worker.submit(std::move(job));
+  return Generation(state);
+}
+
+void Engine::logits(std::span<const Token> tokens, int first,
+                    const std::function<void(std::span<const float>)>& receive) {
+  const Request request{.prompt = {{tokens.begin(), tokens.end()}}, .max_tokens = 0};
+  validate(request, model(), info().options);
+  if (first < 1 || first > std::ssize(tokens)) {
+    fail(ErrorKind::invalid_argument, "the first token to predict must be from 1 to ",
+         tokens.size(), ", not ", first);
+  }
+  engine::Job job = api::make_job(request, model(), info().options.context);
+  const auto sink = std::make_shared<LogitsSink>(receive);
+  std::future<void> done = sink->done();
+  job.score_from = first;
+  job.raw_logits = true;
+  job.sink = sink;
+  parts_->worker.submit(std::move(job));
+  done.get();
+}
+
+const char* version() { return WEIR_VERSION; }
+
+}  // namespace weir

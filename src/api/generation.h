@@ -1,0 +1,34 @@
+#pragma once
+
+#include <future>
+
+#include "chat/reply_reader.h"
+#include "engine/job.h"
+#include "weir/engine.h"
+
+namespace weir {
+
+/// The engine's tokens, on their way to becoming deltas and a reply.
+struct Generation::State final : engine::Sink {
+  State(const Model& model, const Request& request, Listener listener);
+
+  void on_prompt_token(const ScoredToken& token) override;
+  bool on_token(const ScoredToken& token, bool ends) override;
+  void on_finish(FinishReason reason, const Timings& timings) override;
+  void on_failure(std::exception_ptr failure) noexcept override;
+
+  Reply wait() const { return result_.get(); }
+
+ private:
+  void publish();
+
+  chat::ReplyReader reader_;
+  Listener listener_;
+  const bool scored_;
+  Delta delta_;
+  Reply reply_;
+  std::promise<Reply> promise_;
+  const std::shared_future<Reply> result_ = promise_.get_future();
+};
+
+}  // namespace weir

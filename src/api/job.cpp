@@ -1,0 +1,38 @@
+#include "api/job.h"
+
+#include <algorithm>
+#include <random>
+
+#include "api/model_parts.h"
+
+namespace weir::api {
+namespace {
+
+std::uint64_t fresh_seed() {
+  std::random_device entropy;
+  return std::uint64_t{entropy()} << 32 | entropy();
+}
+
+}  // namespace
+
+engine::Job make_job(const Request& request, const Model& model, int context) {
+  const Model::Parts& parts = model.parts();
+  const Prompt::Opening opening = request.prompt.opening;
+  const bool thinking =
+      opening == Prompt::Opening::reasoning || opening == Prompt::Opening::maybe_reasoning;
+  const int room = context - static_cast<int>(request.prompt.tokens.size());
+  engine::Job job{
+      .prompt = request.prompt.tokens,
+      .sampling = parts.sampling.complete(request.sampling, thinking),
+      .tokens = parts.tokenizer.size(),
+      .end_tokens = request.ignore_eos ? std::vector<Token>{} : parts.end_tokens,
+      .min_tokens = request.min_tokens,
+      .max_tokens = std::min(request.max_tokens.value_or(room), room),
+      .logprobs = request.logprobs,
+      .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
+  };
+  if (!job.sampling.seed) job.sampling.seed = fresh_seed();
+  return job;
+}
+
+}  // namespace weir::api

@@ -1,0 +1,122 @@
+#include "weir/model.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "hub/hub.h"
+
+namespace weir {
+namespace {
+
+constexpr std::string_view default_model = "Qwen/Qwen3.5-0.8B";
+constexpr std::string_view fallback_model = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+std::unique_ptr<checkpoint::Checkpoint> open_checkpoint(std::string_view name,
+                                                        const Observer& observer) {
+  constexpr std::string_view random = "random:";
+  if (name.starts_with(random)) return checkpoint::make_random(name.substr(random.size()));
+  std::error_code ignored;
+  if (!std::filesystem::exists(name, ignored) && hub::is_id(name)) {
+    return checkpoint::open(hub::resolve(name, observer));
+  }
+  return checkpoint::open(name);
+}
+
+std::string_view architecture(const checkpoint::Config& config) {
+  const bool moe = config.experts.count > 0;
+  switch (config.family) {
+    case checkpoint::Family::qwen3_5: return moe ? "qwen3_5_moe" : "qwen3_5";
+    case checkpoint::Family::qwen3: return moe ? "qwen3_moe" : "qwen3";
+    default: return "llama";
+  }
+}
+
+text::Tokenizer make_tokenizer(const checkpoint::TextAssets& assets) {
+  if (!assets.vocabulary) return text::Tokenizer::from_json(assets.tokenizer_json);
+  const checkpoint::StoredVocabulary& stored = *assets.vocabulary;
+  text::Vocabulary vocabulary{
+      stored.tokens, {}, stored.merges, stored.pre_tokenizer, stored.add_bos};
+  for (const std::int32_t type : stored.types) vocabulary.types.push_back(text::TokenType{type});
+  return text::Tokenizer(vocabulary);
+}
+
+/// Qwen's files each name only one of its two end tokens, so both are looked up by spelling.
+std::vector<Token> find_end_tokens(const checkpoint::TextAssets& text,
+                                   const text::Tokenizer& tokenizer, checkpoint::Family family) {
+  std::vector<Token> tokens = text.end_tokens;
+  std::vector<std::string_view> spellings = {text.eos_token};
+  if (family != checkpoint::Family::llama)
+    spellings.insert(spellings.end(), {"<|im_end|>", "<|endoftext|>"});
+  for (const std::string_view spelling : spellings) {
+    if (const auto token = tokenizer.find(spelling)) tokens.push_back(*token);
+  }
+  std::erase_if(tokens, [&](Token token) { return !tokenizer.contains(token); });
+  std::ranges::sort(tokens);
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  return tokens;
+}
+
+bool is_cached(std::string_view id) {
+  return std::ranges::count(hub::list(), id, &CachedModel::id) > 0;
+}
+
+}  // namespace
+
+Model Model::open(std::string_view name, const Observer& observer) {
+  std::unique_ptr<checkpoint::Checkpoint> checkpoint = open_checkpoint(name, observer);
+  const checkpoint::Config& config = checkpoint->config();
+  const checkpoint::TextAssets text = checkpoint->text();
+  const text::Tokenizer tokenizer = make_tokenizer(text);
+  if (tokenizer.size() > config.vocabulary) {
+    fail(ErrorKind::bad_model, "the tokenizer of ", quote(name), " has ", tokenizer.size(),
+         " tokens, but its weights have only ", config.vocabulary,
+         "; take all the files from one model");
+  }
+  return Model(std::make_shared<Parts>(Parts{
+      .info = {.name = std::string(name),
+               .architecture = std::string(architecture(config)),
+               .parameters = checkpoint::count_parameters(config),
+               .vocabulary = config.vocabulary,
+               .context = config.context},
+      .checkpoint = std::move(checkpoint),
+      .tokenizer = tokenizer,
+      .prompter = {tokenizer, {text.chat_template.value_or(""), text.bos_token, text.eos_token}},
+      .end_tokens = find_end_tokens(text, tokenizer, config.family),
+      .sampling = {config, text},
+  }));
+}
+
+Model Model::open_default(const Observer& observer) {
+  try {
+    return open(default_model, observer);
+  } catch (const Error& error) {
+    // Without a network, whoever was given the fallback before can still start it.
+    const bool offline = error.kind() == ErrorKind::network && is_cached(fallback_model);
+    if (error.kind() != ErrorKind::hub_refused && !offline) throw;
+    if (observer.notice) {
+      observer.notice(concat(offline ? "the hub cannot be reached for " : "the hub refused ",
+                             default_model, ", so the model is ", fallback_model));
+    }
+  }
+  return open(fallback_model, observer);
+}
+
+const ModelInfo& Model::info() const { return parts_->info; }
+
+std::vector<Token> Model::tokenize(std::string_view text) const {
+  return parts_->tokenizer.encode_document(text);
+}
+
+std::string Model::detokenize(std::span<const Token> tokens) const {
+  return parts_->tokenizer.decode(tokens);
+}
+
+Prompt Model::prompt(const Conversation& conversation) const {
+  return parts_->prompter.render(conversation);
+}
+
+Prompt Model::prompt(std::string_view text) const { return {.tokens = tokenize(text)}; }
+
+}  // namespace weir

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "api/sampling_defaults.h"
+#include "chat/prompter.h"
+#include "checkpoint/checkpoint.h"
+#include "text/tokenizer.h"
+#include "weir/model.h"
+
+namespace weir {
+
+struct Model::Parts {
+  ModelInfo info;
+  std::unique_ptr<const checkpoint::Checkpoint> checkpoint;
+  text::Tokenizer tokenizer;
+  chat::Prompter prompter;
+  std::vector<Token> end_tokens;
+  api::SamplingDefaults sampling;
+};
+
+}  // namespace weir

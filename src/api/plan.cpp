@@ -1,0 +1,43 @@
+#include "api/plan.h"
+
+#include "api/devices.h"
+#include "api/model_parts.h"
+#include "api/readiness.h"
+#include "base/error.h"
+#include "engine/memory_plan.h"
+
+namespace weir {
+
+api::Plan::Plan(const Model& model, const EngineOptions& asked) {
+  const EngineOptions options = choose_hardware(asked);
+  const int limit = model.info().context;
+  if (options.context > limit) {
+    fail(ErrorKind::invalid_argument, "a context of ", options.context,
+         " is past this model's limit of ", limit, " tokens; lower --context");
+  }
+  device = open_device(options);
+  const std::uint64_t available = device->available_memory();
+  engine::MemoryPlan memory = engine::plan_memory(options, limit, available, [&](Quant quant) {
+    return model::measure_footprint(*model.parts().checkpoint, *device, quant);
+  });
+  capacity = memory.capacity;
+  model::Footprint& footprint = memory.footprint;
+  info = {.options = memory.options,
+          .weights = std::move(footprint.weights),
+          .weight_bytes = footprint.weight_bytes,
+          .active_weight_bytes = footprint.active_weight_bytes,
+          .state_bytes = footprint.slot_bytes,
+          .kv_bytes_per_token = footprint.page_bytes / ops::page_size,
+          .kv_bytes = footprint.page_bytes * capacity.pages,
+          .activation_bytes = memory.activation_bytes,
+          .available_bytes = available,
+          .operations_per_token = footprint.operations_per_token,
+          .notices = std::move(memory.notices)};
+  if (const auto notice = slow_route_notice(info, asked.isa)) info.notices.push_back(*notice);
+}
+
+EngineInfo plan(const Model& model, const EngineOptions& options) {
+  return api::Plan(model, options).info;
+}
+
+}  // namespace weir

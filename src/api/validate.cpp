@@ -1,0 +1,95 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "weir/engine.h"
+
+namespace weir {
+namespace {
+
+constexpr int most_alternatives = 1024;
+constexpr float largest = std::numeric_limits<float>::max();
+constexpr float above_zero = std::numeric_limits<float>::min();
+
+template <class T>
+void check(std::string_view name, std::optional<T> value, std::type_identity_t<T> low,
+           std::type_identity_t<T> high, std::string_view range) {
+  if (value && !(*value >= low && *value <= high)) {
+    fail(ErrorKind::invalid_argument, name, " must be ", range, ", not ", *value);
+  }
+}
+
+void check_count(std::string_view name, std::optional<int> value) {
+  check(name, value, 0, std::numeric_limits<int>::max(), "0 or more");
+}
+
+void check_sampling(const Sampling& sampling) {
+  check("temperature", sampling.temperature, 0, largest, "a finite number, 0 or more");
+  check_count("top_k", sampling.top_k);
+  check("top_p", sampling.top_p, above_zero, 1, "above 0 and at most 1");
+  check("min_p", sampling.min_p, 0, 1, "from 0 to 1");
+  check("presence_penalty", sampling.presence_penalty, -100, 100, "from -100 to 100");
+  check("frequency_penalty", sampling.frequency_penalty, -100, 100, "from -100 to 100");
+  check("repetition_penalty", sampling.repetition_penalty, 0.01F, 100, "from 0.01 to 100");
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    check(concat("logit_bias of token ", token), std::optional(bias), -INFINITY, largest,
+          "a finite number, or minus infinity");
+  }
+}
+
+void check_token(std::string_view where, Token token, const ModelInfo& model) {
+  if (token < 0 || token >= model.vocabulary) {
+    fail(ErrorKind::invalid_argument, where, " holds token ", token,
+         ", but this model's ids run from 0 to ", model.vocabulary - 1);
+  }
+}
+
+}  // namespace
+
+void validate(const Request& request) {
+  check_sampling(request.sampling);
+  check_count("max_tokens", request.max_tokens);
+  check_count("min_tokens", request.min_tokens);
+  check_count("thinking_budget", request.thinking_budget);
+  check("logprobs", request.logprobs, 0, most_alternatives,
+        concat("from 0 to ", most_alternatives));
+  if (request.max_tokens && request.min_tokens > *request.max_tokens) {
+    fail(ErrorKind::invalid_argument, "min_tokens (", request.min_tokens, ") is above max_tokens (",
+         *request.max_tokens, "); lower the one or raise the other");
+  }
+  if (std::ranges::count(request.stop, "") > 0) {
+    fail(ErrorKind::invalid_argument,
+         "stop holds an empty string, which would end every reply at once");
+  }
+  if (request.response_format.kind != ResponseFormat::Kind::text ||
+      request.tool_choice.kind != ToolChoice::Kind::automatic || !request.parallel_tool_calls ||
+      !request.strict_tools.empty() || request.thinking_budget) {
+    fail(ErrorKind::invalid_argument,
+         "response_format, tool_choice, parallel_tool_calls, strict_tools and thinking_budget "
+         "cannot be enforced");
+  }
+}
+
+void validate(const Request& request, const Model& model, const EngineOptions& options) {
+  validate(request);
+  const ModelInfo& info = model.info();
+  const std::vector<Token>& prompt = request.prompt.tokens;
+  if (prompt.empty())
+    fail(ErrorKind::invalid_argument, "the prompt is empty; give at least one token");
+  for (const Token token : prompt) check_token("the prompt", token, info);
+  for (const auto& [token, bias] : request.sampling.logit_bias)
+    check_token("logit_bias", token, info);
+
+  const int context = options.context > 0 ? options.context : info.context;
+  const int reply = request.max_tokens == 0 ? 0 : std::max(request.min_tokens, 1);
+  if (std::ssize(prompt) + reply > context) {
+    fail(ErrorKind::context_overflow, "the prompt has ", prompt.size(), " tokens",
+         reply > 1 ? concat(" and the reply at least ", reply) : "", ", but the context holds ",
+         context, reply > 0 ? " with the reply" : "", "; shorten the prompt",
+         context < info.context ? ", or raise --context" : "");
+  }
+}
+
+}  // namespace weir

@@ -1,0 +1,35 @@
+// logits MODEL QUANT CHUNK: reads lines of token ids, and runs them all at once. For each line in
+// turn it writes the logits that predict each token but the first, as f32.
+
+#include <future>
+#include <iostream>
+#include <iterator>
+#include <sstream>
+
+#include "weir/weir.h"
+
+int main(int argc, char** argv) try {
+  if (argc != 4) return 2;
+  weir::EngineOptions options{.chunk = std::stoi(argv[3])};
+  for (const weir::Quant quant : {weir::Quant::q8, weir::Quant::q4, weir::Quant::none}) {
+    if (weir::to_string(quant) == argv[2]) options.quant = quant;
+  }
+  weir::Engine engine(weir::Model::open(argv[1]), options);
+
+  std::vector<std::future<std::string>> results;
+  for (std::string line; std::getline(std::cin, line);) {
+    results.push_back(std::async(std::launch::async, [&engine, line] {
+      std::istringstream words(line);
+      const std::vector<weir::Token> tokens(std::istream_iterator<weir::Token>(words), {});
+      std::string bytes;
+      engine.logits(tokens, 1, [&](std::span<const float> logits) {
+        bytes.append(reinterpret_cast<const char*>(logits.data()), logits.size_bytes());
+      });
+      return bytes;
+    }));
+  }
+  for (auto& result : results) std::cout << result.get();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

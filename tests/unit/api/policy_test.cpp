@@ -1,0 +1,62 @@
+#include <gtest/gtest.h>
+
+#include "api/readiness.h"
+#include "api/sampling_defaults.h"
+
+namespace weir::api {
+namespace {
+
+auto settings(const Sampling& s) {
+  return std::tuple(s.temperature, s.top_p, s.top_k, s.presence_penalty);
+}
+
+TEST(SamplingDefaults, ComeFromTheRequestThenTheCheckpointThenTheFamily) {
+  const auto small = checkpoint::make_random("qwen3.5-0.8b");
+  const auto large = checkpoint::make_random("qwen3.5-27b");
+  const SamplingDefaults plain(large->config(), {});
+  EXPECT_EQ(settings(plain.complete({}, true)), std::tuple(1.F, 0.95F, 20, 1.5F));
+  EXPECT_EQ(settings(plain.complete({}, false)), std::tuple(0.7F, 0.8F, 20, 1.5F));
+  EXPECT_EQ(settings(SamplingDefaults(small->config(), {}).complete({}, false)),
+            std::tuple(1.F, 1.F, 20, 2.F));
+
+  const SamplingDefaults later(large->config(), {.chat_template = "preserve_thinking",
+                                                 .sampling = {.temperature = 0.6F, .top_k = 5}});
+  EXPECT_EQ(settings(later.complete({.top_k = 0}, true)), std::tuple(0.6F, 0.95F, 0, 0.F));
+}
+
+TEST(SamplingDefaults, GreedyHasNoPenaltyUnlessAsked) {
+  const SamplingDefaults defaults(checkpoint::make_random("qwen3.5-0.8b")->config(), {});
+  EXPECT_FALSE(defaults.complete({.temperature = 0}, false).presence_penalty);
+  EXPECT_EQ(defaults.complete({.temperature = 0, .presence_penalty = 1}, false).presence_penalty,
+            1);
+}
+
+EngineInfo info(Isa isa, bool body_tuned, bool head_tuned) {
+  const WeightInfo body{.stored_type = "Q4_K", .type = "q4", .tuned = body_tuned};
+  return {.options = {.device = DeviceKind::cpu, .isa = isa, .threads = 2, .context = 512},
+          .weights = {body, body, {.stored_type = "FP8", .type = "fp8", .tuned = head_tuned}}};
+}
+
+TEST(Readiness, AHealthyStartIsOneLineAndNoWarning) {
+  const EngineInfo healthy = info(Isa::avx2, true, true);
+  EXPECT_EQ(ready_line(healthy),
+            "ready device=cpu isa=avx2 weights=fp8:1,q4:2 threads=2 context=512 tuned=3/3");
+  EXPECT_FALSE(slow_route_notice(healthy, Isa::automatic));
+  EXPECT_FALSE(slow_route_notice(healthy, Isa::avx2));
+}
+
+TEST(Readiness, ASlowRouteHasACountACauseAndARemedy) {
+  const auto says = [](const EngineInfo& plan, Isa asked, std::string_view words) {
+    return slow_route_notice(plan, asked).value_or("").find(words) != std::string::npos;
+  };
+  const EngineInfo scalar = info(Isa::scalar, false, false);
+  EXPECT_TRUE(
+      says(scalar, Isa::scalar, "3 of 3 weights run on a slow route, because --isa scalar"));
+  EXPECT_TRUE(says(scalar, Isa::automatic, "because this processor"));
+  EXPECT_TRUE(says(info(Isa::avx2, true, false), Isa::automatic, "1 of 3"));
+  EXPECT_TRUE(says(info(Isa::avx2, true, false), Isa::automatic,
+                   "(FP8:1) have no tuned kernel; --quant q8"));
+}
+
+}  // namespace
+}  // namespace weir::api
