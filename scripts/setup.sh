@@ -30,7 +30,7 @@ install_packages() {
   command -v dpkg-query >/dev/null || return 0
 
   local wanted states package missing=() as_root=()
-  mapfile -t wanted < <(packages_of "$@")
+  mapfile -t wanted <<<"$(packages_of "$@")"
   states=$(dpkg-query -W -f=' ${Package}=${db:Status-Status} ' "${wanted[@]}" 2>/dev/null) || true
   for package in "${wanted[@]}"; do
     [[ $states == *" $package=installed "* ]] || missing+=("$package")
