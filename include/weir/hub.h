@@ -11,12 +11,12 @@
 namespace weir {
 
 struct CachedModel {
-  std::string id;  ///< "Qwen/Qwen3.5-4B".
-  std::filesystem::path folder;
+  std::string id;              ///< "Qwen/Qwen3.5-4B".
+  std::filesystem::path path;  ///< Its folder, or its GGUF file.
   std::uint64_t bytes = 0;
 };
 
-/// Brings a hub model up to date in the cache that `huggingface_hub` uses, and returns its folder.
+/// Brings a hub model up to date in the cache that `huggingface_hub` uses, and returns its path.
 std::filesystem::path pull(std::string_view id, const Observer& observer = {});
 
 /// The models that are whole in that cache, by id.

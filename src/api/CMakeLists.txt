@@ -4,6 +4,7 @@ weir_layer(api
     devices.cpp
     engine.cpp
     generation.cpp
+    hub.cpp
     job.cpp
     model.cpp
     plan.cpp

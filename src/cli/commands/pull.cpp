@@ -1,0 +1,24 @@
+#include "cli/command.h"
+#include "cli/console.h"
+#include "weir/hub.h"
+
+namespace weir::cli {
+namespace {
+
+class Pull final : public Command {
+ public:
+  Options options() override {
+    return {required_positional("REPO", "OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file", id_)};
+  }
+
+  void run() override { print_text(Stream::output, pull(id_, console_observer()).native() + '\n'); }
+
+ private:
+  std::string id_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_pull() { return std::make_unique<Pull>(); }
+
+}  // namespace weir::cli

@@ -1,0 +1,137 @@
+#include "cli/console.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <new>
+
+#include "base/error.h"
+#include "cli/encoding.h"
+
+namespace weir::cli {
+namespace {
+
+int descriptor(Stream stream) { return stream == Stream::output ? STDOUT_FILENO : STDERR_FILENO; }
+
+/// Returns 0, or the error's number.
+int write_all(Stream stream, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t put = ::write(descriptor(stream), bytes.data(), bytes.size());
+    if (put >= 0) {
+      bytes.remove_prefix(put);
+    } else if (errno == EAGAIN) {
+      pollfd writable{.fd = descriptor(stream), .events = POLLOUT};
+      ::poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+/// Standard error's last line, which holds a progress bar until something else needs it.
+class StatusLine {
+ public:
+  void write(std::string_view bytes) {
+    const std::scoped_lock held(mutex_);
+    erase();
+    write_all(Stream::error, bytes);
+  }
+
+  void progress(std::string_view task, std::uint64_t done, std::uint64_t total) {
+    const std::scoped_lock held(mutex_);
+    const Clock::time_point now = Clock::now();
+    if (task != task_) {  // A task that ends within one interval is never drawn.
+      task_ = task;
+      drawn_at_ = now;
+    }
+    if (done >= total) return erase();
+    if (now - drawn_at_ < std::chrono::milliseconds(100)) return;
+    drawn_at_ = now;
+    is_drawn_ = true;
+    write_all(Stream::error, concat('\r', bar(done, total), "\x1B[K"));
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void erase() {
+    if (is_drawn_) write_all(Stream::error, "\r\x1B[K");
+    is_drawn_ = false;
+  }
+
+  /// Narrower than the window, since a line that wraps cannot be redrawn.
+  std::string bar(std::uint64_t done, std::uint64_t total) const {
+    constexpr std::size_t cells = 20;
+    winsize window{};
+    ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    const std::size_t width = (window.ws_col > 1 ? window.ws_col : 80) - 1;
+    const double share = static_cast<double>(done) / static_cast<double>(total);
+    const std::string line =
+        fmt::format("{:3}% [{:<{}}] {} of {}, {}", static_cast<int>(100 * share),
+                    std::string(static_cast<std::size_t>(share * cells), '#'), cells,
+                    format_bytes(done), format_bytes(total), printable_line(task_));
+    return valid_utf8(line.substr(0, width));
+  }
+
+  std::mutex mutex_;
+  std::string task_;
+  Clock::time_point drawn_at_;
+  bool is_drawn_ = false;
+};
+
+StatusLine status_line;
+
+}  // namespace
+
+bool is_terminal(Stream stream) { return ::isatty(descriptor(stream)) != 0; }
+
+bool takes_escape_codes(Stream stream) { return is_terminal(stream) && variable("TERM") != "dumb"; }
+
+void print(std::string_view bytes) {
+  const int error = write_all(Stream::output, bytes);
+  if (error == EPIPE) throw OutputClosed();
+  if (error != 0) {
+    fail(ErrorKind::resources, "cannot write to standard output: ", std::strerror(error),
+         "; send it elsewhere");
+  }
+}
+
+void print_text(Stream stream, std::string_view text, Style style) {
+  std::string shown = is_terminal(stream) ? printable(text) : std::string(text);
+  // Each piece resets the style, so that no sudden end leaves the terminal dim.
+  if (style == Style::dim && takes_escape_codes(stream) && variable("NO_COLOR").empty()) {
+    shown = concat("\x1B[2m", shown, "\x1B[0m");
+  }
+  stream == Stream::output ? print(shown) : status_line.write(shown);
+}
+
+void notice(std::string_view message) {
+  status_line.write(concat("weir: ", printable_line(message), '\n'));
+}
+
+void report(const std::exception& error) {
+  const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+  notice(concat("error: ", out_of_memory ? "out of memory; try --quant q4 or a smaller --context"
+                                         : error.what()));
+}
+
+Observer console_observer() {
+  if (!takes_escape_codes(Stream::error)) return {.notice = notice};
+  return {.notice = notice, .progress = std::bind_front(&StatusLine::progress, &status_line)};
+}
+
+}  // namespace weir::cli

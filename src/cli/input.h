@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+namespace weir::cli {
+
+bool input_is_terminal();
+
+/// All of standard input, byte for byte.
+std::string read_input();
+
+/// Bytes from a file or an argument as valid UTF-8, with a notice if any had to be replaced.
+std::string decode_text(const std::string& bytes);
+
+/// What a person means by a message: decoded, with plain line feeds and none at the end.
+std::string decode_message(const std::string& bytes);
+
+}  // namespace weir::cli

@@ -1,0 +1,88 @@
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <span>
+
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/parser.h"
+#include "weir/engine.h"
+
+namespace weir::cli {
+namespace {
+
+struct Entry {
+  std::string_view name;
+  std::string_view summary;
+  std::unique_ptr<Command> (*make)();
+};
+
+constexpr std::array commands = {
+    Entry{"run", "Chat in the terminal, or answer one prompt", make_run},
+    Entry{"pull", "Download a model from the hub, or update it", make_pull},
+    Entry{"list", "List the downloaded models", make_list},
+    Entry{"tokenize", "Turn standard input into a JSON array of token ids", make_tokenize},
+    Entry{"bench", "Measure the speed of prompts and of generation", make_bench},
+};
+
+std::string overview() {
+  std::string text = "Weir runs Qwen3.5 and related language models.\n\n";
+  text += "Usage: weir COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Entry& command : commands) {
+    const std::string gap(12 - command.name.size(), ' ');
+    text += concat("  ", command.name, gap, command.summary, '\n');
+  }
+  return text + "\n`weir COMMAND --help` lists its options, and `weir --version` the version.\n";
+}
+
+void dispatch(std::span<char*> arguments) {
+  if (arguments.empty()) {
+    fail(ErrorKind::invalid_argument, "no command was given; try `weir run`, or `weir --help`");
+  }
+  const std::string_view name = arguments[0];
+  if (name == "--help" || name == "-h" || name == "help") return print(overview());
+  if (name == "--version") return print(concat("weir ", version(), '\n'));
+
+  const auto* entry = std::ranges::find(commands, name, &Entry::name);
+  if (entry == commands.end()) {
+    fail(ErrorKind::invalid_argument, quote(name), " is not a command; `weir --help` lists them");
+  }
+  const std::unique_ptr<Command> command = entry->make();
+  if (const auto help = parse(name, entry->summary, command->options(), arguments.subspan(1))) {
+    return print(*help);
+  }
+  command->run();
+}
+
+void prepare_process() {
+  // With these ignored, a write fails with an error that can be reported.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // A closed standard stream's number would go to the next file opened, such as a download.
+  for (int stream = 0; stream < 3; ++stream) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+}  // namespace
+}  // namespace weir::cli
+
+int main(int argc, char** argv) {
+  using namespace weir;
+  try {
+    cli::prepare_process();
+    cli::dispatch(std::span(argv, argc).subspan(std::min(argc, 1)));
+    return 0;
+  } catch (const cli::OutputClosed&) {
+    return 1;
+  } catch (const Error& error) {
+    cli::report(error);
+    return error.kind() == ErrorKind::invalid_argument ? 2 : 1;
+  } catch (const std::exception& error) {
+    cli::report(error);
+    return 1;
+  }
+}

@@ -1,0 +1,73 @@
+#include "cli/option.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+#include <type_traits>
+
+#include "base/error.h"
+
+namespace weir::cli {
+
+Options join(std::initializer_list<Options> groups) {
+  Options all;
+  for (const Options& group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+template <class Number>
+Number parse_number(std::string_view text) {
+  const bool has_plus = text.starts_with('+') && !text.starts_with("+-");
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin() + has_plus, text.end(), value);
+  if (error == std::errc::result_out_of_range) {
+    fail(ErrorKind::invalid_argument, quote(text), " is out of range");
+  }
+  if (error != std::errc() || end != text.end()) {
+    fail(ErrorKind::invalid_argument, quote(text), " is not ",
+         std::is_floating_point_v<Number> ? "a number such as 0.5"
+         : std::is_signed_v<Number>       ? "a whole number"
+                                          : "a whole number from 0 up");
+  }
+  return value;
+}
+
+template int parse_number(std::string_view);
+template std::uint64_t parse_number(std::string_view);
+template float parse_number(std::string_view);
+
+std::size_t parse_choice(std::string_view text, const std::vector<std::string_view>& names) {
+  const auto found = std::ranges::find(names, text);
+  if (found == names.end()) {
+    fail(ErrorKind::invalid_argument, quote(text), " is not one of ",
+         fmt::to_string(fmt::join(names, ", ")));
+  }
+  return found - names.begin();
+}
+
+Option flag(std::string name, std::string help, bool& target) {
+  return {std::move(name), "", std::move(help), [&target](const std::string&) { target = true; }};
+}
+
+Option positional(std::string name, std::string help, std::optional<std::string>& target) {
+  return {std::move(name), "", std::move(help),
+          [&target](const std::string& value) { target = value; }};
+}
+
+Option required_positional(std::string name, std::string help, std::string& target) {
+  return {std::move(name), "", std::move(help),
+          [&target](const std::string& value) { target = value; }, true};
+}
+
+Option count(std::string name, std::string help, int& target, int least) {
+  return {std::move(name), "N", std::move(help), [&target, least](const std::string& value) {
+            target = parse_number<int>(value);
+            if (target < least) {
+              fail(ErrorKind::invalid_argument, quote(value), " is too low; the least is ", least);
+            }
+          }};
+}
+
+}  // namespace weir::cli

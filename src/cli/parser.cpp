@@ -1,0 +1,60 @@
+// CLI11 is slow to compile, so no other file includes it.
+#include "cli/parser.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "base/error.h"
+
+namespace weir::cli {
+namespace {
+
+CLI::Option* declare(CLI::App& app, const Option& option) {
+  if (!option.name.starts_with('-')) {
+    return app.add_option(option.name, option.help)->required(option.required);
+  }
+  if (option.value_name.empty()) {
+    return app.add_flag(option.name, option.help)->disable_flag_override();
+  }
+  return app.add_option(option.name, option.help)->type_name(option.value_name)->take_all();
+}
+
+}  // namespace
+
+std::optional<std::string> parse(std::string_view command, std::string_view summary,
+                                 const Options& options, std::span<char*> arguments) {
+  CLI::App app(std::string(summary), concat("weir ", command));
+  app.get_formatter()->column_width(28);
+  app.allow_extras();
+  std::vector<const CLI::Option*> declared;
+  for (const Option& option : options) declared.push_back(declare(app, option));
+
+  const std::string see_help = concat("see `weir ", command, " --help`");
+  try {
+    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+  } catch (const CLI::CallForHelp&) {
+    return app.help();
+  } catch (const CLI::ParseError& error) {
+    fail(ErrorKind::invalid_argument, error.what(), "; ", see_help);
+  }
+  for (const std::string& extra : app.remaining()) {
+    if (extra == "--") continue;
+    if (extra.starts_with('-')) {
+      fail(ErrorKind::invalid_argument, quote(extra), " is not an option; ", see_help);
+    }
+    fail(ErrorKind::invalid_argument, quote(extra),
+         " is one argument too many; put quotes around a text with spaces, or ", see_help);
+  }
+
+  for (std::size_t i = 0; i < options.size(); ++i) {
+    try {
+      for (const std::string& value : declared[i]->results()) options[i].take(value);
+    } catch (const Error& error) {
+      fail(error.kind(), options[i].name, ": ", error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace weir::cli

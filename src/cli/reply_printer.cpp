@@ -1,0 +1,97 @@
+#include "cli/reply_printer.h"
+
+#include <fmt/core.h>
+
+#include "base/format.h"
+
+namespace weir::cli {
+namespace {
+
+std::string_view name_of(FinishReason reason) {
+  switch (reason) {
+    case FinishReason::stop: return "stop";
+    case FinishReason::length: return "length";
+    case FinishReason::cancelled: return "cancelled";
+    case FinishReason::tool_calls: return "tool_calls";
+  }
+  return {};
+}
+
+Json to_json(const Timings& timings) {
+  return Json::object({
+      {"cache_n", timings.cache_n},
+      {"prompt_n", timings.prompt_n},
+      {"prompt_ms", timings.prompt_ms},
+      {"prompt_per_second", timings.prompt_per_second},
+      {"predicted_n", timings.predicted_n},
+      {"predicted_ms", timings.predicted_ms},
+      {"predicted_per_second", timings.predicted_per_second},
+      {"draft_n", timings.draft_n},
+      {"draft_n_accepted", timings.draft_n_accepted},
+  });
+}
+
+}  // namespace
+
+void ReplyPrinter::add(const Delta& delta) {
+  if (!delta.reasoning.empty()) {
+    part_ = Part::reasoning;
+    print_text(reasoning_stream_, delta.reasoning, Style::dim);
+    line_is_open_ = !delta.reasoning.ends_with('\n');
+  }
+  if (!delta.text.empty()) {
+    if (part_ == Part::reasoning) print_text(reasoning_stream_, line_is_open_ ? "\n\n" : "\n");
+    part_ = Part::answer;
+    line_is_open_ = false;  // Should the write fail, `finish` has nothing to try.
+    print_text(Stream::output, delta.text);
+    line_is_open_ = !delta.text.ends_with('\n');
+  }
+}
+
+void ReplyPrinter::finish() {
+  if (line_is_open_) print_text(part_ == Part::answer ? Stream::output : reasoning_stream_, "\n");
+  line_is_open_ = false;
+}
+
+Json to_json(const Reply& reply, bool with_logprobs) {
+  std::vector<Json::Member> members = {
+      {"text", reply.text},
+      {"reasoning", reply.reasoning},
+      {"tokens", reply.tokens},
+      {"finish_reason", name_of(reply.finish_reason)},
+      {"timings", to_json(reply.timings)},
+  };
+  if (with_logprobs) {
+    std::vector<float> logprobs;
+    logprobs.reserve(reply.logprobs.size());
+    for (const ScoredToken& scored : reply.logprobs) logprobs.push_back(scored.logprob);
+    members.emplace_back("logprobs", logprobs);
+  }
+  return Json::object(members);
+}
+
+void print_logprobs(const Reply& reply, const Model& model) {
+  for (const ScoredToken& scored : reply.logprobs) {
+    const Json text = model.detokenize(std::span(&scored.token, 1));
+    print(concat(scored.token, '\t', scored.logprob, '\t', text.line()));
+  }
+}
+
+void print_speeds(const Timings& timings, const EngineOptions& options) {
+  const std::string reused = timings.cache_n > 0 ? concat(" (", timings.cache_n, " reused)") : "";
+  print_text(Stream::error,
+             fmt::format("prompt {} tokens{}, {:.0f} tok/s; reply {} tokens, {:.1f} tok/s; {}",
+                         timings.prompt_n + timings.cache_n, reused, timings.prompt_per_second,
+                         timings.predicted_n, timings.predicted_per_second, describe(options)),
+             Style::dim);
+  print_text(Stream::error, "\n");
+}
+
+std::string describe(const EngineOptions& options) {
+  const std::string quant(to_string(options.quant));
+  if (options.device != DeviceKind::cpu) return concat(quant, ", ", to_string(options.device));
+  return concat(quant, ", ", to_string(options.isa), ", ", options.threads,
+                options.threads == 1 ? " thread" : " threads");
+}
+
+}  // namespace weir::cli

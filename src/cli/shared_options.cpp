@@ -1,0 +1,59 @@
+#include "cli/shared_options.h"
+
+#include "base/error.h"
+
+namespace weir::cli {
+namespace {
+
+void add_bias(Sampling& sampling, std::string_view text) {
+  const std::size_t equals = text.find('=');
+  if (equals == text.npos) {
+    fail(ErrorKind::invalid_argument, quote(text), " is not of the form ID=X, such as 42=-1.5");
+  }
+  const Token token = parse_number<Token>(text.substr(0, equals));
+  sampling.logit_bias[token] = parse_number<float>(text.substr(equals + 1));
+}
+
+}  // namespace
+
+Options engine_options(EngineOptions& options) {
+  return {
+      choice("--quant", "The weights' precision; auto is q8, or q4 where that would not fit",
+             options.quant, {Quant::automatic, Quant::q8, Quant::q4, Quant::bf16, Quant::none}),
+      choice("--device", "Where the model runs", options.device,
+             {DeviceKind::automatic, DeviceKind::cpu, DeviceKind::cuda}),
+      choice("--isa", "The CPU's instruction set; each gives the same bits", options.isa,
+             {Isa::automatic, Isa::scalar, Isa::avx2, Isa::avx512, Isa::neon}),
+      count("--threads", "Worker threads", options.threads, 1),
+      count("--chunk", "The most prompt tokens in one step", options.chunk, 1),
+      count("--context", "The most tokens in a sequence (the model's limit, or what fits)",
+            options.context, 1),
+  };
+}
+
+Options request_options(Request& request) {
+  Sampling& sampling = request.sampling;
+  return {
+      number("--max-tokens", "End the reply after this many tokens", request.max_tokens),
+      count("--min-tokens", "Let nothing end it sooner than this", request.min_tokens, 0),
+      {"--stop", "TEXT", "End the answer before this text; may be repeated",
+       [&request](const std::string& text) { request.stop.push_back(text); }},
+      flag("--ignore-eos", "Go on past the model's end tokens", request.ignore_eos),
+      number("--temperature", "0 is greedy; sampling defaults are the model's own",
+             sampling.temperature),
+      number("--top-k", "Keep the N likeliest tokens; 0 keeps all", sampling.top_k),
+      number("--top-p", "Keep the likeliest tokens up to this mass", sampling.top_p),
+      number("--min-p", "Drop tokens below this share of the likeliest", sampling.min_p),
+      number("--presence-penalty", "Subtracted once from each token of the reply",
+             sampling.presence_penalty),
+      number("--frequency-penalty", "Subtracted for each use of a token in the reply",
+             sampling.frequency_penalty),
+      number("--repetition-penalty", "Scales tokens of the prompt and reply; 1 is none",
+             sampling.repetition_penalty),
+      {"--logit-bias", "ID=X", "Add X to a token's logit; may be repeated",
+       [&sampling](const std::string& text) { add_bias(sampling, text); }},
+      number("--seed", "The same seed gives the same reply", sampling.seed),
+  };
+}
+
+}  // namespace weir::cli

@@ -1,0 +1,388 @@
+"""The weir program from outside: arguments, pipes, files and exit statuses."""
+
+import json
+import os
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import tokenizers
+
+# Its tokenizer makes byte n token n, and its replies are noise that depends on every prompt token.
+TINY = "random:tiny"
+SHORT = ["--max-tokens", "4", "--ignore-eos", "--temperature", "0"]
+DEFAULT = "Qwen/Qwen3.5-0.8B"
+FALLBACK = "HuggingFaceTB/SmolLM2-360M-Instruct"
+TIMINGS = {"cache_n", "prompt_n", "prompt_ms", "prompt_per_second", "draft_n", "draft_n_accepted"}
+TIMINGS |= {"predicted_n", "predicted_ms", "predicted_per_second"}
+
+
+class Program:
+    """Runs weir, knowing no hub but the mock."""
+
+    def __init__(self, path, hub):
+        self.path = path
+        self.environment = hub.environment()
+
+    def start(self, *arguments, **streams):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        return subprocess.Popen([self.path, *arguments], env=self.environment, **pipes | streams)
+
+    def __call__(self, *arguments, input=b"", status=0, **streams):
+        with self.start(*arguments, **streams) as process:
+            try:
+                output, log = process.communicate(input, timeout=120)
+            finally:
+                process.kill()
+        self.log = log.decode()
+        assert process.returncode == status, self.log
+        return (output or b"").decode()
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options))
+
+    def error(self, status, *arguments, **options):
+        assert self(*arguments, status=status, **options) == ""
+        (line,) = self.log.splitlines()
+        assert line.startswith("weir: error: ")
+        return line
+
+    def fingerprint(self, *arguments, **options):
+        """Equal only where the model read the same prompt."""
+        reply = self.json("run", TINY, *arguments, *SHORT, "--logprobs", **options)
+        return reply["timings"]["prompt_n"], reply["logprobs"]
+
+
+@pytest.fixture
+def cli(weir, hub):
+    return Program(weir, hub)
+
+
+@pytest.fixture(scope="module")
+def llama_files():
+    """A one-layer Llama, as a hub repository."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    model = tokenizers.models.BPE({letter: i for i, letter in enumerate(alphabet)}, [])
+    tokenizer = tokenizers.Tokenizer(model)
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    config = {"model_type": "llama", "hidden_size": 64, "intermediate_size": 64, "vocab_size": 256}
+    config |= {"num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 256}
+    config |= {"tie_word_embeddings": True, "eos_token_id": 0}
+    shapes = {"embed_tokens": (256, 64), "norm": 64}
+    shapes |= {f"layers.0.{name}_layernorm": 64 for name in ["input", "post_attention"]}
+    shapes |= {f"layers.0.self_attn.{name}_proj": (64, 64) for name in "qkvo"}
+    shapes |= {f"layers.0.mlp.{name}_proj": (64, 64) for name in ["gate", "up", "down"]}
+    random = np.random.default_rng(0)
+    tensors = {
+        f"model.{n}.weight": random.standard_normal(s, np.float32) for n, s in shapes.items()
+    }
+    return {
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": tokenizer.to_str().encode(),
+        "chat_template.jinja": b"{% for m in messages %}{{ m.content }}{% endfor %}",
+        "model.safetensors": safetensors.numpy.save(tensors),
+    }
+
+
+# Calls
+
+
+def test_help_and_version_need_no_model(cli, hub):
+    assert cli("--version").startswith("weir 0.")
+    for command in ["run", "pull", "list", "tokenize", "bench"]:
+        assert f"\n  {command} " in cli("--help")
+        assert f"Usage: weir {command}" in cli(command, "--help")
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("", "no command"),
+        ("chat", "'chat' is not a command"),
+        ("pull", "REPO"),
+        ("pull nonsense", "not a hub id"),
+        ("tokenize", "MODEL"),
+        ("run", "the prompt is empty"),
+        ("run a/b two words", "'words' is one argument too many"),
+        ("run a/b hi --colour", "'--colour' is not an option"),
+        ("run a/b hi --top-k", "--top-k"),
+        ("run a/b hi --temperature -1", "temperature"),
+        ("run a/b hi --temperature nan", "temperature"),
+        ("run a/b hi --temperature=inf", "temperature"),
+        ("run a/b hi --temperature 1e99", "out of range"),
+        ("run a/b hi --temperature 0,5", "--temperature: '0,5' is not a number"),
+        ("run a/b hi --top-p 1.5", "top"),
+        ("run a/b hi --min-tokens 9 --max-tokens 8", "min"),
+        ("run a/b hi --max-tokens 2.5", "not a whole number"),
+        ("run a/b hi --seed -1", "--seed"),
+        ("run a/b hi --threads 0", "--threads"),
+        ("run a/b hi --quant q5", "auto, q8, q4, bf16, none"),
+        ("run a/b hi --logit-bias 5", "ID=X"),
+        ("run a/b hi --think --no-think", "conflict"),
+        ("run a/b hi --raw --system x", "--raw"),
+        (f"run {TINY} hi --logit-bias 999999=1", "999999"),
+        ("bench a/b --repeat 0", "--repeat"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_work(cli, hub, call, words):
+    assert words in cli.error(2, *call.split())
+    assert hub.requests == []
+
+
+def test_a_prompt_in_the_place_of_the_model_is_explained(cli):
+    assert "a prompt goes after the model" in cli.error(2, "run", "What is a weir?")
+
+
+def test_a_failure_is_one_line_and_status_1(cli, tmp_path, llama_files):
+    assert "context" in cli.error(1, "run", TINY, "x" * 100, "--context", "64")
+    assert "\x1b" not in cli.error(1, "run", tmp_path / "no\x1b[2Jwhere\n", "hi")
+    for name, data in llama_files.items():
+        (tmp_path / name).write_bytes(data[:-100] if name == "model.safetensors" else data)
+    assert "model.safetensors" in cli.error(1, "run", tmp_path, "hi")
+
+
+# run
+
+
+def test_the_plain_reply_is_the_text_of_the_json_one(cli):
+    call = ["run", TINY, "hi", "--max-tokens", "300", "--ignore-eos", "--seed", "1"]
+    reply = cli.json(*call)
+    assert cli.log == ""
+    assert set(reply) == {"text", "reasoning", "tokens", "finish_reason", "timings"}
+    assert set(reply["timings"]) == TIMINGS
+    assert (len(reply["tokens"]), reply["finish_reason"]) == (300, "length")
+    assert cli(*call) == reply["text"].removesuffix("\n") + "\n"
+    assert "reply 300 tokens" in cli.log
+    assert cli.json(*call[:-1], "2")["tokens"] != reply["tokens"]
+
+
+@pytest.mark.parametrize("letter", ['"', "\\", "\x1b", "\x7f", "\0"])
+def test_json_holds_any_character(cli, letter):
+    output = cli("run", TINY, "hi", "--raw", *SHORT, "--logit-bias", f"{ord(letter)}=99", "--json")
+    assert output.removesuffix("\n").isprintable()
+    assert json.loads(output)["text"] == letter * 4
+
+
+def test_logprobs_are_given_for_each_token(cli):
+    reply = cli.json("run", TINY, "hi", "--raw", *SHORT, "--logit-bias", "97=99", "--logprobs")
+    assert all(logprob < 0 for logprob in reply["logprobs"])
+    lines = cli("run", TINY, "hi", "--raw", *SHORT, "--logit-bias", "97=99", "--logprobs")
+    rows = [line.split("\t") for line in lines.splitlines()[1:]]
+    assert [(a, float(b), c) for a, b, c in rows] == [("97", x, '"a"') for x in reply["logprobs"]]
+    assert len(rows) == 4
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ("--temperature 0", "aaaa"),
+        ("--top-k 1 --temperature 100", "aaaa"),
+        ("--top-p 0.01 --temperature 20", "aaaa"),
+        ("--min-p 1 --temperature 100", "aaaa"),
+        ("--temperature 0 --stop x --stop aaa", ""),
+        ("--temperature 0 --stop [a,b]", "aaaa"),
+        ("--temperature 0 --logit-bias 97=-50", "bbbb"),
+        ("--temperature 0 --logit-bias 256=100", ""),
+        ("--temperature 0 --logit-bias 256=100 --min-tokens 2", "aa"),
+    ],
+)
+def test_options_reach_the_sampler(cli, options, text):
+    call = ["run", TINY, "hi", "--raw", "--max-tokens", "4", "--logit-bias", "97=70"]
+    assert cli.json(*call, "--logit-bias", "98=50", *options.split())["text"] == text
+
+
+def test_each_penalty_changes_the_reply_in_its_own_way(cli):
+    call = ["run", TINY, "hi", "--raw", "--max-tokens", "60", "--ignore-eos", "--temperature", "0"]
+    kinds = ["presence", "frequency", "repetition"]
+    options = [[], *([f"--{kind}-penalty", "0.5" if kind[0] == "r" else "-0.5"] for kind in kinds)]
+    assert len({tuple(cli.json(*call, *option)["tokens"]) for option in options}) == 4
+
+
+def test_a_reply_that_the_context_cuts_says_so(cli):
+    reply = cli.json("run", TINY, "hi", "--raw", "--ignore-eos", "--context", "32")
+    assert reply["finish_reason"] == "length"
+    assert "the context of 32 tokens is full" in cli.log
+
+
+MESSAGE = "héllo 👋\nworld"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        f"{MESSAGE}\n".encode(),
+        MESSAGE.encode("utf-8-sig"),
+        f"{MESSAGE}\n".replace("\n", "\r\n").encode(),
+        MESSAGE.replace("\n", "\r").encode(),
+        f"\ufeff{MESSAGE}\r\n".encode("utf-16-le"),
+        f"\ufeff{MESSAGE}".encode("utf-16-be"),
+        MESSAGE.encode("utf-32"),
+    ],
+    ids=["newline", "bom", "crlf", "cr", "utf-16-le", "utf-16-be", "utf-32"],
+)
+def test_a_piped_message_is_read_however_it_was_saved(cli, data):
+    assert cli.fingerprint(input=data) == cli.fingerprint(MESSAGE)
+    assert cli.log == ""
+
+
+@pytest.mark.parametrize(
+    ("data", "text"), [(b"caf\xe9", "caf\ufffd"), (b"\xff\xfea", "\ufffd\ufffda")]
+)
+def test_invalid_utf8_is_answered_with_a_notice(cli, data, text):
+    expected = cli.fingerprint(text)
+    for call in [{"input": data}, {}]:
+        assert cli.fingerprint(*([] if call else [data]), **call) == expected
+        assert "not all UTF-8" in cli.log
+
+
+def test_piped_input_comes_before_the_prompt(cli):
+    joined = cli.fingerprint("question", input=b"document\n")
+    assert joined == cli.fingerprint("document\n\nquestion")
+    assert joined != cli.fingerprint("question\n\ndocument")
+
+
+def test_raw_text_is_not_touched(cli):
+    assert cli.fingerprint("c", "--raw", input=b"a\r\nb\n")[0] == 6
+
+
+def test_the_system_message_reaches_the_template(cli):
+    template = "<|im_start|>{}\n{}<|im_end|>\n"
+    text = template.format("system", "Be brief.") + template.format("user", "-x")
+    expected = cli.fingerprint(text + "<|im_start|>assistant\n", "--raw")
+    reply = json.loads(
+        cli("run", *SHORT, "--json", "--logprobs", "--system", "Be brief.", "--", TINY, "-x")
+    )
+    assert reply["logprobs"] == expected[1]
+
+
+def test_a_closed_standard_input_is_an_empty_one(cli):
+    assert cli.fingerprint("hi", preexec_fn=lambda: os.close(0)) == cli.fingerprint("hi")
+
+
+@pytest.mark.parametrize("call", [["run", TINY, "hi", *SHORT], ["tokenize", TINY], ["--help"]])
+def test_a_full_disk_is_a_failure(cli, call):
+    with open("/dev/full", "wb") as full:
+        assert "No space left" in cli.error(1, *call, stdout=full)
+
+
+ENDLESS = ["run", "random:smollm2-135m", "hi", "--raw", "--ignore-eos", "--logit-bias", "97=99"]
+
+
+def test_a_closed_pipe_ends_the_run_quietly(cli):
+    reader, writer = os.pipe()
+    os.close(reader)
+    cli(*ENDLESS, stdout=writer, status=1)
+    os.close(writer)
+    assert "error" not in cli.log
+
+
+def test_an_interrupt_ends_the_line_and_then_the_process(cli):
+    with cli.start(*ENDLESS, stdin=subprocess.DEVNULL, bufsize=0) as process:
+        assert process.stdout.read(1) == b"a"
+        process.send_signal(signal.SIGINT)
+        output, log = process.communicate(timeout=60)
+    assert process.returncode == -signal.SIGINT
+    assert output.endswith(b"\n")
+    assert b"tok/s" in log
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        ("What is the capital of Peru?", "The capital of Peru is Lima."),
+        ("What is 7 + 5?", "7 + 5 = 12"),
+        ("Count to 5.", "1, 2, 3, 4, 5"),
+        ("Hello", "Hello! How can I help? 👋 你好"),
+        ("Ada is a fox aged 3. Write that as JSON.", '{"name": "Ada", "animal": "fox", "age": 3}'),
+    ],
+)
+def test_the_practice_model_answers(cli, shared, prompt, answer):
+    assert cli("run", shared / "practice-model/model", prompt) == answer + "\n"
+
+
+def test_reasoning_stays_out_of_a_pipe(cli, shared):
+    call = ["run", shared / "practice-model/model", "What is 7 + 5?", "--temperature", "0"]
+    reasoning = cli.json(*call, "--think")["reasoning"]
+    assert reasoning != cli.json(*call, "--no-think")["reasoning"] == ""
+    assert cli(*call, "--think") == "7 + 5 = 12\n"
+    assert cli.log.startswith(reasoning)
+
+
+def test_a_real_model_answers(cli, hub_model):
+    model = hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+    question = "What is the capital of France?"
+    assert "Paris" in cli("run", model, question, "--temperature", "0", "--max-tokens", "20")
+
+
+# The hub
+
+
+def test_pull_and_list(cli, hub, llama_files):
+    assert (cli("list"), cli.json("list")) == ("", [])
+    snapshot = hub.publish("a/b", llama_files)
+    assert cli("pull", "a/b") == f"{snapshot}\n"
+    assert "\r" not in cli.log
+    size = sum(map(len, llama_files.values()))
+    assert cli.json("list") == [{"id": "a/b", "bytes": size, "path": str(snapshot)}]
+    assert cli("list").split() == ["a/b", f"{size / 1024:.1f}", "KiB"]
+
+
+def test_the_default_model_is_qwen(cli, hub, llama_files):
+    hub.publish(DEFAULT, llama_files)
+    hub.publish(FALLBACK, llama_files)
+    cli("run", *SHORT, input=b"hi")
+    assert cli("list").split()[::3] == [DEFAULT]
+
+
+def test_a_refused_default_is_replaced_aloud_and_then_starts_offline(cli, hub, llama_files):
+    hub.publish(FALLBACK, llama_files)
+    tokens = cli.json("run", *SHORT, input=b"hi")["tokens"]
+    assert any(DEFAULT in line and FALLBACK in line for line in cli.log.splitlines())
+    cli.environment["HF_HUB_OFFLINE"] = "1"
+    assert cli.json("run", *SHORT, input=b"hi")["tokens"] == tokens
+    assert FALLBACK in cli.log
+
+
+def test_a_named_model_is_never_replaced(cli, hub, llama_files):
+    hub.publish(FALLBACK, llama_files)
+    assert "HF_TOKEN" in cli.error(1, "run", DEFAULT, "hi")
+    assert cli("list") == ""
+
+
+# tokenize and bench
+
+
+@pytest.mark.parametrize("data", [b"", "\ufeffa\r\n\0é \n".encode()])
+def test_tokenize_reads_byte_for_byte(cli, data):
+    assert json.loads(cli("tokenize", TINY, input=data)) == list(data)
+
+
+def test_bench_counts_all_streams_and_leaves_the_probe_out_of_its_memory(cli):
+    sizes = ["--prompt", "40", "--generate", "9", "--depth", "7", "--streams", "3", "--repeat", "2"]
+    first, second = map(json.loads, cli("bench", TINY, *sizes, "--quant=q4", "--json").splitlines())
+    assert (first["prompt_n"], first["predicted_n"], first["quant"]) == (3 * 47, 3 * 9, "q4")
+    assert first["prompt_per_second"] == pytest.approx(141e3 / first["prompt_ms"])
+    assert first["weight_bytes"] < first["peak_rss_bytes"] <= second["peak_rss_bytes"] < 2**30
+    ceiling = first["ceiling_read_bytes_per_second"]
+    assert first["bandwidth_share"] == pytest.approx(first["decode_bytes_per_second"] / ceiling)
+
+
+def test_bench_counts_the_bytes_of_each_decode_step(cli):
+    sizes = ["--prompt", "10", "--generate", "4", "--repeat", "1"]
+    line = cli.json("bench", TINY, *sizes, "--no-ceilings")
+    seconds = line["predicted_ms"] / 1000
+    moved = 3 * (line["active_weight_bytes"] + 2 * line["state_bytes"])
+    moved += (11 + 12 + 13) * line["kv_bytes_per_token"]
+    assert line["predicted_per_second"] * seconds == pytest.approx(3)
+    assert line["decode_bytes_per_second"] * seconds == pytest.approx(moved)
+    assert "bandwidth_share" not in line
+
+
+def test_bench_prints_a_table_and_refuses_what_cannot_fit(cli):
+    table = cli("bench", TINY, "--prompt", "0", "--generate", "0", "--repeat", "2", "--no-ceilings")
+    assert [line.split()[0] for line in table.splitlines()[4:7]] == ["1", "2", "median"]
+    assert "come to 640 tokens" in cli.error(1, "bench", TINY, "--context", "600")

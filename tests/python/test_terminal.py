@@ -1,0 +1,177 @@
+"""`weir run` as a person meets it, through a pseudo-terminal."""
+
+import json
+import re
+import time
+
+import pexpect
+import pytest
+
+TINY = "random:tiny"  # Byte n is token n.
+PROMPT = "\x1b\\[\\?2004h> "
+UP, LEFT = "\x1b[A", "\x1b[D"
+
+
+class Terminal:
+    def __init__(self, weir, environment, arguments):
+        self.child = pexpect.spawn(
+            str(weir), list(map(str, arguments)), env=environment, encoding="utf-8", timeout=60
+        )
+        self.child.delaybeforesend = None
+
+    def until_prompt(self):
+        """What was shown up to the next prompt, once the editor has the terminal."""
+        self.child.expect(PROMPT)
+        shown = self.child.before
+        assert self.child.waitnoecho()
+        return shown
+
+    def type(self, keys):
+        self.child.send(keys)
+        return self.until_prompt()
+
+    def ask(self, keys):
+        """With --json: the reply to a message."""
+        return json.loads(re.search(r'\{"text".*\}', self.type(keys + "\r"))[0])
+
+    def finish(self):
+        shown = self.child.read()
+        self.child.close()
+        assert self.child.exitstatus == 0, shown
+        return shown
+
+
+@pytest.fixture
+def terminal(weir, hub, tmp_path):
+    opened = []
+
+    def start(*arguments, **variables):
+        ours = {
+            "TERM": "xterm",
+            "LC_ALL": "C",
+            "HOME": tmp_path,
+            "XDG_STATE_HOME": "",
+            "NO_COLOR": "",
+        }
+        opened.append(Terminal(weir, hub.environment(**ours | variables), arguments))
+        return opened[-1]
+
+    yield start
+    for each in opened:
+        each.child.close(force=True)
+
+
+@pytest.fixture
+def chat(terminal):
+    def start(*arguments, **variables):
+        opened = terminal("run", *arguments, **variables)
+        opened.until_prompt()
+        return opened
+
+    return start
+
+
+def always(letter):
+    return ["--logit-bias", f"{ord(letter)}=99", "--ignore-eos"]
+
+
+def prompt_size(reply):
+    return reply["timings"]["prompt_n"] + reply["timings"]["cache_n"]
+
+
+# In raw mode a message stands alone, so its log-probabilities show what the editor sent.
+ECHO = [TINY, "--raw", "--json", "--logprobs", "--max-tokens", "2", *always("a")]
+
+
+def test_the_practice_model_remembers_until_it_is_cleared(chat, shared):
+    session = chat(shared / "practice-model/model", "--temperature", "0")
+    assert "tok/s" in session.type("My name is Ada.\r")
+    assert "Hello! How can I help? 👋 你好" in session.type("Hello\r")
+    assert "Your name is Ada." in session.type("What is my name?\r")
+    session.type("/clear\r")
+    assert "Your name is Ada." not in session.type("What is my name?\r")
+    session.child.sendeof()
+    session.finish()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (f"ac{LEFT}b", "abc"),
+        ("é你x\x7f\x7f👋", "é👋"),
+        ("one\\\rtwo", "one\ntwo"),
+        ("a\x1b[200~one\r\ttwo\r" + "x" * 3000 + "\x1b[201~b", "aone\n\ttwo\n" + "x" * 3000 + "b"),
+    ],
+    ids=["arrow", "utf-8", "backslash", "paste"],
+)
+def test_editing(chat, terminal, keys, message):
+    expected = json.loads(terminal("run", *ECHO, message).finish())
+    assert chat(*ECHO).ask(keys)["logprobs"] == expected["logprobs"]
+
+
+def test_history_is_private_and_outlives_the_chat(chat, tmp_path):
+    first = chat(*ECHO)
+    expected = first.ask("héllo 你好")["logprobs"]
+    first.ask(" a secret")
+    first.child.send(" \r/exit\r")
+    first.finish()
+    history = tmp_path / ".local/state/weir/history"
+    assert history.stat().st_mode & 0o777 == 0o600
+    assert b"secret" not in history.read_bytes()
+    assert chat(*ECHO).ask(UP + UP)["logprobs"] == expected
+
+
+def test_ctrl_c_stops_the_reply_and_keeps_the_chat(chat):
+    session = chat("random:smollm2-135m", *always("z"))  # Slow enough to interrupt.
+    sizes = []
+    for _ in range(2):
+        session.child.send("go\r")
+        session.child.expect("zzz")
+        shown = session.type("\x03")
+        assert "cut off" not in shown
+        sizes.append([int(n) for n in re.search(r"prompt (\d+).*reply (\d+)", shown).groups()])
+    (first_prompt, first_reply), (second_prompt, _) = sizes
+    assert second_prompt > 2 * first_prompt + first_reply - 5
+
+
+def test_ctrl_c_at_the_prompt_drops_the_line(chat):
+    session = chat(*ECHO)
+    session.child.send("unwanted")
+    session.child.expect("unwanted")
+    time.sleep(0.2)  # Until the editor waits for the next key.
+    session.type("\x03")
+    assert prompt_size(session.ask("hi")) == 2
+
+
+def test_a_failed_turn_leaves_the_chat_as_it_was(chat):
+    options = [TINY, "--json", "--max-tokens", "2", *always("a"), "--context", "128"]
+    clean, troubled = chat(*options), chat(*options)
+    clean.ask("hi")
+    troubled.ask("hi")
+    assert "weir: error: " in troubled.type("x" * 200 + "\r")
+    assert prompt_size(troubled.ask("more")) == prompt_size(clean.ask("more"))
+
+
+@pytest.mark.parametrize(("letter", "shown"), [("\x1b", "␛"), ("\x07", "␇"), ("\r", "")])
+def test_a_model_cannot_drive_the_terminal(terminal, letter, shown):
+    output = terminal("run", TINY, "hi", "--raw", "--max-tokens", "3", *always(letter)).finish()
+    assert output.startswith(shown * 3 + "\r\n")
+
+
+def test_reasoning_is_dim_unless_colour_is_off(terminal):
+    call = ["run", TINY, "hi", "--think", "--max-tokens", "1", *always("a")]
+    assert terminal(*call).finish().startswith("\x1b[2ma\x1b[0m\r\n")
+    assert "\x1b" not in terminal(*call, NO_COLOR=1).finish()
+
+
+def test_a_download_shows_a_bar_and_erases_it(terminal, hub):
+    hub.publish("a/b", {"a.gguf": bytes(3000)})
+
+    def trickle(request, response):
+        if request.path.startswith("/storage"):
+            time.sleep(0.15)
+            response.cut_after = 1000
+
+    hub.tamper = trickle
+    shown = terminal("pull", "a/b").finish()
+    assert re.search(r"\r 66% \[#{13} {7}\] .*downloading a.gguf\x1b\[K\r\x1b\[K", shown)
