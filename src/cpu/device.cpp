@@ -83,8 +83,7 @@ class CpuDevice final : public ops::Device {
     auto matrix = std::make_unique<PackedMatrix>(source, choose_layout(source, format));
     matrix->memory = arena_.allocate(matrix->bytes());
     context_.pool.run(matrix->panels(), [&](int panel, int thread) {
-      matrix->layout->pack(context_.kernels, source, panel * panel_rows, matrix->panel(panel),
-                           context_.scratch[thread]);
+      matrix->pack_panel(context_.kernels, source, panel, context_.scratch[thread]);
     });
     return matrix;
   }

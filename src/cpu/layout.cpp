@@ -77,7 +77,7 @@ class FloatLayout final : public Layout {
 class RotatedLayout final : public Layout {
  public:
   RotatedLayout(int bits, int columns)
-      : Layout({bits == 4 ? "q4" : "q8", true, &rotated_inputs, panel_bytes(bits, columns)}),
+      : Layout({bits == 4 ? "q4" : "q8", true, &rotated_inputs, panel_bytes(bits, columns), true}),
         bits_(bits) {}
 
   void pack(const Kernels& kernels, const MatrixSource& source, int first_row, std::byte* panel,
@@ -122,6 +122,25 @@ class RotatedLayout final : public Layout {
 };
 
 }  // namespace
+
+void PackedMatrix::pack_panel(const Kernels& kernels, const MatrixSource& source, int index,
+                              Scratch& scratch) const {
+  std::byte* panel = memory.get() + index * panel_stride();
+  if (strands() == 1) return layout->pack(kernels, source, index * panel_rows, panel, scratch);
+  std::vector<std::byte> plain(strands() * panel_stride());
+  layout->pack(kernels, source, index * panel_rows, plain.data(), scratch);
+  const Braid braid(panel, strand_bytes());
+  for (unsigned line = 0; line < plain.size() / line_bytes; ++line) {
+    std::memcpy(panel + (braid.line(line) - panel), &plain[line * line_bytes], line_bytes);
+  }
+}
+
+void PackedMatrix::multiply_panel(const Kernels& kernels, int index, PanelProduct product) const {
+  product.panel = memory.get() + index * panel_stride();
+  product.columns = columns;
+  product.strand_bytes = strand_bytes();
+  layout->multiply(kernels, product);
+}
 
 std::unique_ptr<const Layout> choose_layout(const MatrixSource& source, ops::WeightFormat format) {
   const int columns = source.columns();

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/matrix_source.h"
+#include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/scratch.h"
 #include "ops/linear.h"
@@ -29,6 +30,7 @@ class Layout {
     bool integer_product;  ///< Otherwise the product is in f32.
     const InputCoding* coding;
     std::size_t panel_bytes;
+    bool braided = false;  ///< `pack` fills a plain panel, and `multiply` reads it as a Braid.
   };
 
   explicit Layout(const Description& about) : description(about) {}
@@ -51,13 +53,23 @@ struct PackedMatrix final : ops::Matrix {
       : Matrix(source.rows(), source.columns()), layout(std::move(chosen)) {}
 
   int panels() const { return divide_up(rows, panel_rows); }
-  std::size_t bytes() const { return panels() * layout->description.panel_bytes; }
-  std::byte* panel(int index) const {
-    return memory.get() + index * layout->description.panel_bytes;
-  }
+  std::size_t bytes() const { return strands() * strand_bytes(); }
+
+  void pack_panel(const Kernels& kernels, const MatrixSource& source, int index,
+                  Scratch& scratch) const;
+
+  /// Fills in the product's weights with this panel, and runs it.
+  void multiply_panel(const Kernels& kernels, int index, PanelProduct product) const;
 
   std::unique_ptr<const Layout> layout;
   std::shared_ptr<std::byte> memory;
+
+ private:
+  int strands() const { return layout->description.braided ? Braid::strands : 1; }
+  std::size_t panel_stride() const {
+    return round_up(divide_up(layout->description.panel_bytes, strands()), line_bytes);
+  }
+  std::size_t strand_bytes() const { return panels() * panel_stride(); }
 };
 
 }  // namespace weir::cpu

@@ -99,11 +99,11 @@ void Products::multiply(const Plan& plan, int task) const {
   const int first_token = task / plan.panels * plan.slab_tokens;
   const int tokens = std::min(plan.slab_tokens, product.out.count - first_token);
   const auto multiply_panel = [&](const ops::Matrix& matrix, const Encoding& encoding, float* out) {
-    const PackedMatrix& weights = packed(matrix);
     const std::byte* inputs =
         encoded_ + encoding.offset + first_token * encoding.coding->block_bytes;
-    weights.layout->multiply(context_.kernels, {weights.panel(panel), weights.columns, inputs,
-                                                encoding.block_stride(), tokens, out});
+    packed(matrix).multiply_panel(
+        context_.kernels, panel,
+        {.inputs = inputs, .block_stride = encoding.block_stride(), .tokens = tokens, .out = out});
   };
 
   alignas(line_bytes) float sums[most_panel_tokens * panel_rows];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/avx2/lanes.h"
+#include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
 #include "cpu/vector/unroll.h"
@@ -30,41 +31,43 @@ class IntegerKernels {
   template <int Bits>
   [[gnu::flatten]] static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
-    const std::byte* strip = p.panel;
+    Strip strip{.weights = BraidedStrip({p.panel, p.strand_bytes}), .tokens = p.tokens};
     const std::byte* inputs = p.inputs;
     for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
       const int columns = left < block_columns ? left : block_columns;
-      for (int row = 0; row < panel_rows; row += strip_rows, strip += strip_bytes(Bits, columns)) {
-        const Strip work{strip, columns / group_columns,
-                         reinterpret_cast<const RotatedBlock*>(inputs), p.tokens, p.out + row};
-        Bits == 4 ? multiply_q4(work) : multiply_q8(work);
+      strip.groups = columns / group_columns;
+      strip.inputs = reinterpret_cast<const RotatedBlock*>(inputs);
+      for (strip.out = p.out; strip.out < p.out + panel_rows; strip.out += strip_rows) {
+        strip.weights.prefetch_after_scales();
+        Bits == 4 ? multiply_q4(strip) : multiply_q8(strip);
+        strip.weights = strip.weights.next(Bits, columns);
       }
     }
   }
 
-  [[gnu::flatten]] static void probe(std::int64_t operations) {
+  static void probe(std::int64_t operations) {
     constexpr int chains = 8;
-    __m256i sums[chains]{};
+    __m256i sums[chains];
     __m256i factor = _mm256_set1_epi8(1);
+    WEIR_UNROLL(i, chains) sums[i] = factor;
     for (; operations > 0; operations -= chains * 64) {
-      unroll<chains>([&](auto i) {
-        asm volatile("" : "+x"(factor), "+x"(sums[i]));
-        sums[i] = _mm256_add_epi16(sums[i], _mm256_maddubs_epi16(factor, factor));
-      });
+      WEIR_UNROLL(i, chains) {
+        L::pin(factor);
+        __m256i sum = _mm256_add_epi16(sums[i], _mm256_maddubs_epi16(factor, factor));
+        L::pin(sum);
+        sums[i] = sum;
+      }
     }
   }
 
  private:
   /// One strip of one block, to multiply with every token. A strip is two vectors wide.
   struct Strip {
-    const std::byte* bytes;
+    BraidedStrip weights;
     int groups;
     const RotatedBlock* inputs;
     int tokens;
     float* out;
-
-    const StripScales& scales() const { return *reinterpret_cast<const StripScales*>(bytes); }
-    const std::byte* codes() const { return bytes + sizeof(StripScales); }
   };
 
   static constexpr int quads = group_columns / 4;
@@ -79,10 +82,12 @@ class IntegerKernels {
   struct Packed {
     const Strip& strip;
 
-    __m256i scales(int g, int v) const { return widen_scales(strip.scales().group[g] + v * 8); }
+    __m256i scales(int g, int v) const {
+      return widen_scales(strip.weights.group_scales(g) + v * 8);
+    }
     __m256i codes(int g, int quad, int v) const {
-      const std::byte* line = strip.codes() + (g * quads + quad) / 2 * line_bytes;
-      if (quad % 2 == 0 && v == 0) __builtin_prefetch(line + prefetch_distance);
+      const std::byte* line = strip.weights.quad<4>(g, quad);
+      if (quad % 2 == 0 && v == 0) Braid::prefetch_after(line);
       const __m256i bytes = L::load_256(line + v * 32);
       return (quad % 2 ? _mm256_srli_epi16(bytes, 4) : bytes) & _mm256_set1_epi8(15);
     }
@@ -95,25 +100,18 @@ class IntegerKernels {
 
     explicit Unpacked(const Packed& packed) {
       for (int g = 0; g < packed.strip.groups; ++g) {
-        unroll<2>([&](auto v) {
+        WEIR_UNROLL(v, 2) {
           all_scales[g][v] = packed.scales(g, v);
-          unroll<quads>([&](auto quad) { all_codes[g][quad][v] = packed.codes(g, quad, v); });
-        });
+          WEIR_UNROLL(quad, quads) all_codes[g][quad][v] = packed.codes(g, quad, v);
+        }
       }
     }
     __m256i scales(int g, int v) const { return all_scales[g][v]; }
     __m256i codes(int g, int quad, int v) const { return all_codes[g][quad][v]; }
   };
 
-  static void prefetch_scales(const Strip& strip) {
-    unroll<sizeof(StripScales) / line_bytes>([&](auto line) {
-      __builtin_prefetch(strip.bytes + line * line_bytes + prefetch_distance);
-    });
-  }
-
   static void multiply_q4(const Strip& strip) {
     constexpr int few = 4;
-    prefetch_scales(strip);
     const Packed packed{strip};
     if (strip.tokens <= few) {
       with_constant<few>(strip.tokens, [&](auto tokens) { tile_q4<tokens>(strip, packed, 0); });
@@ -130,34 +128,31 @@ class IntegerKernels {
                                                       int first) {
     const RotatedBlock* inputs = strip.inputs + first;
     __m256i totals[Tokens][2];
-    unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm256_setzero_si256(); });
+    WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = _mm256_setzero_si256();
     for (int g = 0; g < strip.groups; ++g) {
       if constexpr (Tokens > 2) asm("" : "+m"(totals));  // The registers are for the inner sums.
       __m256i sums[Tokens][2];
-      unroll<Tokens>(
-          [&](auto t) { sums[t][0] = sums[t][1] = L::splat_word(inputs[t].offsets + g); });
-      unroll<quads>([&](auto quad) {
+      WEIR_UNROLL(t, Tokens) sums[t][0] = sums[t][1] = L::splat_word(inputs[t].offsets + g);
+      WEIR_UNROLL(quad, quads) {
         const __m256i codes[2] = {weights.codes(g, quad, 0), weights.codes(g, quad, 1)};
-        unroll<Tokens>([&](auto t) {
+        WEIR_UNROLL(t, Tokens) {
           const __m256i input = L::splat_word(inputs[t].codes + g * group_columns + quad * 4);
-          unroll<2>([&](auto v) {
+          WEIR_UNROLL(v, 2) {
             sums[t][v] = _mm256_add_epi16(sums[t][v], _mm256_maddubs_epi16(codes[v], input));
             L::pin(sums[t][v]);
-          });
-        });
-      });
-      unroll<2>([&](auto v) {
+          }
+        }
+      }
+      WEIR_UNROLL(v, 2) {
         const __m256i scales = weights.scales(g, v);
-        unroll<Tokens>([&](auto t) {
+        WEIR_UNROLL(t, Tokens)
           totals[t][v] = _mm256_add_epi32(totals[t][v], _mm256_madd_epi16(sums[t][v], scales));
-        });
-      });
+      }
     }
     add_totals(strip, first, totals);
   }
 
   static void multiply_q8(const Strip& strip) {
-    prefetch_scales(strip);
     for_tiles<4>(strip.tokens, [&](int first, auto tokens) { tile_q8<tokens>(strip, first); });
   }
 
@@ -166,24 +161,24 @@ class IntegerKernels {
   [[gnu::noinline, gnu::flatten]] static void tile_q8(const Strip& strip, int first) {
     const RotatedBlock* inputs = strip.inputs + first;
     __m256i totals[Tokens][2];
-    unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm256_setzero_si256(); });
+    WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = _mm256_setzero_si256();
     for (int g = 0; g < strip.groups; ++g) {
-      const std::int8_t* group_scales = strip.scales().group[g];
+      const std::int8_t* group_scales = strip.weights.group_scales(g);
       const __m256i scales[2] = {widen_scales(group_scales), widen_scales(group_scales + 8)};
-      unroll<quads>([&](auto quad) {
-        const std::byte* line = strip.codes() + (g * quads + quad) * line_bytes;
-        __builtin_prefetch(line + prefetch_distance);
-        unroll<2>([&](auto v) {
+      WEIR_UNROLL(quad, quads) {
+        const std::byte* line = strip.weights.quad<8>(g, quad);
+        Braid::prefetch_after(line);
+        WEIR_UNROLL(v, 2) {
           const __m256i codes = L::load_256(line + v * 32);
           const __m256i sizes = _mm256_abs_epi8(codes);
-          unroll<Tokens>([&](auto t) {
+          WEIR_UNROLL(t, Tokens) {
             const __m256i input = L::splat_word(inputs[t].codes + g * group_columns + quad * 4);
             const __m256i pairs = _mm256_maddubs_epi16(sizes, _mm256_sign_epi8(input, codes));
             totals[t][v] = _mm256_add_epi32(totals[t][v], _mm256_madd_epi16(pairs, scales[v]));
             L::pin(totals[t][v]);
-          });
-        });
-      });
+          }
+        }
+      }
     }
     add_totals(strip, first, totals);
   }
@@ -193,15 +188,16 @@ class IntegerKernels {
                                                 const __m256i (&totals)[Tokens][2]) {
     const RotatedBlock* inputs = strip.inputs + first;
     float* out = strip.out + first * panel_rows;
-    const L::Floats scales[2] = {L::load(strip.scales().block), L::load(strip.scales().block + 8)};
-    unroll<Tokens>([&](auto t) {
+    const L::Floats scales[2] = {L::load(strip.weights.block_scales()),
+                                 L::load(strip.weights.block_scales() + 8)};
+    WEIR_UNROLL(t, Tokens) {
       const float input_scale = inputs[t].scale;
-      unroll<2>([&](auto v) {
+      WEIR_UNROLL(v, 2) {
         float* at = out + t * panel_rows + v * 8;
         L::store(at,
                  L::fma(_mm256_cvtepi32_ps(totals[t][v]), scales[v] * input_scale, L::load(at)));
-      });
-    });
+      }
+    }
   }
 };
 

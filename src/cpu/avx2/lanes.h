@@ -53,7 +53,7 @@ struct Lanes {
 
   /// Ends the compiler's reasoning about `x`. Without it, an unrolled chain of integer sums is
   /// regrouped into a tree that needs more registers than there are.
-  static void pin(__m256i& x) { asm("" : "+x"(x)); }
+  static void pin(__m256i& x) { asm volatile("" : "+x"(x)); }
 };
 
 }  // namespace weir::cpu::avx2

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/avx512/lanes.h"
+#include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
 #include "cpu/vector/unroll.h"
@@ -26,35 +27,39 @@ class IntegerKernels {
   template <int Bits>
   [[gnu::flatten]] static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
-    const std::byte* strips = p.panel;
+    BraidedStrip first({p.panel, p.strand_bytes});
     const std::byte* inputs = p.inputs;
     for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
       const int columns = left < block_columns ? left : block_columns;
-      const Block block{strips, strip_bytes(Bits, columns), columns / group_columns,
-                        reinterpret_cast<const RotatedBlock*>(inputs), p.out};
+      const Block block{{first, first.next(Bits, columns)},
+                        columns / group_columns,
+                        reinterpret_cast<const RotatedBlock*>(inputs),
+                        p.out};
       const Packed<Bits> packed{block};
-      packed.prefetch_scales();
+      for (const BraidedStrip& strip : block.strips) strip.prefetch_after_scales();
       if (p.tokens <= tile_tokens) {
         with_constant<tile_tokens>(p.tokens,
                                    [&](auto tokens) { tile<Bits, tokens>(block, packed, 0); });
       } else {
         const Unpacked unpacked(packed);
         for_tiles<tile_tokens>(
-            p.tokens, [&](int first, auto tokens) { tile<Bits, tokens>(block, unpacked, first); });
+            p.tokens, [&](int token, auto tokens) { tile<Bits, tokens>(block, unpacked, token); });
       }
-      strips += panel_strips * block.strip_stride;
+      first = block.strips[1].next(Bits, columns);
     }
   }
 
   [[gnu::flatten]] static void probe(std::int64_t operations) {
     constexpr int chains = 12;
-    __m512i sums[chains]{};
+    __m512i sums[chains];
     const __m512i factor = _mm512_set1_epi8(1);
+    WEIR_UNROLL(i, chains) sums[i] = factor;
     for (; operations > 0; operations -= chains * 128) {
-      unroll<chains>([&](auto i) {
-        sums[i] = _mm512_dpbusd_epi32(sums[i], factor, factor);
-        L::pin(sums[i]);
-      });
+      WEIR_UNROLL(i, chains) {
+        __m512i sum = _mm512_dpbusd_epi32(sums[i], factor, factor);
+        L::pin(sum);
+        sums[i] = sum;
+      }
     }
   }
 
@@ -64,16 +69,10 @@ class IntegerKernels {
 
   /// Both strips of one block, a vector each.
   struct Block {
-    const std::byte* strips;
-    std::size_t strip_stride;
+    BraidedStrip strips[panel_strips];
     int groups;
     const RotatedBlock* inputs;
     float* out;
-
-    const std::byte* strip(int s) const { return strips + s * strip_stride; }
-    const StripScales& scales(int s) const {
-      return *reinterpret_cast<const StripScales*>(strip(s));
-    }
   };
 
   /// Weights as they are stored, given as unsigned codes: code + 8, or code + 128.
@@ -81,25 +80,17 @@ class IntegerKernels {
   struct Packed {
     const Block& block;
 
-    void prefetch(const std::byte* at) const {
-      __builtin_prefetch(at + panel_strips * block.strip_stride);
-    }
-    void prefetch_scales() const {
-      unroll<panel_strips>([&](auto s) {
-        unroll<sizeof(StripScales) / line_bytes>(
-            [&](auto line) { prefetch(block.strip(s) + line * line_bytes); });
-      });
-    }
     /// At 4 bits a scale fills only the low half of its lane, for a 16-bit multiply.
     __m512i scales(int g, int s) const {
-      const auto* bytes = reinterpret_cast<const __m128i*>(block.scales(s).group[g]);
+      const auto* bytes = reinterpret_cast<const __m128i*>(block.strips[s].group_scales(g));
       const __m512i wide = _mm512_cvtepi8_epi32(_mm_loadu_si128(bytes));
       return Bits == 4 ? _mm512_and_si512(wide, _mm512_set1_epi32(0xFFFF)) : wide;
     }
     __m512i codes(int g, int quad, int s) const {
-      const std::byte* line =
-          block.strip(s) + sizeof(StripScales) + (g * quads + quad) * Bits / 8 * line_bytes;
-      if (Bits == 8 || quad % 2 == 0) prefetch(line);
+      const std::byte* line = block.strips[s].template quad<Bits>(g, quad);
+      // Both strips are read side by side, so look ahead past the other one.
+      if (Bits == 8 || quad % 2 == 0)
+        Braid::prefetch_after(line + strip_bytes(Bits, block_columns) / Braid::strands);
       const __m512i bytes = _mm512_loadu_si512(line);
       if constexpr (Bits == 8) return _mm512_xor_si512(bytes, _mm512_set1_epi8(-128));
       return _mm512_and_si512(quad % 2 ? _mm512_srli_epi16(bytes, 4) : bytes, _mm512_set1_epi8(15));
@@ -114,10 +105,10 @@ class IntegerKernels {
     template <int Bits>
     explicit Unpacked(const Packed<Bits>& packed) {
       for (int g = 0; g < packed.block.groups; ++g) {
-        unroll<panel_strips>([&](auto s) {
+        WEIR_UNROLL(s, panel_strips) {
           all_scales[g][s] = packed.scales(g, s);
-          unroll<quads>([&](auto quad) { all_codes[g][quad][s] = packed.codes(g, quad, s); });
-        });
+          WEIR_UNROLL(quad, quads) all_codes[g][quad][s] = packed.codes(g, quad, s);
+        }
       }
     }
     __m512i scales(int g, int s) const { return all_scales[g][s]; }
@@ -129,41 +120,41 @@ class IntegerKernels {
                                                    int first) {
     const RotatedBlock* inputs = block.inputs + first;
     __m512i totals[Tokens][panel_strips];
-    unroll<Tokens>([&](auto t) { totals[t][0] = totals[t][1] = _mm512_setzero_si512(); });
+    WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = _mm512_setzero_si512();
     for (int g = 0; g < block.groups; ++g) {
       __m512i sums[Tokens][panel_strips];
-      unroll<Tokens>([&](auto t) {
+      WEIR_UNROLL(t, Tokens) {
         const __m512i offset = L::splat_word(inputs[t].offsets + g);
         sums[t][0] = sums[t][1] = Bits == 4 ? offset : _mm512_slli_epi32(offset, 4);
-      });
-      unroll<quads>([&](auto quad) {
+      }
+      WEIR_UNROLL(quad, quads) {
         const __m512i codes[] = {weights.codes(g, quad, 0), weights.codes(g, quad, 1)};
-        unroll<Tokens>([&](auto t) {
+        WEIR_UNROLL(t, Tokens) {
           const __m512i input = L::splat_word(inputs[t].codes + g * group_columns + quad * 4);
-          unroll<panel_strips>(
-              [&](auto s) { sums[t][s] = _mm512_dpbusd_epi32(sums[t][s], codes[s], input); });
-        });
-      });
-      unroll<panel_strips>([&](auto s) {
+          WEIR_UNROLL(s, panel_strips)
+            sums[t][s] = _mm512_dpbusd_epi32(sums[t][s], codes[s], input);
+        }
+      }
+      WEIR_UNROLL(s, panel_strips) {
         const __m512i scales = weights.scales(g, s);
-        unroll<Tokens>([&](auto t) {
+        WEIR_UNROLL(t, Tokens) {
           // At 4 bits a group's sum is at most 32 · 8 · 127, which fits the low half of its lane.
           totals[t][s] =
               Bits == 4 ? _mm512_dpwssd_epi32(totals[t][s], sums[t][s], scales)
                         : _mm512_add_epi32(totals[t][s], _mm512_mullo_epi32(sums[t][s], scales));
-        });
-      });
+        }
+      }
     }
     float* out = block.out + first * panel_rows;
-    unroll<panel_strips>([&](auto s) {
-      const L::Floats scales = L::load(block.scales(s).block);
-      unroll<Tokens>([&](auto t) {
+    WEIR_UNROLL(s, panel_strips) {
+      const L::Floats scales = L::load(block.strips[s].block_scales());
+      WEIR_UNROLL(t, Tokens) {
         float* at = out + t * panel_rows + s * strip_rows;
         const auto total =
             __builtin_convertvector(reinterpret_cast<L::Ints>(totals[t][s]), L::Floats);
         L::store(at, L::fma(total, scales * inputs[t].scale, L::load(at)));
-      });
-    });
+      }
+    }
   }
 };
 

@@ -42,6 +42,7 @@ struct PanelProduct {
   std::size_t block_stride;  ///< Bytes from a token's block to its next.
   int tokens;
   float* out;
+  std::size_t strand_bytes = 0;  ///< From one strand to the next, if the panel is braided.
 };
 
 constexpr int slab_columns = 32;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "cpu/kernels/braid.h"
 #include "cpu/kernels/table.h"
 #include "cpu/scalar/lanes.h"
 
@@ -102,28 +103,28 @@ struct IntegerKernels {
   }
 
   template <int Bits>
-  static int weight_code(const std::byte* codes, int row, int column) {
-    const std::byte byte = codes[column / (32 / Bits) * line_bytes + row * 4 + column % 4];
+  static int weight_code(const BraidedStrip& strip, int row, int column) {
+    const std::byte* line = strip.quad<Bits>(column / group_columns, column % group_columns / 4);
+    const std::byte byte = line[row * 4 + column % 4];
     if constexpr (Bits == 8) return static_cast<std::int8_t>(byte);
     return (static_cast<int>(byte) >> (column & 4) & 15) - 8;
   }
 
   template <int Bits>
-  static float add_block(const std::byte* strip, int row, int columns, const RotatedBlock& input,
+  static float add_block(const BraidedStrip& strip, int row, int columns, const RotatedBlock& input,
                          float sum) {
-    const auto& scales = *reinterpret_cast<const StripScales*>(strip);
     std::int32_t total = 0;
     for (int c = 0; c < columns; ++c) {
-      total += scales.group[c / group_columns][row] *
-               weight_code<Bits>(strip + sizeof(StripScales), row, c) * input.codes[c];
+      total += strip.group_scales(c / group_columns)[row] * weight_code<Bits>(strip, row, c) *
+               input.codes[c];
     }
-    return std::fma(static_cast<float>(total), scales.block[row] * input.scale, sum);
+    return std::fma(static_cast<float>(total), strip.block_scales()[row] * input.scale, sum);
   }
 
   template <int Bits>
   static void multiply(const PanelProduct& p) {
     std::fill_n(p.out, p.tokens * panel_rows, 0.F);
-    const std::byte* strip = p.panel;
+    BraidedStrip strip({p.panel, p.strand_bytes});
     for (int block = 0; block * block_columns < p.columns; ++block) {
       const int columns = std::min(block_columns, p.columns - block * block_columns);
       const auto* inputs = reinterpret_cast<const RotatedBlock*>(p.inputs + block * p.block_stride);
@@ -134,7 +135,7 @@ struct IntegerKernels {
             out[row] = add_block<Bits>(strip, row, columns, inputs[t], out[row]);
           }
         }
-        strip += strip_bytes(Bits, columns);
+        strip = strip.next(Bits, columns);
       }
     }
   }

@@ -2,6 +2,7 @@
 // `registers`, loads of F16 and BF16, and swap<N>, which exchanges lanes i and i ^ N.
 #pragma once
 
+#include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
 #include "cpu/vector/unroll.h"
@@ -51,10 +52,10 @@ class VectorFloatKernels {
     constexpr int vectors = slab_columns / width;
     Floats recalled[vectors]{};
     for (int i = 0; i < run.key_size; ++i) {
-      unroll<vectors>([&](auto v) {
+      WEIR_UNROLL(v, vectors) {
         const Floats state = L::load(run.from + i * slab_columns + v * width);
         recalled[v] = L::fma(state, L::splat(run.k[i]), recalled[v]);
-      });
+      }
     }
     const int size = run.key_size;
     float* const to = run.to;
@@ -66,10 +67,10 @@ class VectorFloatKernels {
       const Floats decay = L::splat(run.decay[t]);
       Floats update[vectors];
       Floats out[vectors]{};
-      unroll<vectors>([&](auto v) {
+      WEIR_UNROLL(v, vectors) {
         update[v] = run.beta[t] * (L::load(values + v * width) - decay * recalled[v]);
         recalled[v] = L::splat(0);
-      });
+      }
       const auto pass = [&](auto is_last) {
         for (int i = 0; i < size; ++i) {
           const Floats key = L::splat(k[i]);
@@ -79,17 +80,17 @@ class VectorFloatKernels {
             __builtin_prefetch(run.from + (size + i) * slab_columns);
             __builtin_prefetch(run.from + (size + i) * slab_columns + 16);
           }
-          unroll<vectors>([&](auto v) {
+          WEIR_UNROLL(v, vectors) {
             const int at = i * slab_columns + v * width;
             const Floats state = L::fma(key, update[v], decay * L::load(from + at));
             L::store(to + at, state);
             out[v] = L::fma(state, query, out[v]);
             if constexpr (!is_last) recalled[v] = L::fma(state, next_key, recalled[v]);
-          });
+          }
         }
       };
       t + 1 < run.tokens ? pass(std::false_type{}) : pass(std::true_type{});
-      unroll<vectors>([&](auto v) { L::store(values + v * width, out[v]); });
+      WEIR_UNROLL(v, vectors) L::store(values + v * width, out[v]);
     }
   }
 
@@ -97,14 +98,13 @@ class VectorFloatKernels {
     constexpr int vectors = rotation_columns / width;
     for (float* part = x; part < x + columns; part += rotation_columns) {
       Floats values[vectors];
-      unroll<vectors>([&](auto v) { values[v] = rotate_lanes<1>(L::load(part + v * width)); });
-      unroll<__builtin_ctz(vectors)>([&](auto stage) {
-        constexpr int stride = 1 << stage;
-        unroll<vectors>([&](auto v) {
-          if constexpr (!(v & stride)) butterfly(values[v], values[v + stride]);
-        });
-      });
-      unroll<vectors>([&](auto v) { L::store(part + v * width, values[v]); });
+      WEIR_UNROLL(v, vectors) values[v] = rotate_lanes<1>(L::load(part + v * width));
+      WEIR_UNROLL(stage, __builtin_ctz(vectors)) {
+        const int stride = 1 << stage;
+        WEIR_UNROLL(v, vectors)
+          if (!(v & stride)) butterfly(values[v], values[v + stride]);
+      }
+      WEIR_UNROLL(v, vectors) L::store(part + v * width, values[v]);
     }
     for (int stride = rotation_columns; stride < rotation_size(columns); stride *= 2) {
       for (float* part = x; part < x + columns; part += 2 * stride) {
@@ -121,11 +121,14 @@ class VectorFloatKernels {
 
   [[gnu::flatten]] static void read_probe(const std::byte* data, std::size_t bytes) {
     typename L::Ints seen{};
-    for (const std::byte* line = data; line < data + bytes; line += line_bytes) {
-      __builtin_prefetch(line + prefetch_distance);
-      unroll<line_bytes / sizeof(Floats)>([&](auto v) {
-        seen |= L::bits_of(L::load(reinterpret_cast<const float*>(line) + v * width));
-      });
+    const Braid braid(data, bytes / Braid::strands);
+    for (int round = 0; round < static_cast<int>(bytes / Braid::round_bytes); ++round) {
+      WEIR_UNROLL(strand, Braid::strands) {
+        const std::byte* line = braid.line(round, strand);
+        Braid::prefetch_after(line);
+        WEIR_UNROLL(v, strip_vectors)
+          seen |= L::bits_of(L::load(reinterpret_cast<const float*>(line) + v * width));
+      }
     }
     asm volatile("" : : "m"(seen));
   }
@@ -143,20 +146,22 @@ class VectorFloatKernels {
   [[gnu::always_inline]] static float reduce(int n, float start, Join join, const Step& step) {
     constexpr int vectors = virtual_lanes / width;
     Floats lanes[vectors];
-    unroll<vectors>([&](auto v) { lanes[v] = L::splat(start); });
+    WEIR_UNROLL(v, vectors) lanes[v] = L::splat(start);
     int i = 0;
     for (; i + virtual_lanes <= n; i += virtual_lanes) {
-      unroll<vectors>([&](auto v) { lanes[v] = step(typename L::Whole{i + v * width}, lanes[v]); });
+      WEIR_UNROLL(v, vectors) {
+        lanes[v] = step(typename L::Whole{i + v * width}, lanes[v]);
+      }
     }
-    unroll<vectors>([&](auto v) {
+    WEIR_UNROLL(v, vectors) {
       const int left = n - i - v * width;
       if (left > 0)
         lanes[v] = step(typename L::Part{n - left, left < width ? left : width}, lanes[v]);
-    });
+    }
     unroll<__builtin_ctz(virtual_lanes)>([&](auto stage) {
       constexpr int half = virtual_lanes / 2 >> stage;
       if constexpr (half >= width) {
-        unroll<half / width>([&](auto v) { lanes[v] = join(lanes[v], lanes[v + half / width]); });
+        WEIR_UNROLL(v, half / width) lanes[v] = join(lanes[v], lanes[v + half / width]);
       } else {
         lanes[0] = join(lanes[0], L::template swap<half>(lanes[0]));
       }
@@ -182,27 +187,27 @@ class VectorFloatKernels {
     const Element* b = p.b + strip * p.strip_stride;
     float* c = p.c + row * p.c_stride + strip * strip_rows;
     Floats sums[Rows][vectors];
-    unroll<Rows>([&](auto r) {
-      unroll<vectors>([&](auto v) {
+    WEIR_UNROLL(r, Rows) {
+      WEIR_UNROLL(v, vectors) {
         sums[r][v] =
             p.keep ? L::load(c + r * p.c_stride + v * width) * p.keep[row + r] : L::splat(0);
-      });
-    });
+      }
+    }
     for (int k = 0; k < p.depth; ++k, b += strip_rows) {
       Floats columns[vectors];
-      unroll<vectors>([&](auto v) {
+      WEIR_UNROLL(v, vectors) {
         const Element* at = b + v / strip_vectors * p.strip_stride + v % strip_vectors * width;
-        if constexpr (v % strip_vectors == 0) __builtin_prefetch(at + Strips * p.strip_stride);
+        if (v % strip_vectors == 0) __builtin_prefetch(at + Strips * p.strip_stride);
         columns[v] = L::load(at);
-      });
-      unroll<Rows>([&](auto r) {
+      }
+      WEIR_UNROLL(r, Rows) {
         const Floats factor = L::splat(a[r * p.a_stride + k]);
-        unroll<vectors>([&](auto v) { sums[r][v] = L::fma(factor, columns[v], sums[r][v]); });
-      });
+        WEIR_UNROLL(v, vectors) sums[r][v] = L::fma(factor, columns[v], sums[r][v]);
+      }
     }
-    unroll<Rows>([&](auto r) {
-      unroll<vectors>([&](auto v) { L::store(c + r * p.c_stride + v * width, sums[r][v]); });
-    });
+    WEIR_UNROLL(r, Rows) {
+      WEIR_UNROLL(v, vectors) L::store(c + r * p.c_stride + v * width, sums[r][v]);
+    }
   }
 
   static void butterfly(Floats& first, Floats& second) {
@@ -217,7 +222,9 @@ class VectorFloatKernels {
   [[gnu::always_inline]] static Floats rotate_lanes(Floats x) {
     if constexpr (Stride < width) {
       Floats signs{};
-      unroll<width>([&](auto lane) { signs[int{lane}] = lane & Stride ? -1.F : 1.F; });
+      WEIR_UNROLL(lane, width) {
+        signs[lane] = lane & Stride ? -1.F : 1.F;
+      }
       return rotate_lanes<2 * Stride>(L::fma(x, signs, L::template swap<Stride>(x)));
     }
     return x;

@@ -3,10 +3,15 @@
 #include <type_traits>
 #include <utility>
 
+/// A loop that is unrolled whole, so that an array which it indexes lives in registers. Nested
+/// lambdas would not do: GCC leaves the arrays that they capture in memory.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define WEIR_UNROLL(index, count) \
+  _Pragma("GCC unroll 16") for (int index = 0; index < (count); ++index)
+
 namespace weir::cpu {
 
-/// Calls body(0) to body(N - 1) with constants, so that an array which it indexes lives in
-/// registers. For that, the kernel must be `gnu::flatten`, or the compiler may call the body.
+/// Calls body(0) to body(N - 1) with constants, for a body that needs its index in a template.
 template <int N, class Body>
 [[gnu::always_inline]] inline void unroll(const Body& body) {
   if constexpr (N > 0) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "cpu/kernels/braid.h"
 #include "cpu/processor.h"
 #include "support/instruction_sets.h"
 #include "support/random.h"
@@ -92,6 +93,12 @@ TEST_P(EveryKernel, TheLargestProductsDoNotSaturate) {
       std::ranges::fill(scales.block, 1);
       std::memset(scales.group, -127, sizeof scales.group);
     }
+    const std::size_t strand = panel.size();
+    std::vector<std::byte> braided(Braid::strands * strand);
+    for (std::size_t i = 0; i < panel.size(); ++i) {
+      braided[Braid(braided.data(), strand).line(i / line_bytes) - braided.data() +
+              i % line_bytes] = panel[i];
+    }
     for (const int tokens : {1, 7}) {
       for (const float input : {127.F, -127.F}) {
         std::vector<RotatedBlock> inputs(tokens);
@@ -100,8 +107,8 @@ TEST_P(EveryKernel, TheLargestProductsDoNotSaturate) {
         }
         std::vector<float> out(tokens * panel_rows);
         (bits == 4 ? kernels.multiply_q4 : kernels.multiply_q8)(
-            {panel.data(), block_columns, reinterpret_cast<std::byte*>(inputs.data()), 0, tokens,
-             out.data()});
+            {braided.data(), block_columns, reinterpret_cast<std::byte*>(inputs.data()), 0, tokens,
+             out.data(), strand});
         const auto expected = static_cast<float>(-127.0 * block_columns * code * input);
         EXPECT_EQ(out, std::vector(out.size(), expected)) << bits << " bits, code " << code;
       }
