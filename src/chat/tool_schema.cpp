@@ -84,7 +84,7 @@ std::optional<std::string> ParameterTypes::convert(std::string_view value) const
   std::string_view json = trim(value);
   // Qwen3.5's template shows the model Python's spellings.
   json = json == "True" ? "true" : json == "False" ? "false" : json == "None" ? "null" : json;
-  const auto parsed = text::jinja::parse_json(json);
+  const auto parsed = text::jinja::parse_json(json, text::jinja::deepest_json - 1);
   if (!parsed || ((types_ & string) && !(types_ & type_of(*parsed) & ~string))) return std::nullopt;
   return std::string(json);
 }

@@ -20,3 +20,6 @@ endfunction()
 
 weir_fuzzer(gguf checkpoint)
 weir_fuzzer(safetensors checkpoint)
+weir_fuzzer(jinja text)
+weir_fuzzer(tokenizer text)
+weir_fuzzer(tool_parser chat)

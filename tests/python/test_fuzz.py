@@ -1,5 +1,7 @@
 """Runs each libFuzzer target from sound seeds. WEIR_FUZZ_SECONDS sets how long for."""
 
+import itertools
+import json
 import os
 import struct
 import subprocess
@@ -7,10 +9,13 @@ import subprocess
 import gguf
 import numpy as np
 import pytest
+from tokenizers import AddedToken, models
 
 from conftest import ROOT
 from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
 from test_safetensors import FORMATS, quantise
+from test_templates import EXPRESSIONS, HEADERS, STATEMENTS, function, outputs
+from text_probe import SCRIPTS, assemble
 
 pytestmark = pytest.mark.full
 
@@ -41,7 +46,29 @@ def safetensors_seeds(folder):
         yield (folder / "config.json").read_bytes() + b"\0" + header
 
 
+def jinja_seeds(_):
+    return [source.encode() for source in [*outputs(EXPRESSIONS), *STATEMENTS, HEADERS]]
+
+
+def tokenizer_seeds(_):
+    for style, text in itertools.product(["qwen35", "smollm"], SCRIPTS):
+        tokenizer = assemble(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")]), style)
+        tokenizer.add_tokens([AddedToken("<a>", lstrip=True), AddedToken("é", single_word=True)])
+        yield f"{tokenizer.to_str()}\0aab <a> é{text}".encode()
+
+
+def tool_parser_seeds(_):
+    optional = {"anyOf": [{"type": "string"}, {"type": "null"}]}
+    tool = json.dumps(function("f", s={"type": "string"}, o={"$ref": "#"}, m=optional))
+    values = {"s": "é\n", "o": '{"a": [1]}', "m": "None"}
+    xml = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
+    objects = [{"name": "f", "arguments": values}, {"arguments": values, "name": "f"}]
+    for body in [f"<function=f>\n{xml}</function>", *map(json.dumps, objects)]:
+        yield f"{tool}\0So:\n\n<tool_call>\n{body}\n</tool_call>".encode()
+
+
 SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds}
+SEEDS |= {"jinja": jinja_seeds, "tokenizer": tokenizer_seeds, "tool_parser": tool_parser_seeds}
 
 
 @pytest.mark.parametrize("target", SEEDS)

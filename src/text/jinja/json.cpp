@@ -8,6 +8,8 @@ namespace {
 /// A SAX handler, since a document would lose long integers and be slow to keep keys in order.
 class Builder {
  public:
+  explicit Builder(std::size_t deepest) : deepest_(deepest) {}
+
   std::optional<Value> result;
 
   bool null() { return add(Value::none()); }
@@ -56,7 +58,7 @@ class Builder {
 
   bool open() {
     open_.emplace_back();
-    return open_.size() <= 128;
+    return open_.size() <= deepest_;
   }
 
   List close() {
@@ -65,15 +67,16 @@ class Builder {
     return parts;
   }
 
+  std::size_t deepest_;
   std::vector<List> open_;  ///< An object's keys and values alternate.
 };
 
 }  // namespace
 
-std::optional<Value> parse_json(std::string_view json) {
+std::optional<Value> parse_json(std::string_view json, std::size_t deepest) {
   // The library would skip a byte-order mark, and stop at a zero byte.
   if (json.starts_with('\xEF') || json.find('\0') != json.npos) return std::nullopt;
-  Builder builder;
+  Builder builder(deepest);
   if (!nlohmann::json::sax_parse(json, &builder)) return std::nullopt;
   return std::move(builder.result);
 }

@@ -7,8 +7,10 @@
 
 namespace weir::text::jinja {
 
+inline constexpr std::size_t deepest_json = 128;
+
 /// The value that Python's json.loads gives, with every string marked as a user's. Nothing if the
-/// text is not JSON, or nests more than 128 deep.
-std::optional<Value> parse_json(std::string_view json);
+/// text is not JSON, or nests too deeply.
+std::optional<Value> parse_json(std::string_view json, std::size_t deepest = deepest_json);
 
 }  // namespace weir::text::jinja

@@ -8,7 +8,7 @@
 namespace weir::text::jinja {
 namespace {
 
-const Value undefined;
+const Value undefined{};
 
 constexpr std::size_t largest_unindexed = 16;
 
