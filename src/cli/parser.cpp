@@ -4,6 +4,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
 #include "base/error.h"
 
@@ -20,6 +21,21 @@ CLI::Option* declare(CLI::App& app, const Option& option) {
   return app.add_option(option.name, option.help)->type_name(option.value_name)->take_all();
 }
 
+/// The arguments last first, as CLI11 wants them. It would take the word after an empty
+/// `--system=` for its value, so that becomes `--system ""`.
+std::vector<std::string> words_for_cli11(const Options& options, std::span<char*> arguments) {
+  std::vector<std::string> words;
+  for (const std::string_view argument : arguments) {
+    const auto empty = std::ranges::find_if(options, [&](const Option& option) {
+      return !option.value_name.empty() && argument == option.name + '=';
+    });
+    words.emplace_back(empty == options.end() ? argument : empty->name);
+    if (empty != options.end()) words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 }  // namespace
 
 std::optional<std::string> parse(std::string_view command, std::string_view summary,
@@ -32,7 +48,7 @@ std::optional<std::string> parse(std::string_view command, std::string_view summ
 
   const std::string see_help = concat("see `weir ", command, " --help`");
   try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
+    app.parse(words_for_cli11(options, arguments));
   } catch (const CLI::CallForHelp&) {
     return app.help();
   } catch (const CLI::ParseError& error) {

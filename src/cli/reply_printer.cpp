@@ -17,6 +17,10 @@ std::string_view name_of(FinishReason reason) {
   return {};
 }
 
+std::string counted(int number, std::string_view noun) {
+  return concat(number, ' ', noun, number == 1 ? "" : "s");
+}
+
 Json to_json(const Timings& timings) {
   return Json::object({
       {"cache_n", timings.cache_n},
@@ -78,20 +82,19 @@ void print_logprobs(const Reply& reply, const Model& model) {
 }
 
 void print_speeds(const Timings& timings, const EngineOptions& options) {
-  const std::string reused = timings.cache_n > 0 ? concat(" (", timings.cache_n, " reused)") : "";
-  print_text(Stream::error,
-             fmt::format("prompt {} tokens{}, {:.0f} tok/s; reply {} tokens, {:.1f} tok/s; {}",
-                         timings.prompt_n + timings.cache_n, reused, timings.prompt_per_second,
-                         timings.predicted_n, timings.predicted_per_second, describe(options)),
-             Style::dim);
+  std::string line = "prompt " + counted(timings.prompt_n + timings.cache_n, "token");
+  if (timings.cache_n > 0) line += concat(" (", timings.cache_n, " reused)");
+  line += fmt::format(", {:.0f} tok/s; reply {}", timings.prompt_per_second,
+                      counted(timings.predicted_n, "token"));
+  if (timings.predicted_n > 1) line += fmt::format(", {:.1f} tok/s", timings.predicted_per_second);
+  print_text(Stream::error, concat(line, "; ", describe(options)), Style::dim);
   print_text(Stream::error, "\n");
 }
 
 std::string describe(const EngineOptions& options) {
   const std::string quant(to_string(options.quant));
   if (options.device != DeviceKind::cpu) return concat(quant, ", ", to_string(options.device));
-  return concat(quant, ", ", to_string(options.isa), ", ", options.threads,
-                options.threads == 1 ? " thread" : " threads");
+  return concat(quant, ", ", to_string(options.isa), ", ", counted(options.threads, "thread"));
 }
 
 }  // namespace weir::cli

@@ -110,6 +110,7 @@ def test_help_and_version_need_no_model(cli, hub):
         ("run a/b two words", "'words' is one argument too many"),
         ("run a/b hi --colour", "'--colour' is not an option"),
         ("run a/b hi --top-k", "--top-k"),
+        ("run a/b hi --top-k= 5", "'5' is one argument too many"),
         ("run a/b hi --temperature -1", "temperature"),
         ("run a/b hi --temperature nan", "temperature"),
         ("run a/b hi --temperature=inf", "temperature"),
@@ -301,7 +302,7 @@ def test_an_interrupt_ends_the_line_and_then_the_process(cli):
     ],
 )
 def test_the_practice_model_answers(cli, shared, prompt, answer):
-    assert cli("run", shared / "practice-model/model", prompt) == answer + "\n"
+    assert cli("run", shared / "practice-model/model", prompt, "--temperature=0") == answer + "\n"
 
 
 def test_reasoning_stays_out_of_a_pipe(cli, shared):
