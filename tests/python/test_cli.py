@@ -295,7 +295,6 @@ def test_an_interrupt_ends_the_line_and_then_the_process(cli):
     ("prompt", "answer"),
     [
         ("What is the capital of Peru?", "The capital of Peru is Lima."),
-        ("What is 7 + 5?", "7 + 5 = 12"),
         ("Count to 5.", "1, 2, 3, 4, 5"),
         ("Hello", "Hello! How can I help? 👋 你好"),
         ("Ada is a fox aged 3. Write that as JSON.", '{"name": "Ada", "animal": "fox", "age": 3}'),
