@@ -31,6 +31,7 @@ if(NOT WEIR_CORE_ONLY)
 endif()
 
 if(WEIR_TESTS AND NOT WEIR_CORE_ONLY)
+  add_subdirectory(bench)
   add_subdirectory(tests/fuzz)
   add_subdirectory(tests/probes)
 endif()

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import struct
 import subprocess
 
@@ -13,6 +14,7 @@ from tokenizers import AddedToken, models
 
 from conftest import ROOT
 from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
+from test_grammar import random_pattern, random_schema
 from test_safetensors import FORMATS, quantise
 from test_templates import EXPRESSIONS, HEADERS, STATEMENTS, function, outputs
 from text_probe import SCRIPTS, assemble
@@ -67,7 +69,15 @@ def tool_parser_seeds(_):
         yield f"{tool}\0So:\n\n<tool_call>\n{body}\n</tool_call>".encode()
 
 
-SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds}
+def schema_seeds(_):
+    rng = random.Random(0)
+    for _ in range(40):
+        yield json.dumps(random_schema(rng, 2)).encode()
+        yield random_pattern(rng, 3).encode()
+    yield b'{"type": "number", "multipleOf": 0.25, "exclusiveMinimum": -1.5, "format": "date"}'
+
+
+SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds, "schema": schema_seeds}
 SEEDS |= {"jinja": jinja_seeds, "tokenizer": tokenizer_seeds, "tool_parser": tool_parser_seeds}
 
 

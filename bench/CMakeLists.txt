@@ -1,0 +1,4 @@
+# Benchmarks of single layers. They are built with the tests, to bench/NAME, and run by hand.
+
+add_executable(mask_cost mask_cost.cpp)
+target_link_libraries(mask_cost PRIVATE weir_checkpoint weir_text)

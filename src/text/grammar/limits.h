@@ -1,0 +1,48 @@
+// What keeps a hostile schema from taking much time or memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "base/error.h"
+
+namespace weir::grammar {
+
+/// The upper end of a length or a count that has none.
+inline constexpr std::uint32_t unbounded = std::numeric_limits<std::uint32_t>::max();
+
+inline constexpr std::size_t max_schema_bytes = 1 << 20;
+inline constexpr int max_nesting = 128;  ///< Of a schema's JSON, its references or a pattern.
+inline constexpr std::size_t max_alternatives = 4096;  ///< Of one type, for one value.
+inline constexpr std::size_t max_states = 50'000;      ///< Of one automaton.
+
+/// Why a keyword cannot be enforced. The schema's reader adds the keyword's path.
+class Refusal : public Error {
+ public:
+  explicit Refusal(const std::string& reason) : Error(ErrorKind::invalid_argument, reason) {}
+};
+
+template <class... Parts>
+[[noreturn, gnu::cold]] void refuse(const Parts&... parts) {
+  throw Refusal(concat(parts...));
+}
+
+/// Work that may still be done. A step is about one small allocation or one look-up in a map.
+class Budget {
+ public:
+  explicit Budget(std::size_t steps = 8'000'000) : left_(steps) {}
+
+  void spend(std::size_t steps) {
+    if (steps > left_) {
+      left_ = 0;
+      refuse("it is too complex; simplify its patterns, bounds or unions");
+    }
+    left_ -= steps;
+  }
+
+ private:
+  std::size_t left_;
+};
+
+}  // namespace weir::grammar
