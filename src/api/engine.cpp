@@ -64,7 +64,7 @@ const Model& Engine::model() const { return parts_->model; }
 const EngineInfo& Engine::info() const { return parts_->plan.info; }
 
 Generation Engine::submit(const Request& request, Listener listener) {
-  validate(request, model(), info().options);
+  api::check_fit(request, model(), info().options);
   engine::Job job = api::make_job(request, model(), info().options.context);
   const auto state = std::make_shared<Generation::State>(model(), request, std::move(listener));
   job.sink = state;

@@ -32,6 +32,7 @@ engine::Job make_job(const Request& request, const Model& model, int context) {
       .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
   };
   if (!job.sampling.seed) job.sampling.seed = fresh_seed();
+  job.guide = parts.constraints.guide(request, job.max_tokens);
   return job;
 }
 

@@ -74,6 +74,7 @@ Model Model::open(std::string_view name, const Observer& observer) {
          " tokens, but its weights have only ", config.vocabulary,
          "; take all the files from one model");
   }
+  const std::vector<Token> end_tokens = find_end_tokens(text, tokenizer, config.family);
   return Model(std::make_shared<Parts>(Parts{
       .info = {.name = std::string(name),
                .architecture = std::string(architecture(config)),
@@ -83,7 +84,8 @@ Model Model::open(std::string_view name, const Observer& observer) {
       .checkpoint = std::move(checkpoint),
       .tokenizer = tokenizer,
       .prompter = {tokenizer, {text.chat_template.value_or(""), text.bos_token, text.eos_token}},
-      .end_tokens = find_end_tokens(text, tokenizer, config.family),
+      .end_tokens = end_tokens,
+      .constraints = {tokenizer, text.chat_template.value_or(""), end_tokens},
       .sampling = {config, text},
   }));
 }

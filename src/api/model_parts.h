@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "api/sampling_defaults.h"
+#include "chat/constraints.h"
 #include "chat/prompter.h"
 #include "checkpoint/checkpoint.h"
 #include "text/tokenizer.h"
@@ -17,6 +18,7 @@ struct Model::Parts {
   text::Tokenizer tokenizer;
   chat::Prompter prompter;
   std::vector<Token> end_tokens;
+  chat::Constraints constraints;
   api::SamplingDefaults sampling;
 };
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "api/job.h"
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "weir/engine.h"
@@ -63,16 +64,14 @@ void validate(const Request& request) {
     fail(ErrorKind::invalid_argument,
          "stop holds an empty string, which would end every reply at once");
   }
-  if (request.response_format.kind != ResponseFormat::Kind::text ||
-      request.tool_choice.kind != ToolChoice::Kind::automatic || !request.parallel_tool_calls ||
-      !request.strict_tools.empty() || request.thinking_budget) {
-    fail(ErrorKind::invalid_argument,
-         "response_format, tool_choice, parallel_tool_calls, strict_tools and thinking_budget "
-         "cannot be enforced");
-  }
 }
 
 void validate(const Request& request, const Model& model, const EngineOptions& options) {
+  api::check_fit(request, model, options);
+  model.parts().constraints.check(request);
+}
+
+void api::check_fit(const Request& request, const Model& model, const EngineOptions& options) {
   validate(request);
   const ModelInfo& info = model.info();
   const std::vector<Token>& prompt = request.prompt.tokens;

@@ -43,6 +43,7 @@ class ToolSchema {
   explicit ToolSchema(std::string_view tool_json);
 
   const std::string& name() const { return name_; }
+  const text::jinja::Value& parameters() const { return root_; }  ///< Undefined if it has none.
   bool declares(std::string_view parameter) const;
   ParameterTypes types(std::string_view parameter) const;
   std::vector<std::string> required() const;

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 
+import jsonschema
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -386,3 +387,17 @@ def test_bench_prints_a_table_and_refuses_what_cannot_fit(cli):
     table = cli("bench", TINY, "--prompt", "0", "--generate", "0", "--repeat", "2", "--no-ceilings")
     assert [line.split()[0] for line in table.splitlines()[4:7]] == ["1", "2", "median"]
     assert "come to 640 tokens" in cli.error(1, "bench", TINY, "--context", "600")
+
+
+def test_a_schema_shapes_even_noise(cli, tmp_path):
+    path = tmp_path / "schema.json"
+    assert "cannot read" in cli.error(2, "run", TINY, "Hi", "--schema", path)
+    path.write_text('{"type": "array", "uniqueItems": true}')
+    assert "'#/uniqueItems'" in cli.error(2, "run", TINY, "Hi", "--schema", path)
+
+    day = {"type": "string", "format": "date"}
+    schema = {"type": "array", "items": day, "minItems": 2, "maxItems": 3}
+    path.write_text(json.dumps(schema), encoding="utf-8-sig")
+    for seed in "123":
+        reply = json.loads(cli("run", TINY, "Hi", "--schema", path, "--seed", seed))
+        jsonschema.validate(reply, schema, format_checker=jsonschema.FormatChecker())

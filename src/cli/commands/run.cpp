@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <fstream>
 
 #include "base/error.h"
 #include "cli/command.h"
@@ -19,6 +20,17 @@ constexpr std::string_view chat_help =
 
 bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == text.npos; }
 
+/// The file may be a pipe. It is read only far enough to see that it is too large for a schema.
+std::string read_schema(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text(2 << 20, '\0');
+  file.read(text.data(), std::ssize(text));
+  if (!file && !file.eof())
+    fail(ErrorKind::invalid_argument, "--schema: cannot read ", quote(path));
+  text.resize(file.gcount());
+  return decode_text(text);
+}
+
 class Run final : public Command {
  public:
   Options options() override {
@@ -28,6 +40,8 @@ class Run final : public Command {
             positional("PROMPT", "Answer this, after any piped input, and exit", prompt_),
             {"--system", "TEXT", "The system message",
              [this](const std::string& text) { system_ = text; }},
+            {"--schema", "FILE", "Answer with JSON that this JSON Schema accepts",
+             [this](const std::string& path) { schema_file_ = path; }},
             flag("--think", "Reason before answering", think_),
             flag("--no-think", "Answer at once", no_think_),
             flag("--raw", "Continue the text, with no chat template", raw_),
@@ -42,6 +56,9 @@ class Run final : public Command {
   void run() override {
     if (logprobs_) request_.logprobs = 0;
     check_call();
+    if (schema_file_) {
+      request_.response_format = {ResponseFormat::Kind::json_schema, read_schema(*schema_file_)};
+    }
     start_conversation();
     const std::optional<std::string> message = single_message();
     const Model model = model_name_ ? Model::open(*model_name_, console_observer())
@@ -171,6 +188,7 @@ class Run final : public Command {
   std::optional<std::string> model_name_;
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
+  std::optional<std::string> schema_file_;
   bool think_ = false;
   bool no_think_ = false;
   bool raw_ = false;

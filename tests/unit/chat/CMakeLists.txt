@@ -1,1 +1,2 @@
-weir_layer_test(chat SOURCES prompter_test.cpp reply_reader_test.cpp tool_parser_test.cpp)
+weir_layer_test(chat
+  SOURCES constraints_test.cpp prompter_test.cpp reply_reader_test.cpp tool_parser_test.cpp)

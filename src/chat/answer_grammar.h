@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "chat/call_grammar.h"
+#include "text/grammar/grammar.h"
+#include "weir/request.h"
+
+namespace weir::chat {
+
+/// What a request's format and tool settings leave of the answer. A term is `nothing` where the
+/// model is free.
+struct AnswerGrammar {
+  grammar::Grammar grammar;
+  grammar::Term whole{};            ///< The answer, from its first byte.
+  grammar::Term after_reasoning{};  ///< The same, after the blank line that follows </think>.
+  grammar::Term calls{};            ///< The rest of a free answer, from its first <tool_call>.
+};
+
+/// `form` is unset for a model that has no tokens for calls. Throws ErrorKind::invalid_argument for
+/// what cannot be enforced.
+AnswerGrammar answer_grammar(const Request& request, std::optional<CallForm> form);
+
+}  // namespace weir::chat

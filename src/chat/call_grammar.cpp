@@ -1,0 +1,162 @@
+#include "chat/call_grammar.h"
+
+#include <string>
+
+#include "text/grammar/json.h"
+#include "text/grammar/pattern.h"
+#include "text/jinja/printing.h"
+
+namespace weir::chat {
+namespace {
+
+using namespace grammar;
+
+using Rigour = Callable::Rigour;
+
+/// The XML form has no escapes, so it cannot hold what ToolParser would take for the end of a
+/// value.
+struct Unambiguous {
+  Dfa names;
+  Dfa raw_strings;
+  Dfa json_strings;
+};
+
+const Unambiguous& unambiguous() {
+  static const Unambiguous texts = [] {
+    const std::string inline_ends = R"(</parameter>\s*(<parameter=|</function>|</tool_call>)|)"
+                                    R"(</function>\s*</tool_call>)";
+    const std::string line_ends = R"((^|\n)</parameter>|\n</tool_call>|\n<parameter=)";
+    Budget budget;
+    return Unambiguous{compile_pattern(R"(^[^<>\n]{1,60}$)", budget),
+                       compile_pattern(inline_ends + '|' + line_ends, budget).complement(budget),
+                       compile_pattern(inline_ends, budget).complement(budget)};
+  }();
+  return texts;
+}
+
+/// A pattern for the raw strings that the parser would read as another type, and perhaps more.
+std::string mistakable(const ParameterTypes& types) {
+  constexpr std::pair<std::string_view, std::string_view> kinds[] = {
+      {"null", "null|None"}, {"true", "true|True|false|False"},
+      {"1", R"(-?\d+)"},     {"1.5", R"(-?\d+(\.\d+)?([eE][+-]?\d+)?)"},
+      {"[]", R"(\[[^]*\])"}, {"{}", R"(\{[^]*\})"}};
+  std::string options = "[]";
+  for (const auto& [example, pattern] : kinds) {
+    if (types.convert(example)) options += concat('|', pattern);
+  }
+  return concat(R"(^[ \t\r\n]*()", options, R"()[ \t\r\n]*$)");
+}
+
+/// A tool's arguments as <parameter> blocks: strings are raw, and other values are JSON.
+class XmlArguments {
+ public:
+  XmlArguments(Grammar& grammar, JsonTerms& json, const ToolSchema* strict_tool, Budget& budget)
+      : grammar_(grammar), json_(json), strict_tool_(strict_tool), budget_(budget) {}
+
+  Term any() {
+    std::vector<Term> options;
+    for (const Values::Object& object : json_.value(0).objects) options.push_back(all(object));
+    const Term term = grammar_.choice(std::move(options));
+    if (term == Term::nothing) {
+      fail(ErrorKind::invalid_argument,
+           "no arguments that its schema allows can be written as "
+           "<parameter> blocks; rename any property that is empty, very long, or has '<', '>' or a "
+           "line break");
+    }
+    return term;
+  }
+
+ private:
+  Term all(const Values::Object& object) {
+    Members members{.size = object.size, .any_order = true};
+    for (const auto& [name, id, required] : object.named) {
+      const Term key = unambiguous().names.matches(name) ? grammar_.literal(name) : Term::nothing;
+      members.named.push_back({block(key, value(id, name)), required});
+    }
+    for (const auto& [names, id] : object.others) {
+      const Term key =
+          grammar_.text(names.intersect(unambiguous().names, budget_), {}, Spelling::raw, budget_);
+      members.other = grammar_.choice({members.other, block(key, value(id, {}))});
+    }
+    return grammar_.members(std::move(members));
+  }
+
+  Term block(Term key, Term text) {
+    return grammar_.sequence({grammar_.literal("<parameter="), key, grammar_.literal(">\n"), text,
+                              grammar_.literal("\n</parameter>\n")});
+  }
+
+  Term value(Values::Id id, std::string_view name) {
+    const Shape& shape = *json_.value(id).shape;
+    std::vector<Term> options{json_.all_but_strings(id)};
+    // Qwen3.5's template prints these as Python does, so the model writes them so too.
+    if (shape.has_null) options.push_back(grammar_.literal("None"));
+    if (shape.has_true) options.push_back(grammar_.literal("True"));
+    if (shape.has_false) options.push_back(grammar_.literal("False"));
+    for (const StringShape& strings : shape.strings) {
+      Dfa texts = strings.automaton(budget_).intersect(unambiguous().raw_strings, budget_);
+      if (strict_tool_ && !json_.value(id).demands.empty()) {
+        texts =
+            texts.minus(compile_pattern(mistakable(strict_tool_->types(name)), budget_), budget_);
+      }
+      options.push_back(grammar_.text(std::move(texts), strings.length, Spelling::raw, budget_));
+    }
+    return grammar_.choice(std::move(options));
+  }
+
+  Grammar& grammar_;
+  JsonTerms& json_;
+  const ToolSchema* strict_tool_;
+  Budget& budget_;
+};
+
+Term arguments(Grammar& grammar, std::string_view schema, const ToolSchema* strict_tool,
+               CallForm form, Budget& budget) {
+  const bool xml = form == CallForm::xml;
+  const JsonOptions options{.lenient = !strict_tool,
+                            .any_order = true,
+                            .strings = xml ? &unambiguous().json_strings : nullptr};
+  JsonTerms json(grammar, schema, options, budget);
+  const Term objects = json.objects();
+  return xml ? XmlArguments(grammar, json, strict_tool, budget).any() : objects;
+}
+
+std::string schema_of(const ToolSchema& tool) {
+  if (tool.parameters().is_nothing()) return R"({"maxProperties": 0})";
+  return std::string(text::jinja::to_json(tool.parameters()).bytes());
+}
+
+}  // namespace
+
+Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm form) {
+  Budget strict_budget;
+  Budget lenient_budget;
+  Budget own_budget;
+  const Term any_arguments = arguments(grammar, any_object, nullptr, form, own_budget);
+  std::vector<Term> calls;
+  for (const auto& [tool, rigour] : tools) {
+    const std::string& name = tool.name();
+    const bool strict = rigour == Rigour::strict;
+    Term values = any_arguments;
+    try {
+      if (rigour != Rigour::none) {
+        values = arguments(grammar, schema_of(tool), strict ? &tool : nullptr, form,
+                           strict ? strict_budget : lenient_budget);
+      }
+    } catch (const Error& error) {
+      if (strict) fail(error.kind(), "strict tool ", quote(name), ": ", error.what());
+    }
+    calls.push_back(
+        form == CallForm::xml
+            ? grammar.sequence({grammar.literal(concat("<function=", name, ">\n")), values,
+                                grammar.literal("</function>")})
+            : grammar.sequence({grammar.literal("{\"name\": "), json_literal(grammar, name),
+                                grammar.literal(", \"arguments\": "), values,
+                                grammar.literal("}")}));
+  }
+  return grammar.sequence({grammar.literal(concat(opening_symbol, '\n')),
+                           grammar.choice(std::move(calls)),
+                           grammar.literal(concat('\n', closing_symbol))});
+}
+
+}  // namespace weir::chat

@@ -1,0 +1,262 @@
+#include "chat/constraints.h"
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <optional>
+
+#include "chat/answer_grammar.h"
+#include "chat/reply_reader.h"
+#include "chat/tags.h"
+#include "text/grammar/matcher.h"
+#include "text/utf8.h"
+
+namespace weir::chat {
+
+using grammar::Matcher;
+using grammar::Term;
+using grammar::TokenMask;
+
+struct Constraints::Parts {
+  text::Tokenizer tokenizer;
+  std::vector<Token> end_tokens;
+  std::optional<Token> think_opens;
+  std::optional<Token> call_opens;
+  std::optional<Token> call_closes;
+  std::optional<CallForm> form;
+  std::vector<Token> think_ending;  ///< What closes the reasoning when the budget is spent.
+  /// [n]: the tokens, but for `call_opens`, that spell the rest of <tool_call> after n of its
+  /// bytes.
+  std::array<std::vector<Token>, call_open.size()> call_spellers;
+
+  bool ends(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
+
+  /// What a token is to a grammar. It is empty for one that no grammar allows.
+  std::string_view symbols(Token token) const {
+    if (token == call_opens) return opening_symbol;
+    if (token == call_closes) return closing_symbol;
+    const std::string_view bytes = tokenizer.bytes(token);
+    const bool is_text = !tokenizer.is_control(token) && !ends(token) &&
+                         bytes.find(opening_symbol) == bytes.npos &&
+                         bytes.find(closing_symbol) == bytes.npos;
+    return is_text ? bytes : std::string_view();
+  }
+
+  /// Made for the first request that has a grammar.
+  std::shared_ptr<const grammar::TokenIndex> index() {
+    std::call_once(indexed, [&] {
+      std::vector<std::string_view> tokens(tokenizer.size());
+      for (Token token = 0; token < tokenizer.size(); ++token) tokens[token] = symbols(token);
+      token_index = std::make_shared<grammar::TokenIndex>(tokens);
+    });
+    return token_index;
+  }
+
+  std::once_flag indexed;
+  std::shared_ptr<const grammar::TokenIndex> token_index;
+};
+
+namespace {
+
+/// The answer is left half of a short reply, and this much of a long one.
+constexpr int answer_room = 512;
+
+/// Only what a reader needs in order to tell where the reasoning and the calls are.
+Request outline(const Request& request) {
+  return {.prompt = {.opening = request.prompt.opening, .tools = request.prompt.tools}};
+}
+
+class ReplyGuide final : public engine::Guide {
+ public:
+  ReplyGuide(std::shared_ptr<Constraints::Parts> model, const Request& request,
+             AnswerGrammar answer, int max_tokens)
+      : model_(std::move(model)),
+        reader_(model_->tokenizer, outline(request)),
+        after_reasoning_(answer.after_reasoning),
+        calls_(answer.calls),
+        governs_calls_(!request.prompt.tools.empty() &&
+                       (request.tool_choice.kind == ToolChoice::Kind::none ||
+                        answer.whole != Term::nothing || answer.calls != Term::nothing)),
+        one_call_(!request.parallel_tool_calls),
+        may_think_(request.prompt.opening == Prompt::Opening::maybe_reasoning),
+        mask_((model_->tokenizer.size() + 63) / 64) {
+    if (request.thinking_budget) {
+      const int room = std::min(max_tokens / 2, answer_room) + std::ssize(model_->think_ending);
+      thinking_left_ = std::min(*request.thinking_budget, max_tokens - room);
+    }
+    if (answer.whole != Term::nothing || answer.calls != Term::nothing) {
+      matcher_.emplace(std::move(answer.grammar), model_->index());
+    }
+    if (answer.whole != Term::nothing) state_ = matcher_->start(answer.whole);
+  }
+
+  std::span<const std::uint64_t> allowed() override {
+    if (forced_.empty() && must_stop_thinking()) {
+      if (const std::vector<Token> next = character_endings(); !next.empty()) return only(next);
+      forced_ = model_->think_ending;
+    }
+    if (!forced_.empty()) return only(forced_.first(1));
+    if (state_ && !reader_.in_reasoning()) {
+      follow_grammar(*state_);
+    } else if (state_ || governs_calls_) {
+      leave_free();
+    } else {
+      // This is the only way to hold a model to one call if it has no tokens for their tags.
+      const bool done = one_call_ && !reader_.tool_calls().empty();
+      return done ? only(model_->end_tokens) : std::span<const std::uint64_t>();
+    }
+    if (governs_calls_ && !reader_.in_tool_call()) forbid(model_->call_spellers[tag_bytes_]);
+    return mask_;
+  }
+
+  void accept(Token token) override {
+    if (!forced_.empty()) forced_ = forced_.subspan(1);
+    may_think_ = false;
+    if (model_->ends(token)) return;  // Under ignore_eos.
+    const bool was_reasoning = reader_.in_reasoning();
+    Delta ignored;
+    reader_.read(token, ignored);
+    note_tag(token);
+    if (was_reasoning) {
+      note_reasoning(token);
+      if (!reader_.in_reasoning() && state_) state_ = matcher_->start(after_reasoning_);
+    } else if (!reader_.in_reasoning()) {
+      if (!state_ && calls_ != Term::nothing && token == model_->call_opens) {
+        state_ = matcher_->start(calls_);
+      }
+      if (state_) state_ = matcher_->trim(matcher_->advance(*state_, model_->symbols(token)));
+    }
+  }
+
+ private:
+  bool must_stop_thinking() const {
+    return thinking_left_ && *thinking_left_ <= 0 && reader_.in_reasoning() &&
+           !reader_.in_tool_call();
+  }
+
+  void follow_grammar(Matcher::State state) {
+    try {
+      mask_ = matcher_->mask(state);
+    } catch (const grammar::Refusal& reason) {
+      fail(ErrorKind::invalid_argument, "the schema could not be followed: ", reason.what());
+    }
+    if (matcher_->may_end(state)) {
+      for (const Token token : model_->end_tokens) grammar::allow(mask_, token);
+    }
+    if (may_think_ && model_->think_opens) grammar::allow(mask_, *model_->think_opens);
+  }
+
+  /// Anything, but a call that would escape the grammar, or an end before the answer that is owed.
+  void leave_free() {
+    std::ranges::fill(mask_, ~std::uint64_t{0});
+    if (state_) forbid(model_->end_tokens);
+    const bool may_call = calls_ != Term::nothing && !reader_.in_reasoning();
+    if (governs_calls_ && !may_call && model_->call_opens)
+      grammar::forbid(mask_, *model_->call_opens);
+  }
+
+  void note_tag(Token token) {
+    if (model_->tokenizer.is_special(token)) return;  // The reader passes over it.
+    for (const char byte : model_->tokenizer.bytes(token)) {
+      tag_bytes_ =
+          byte == call_open[tag_bytes_] ? (tag_bytes_ + 1) % call_open.size() : byte == '<';
+    }
+  }
+
+  void note_reasoning(Token token) {
+    if (!thinking_left_) return;
+    --*thinking_left_;
+    std::string_view rest = open_character_ += model_->tokenizer.bytes(token);
+    while (!rest.empty() && !is_cut_short(rest))
+      rest.remove_prefix(text::first_character(rest).size);
+    open_character_ = std::string(rest);
+  }
+
+  static bool is_cut_short(std::string_view bytes) {
+    const text::Character first = text::first_character(bytes);
+    const std::uint8_t lead = bytes.front();
+    return !first.valid && first.size == bytes.size() && lead >= 0xC2 && lead <= 0xF4;
+  }
+
+  /// The one-byte tokens that go on with the reasoning's last character, if that is cut short.
+  std::vector<Token> character_endings() const {
+    std::vector<Token> tokens;
+    for (int byte = 0x80; byte < 0xC0 && !open_character_.empty(); ++byte) {
+      const std::string next(1, static_cast<char>(byte));
+      const auto token = model_->tokenizer.find(next);
+      if (token && text::first_character(open_character_ + next).size > open_character_.size()) {
+        tokens.push_back(*token);
+      }
+    }
+    return tokens;
+  }
+
+  std::span<const std::uint64_t> only(std::span<const Token> tokens) {
+    std::ranges::fill(mask_, 0);
+    for (const Token token : tokens) grammar::allow(mask_, token);
+    return mask_;
+  }
+
+  void forbid(std::span<const Token> tokens) {
+    for (const Token token : tokens) grammar::forbid(mask_, token);
+  }
+
+  const std::shared_ptr<Constraints::Parts> model_;
+  ReplyReader reader_;
+  std::optional<Matcher> matcher_;
+  const Term after_reasoning_;
+  const Term calls_;
+  const bool governs_calls_;  ///< A call may begin only where a grammar takes it.
+  const bool one_call_;
+
+  std::optional<Matcher::State> state_;  ///< Unset while the answer is free.
+  bool may_think_;                       ///< The next token may open the reasoning.
+  std::size_t tag_bytes_ = 0;            ///< How much of <tool_call> the text ends with.
+  std::optional<int> thinking_left_;
+  std::string open_character_;  ///< The reasoning's last bytes, if they are part of a character.
+  std::span<const Token> forced_;
+  TokenMask mask_;
+};
+
+bool needs_grammar(const Request& request) {
+  return request.response_format.kind != ResponseFormat::Kind::text ||
+         request.tool_choice.kind != ToolChoice::Kind::automatic || !request.strict_tools.empty() ||
+         (!request.parallel_tool_calls && !request.prompt.tools.empty());
+}
+
+}  // namespace
+
+Constraints::Constraints(text::Tokenizer tokenizer, std::string_view chat_template,
+                         std::vector<Token> end_tokens)
+    : parts_(new Parts{std::move(tokenizer), std::move(end_tokens)}) {
+  const text::Tokenizer& tokens = parts_->tokenizer;
+  parts_->think_opens = tokens.find(think_open);
+  parts_->call_opens = tokens.find(call_open);
+  parts_->call_closes = tokens.find(call_close);
+  parts_->think_ending = tokens.encode(concat('\n', think_close, "\n\n"));
+  for (Token token = 0; token < tokens.size(); ++token) {
+    const std::string_view bytes = tokens.bytes(token);
+    if (token == parts_->call_opens || bytes.find('>') == bytes.npos) continue;
+    for (std::size_t n = 0; n < call_open.size(); ++n) {
+      if (concat(call_open.substr(0, n), bytes).find(call_open) != std::string::npos) {
+        parts_->call_spellers[n].push_back(token);
+      }
+    }
+  }
+  if (parts_->call_opens && parts_->call_closes) {
+    const bool xml = chat_template.find("<function=") != chat_template.npos;
+    parts_->form = xml ? CallForm::xml : CallForm::json;
+  }
+}
+
+void Constraints::check(const Request& request) const {
+  if (needs_grammar(request)) answer_grammar(request, parts_->form);
+}
+
+std::unique_ptr<engine::Guide> Constraints::guide(const Request& request, int max_tokens) const {
+  if (!needs_grammar(request) && !request.thinking_budget) return nullptr;
+  return std::make_unique<ReplyGuide>(parts_, request, answer_grammar(request, parts_->form),
+                                      max_tokens);
+}
+
+}  // namespace weir::chat
