@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "weir/model.h"
 #include "weir/observer.h"
@@ -56,6 +57,9 @@ class Engine {
 
   /// As of the last step. A request whose reply has arrived is counted in full.
   EngineStats stats() const;
+
+  /// Since the engine was made, if EngineOptions::profile is set. A Listener may ask too.
+  std::vector<OperationTime> profile() const;
 
   /// Starts a request. One that is invalid or too long throws here, before any work.
   Generation submit(const Request& request, Listener listener = {});

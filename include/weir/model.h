@@ -34,6 +34,10 @@ class Model {
 
   const ModelInfo& info() const;
 
+  /// Tells checkpoints apart whatever their paths, by each tensor's name, shape, type and first
+  /// row.
+  std::uint64_t digest() const;
+
   /// As the `tokenizers` library encodes: a control token's spelling becomes that token.
   std::vector<Token> tokenize(std::string_view text) const;
 

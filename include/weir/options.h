@@ -38,6 +38,7 @@ struct EngineOptions {
   std::optional<std::uint64_t> cache_size;
   std::string cache_dir;             ///< A folder that keeps the cache across restarts, or empty.
   std::uint64_t cache_dir_size = 0;  ///< That folder's budget, in bytes.
+  bool profile = false;              ///< Time each operation, for Engine::profile.
 };
 
 }  // namespace weir

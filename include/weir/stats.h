@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace weir {
 
@@ -17,6 +18,13 @@ struct EngineStats {
   std::uint64_t cache_queries = 0;  ///< Prompt tokens that were looked up.
   std::uint64_t cache_hits = 0;     ///< Prompt tokens that were reused.
   std::uint64_t pauses = 0;         ///< Times that a request gave its memory up to an older one.
+};
+
+/// All the calls of one of the device's operations. Projections are told apart by their shapes.
+struct OperationTime {
+  std::string name;  ///< "attend", "project 1024 to 248320".
+  std::uint64_t calls = 0;
+  double seconds = 0;
 };
 
 }  // namespace weir

@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "cpu/ceilings.h"
 #include "cpu/device.h"
+#include "ops/timed_device.h"
 #include "weir/ceilings.h"
 
 namespace weir {
@@ -36,7 +37,9 @@ EngineOptions api::choose_hardware(EngineOptions options) {
 }
 
 std::unique_ptr<ops::Device> api::open_device(const EngineOptions& options) {
-  return cpu::make_device(cpu::kernels_for(options.isa), options.threads);
+  auto device = cpu::make_device(cpu::kernels_for(options.isa), options.threads);
+  if (options.profile) device = std::make_unique<ops::TimedDevice>(std::move(device));
+  return device;
 }
 
 Ceilings measure_ceilings(const EngineOptions& options) {

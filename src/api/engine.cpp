@@ -8,6 +8,7 @@
 #include "api/plan.h"
 #include "base/error.h"
 #include "engine/worker.h"
+#include "ops/timed_device.h"
 
 namespace weir {
 namespace {
@@ -70,6 +71,11 @@ Generation Engine::submit(const Request& request, Listener listener) {
   job.sink = state;
   parts_->worker.submit(std::move(job));
   return Generation(state);
+}
+
+std::vector<OperationTime> Engine::profile() const {
+  const auto* timed = dynamic_cast<const ops::TimedDevice*>(parts_->plan.device.get());
+  return timed ? timed->times() : std::vector<OperationTime>();
 }
 
 void Engine::logits(std::span<const Token> tokens, int first,

@@ -1,10 +1,13 @@
 #include "weir/model.h"
 
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 
 #include "api/model_parts.h"
 #include "base/error.h"
+#include "base/math.h"
+#include "checkpoint/tensors.h"
 #include "hub/hub.h"
 
 namespace weir {
@@ -106,6 +109,23 @@ Model Model::open_default(const Observer& observer) {
 }
 
 const ModelInfo& Model::info() const { return parts_->info; }
+
+std::uint64_t Model::digest() const {
+  const checkpoint::Checkpoint& checkpoint = *parts_->checkpoint;
+  std::uint64_t digest = 0;
+  checkpoint::for_each_tensor(checkpoint.config(), [&](const checkpoint::TensorSpec& spec) {
+    const auto source = checkpoint.matrix(spec.name);
+    for (const unsigned char letter : concat(spec.name, spec.rows, source->stored_type())) {
+      digest = math::random_bits(digest, letter);
+    }
+    std::vector<float> row(source->columns());
+    source->read(0, row);
+    for (const float value : row) {
+      digest = math::random_bits(digest, std::bit_cast<std::uint32_t>(value));
+    }
+  });
+  return digest;
+}
 
 std::vector<Token> Model::tokenize(std::string_view text) const {
   return parts_->tokenizer.encode_document(text);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,21 +50,30 @@ std::vector<fs::path> cgroups(const fs::path& root, std::string_view controller)
   return folders;
 }
 
-int physical_cores() {
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
 #ifdef __linux__
   cpu_set_t allowed;
   if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::set<std::int64_t> cores;  // Each is named by the first of its hardware threads.
     for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (!CPU_ISSET(cpu, &allowed)) continue;
-      const auto path =
-          concat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list");
-      cores.insert(read_number(path).value_or(cpu));
+      if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
     }
-    return static_cast<int>(cores.size());
   }
 #endif
-  return static_cast<int>(std::thread::hardware_concurrency());
+  return cpus;
+}
+
+fs::path cpu_folder(const fs::path& sysfs, int cpu) {
+  return sysfs / concat("devices/system/cpu/cpu", cpu);
+}
+
+int physical_cores() {
+  std::set<std::int64_t> cores;  // Each is named by the first of its hardware threads.
+  for (const int cpu : allowed_cpus()) {
+    const fs::path siblings = cpu_folder("/sys", cpu) / "topology/thread_siblings_list";
+    cores.insert(read_number(siblings).value_or(cpu));
+  }
+  return static_cast<int>(cores.empty() ? std::thread::hardware_concurrency() : cores.size());
 }
 
 /// The cores' worth of time that one cgroup may use, if it is limited.
@@ -124,5 +134,37 @@ std::uint64_t available_memory(const fs::path& root) {
   }
   return std::max<std::int64_t>(bytes, 0);
 }
+
+std::vector<CpuSettings> cpu_settings(const fs::path& sysfs) {
+  std::vector<CpuSettings> settings;
+  for (const int cpu : allowed_cpus()) {
+    const fs::path folder = cpu_folder(sysfs, cpu) / "cpufreq";
+    std::string governor;
+    std::ifstream(folder / "scaling_governor") >> governor;
+    settings.push_back({.cpu = cpu,
+                        .governor = governor.empty() ? std::nullopt : std::optional(governor),
+                        .min_khz = read_number(folder / "scaling_min_freq"),
+                        .max_khz = read_number(folder / "scaling_max_freq")});
+  }
+  return settings;
+}
+
+std::uint64_t peak_memory() {
+  if (const auto kib = read_number("/proc/self/status", "VmHWM:")) return *kib * 1024;
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
+  return usage.ru_maxrss * 1024;
+#endif
+}
+
+bool forget_peak_memory() {
+  constexpr char reset_peak = '5';  // See proc(5).
+  return (std::ofstream("/proc/self/clear_refs") << reset_peak).flush().good();
+}
+
+fs::path executable() { return "/proc/self/exe"; }
 
 }  // namespace weir::system

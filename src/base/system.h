@@ -5,6 +5,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace weir::system {
 
@@ -17,5 +20,27 @@ int usable_cores();
 /// Bytes that this process can take without swapping or passing its cgroup's limit.
 /// `root` stands in for "/", where /proc and /sys are read.
 std::uint64_t available_memory(const std::filesystem::path& root = "/");
+
+/// How fast the system lets one logical CPU run. A virtual machine seldom says.
+struct CpuSettings {
+  int cpu = 0;
+  std::optional<std::string> governor;
+  std::optional<std::int64_t> min_khz;
+  std::optional<std::int64_t> max_khz;
+
+  bool operator==(const CpuSettings&) const = default;
+};
+
+/// One for each CPU in this thread's affinity mask, or none if the system has no such masks.
+std::vector<CpuSettings> cpu_settings(const std::filesystem::path& sysfs);
+
+/// The most memory that this process has held, since it began or since `forget_peak_memory`.
+std::uint64_t peak_memory();
+
+/// Returns whether the system could.
+bool forget_peak_memory();
+
+/// A path that opens the running program, where the system has one.
+std::filesystem::path executable();
 
 }  // namespace weir::system

@@ -7,12 +7,15 @@ weir_layer(cli
   USES api
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
   SOURCES console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
-          parser.cpp reply_printer.cpp shared_options.cpp speed.cpp
+          parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           commands/bench.cpp commands/list.cpp commands/pull.cpp commands/run.cpp
           commands/tokenize.cpp)
 
 # Reading a command line takes no time, and optimising CLI11 takes a lot.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+set_source_files_properties(provenance.cpp PROPERTIES COMPILE_DEFINITIONS
+  "WEIR_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
 
 add_executable(weir main.cpp)
 target_link_libraries(weir PRIVATE weir_cli)

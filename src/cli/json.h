@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -25,6 +26,9 @@ class Json {
     for (const Item& item : items) add(Json(item).text_);
     text_ += ']';
   }
+
+  template <class Value>
+  Json(const std::optional<Value>& value) : text_(value ? Json(*value).text_ : "null") {}
 
   static Json object(const std::vector<Member>& members);
 

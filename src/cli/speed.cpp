@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <memory>
 
 #include "base/error.h"
+#include "base/math.h"
+#include "base/system.h"
 
 namespace weir::cli {
 namespace {
@@ -15,14 +16,23 @@ using Clock = std::chrono::steady_clock;
 /// When each token of one reply came.
 using Arrivals = std::vector<Clock::time_point>;
 
+/// What the listeners note. They share it, since they outlive the measurement if one stream fails.
+struct Progress {
+  std::vector<Arrivals> streams;
+  int begun = 0;
+  Profile when_all_begun;
+};
+
 double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 Request random_request(const Model& model, const Workload& workload, std::mt19937& random) {
   Request request{.sampling = {.temperature = 0}, .max_tokens = workload.generate};
   request.ignore_eos = true;
   request.prompt.tokens.resize(workload.prompt);
-  std::uniform_int_distribution<Token> any_token(0, model.info().vocabulary - 1);
-  for (Token& token : request.prompt.tokens) token = any_token(random);
+  // A distribution of the standard library would give other tokens with another library.
+  for (Token& token : request.prompt.tokens) {
+    token = static_cast<Token>(random() % model.info().vocabulary);
+  }
   return request;
 }
 
@@ -46,29 +56,35 @@ void add_decode(Speed& speed, const EngineInfo& info, const Workload& workload,
   speed.decode_bytes_per_second = bytes / seconds(end - begin);
 }
 
-std::uint64_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  std::uint64_t kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes << 10;
-}
-
 }  // namespace
+
+void accumulate(Profile& total, const Profile& other, int sign) {
+  for (const OperationTime& time : other) {
+    const auto found = std::ranges::find(total, time.name, &OperationTime::name);
+    OperationTime& sum =
+        found != total.end() ? *found : total.emplace_back(OperationTime{time.name});
+    sum.calls += sign * time.calls;
+    sum.seconds += sign * time.seconds;
+  }
+}
 
 Speed measure_speed(Engine& engine, const Workload& workload, std::mt19937& random) {
   std::vector<Request> requests(workload.streams);
   for (Request& request : requests) request = random_request(engine.model(), workload, random);
 
-  // Shared with the listeners, which outlive this call if one stream fails.
-  const auto streams = std::make_shared<std::vector<Arrivals>>(workload.streams);
+  const auto progress = std::make_shared<Progress>();
+  progress->streams.resize(workload.streams);
+  const Profile before = engine.profile();
   std::vector<Generation> generations;
   const Clock::time_point start = Clock::now();
   for (int i = 0; i < workload.streams; ++i) {
-    const auto on_delta = [streams, i](const Delta& delta) {
-      (*streams)[i].insert((*streams)[i].end(), delta.tokens.size(), Clock::now());
+    const auto on_delta = [&engine, progress, i](const Delta& delta) {
+      Arrivals& arrivals = progress->streams[i];
+      if (arrivals.empty() && !delta.tokens.empty() &&
+          ++progress->begun == std::ssize(progress->streams)) {
+        progress->when_all_begun = engine.profile();
+      }
+      arrivals.insert(arrivals.end(), delta.tokens.size(), Clock::now());
     };
     generations.push_back(engine.submit(requests[i], {.on_delta = on_delta}));
   }
@@ -76,29 +92,37 @@ Speed measure_speed(Engine& engine, const Workload& workload, std::mt19937& rand
   Speed speed;
   Clock::time_point all_begun = start;
   for (int i = 0; i < workload.streams; ++i) {
-    const Timings timings = generations[i].wait().timings;
+    const Reply reply = generations[i].wait();
+    const Timings& timings = reply.timings;
     if (timings.predicted_n != workload.generate) {
       fail(ErrorKind::resources, "a stream ended after ", timings.predicted_n, " of ",
            workload.generate, " tokens; lower --streams, --depth, --prompt or --generate");
     }
     speed.prompt_n += timings.prompt_n;
     speed.predicted_n += timings.predicted_n;
-    all_begun = std::max(all_begun, (*streams)[i].front());
+    all_begun = std::max(all_begun, progress->streams[i].front());
+    for (const Token token : reply.tokens) {
+      speed.tokens_digest = math::random_bits(speed.tokens_digest, token);
+    }
   }
   speed.prompt_ms = 1000 * seconds(all_begun - start);
   speed.prompt_per_second = speed.prompt_n / seconds(all_begun - start);
   speed.prompt_operations_per_second = speed.prompt_per_second * engine.info().operations_per_token;
-  add_decode(speed, engine.info(), workload, *streams, all_begun);
+  add_decode(speed, engine.info(), workload, progress->streams, all_begun);
+
+  speed.prompt_profile = progress->when_all_begun;
+  accumulate(speed.prompt_profile, before, -1);
+  speed.decode_profile = engine.profile();
+  accumulate(speed.decode_profile, progress->when_all_begun, -1);
   return speed;
 }
 
-std::uint64_t PeakMemory::bytes() const { return std::max(earlier_, peak_resident_bytes()); }
+std::uint64_t PeakMemory::bytes() const { return std::max(earlier_, system::peak_memory()); }
 
 bool PeakMemory::excuse(const std::function<void()>& task) {
   earlier_ = bytes();
   task();
-  constexpr char reset_peak = '5';  // See proc(5).
-  return (std::ofstream("/proc/self/clear_refs") << reset_peak).flush().good();
+  return system::forget_peak_memory();
 }
 
 }  // namespace weir::cli

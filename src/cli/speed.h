@@ -3,10 +3,13 @@
 
 #include <cstdint>
 #include <random>
+#include <vector>
 
 #include "weir/engine.h"
 
 namespace weir::cli {
+
+using Profile = std::vector<OperationTime>;
 
 /// What each of `streams` requests does at once.
 struct Workload {
@@ -27,7 +30,14 @@ struct Speed {
   double prompt_operations_per_second = 0;
   /// The active weights once a step; for each token, its state read and written, and its KV read.
   double decode_bytes_per_second = 0;
+  std::uint64_t tokens_digest = 0;  ///< Of every generated token, stream by stream.
+  /// Each phase's operations, if the engine times them.
+  Profile prompt_profile;
+  Profile decode_profile;
 };
+
+/// Adds to `total` the operations of `other`, or with a `sign` of -1 takes them off.
+void accumulate(Profile& total, const Profile& other, int sign = 1);
 
 /// Greedy replies to prompts of fresh random tokens, which no cache can have seen.
 Speed measure_speed(Engine& engine, const Workload& workload, std::mt19937& random);

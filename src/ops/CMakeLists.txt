@@ -1,3 +1,3 @@
 weir_layer(ops
   USES base
-  SOURCES device.cpp)
+  SOURCES device.cpp timed_device.cpp)

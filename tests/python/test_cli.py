@@ -401,3 +401,77 @@ def test_a_schema_shapes_even_noise(cli, tmp_path):
     for seed in "123":
         reply = json.loads(cli("run", TINY, "Hi", "--schema", path, "--seed", seed))
         jsonschema.validate(reply, schema, format_checker=jsonschema.FormatChecker())
+
+
+BRIEF = ["--prompt", "10", "--generate", "4", "--no-ceilings"]
+
+
+def test_bench_names_its_model_and_its_output(cli):
+    def digests(*arguments):
+        lines = cli("bench", *arguments, *BRIEF, "--repeat", "2", "--json").splitlines()
+        return [(line["model_digest"], line["tokens_digest"]) for line in map(json.loads, lines)]
+
+    first, second = digests(TINY)
+    assert first[0] == second[0] and first[1] != second[1]
+    assert digests("random:TINY", "--isa", "scalar", "--chunk", "3") == [first, second]
+    assert set(digests("random:tiny-moe")[0]).isdisjoint(first)
+
+
+def test_bench_names_its_build(cli, tmp_path):
+    build = cli.json("bench", TINY, *BRIEF, "--repeat", "1")["build"]
+    assert build["version"] in cli("--version")
+    other = tmp_path / "weir"
+    other.write_bytes(cli.path.read_bytes() + b"changed")
+    other.chmod(0o700)
+    cli.path = other
+    assert cli.json("bench", TINY, *BRIEF, "--repeat", "1")["build"]["digest"] != build["digest"]
+
+
+def test_bench_profiles_each_phase_and_changes_no_token(cli):
+    plain = cli.json("bench", TINY, *BRIEF, "--repeat", "1")
+    line = cli.json("bench", TINY, *BRIEF, "--repeat", "1", "--profile")
+    assert "decode_profile" not in plain and plain["tokens_digest"] == line["tokens_digest"]
+    for phase, steps in (("prompt", 1), ("decode", 3)):
+        calls = {each["name"]: each["calls"] / steps for each in line[f"{phase}_profile"]}
+        assert (calls["gated_delta"], calls["attend"], calls["project 128 to 300"]) == (3, 1, 1)
+    assert 0 < sum(each["ms"] for each in line["prompt_profile"]) < line["prompt_ms"]
+    assert cli("bench", TINY, *BRIEF, "--profile").count("\nfeed_forward ") == 2
+
+
+@pytest.fixture
+def cpufreq(tmp_path):
+    """The folders of settings under a sysfs at tmp_path, for the CPUs in use."""
+    folders = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        folders[cpu] = tmp_path / f"devices/system/cpu/cpu{cpu}/cpufreq"
+        folders[cpu].mkdir(parents=True)
+        for name, value in {"governor": "performance", "min_freq": 8, "max_freq": 90 + cpu}.items():
+            (folders[cpu] / f"scaling_{name}").write_text(f"{value}\n")
+    return folders
+
+
+@pytest.mark.parametrize("name", ["governor", "min_freq", "max_freq"])
+def test_bench_records_telemetry_and_can_require_it(cli, tmp_path, cpufreq, name):
+    bench = ["bench", TINY, *BRIEF, "--repeat", "1", "--sysfs", tmp_path]
+    line = cli.json(*bench, "--require-telemetry")
+    cpus = [{"cpu": n, "governor": "performance", "min_khz": 8, "max_khz": 90 + n} for n in cpufreq]
+    assert line["cpus_before"] == line["cpus_after"] == cpus
+    (cpufreq[max(cpufreq)] / f"scaling_{name}").unlink()
+    assert f"limits of CPU {max(cpufreq)}" in cli.error(1, *bench, "--require-telemetry")
+    assert list(cli.json(*bench)["cpus_after"][-1].values()).count(None) == 1
+
+
+@pytest.mark.parametrize("change", ["limit", "affinity"])
+def test_bench_stops_when_required_telemetry_changes(cli, tmp_path, cpufreq, change):
+    if change == "affinity" and len(cpufreq) == 1:
+        pytest.skip("there is one CPU")
+    # So many lines fill the pipe, which keeps the program alive until they are read.
+    options = ["--repeat", "1000", "--sysfs", tmp_path, "--require-telemetry", "--json"]
+    with cli.start("bench", TINY, *BRIEF, *options) as process:
+        assert process.stdout.readline()
+        if change == "limit":
+            (cpufreq[min(cpufreq)] / "scaling_max_freq").write_text("50\n")
+        else:
+            os.sched_setaffinity(process.pid, [min(cpufreq)])
+        _, log = process.communicate(timeout=120)
+    assert process.returncode == 1 and b"changed during the measurement" in log

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/json.h"
+#include "cli/provenance.h"
 #include "cli/reply_printer.h"
 #include "cli/shared_options.h"
 #include "cli/speed.h"
@@ -27,6 +28,36 @@ void print_row(std::string_view label, double prompt, double predicted) {
   print(fmt::format("{:<8}{:>14.1f}{:>16.2f}\n", label, prompt, predicted));
 }
 
+Json describe_profile(const Profile& profile) {
+  std::vector<Json> operations;
+  for (const auto& [name, calls, seconds] : profile) {
+    operations.push_back(Json::object({{"name", name}, {"calls", calls}, {"ms", 1000 * seconds}}));
+  }
+  return operations;
+}
+
+/// One phase of the mean repeat, the longest operation first.
+void print_profile(std::string_view phase, const std::vector<Speed>& repeats,
+                   Profile Speed::*profile, double Speed::*milliseconds) {
+  Profile total;
+  double seconds = 0;
+  for (const Speed& speed : repeats) {
+    accumulate(total, speed.*profile);
+    seconds += speed.*milliseconds / 1000;
+  }
+  if (seconds == 0) return;
+  std::ranges::sort(total, std::greater(), &OperationTime::seconds);
+  OperationTime rest{.name = "between operations", .seconds = seconds};
+  for (const OperationTime& time : total) rest.seconds -= time.seconds;
+  total.push_back(rest);
+
+  print(fmt::format("\n{:<26}{:>8}{:>12}{:>8}\n", phase, "calls", "ms", "share"));
+  for (const OperationTime& time : total) {
+    print(fmt::format("{:<26}{:>8}{:>12.2f}{:>7.1f}%\n", time.name, time.calls / repeats.size(),
+                      1000 * time.seconds / repeats.size(), 100 * time.seconds / seconds));
+  }
+}
+
 class Bench final : public Command {
  public:
   Options options() override {
@@ -39,6 +70,12 @@ class Bench final : public Command {
             count("--streams", "Requests that run at once (1)", engine_options_.streams, 1),
             count("--repeat", "Measurements, after a warm-up (5)", repeat_, 1),
             flag("--no-ceilings", "Do not measure the hardware's limits", no_ceilings_),
+            flag("--profile", "Also give the time of each operation", engine_options_.profile),
+            flag("--require-telemetry",
+                 "Give no figure unless the CPUs' settings are known and steady",
+                 require_telemetry_),
+            {"--sysfs", "FOLDER", "Where those settings are read (/sys)",
+             [this](const std::string& folder) { sysfs_ = folder; }},
             flag("--json", "Print a JSON object for each repeat", json_),
         },
         engine_options(engine_options_),
@@ -46,6 +83,7 @@ class Bench final : public Command {
   }
 
   void run() override {
+    const Telemetry telemetry(sysfs_, require_telemetry_);
     const Model model = Model::open(model_name_, console_observer());
     const Workload workload = fit_workload(model);
     plan(model, engine_options_);  // Refuses what cannot run, before the ceilings are measured.
@@ -54,19 +92,27 @@ class Bench final : public Command {
     }
     Engine engine(model, engine_options_, console_observer());
 
-    std::mt19937 random;
+    std::mt19937 random(1);
     const Workload warm_up{std::min(workload.prompt, engine.info().options.chunk),
                            std::min(workload.generate, 8), workload.streams};
     if (!json_) print_heading(engine.info());
     measure_speed(engine, warm_up, random);
 
+    random.seed(2);  // The prompts must not depend on how many tokens the warm-up drew.
     std::vector<Speed> repeats;
     for (int i = 1; i <= repeat_; ++i) {
+      const Telemetry::Reading before = telemetry.read();
       const Speed& speed = repeats.emplace_back(measure_speed(engine, workload, random));
-      json_ ? print(to_json(speed, engine.info()).line())
+      const Telemetry::Reading after = telemetry.read();
+      json_ ? print(to_json(speed, engine, before, after).line())
             : print_row(concat(i), speed.prompt_per_second, speed.predicted_per_second);
     }
-    if (!json_) print_summary(repeats);
+    if (json_) return;
+    print_summary(repeats);
+    if (engine_options_.profile) {
+      print_profile("prefill", repeats, &Speed::prompt_profile, &Speed::prompt_ms);
+      print_profile("decode", repeats, &Speed::decode_profile, &Speed::predicted_ms);
+    }
   }
 
  private:
@@ -83,9 +129,13 @@ class Bench final : public Command {
     return {static_cast<int>(prompt), generate, engine_options_.streams};
   }
 
-  Json to_json(const Speed& speed, const EngineInfo& info) const {
+  Json to_json(const Speed& speed, const Engine& engine, const Telemetry::Reading& before,
+               const Telemetry::Reading& after) const {
+    const EngineInfo& info = engine.info();
     std::vector<Json::Member> members = {
+        {"build", describe_build()},
         {"model", model_name_},
+        {"model_digest", hex_digest(engine.model().digest())},
         {"quant", to_string(info.options.quant)},
         {"device", to_string(info.options.device)},
         {"isa", to_string(info.options.isa)},
@@ -105,7 +155,14 @@ class Bench final : public Command {
         {"kv_bytes_per_token", info.kv_bytes_per_token},
         {"decode_bytes_per_second", speed.decode_bytes_per_second},
         {"prompt_operations_per_second", speed.prompt_operations_per_second},
+        {"tokens_digest", hex_digest(speed.tokens_digest)},
+        {"cpus_before", Telemetry::describe(before)},
+        {"cpus_after", Telemetry::describe(after)},
     };
+    if (info.options.profile) {
+      members.emplace_back("prompt_profile", describe_profile(speed.prompt_profile));
+      members.emplace_back("decode_profile", describe_profile(speed.decode_profile));
+    }
     if (ceilings_) {
       const auto [read, int8] = *ceilings_;
       members.emplace_back("ceiling_read_bytes_per_second", read);
@@ -145,6 +202,8 @@ class Bench final : public Command {
   int depth_ = 0;
   int repeat_ = 5;
   bool no_ceilings_ = false;
+  bool require_telemetry_ = false;
+  std::string sysfs_ = "/sys";
   bool json_ = false;
   EngineOptions engine_options_{.streams = 1, .cache_size = 0};  // No prompt comes twice.
   std::optional<Ceilings> ceilings_;
