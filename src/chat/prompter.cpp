@@ -24,6 +24,25 @@ Prompt::Opening opening_after(const std::vector<Token>& tokens, const text::Toke
   return Prompt::Opening::maybe_reasoning;
 }
 
+/// The control token that opens the assistant's turn, and so presumably every turn.
+std::optional<Token> find_turn_token(const text::jinja::Template& chat_template,
+                                     text::jinja::Dict constants,
+                                     const text::Tokenizer& tokenizer) {
+  const auto tokens = [&](bool open_turn) {
+    constants.set("add_generation_prompt", open_turn);
+    const auto variables = template_variables({{{"user", "U"}}}, {}, constants);
+    return tokenizer.encode(chat_template.render(variables, {.steps = 100'000}));
+  };
+  try {
+    const std::vector<Token> open = tokens(true);
+    const auto added = std::ranges::mismatch(open, tokens(false)).in1;
+    if (added != open.end() && tokenizer.is_control(*added)) return *added;
+  } catch (const Error&) {
+    // If a real conversation fails too, that is the time to say so.
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 struct Prompter::Parts {
@@ -33,6 +52,7 @@ struct Prompter::Parts {
   text::jinja::Dict constants = {{"add_generation_prompt", true},
                                  {"documents", text::jinja::Value::none()}};
   TemplateTraits traits;
+  std::optional<Token> turn_token;
 };
 
 Prompter::Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template) {
@@ -43,6 +63,7 @@ Prompter::Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template)
   try {
     if (!source.empty()) {
       parts.traits = probe_template(parts.chat_template.emplace(source), source, parts.constants);
+      parts.turn_token = find_turn_token(*parts.chat_template, parts.constants, parts.tokenizer);
     }
   } catch (const Error& error) {
     parts.why_none = concat("this model's chat template cannot be read (", error.what(), ')');
@@ -63,6 +84,9 @@ Prompt Prompter::render(const Conversation& conversation) const {
   prompt.tokens = parts_->tokenizer.encode(render_text(conversation));
   prompt.opening = opening_after(prompt.tokens, parts_->tokenizer);
   prompt.tools = conversation.tools;
+  for (int i = 0; i < std::ssize(prompt.tokens); ++i) {
+    if (prompt.tokens[i] == parts_->turn_token) prompt.turns.push_back(i);
+  }
   return prompt;
 }
 

@@ -7,14 +7,16 @@ namespace weir::chat {
 
 TemplateTraits probe_template(const text::jinja::Template& chat_template, std::string_view source,
                               const text::jinja::Dict& constants) {
-  const auto shows = [&](const Conversation& conversation) {
+  const auto render = [&](const Conversation& conversation) {
     try {
       const auto variables = template_variables(conversation, {}, constants);
-      const auto prompt = chat_template.render(variables, {.steps = 100'000});
-      return prompt.bytes().find("weir_probe") != std::string::npos;
+      return chat_template.render(variables, {.steps = 100'000}).bytes();
     } catch (const Error&) {
-      return false;
+      return std::string();
     }
+  };
+  const auto shows = [&](const Conversation& conversation, std::string_view text = "weir_probe") {
+    return render(conversation).find(text) != std::string::npos;
   };
   const Message system = {"system", "S"};
   const Message user = {"user", "U"};
@@ -37,6 +39,17 @@ TemplateTraits probe_template(const text::jinja::Template& chat_template, std::s
                                    .think = true,
                                    .reasoning_effort = std::string(effort_levels[level])});
   }
+
+  const Message thinks = {"assistant", "A", "weir_probe"};
+  const Conversation round = {
+      {user, {"assistant", "A", "", {{"", "f", R"({"a": true})"}}}, {"tool"}}};
+  traits.drops_thinking = shows({{user, thinks}}, "<think>\nweir_probe\n</think>\n\nA") &&
+                          !shows({{user, thinks, user}});
+  traits.drops_empty_block = !shows(round, "</think>\n\nA");
+  traits.python_literals = shows(round, "\nTrue\n");
+  constexpr std::string_view empty_block = "<think>\n\n</think>\n\n";
+  traits.empty_block_if_off = render({.messages = {user}, .think = false}).ends_with(empty_block);
+  traits.empty_block_if_unset = render({{user}}).ends_with(empty_block);
   return traits;
 }
 

@@ -19,6 +19,14 @@ struct TemplateTraits {
   bool no_user = true;      ///< A conversation in which the user says nothing.
   bool tools = true;
   std::bitset<effort_levels.size()> efforts = ~0ULL;
+
+  // How it rewrites what the model has written. By default, not at all.
+  bool drops_thinking = false;     ///< From the turns before the last user message.
+  bool drops_empty_block = false;  ///< From later turns too.
+  bool python_literals = false;    ///< It writes an argument as `True`.
+  /// With `enable_thinking` false, or unset, the reply begins after an empty think block.
+  bool empty_block_if_off = false;
+  bool empty_block_if_unset = false;
 };
 
 /// Finds out by rendering small conversations, and seeing what is refused or left out.

@@ -53,16 +53,29 @@ Value arguments_value(const std::string& arguments) {
   return object.is_defined() ? object : Dict{{"arguments", from_user(arguments)}};
 }
 
-Value call_value(const ToolCall& call) {
+/// A template that prints a value as Python would is given the JSON spelling to print.
+Value with_json_literals(const Value& arguments) {
+  Dict spelt;
+  for (const auto& [name, value] : arguments.dict()) {
+    spelt.set(name, value.is(Value::Kind::none)      ? Value("null")
+                    : value.is(Value::Kind::boolean) ? Value(value.truthy() ? "true" : "false")
+                                                     : value);
+  }
+  return spelt;
+}
+
+Value call_value(const ToolCall& call, bool json_literals) {
+  const Value arguments = arguments_value(call.arguments);
   Dict value;
   if (!call.id.empty()) value.set("id", from_user(call.id));
   value.set("type", "function");
   value.set("function",
-            Dict{{"name", from_user(call.name)}, {"arguments", arguments_value(call.arguments)}});
+            Dict{{"name", from_user(call.name)},
+                 {"arguments", json_literals ? with_json_literals(arguments) : arguments}});
   return value;
 }
 
-Value message_value(const Message& message) {
+Dict message_value(const Message& message, bool json_literals) {
   Dict value = {{"role", message.role}};
   value.set("content",
             message.role == "assistant"
@@ -75,7 +88,8 @@ Value message_value(const Message& message) {
   }
   if (!message.tool_calls.empty()) {
     List calls;
-    for (const ToolCall& call : message.tool_calls) calls.push_back(call_value(call));
+    for (const ToolCall& call : message.tool_calls)
+      calls.push_back(call_value(call, json_literals));
     value.set("tool_calls", std::move(calls));
   }
   if (!message.tool_call_id.empty()) value.set("tool_call_id", from_user(message.tool_call_id));
@@ -111,9 +125,9 @@ bool is_query(const Message& message) {
          !(content.starts_with("<tool_response>") && content.ends_with("</tool_response>"));
 }
 
-std::vector<Message> fit_messages(const std::vector<Message>& given, const TemplateTraits& traits) {
+std::vector<Message> fit_messages(const Conversation& conversation, const TemplateTraits& traits) {
   std::vector<Message> messages;
-  for (Message message : given) {
+  for (Message message : conversation.messages) {
     if (message.role == "developer" && !traits.developer_role) message.role = "system";
     if (is_instruction(message) && !messages.empty() && !traits.late_system) {
       if (is_instruction(messages.back())) {
@@ -121,7 +135,7 @@ std::vector<Message> fit_messages(const std::vector<Message>& given, const Templ
         continue;
       }
       // Moved to the top, it would change the prompt's start, and all would be read again.
-      message.role = "user";
+      if (conversation.departures.late_system) message.role = "user";
     }
     messages.push_back(std::move(message));
   }
@@ -129,6 +143,47 @@ std::vector<Message> fit_messages(const std::vector<Message>& given, const Templ
     messages.insert(std::find_if_not(messages.begin(), messages.end(), is_instruction), {"user"});
   }
   return messages;
+}
+
+/// Moves the think block into the content, where the template leaves it alone.
+void keep_think_block(const Message& message, Dict& value) {
+  const std::string_view answer = trim_left(message.content);
+  MarkedText content("<think>\n");
+  content.append(from_model(trim(message.reasoning), {call_open, call_close}).text());
+  // Between any content and a call, the template itself breaks the line.
+  content.append(answer.empty() ? "\n</think>\n" : "\n</think>\n\n");
+  content.append(from_model(answer, {think_open, call_open, call_close}).text());
+  value.set("content", std::move(content));
+  value.set("reasoning_content", "");
+}
+
+Value messages_value(const Conversation& conversation, const TemplateTraits& traits,
+                     const Dict& variables) {
+  const Departures& departures = conversation.departures;
+  const std::vector<Message> messages = fit_messages(conversation, traits);
+  const Value* thinking = variables.find_string("enable_thinking");
+  const bool empty_blocks =
+      departures.empty_think_block &&
+      (thinking ? traits.empty_block_if_off && !thinking->truthy() : traits.empty_block_if_unset);
+  // A request that sets `preserve_thinking` has said what it wants.
+  const bool drops = traits.drops_thinking && !variables.find_string("preserve_thinking");
+  const auto after_query = std::find_if(messages.rbegin(), messages.rend(), is_query).base();
+
+  List values;
+  for (auto at = messages.begin(); at != messages.end(); ++at) {
+    Dict value = message_value(*at, departures.json_literals && traits.python_literals);
+    if (drops && at->role == "assistant" && at->content.find(think_close) == std::string::npos) {
+      const bool is_past = at < after_query;
+      const bool shown_before = !at->reasoning.empty() || !traits.drops_empty_block;
+      const bool dropped = is_past || (!shown_before && at + 1 != messages.end());
+      const bool tool_turn = departures.tool_turn_thinking && !at->tool_calls.empty();
+      if (dropped && ((tool_turn && shown_before) || (empty_blocks && at->reasoning.empty()))) {
+        keep_think_block(*at, value);
+      }
+    }
+    values.emplace_back(std::move(value));
+  }
+  return values;
 }
 
 Value tools_value(const std::vector<std::string>& tools) {
@@ -193,15 +248,11 @@ void set_reasoning(const Conversation& conversation, const TemplateTraits& trait
 Dict template_variables(const Conversation& conversation, const TemplateTraits& traits,
                         Dict constants) {
   check(conversation, traits);
-  List messages;
-  for (const Message& message : fit_messages(conversation.messages, traits)) {
-    messages.push_back(message_value(message));
-  }
   Dict variables = std::move(constants);
-  variables.set("messages", std::move(messages));
   variables.set("tools", tools_value(conversation.tools));
   set_arguments(conversation.template_arguments, variables);
   set_reasoning(conversation, traits, variables);
+  variables.set("messages", messages_value(conversation, traits, variables));
   return variables;
 }
 

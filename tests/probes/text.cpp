@@ -4,8 +4,8 @@
 //   {"tokens": [...], "types", "merges", "pre"}   loads a vocabulary
 //   {"encode": TEXT}                         {"ids", "decoded"}
 //   {"template", "variables"}                {"text"}
-//   {"template", "messages", "tools", "think", "arguments", "effort", "bos", "eos"}   {"text",
-//   "ids"}
+//   {"template", "messages", "tools", "think", "arguments", "effort", "bos", "eos", "stock"}
+//                                            {"text", "ids", "turns"}
 #include <iostream>
 #include <optional>
 
@@ -56,6 +56,7 @@ Conversation conversation_of(const Value& request) {
   for (const Value& tool : items_of(request["tools"]))
     conversation.tools.push_back(string_of(tool));
   if (!request["think"].is_nothing()) conversation.think = request["think"].truthy();
+  if (request["stock"].truthy()) conversation.departures = Departures::none();
   return conversation;
 }
 
@@ -78,8 +79,10 @@ Dict answer(const Value& request, text::Tokenizer& tokenizer) {
   const chat::Prompter prompter(tokenizer, {string_of(request["template"]),
                                             string_of(request["bos"]), string_of(request["eos"])});
   const Conversation conversation = conversation_of(request);
+  const Prompt prompt = prompter.render(conversation);
   return {{"text", prompter.render_text(conversation)},
-          {"ids", ids_of(prompter.render(conversation).tokens)}};
+          {"ids", ids_of(prompt.tokens)},
+          {"turns", ids_of(prompt.turns)}};
 }
 
 }  // namespace

@@ -258,7 +258,7 @@ def check_prompts(text, tokenizer, template, chats, tool_sets=(None,), arguments
         )  # fmt: skip
         reply = text.ask(
             template=template, messages=chat, tools=[json.dumps(tool) for tool in tools or []],
-            think=think, arguments=json.dumps(more), **ends,
+            think=think, arguments=json.dumps(more), stock=True, **ends,
         )  # fmt: skip
         assert reply["text"] == expected
         assert reply["ids"] == oracle.encode(expected, add_special_tokens=False)
@@ -305,7 +305,44 @@ def test_a_long_conversation(text, qwen):
     template, _ = qwen
     chat = TOOL_CHATS[1] * 500
     expected = _compile_jinja_template(template).render(messages=chat, add_generation_prompt=True)
-    assert text.ask(template=template, messages=chat)["text"] == expected
+    assert text.ask(template=template, messages=chat, stock=True)["text"] == expected
+
+
+@pytest.mark.parametrize("think", [True, False])
+@pytest.mark.parametrize("reasoning", ["", "Hm."])
+def test_what_was_read_stays_the_start_of_the_next_prompt(text, qwen, think, reasoning):
+    template, tokenizer = qwen
+    thought = {"reasoning_content": reasoning} if think else {}
+    episode = [say("system", "Use tools."), say("user", "Go.")]
+    for content in ["", "I will."]:
+        episode += [say("assistant", content, tool_calls=CALLS, **thought), say("tool", "1")]
+
+    def render(chat, **more):
+        return text.ask(template=template, messages=chat, think=think, **more)
+
+    before = render(episode)
+    starts = [i for i, t in enumerate(before["ids"]) if t == tokenizer.token_to_id("<|im_start|>")]
+    assert before["turns"] == starts
+    assert "\nFalse\n" not in before["text"]
+    assert "\nNone\n" not in before["text"]
+    read = before["ids"][: starts[-1]]
+    for more in [[say("assistant", "Done.", **thought), say("user", "?")], [say("system", "Note")]]:
+        assert render(episode + more)["ids"][: len(read)] == read
+    if not think:
+        after = render([*episode, say("assistant", "Done."), say("user", "?")])
+        assert after["text"].startswith(before["text"] + "Done.<|im_end|>")
+        assert render(episode[:4])["text"].startswith(render(episode[:2])["text"] + "<tool_call>")
+
+
+def test_departures_change_nothing_else(text, qwen):
+    template, _ = qwen
+    calls = [call("add", a=1, b="true")]
+    round_ = [say("user", "1"), say("assistant", "", tool_calls=calls), say("tool", "2")]
+    asked = {"arguments": '{"preserve_thinking": false}'}
+    cases = [(chat, {}) for chat in [*CHATS, round_]] + [([*round_, say("user", "3")], asked)]
+    for chat, more in cases:
+        request = {"template": template, "messages": chat, "think": True, **more}
+        assert text.ask(**request) == text.ask(**request, stock=True)
 
 
 def test_spellings_of_control_tokens_add_none(text, qwen):
