@@ -7,6 +7,7 @@
 #include "api/model_parts.h"
 #include "api/plan.h"
 #include "base/error.h"
+#include "engine/cache/folder.h"
 #include "engine/worker.h"
 #include "ops/timed_device.h"
 
@@ -20,7 +21,7 @@ class LogitsSink final : public engine::Sink {
 
   void on_logits(std::span<const float> logits) override { receive_(logits); }
   bool on_token(const ScoredToken&, bool) override { return true; }
-  void on_finish(FinishReason, const Timings&) override { done_.set_value(); }
+  void on_finish(const engine::Outcome&) override { done_.set_value(); }
   void on_failure(std::exception_ptr failure) noexcept override { done_.set_exception(failure); }
 
   std::future<void> done() { return done_.get_future(); }
@@ -30,10 +31,15 @@ class LogitsSink final : public engine::Sink {
   std::promise<void> done_;
 };
 
-/// The user hears what the plan holds before waiting for the weights.
+/// The user hears what the plan holds, and of a folder that will not do, before waiting for the
+/// weights.
 api::Plan announce(api::Plan plan, const Observer& observer) {
   for (const std::string& notice : plan.info.notices) {
     if (observer.notice) observer.notice(notice);
+  }
+  plan.settings.notice = observer.notice;
+  if (plan.settings.cache_bytes > 0 && !plan.settings.cache_dir.empty()) {
+    engine::Folder::prepare(plan.settings.cache_dir);
   }
   return plan;
 }
@@ -46,7 +52,7 @@ struct Engine::Parts {
         plan(announce({model, options}, observer)),
         decoder(*model.parts().checkpoint, *plan.device, plan.info.options.quant, plan.capacity,
                 observer),
-        worker(decoder, plan.info.options.chunk) {}
+        worker(decoder, plan.settings) {}
 
   const Model model;
   const api::Plan plan;
@@ -63,6 +69,7 @@ Engine& Engine::operator=(Engine&&) noexcept = default;
 
 const Model& Engine::model() const { return parts_->model; }
 const EngineInfo& Engine::info() const { return parts_->plan.info; }
+EngineStats Engine::stats() const { return parts_->worker.stats(); }
 
 Generation Engine::submit(const Request& request, Listener listener) {
   api::check_fit(request, model(), info().options);

@@ -31,12 +31,13 @@ bool Generation::State::on_token(const ScoredToken& token, bool ends) {
   return stopped;
 }
 
-void Generation::State::on_finish(FinishReason reason, const Timings& timings) {
-  reply_.finish_reason = reader_.finish(reason, delta_);
+void Generation::State::on_finish(const engine::Outcome& outcome) {
+  reply_.finish_reason = reader_.finish(outcome.reason, delta_);
   publish();
   reply_.stop_string = reader_.stop_string();
   reply_.tool_calls = reader_.tool_calls();
-  reply_.timings = timings;
+  reply_.timings = outcome.timings;
+  reply_.cache_miss = outcome.cache_miss;
   if (listener_.on_reply) listener_.on_reply(reply_);
   listener_ = {};  // It may hold this generation.
   promise_.set_value(std::move(reply_));

@@ -14,7 +14,7 @@ struct Generation::State final : engine::Sink {
 
   void on_prompt_token(const ScoredToken& token) override;
   bool on_token(const ScoredToken& token, bool ends) override;
-  void on_finish(FinishReason reason, const Timings& timings) override;
+  void on_finish(const engine::Outcome& outcome) override;
   void on_failure(std::exception_ptr failure) noexcept override;
 
   Reply wait() const { return result_.get(); }

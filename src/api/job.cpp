@@ -4,6 +4,7 @@
 #include <random>
 
 #include "api/model_parts.h"
+#include "chat/tags.h"
 
 namespace weir::api {
 namespace {
@@ -30,6 +31,9 @@ engine::Job make_job(const Request& request, const Model& model, int context) {
       .max_tokens = std::min(request.max_tokens.value_or(room), room),
       .logprobs = request.logprobs,
       .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
+      .salt = request.cache_salt,
+      .turns = request.prompt.turns,
+      .call_token = parts.tokenizer.find(chat::call_open),
   };
   if (!job.sampling.seed) job.sampling.seed = fresh_seed();
   job.guide = parts.constraints.guide(request, job.max_tokens);

@@ -21,6 +21,7 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
     return model::measure_footprint(*model.parts().checkpoint, *device, quant);
   });
   capacity = memory.capacity;
+  settings = memory.settings;
   model::Footprint& footprint = memory.footprint;
   info = {.options = memory.options,
           .weights = std::move(footprint.weights),
@@ -28,7 +29,7 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
           .active_weight_bytes = footprint.active_weight_bytes,
           .state_bytes = footprint.slot_bytes,
           .kv_bytes_per_token = footprint.page_bytes / ops::page_size,
-          .kv_bytes = footprint.page_bytes * capacity.pages,
+          .kv_bytes = memory.kv_bytes,
           .activation_bytes = memory.activation_bytes,
           .available_bytes = available,
           .operations_per_token = footprint.operations_per_token,

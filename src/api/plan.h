@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "engine/settings.h"
 #include "model/decoder.h"
 #include "ops/device.h"
 #include "weir/plan.h"
@@ -14,6 +15,7 @@ struct Plan {
 
   std::unique_ptr<ops::Device> device;
   model::Capacity capacity;
+  engine::Settings settings;
   EngineInfo info;
 };
 

@@ -111,6 +111,11 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
   return {static_cast<std::byte*>(start), [=](std::byte*) { ::munmap(mapping, length); }};
 }
 
+void discard_pages(void* memory, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  if (std::align(page, page, memory, bytes)) ::madvise(memory, bytes / page * page, MADV_DONTNEED);
+}
+
 int usable_cores() {
   int cores = physical_cores();
   for (const fs::path& cgroup : cgroups("/", "cpu")) {

@@ -14,6 +14,9 @@ namespace weir::system {
 /// Zeroed address space that takes memory only as it is touched, in huge pages where it can.
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes);
 
+/// Gives back the memory of the whole pages within a part of a reservation.
+void discard_pages(void* memory, std::size_t bytes);
+
 /// Physical cores that this process may use, given its affinity mask and its cgroup's quota.
 int usable_cores();
 

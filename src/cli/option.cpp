@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -37,6 +39,23 @@ Number parse_number(std::string_view text) {
 template int parse_number(std::string_view);
 template std::uint64_t parse_number(std::string_view);
 template float parse_number(std::string_view);
+
+std::uint64_t parse_size(std::string_view text) {
+  double number = -1;
+  const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
+  std::string unit(end, text.end());
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]);
+  if (prefix != unit.npos) {
+    unit.erase(0, 1);
+    number *= std::pow(unit == "b" ? 1000 : 1024, prefix + 1);
+  }
+  const bool known = unit.empty() || unit == "b" || (prefix != unit.npos && unit == "ib");
+  if (!known || !(number >= 0 && number < 0x1p62)) {
+    fail(ErrorKind::invalid_argument, quote(text), " is not a size such as 8GiB or 500MiB");
+  }
+  return static_cast<std::uint64_t>(number);
+}
 
 std::size_t parse_choice(std::string_view text, const std::vector<std::string_view>& names) {
   const auto found = std::ranges::find(names, text);

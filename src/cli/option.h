@@ -1,6 +1,7 @@
 // Options as data: one list gives a command its parsing and its help.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <initializer_list>
 #include <limits>
@@ -37,6 +38,9 @@ Option required_positional(std::string name, std::string help, std::string& targ
 
 /// A whole number, no lower than `least`.
 Option count(std::string name, std::string help, int& target, int least);
+
+/// Bytes, from a size such as "512MiB", "1.5G" or "0". Throws if it is none.
+std::uint64_t parse_size(std::string_view text);
 
 /// A number whose range is for the library to check.
 template <class Number>

@@ -1,5 +1,7 @@
 #include "cli/shared_options.h"
 
+#include <array>
+
 #include "base/error.h"
 
 namespace weir::cli {
@@ -28,7 +30,37 @@ Options engine_options(EngineOptions& options) {
       count("--chunk", "The most prompt tokens in one step", options.chunk, 1),
       count("--context", "The most tokens in a sequence (the model's limit, or what fits)",
             options.context, 1),
+      {"--cache-size", "SIZE", "Memory for reusing prompts: auto, a size such as 8GiB, or 0",
+       [&options](const std::string& text) {
+         options.cache_size = text == "auto" ? std::nullopt : std::optional(parse_size(text));
+       }},
+      {"--cache-dir", "FOLDER", "Keep that cache here too, across restarts",
+       [&options](const std::string& text) { options.cache_dir = text; }},
+      {"--cache-dir-size", "SIZE", "The most that the folder may hold (16GiB)",
+       [&options](const std::string& text) {
+         options.cache_dir_size = parse_size(text);
+         if (options.cache_dir_size == 0) {
+           fail(ErrorKind::invalid_argument, "0 would hold nothing; leave --cache-dir out instead");
+         }
+       }},
   };
+}
+
+Option stock_template_option(Departures& departures) {
+  return {"--stock-template", "PART",
+          "Render as the model's template does, at the cost of reuse: all, tool-turn-thinking, "
+          "empty-think-block, json-literals or late-system; may be repeated",
+          [&departures](const std::string& text) {
+            const std::array parts = {&departures.tool_turn_thinking, &departures.empty_think_block,
+                                      &departures.json_literals, &departures.late_system};
+            const std::size_t part = parse_choice(text, {"tool-turn-thinking", "empty-think-block",
+                                                         "json-literals", "late-system", "all"});
+            if (part < parts.size()) {
+              *parts[part] = false;
+            } else {
+              departures = Departures::none();
+            }
+          }};
 }
 
 Options request_options(Request& request) {

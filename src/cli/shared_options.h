@@ -13,6 +13,9 @@ inline constexpr const char* model_help =
 /// For every command that loads a model's weights.
 Options engine_options(EngineOptions& options);
 
+/// For every command that renders conversations.
+Option stock_template_option(Departures& departures);
+
 /// How a reply is drawn, and where it ends.
 Options request_options(Request& request);
 

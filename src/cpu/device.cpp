@@ -79,6 +79,13 @@ class CpuDevice final : public ops::Device {
     std::memcpy(to, from, bytes);
   }
 
+  void discard(void* memory, std::size_t bytes) override { system::discard_pages(memory, bytes); }
+
+  std::span<const std::byte> contents(const ops::Matrix& matrix) const override {
+    const auto& packed = static_cast<const PackedMatrix&>(matrix);
+    return {packed.memory.get(), packed.bytes()};
+  }
+
   std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override {
     auto matrix = std::make_unique<PackedMatrix>(source, choose_layout(source, format));
     matrix->memory = arena_.allocate(matrix->bytes());

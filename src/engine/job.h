@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "weir/request.h"
@@ -26,6 +27,13 @@ class Guide {
   virtual void accept(Token token) = 0;
 };
 
+/// How a job ended, if it did not fail.
+struct Outcome {
+  FinishReason reason = FinishReason::stop;
+  Timings timings;
+  std::optional<CacheMiss> cache_miss;
+};
+
 /// Receives a job's results, on the engine's thread. An exception fails that job alone.
 class Sink {
  public:
@@ -41,7 +49,7 @@ class Sink {
   virtual bool on_token(const ScoredToken& token, bool ends) = 0;
 
   /// One of these two is the last call.
-  virtual void on_finish(FinishReason reason, const Timings& timings) = 0;
+  virtual void on_finish(const Outcome& outcome) = 0;
   virtual void on_failure(std::exception_ptr failure) noexcept = 0;
 
   /// Set from any thread, it ends the job before the next step.
@@ -62,6 +70,12 @@ struct Job {
   bool raw_logits = false;       ///< Give the logits that predict those tokens, not their scores.
   std::unique_ptr<Guide> guide;  ///< May be null.
   std::shared_ptr<Sink> sink;
+
+  // For the cache.
+  std::string salt;
+  std::vector<int> turns;  ///< As in Prompt.
+  /// Opens a tool call. A client may write what follows it differently in its next prompt.
+  std::optional<Token> call_token;
 };
 
 }  // namespace weir::engine

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/integers.h"
+#include "engine/cache/disk.h"
 
 namespace weir::engine {
 namespace {
@@ -15,6 +16,7 @@ constexpr int least_outputs =
 constexpr int useful_context = 4096;  // Below this, coarser weights are the better way to save.
 constexpr int least_context = 512;
 constexpr std::uint64_t overhead = 96 << 20;  // The program, the tokenizer, stacks and buffers.
+constexpr std::uint64_t default_cache_dir_size = std::uint64_t{16} << 30;
 
 /// The sizes of one way to run the model.
 class Budget {
@@ -22,6 +24,9 @@ class Budget {
   Budget(const model::Footprint& footprint, const EngineOptions& options, std::uint64_t available)
       : footprint_(footprint),
         chunk_(options.chunk > 0 ? options.chunk : default_chunk),
+        staging_(options.cache_dir.empty()
+                     ? 0
+                     : Disk::buffer_bytes(footprint.page_bytes, footprint.slot_bytes)),
         available_(available) {}
 
   int chunk() const { return chunk_; }
@@ -36,7 +41,7 @@ class Budget {
   }
 
   std::uint64_t total(int streams, int context) const {
-    return overhead + footprint_.weight_bytes + activations(streams) +
+    return overhead + staging_ + footprint_.weight_bytes + activations(streams) +
            footprint_.slot_bytes * streams + kv(context);
   }
 
@@ -57,6 +62,7 @@ class Budget {
  private:
   const model::Footprint& footprint_;
   int chunk_;
+  std::uint64_t staging_;
   std::uint64_t available_;
 };
 
@@ -135,12 +141,44 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
   // A page more for each stream is the room that the scheduler wants before it admits another.
   const std::uint64_t stream_pages = divide_up(chosen.context, ops::page_size) + 1;
   plan.activation_bytes = budget.activations(chosen.streams);
-  plan.capacity = {
-      .rows = chosen.chunk + chosen.streams,
-      .outputs = std::max(chosen.streams, least_outputs),
-      .pages = static_cast<int>(budget.pages(chosen.streams, chosen.streams * stream_pages)),
-      .slots = chosen.streams};
+  plan.kv_bytes =
+      plan.footprint.page_bytes * budget.pages(chosen.streams, chosen.streams * stream_pages);
+
+  // The cache lives in the memory that running requests are not using.
+  const std::uint64_t left = available - budget.total(chosen.streams, 0);
+  const std::uint64_t cache_size = std::min(options.cache_size.value_or(left / 2), left);
+  if (options.cache_size > cache_size) {
+    plan.notices.push_back(
+        concat("the cache holds ", format_bytes(cache_size), ", which is what fits in memory"));
+  }
+  if (cache_size == 0 && !options.cache_dir.empty()) {
+    plan.notices.emplace_back("--cache-dir is not used, since --cache-size is 0");
+  }
+  chosen.cache_size = cache_size;
+  if (options.cache_dir_size == 0) chosen.cache_dir_size = default_cache_dir_size;
+
+  plan.settings = {.chunk = chosen.chunk,
+                   .streams = chosen.streams,
+                   .memory_bytes = plan.footprint.slot_bytes * chosen.streams +
+                                   std::min(left, plan.kv_bytes + cache_size),
+                   .cache_bytes = cache_size,
+                   .cache_dir = chosen.cache_dir,
+                   .cache_dir_bytes = chosen.cache_dir_size};
+  plan.capacity = capacity_for(plan.settings, plan.footprint.page_bytes, plan.footprint.slot_bytes);
   return plan;
+}
+
+model::Capacity capacity_for(const Settings& settings, std::uint64_t page_bytes,
+                             std::uint64_t slot_bytes) {
+  const auto count = [](std::uint64_t bytes, std::uint64_t each) {
+    return each == 0 ? 0 : static_cast<int>(std::min<std::uint64_t>(bytes / each, 1 << 30));
+  };
+  // A stream that resumes reads one slot and writes another.
+  const std::uint64_t for_slots = 2 * slot_bytes * settings.streams + settings.cache_bytes;
+  return {.rows = settings.chunk + settings.streams,
+          .outputs = std::max(settings.streams, least_outputs),
+          .pages = count(settings.memory_bytes, page_bytes),
+          .slots = count(std::min(settings.memory_bytes, for_slots), slot_bytes)};
 }
 
 }  // namespace weir::engine

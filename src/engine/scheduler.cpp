@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "base/integers.h"
-
 namespace weir::engine {
 namespace {
 
@@ -20,30 +18,23 @@ void guarded(Sequence& sequence, const Action& action) {
 
 }  // namespace
 
-Scheduler::Scheduler(model::Decoder& decoder, int chunk)
-    : decoder_(decoder),
-      chunk_(chunk),
-      pages_(decoder.capacity().pages),
-      slots_(decoder.capacity().slots) {}
+Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings)
+    : decoder_(decoder), settings_(settings), cache_(decoder, settings), pacer_(settings.chunk) {}
 
 void Scheduler::add(Job job) { waiting_.push_back(std::make_unique<Sequence>(std::move(job))); }
 
 void Scheduler::step() {
   retire();
-  make_room();
-  admit();
-  if (running_.empty()) return;
   try {
-    build_step();
-    decoder_.forward(step_);
-    const std::size_t most = decoder_.capacity().outputs;
-    for (std::size_t first = 0; first < outputs_.size(); first += most) {
-      publish(std::span(outputs_).subspan(first, std::min(most, outputs_.size() - first)));
-    }
+    make_room();
+    admit();
+    post_stats();
+    if (!running_.empty()) run_batch();
   } catch (...) {
     for (const auto& sequence : running_) sequence->fail(std::current_exception());
   }
   retire();
+  cache_.tend();
 }
 
 void Scheduler::cancel_all() {
@@ -52,66 +43,104 @@ void Scheduler::cancel_all() {
   retire();
 }
 
+/// A sink hears of the end last, when the statistics already show it.
 void Scheduler::retire() {
-  const auto leaves = [&](const std::unique_ptr<Sequence>& sequence) {
-    if (sequence->job().sink->cancelled) {
-      guarded(*sequence, [&] { sequence->finish(FinishReason::cancelled); });
+  std::vector<std::unique_ptr<Sequence>> ended;
+  const auto leave = [&](auto& queue) {
+    for (std::unique_ptr<Sequence>& sequence : queue) {
+      if (sequence->job().sink->cancelled) sequence->finish(FinishReason::cancelled);
+      if (!sequence->done()) continue;
+      cache_.release(*sequence);
+      ended.push_back(std::move(sequence));
     }
-    if (sequence->done()) release(*sequence);
-    return sequence->done();
+    std::erase(queue, nullptr);
   };
-  std::erase_if(running_, leaves);
-  std::erase_if(waiting_, leaves);
+  leave(running_);
+  leave(waiting_);
+  post_stats();
+  for (const auto& sequence : ended) {
+    sequence->report();
+    cache_.settle(*sequence);
+  }
 }
 
 /// Gives each running sequence a page for its next token.
 void Scheduler::make_room() {
   for (std::size_t i = 0; i < running_.size();) {
-    if (pages_short(*running_[i]) <= pages_.available()) {
-      grow(*running_[i++]);
+    if (cache_.grow(*running_[i])) {
+      ++i;
     } else {
-      release(*running_.back());
+      cache_.release(*running_.back());
       waiting_.push_front(std::move(running_.back()));
       running_.pop_back();
+      ++counts_.pauses;
     }
   }
 }
 
-/// A newcomer must leave a page for each sequence before it, or it would soon be paused.
+/// A newcomer waits for a prefix that another is about to compute. It must leave a page for each
+/// sequence before it, or it would soon be paused.
 void Scheduler::admit() {
-  while (!waiting_.empty() && slots_.available() > 0 &&
-         pages_short(*waiting_.front()) + std::ssize(running_) <= pages_.available()) {
-    Sequence& sequence = *running_.emplace_back(std::move(waiting_.front()));
-    waiting_.pop_front();
-    sequence.slot = slots_.take();
-    grow(sequence);
+  for (auto next = waiting_.begin();
+       next != waiting_.end() && std::ssize(running_) < settings_.streams;) {
+    Sequence& sequence = **next;
+    if (cache_.should_wait(sequence, running_)) {
+      ++next;
+      continue;
+    }
+    const auto reuse = cache_.acquire(sequence, static_cast<int>(running_.size()));
+    if (!reuse) break;
+    if (sequence.start(*reuse)) {
+      counts_.prompt_tokens += sequence.length();
+      counts_.cache_queries += cache_.enabled() ? sequence.length() : 0;
+      counts_.cache_hits += reuse->tokens;
+    }
+    running_.push_back(std::move(*next));
+    next = waiting_.erase(next);
   }
 }
 
-/// Every sequence that is decoding gets its token. Those that are still reading share the chunk.
+void Scheduler::run_batch() {
+  const auto began = settings_.clock();
+  build_step();
+  decoder_.forward(step_);
+  const std::size_t most = decoder_.capacity().outputs;
+  for (std::size_t first = 0; first < outputs_.size(); first += most) {
+    publish(std::span(outputs_).subspan(first, std::min(most, outputs_.size() - first)));
+  }
+  pacer_.record(std::chrono::duration<double>(settings_.clock() - began).count());
+  for (Sequence* sequence : stepped_) cache_.advance(*sequence);
+}
+
+/// Every sequence that is decoding gets its token. Those that are still reading share a chunk.
 void Scheduler::build_step() {
-  step_.clear();
-  outputs_.clear();
-  int budget = chunk_;
+  readers_.clear();
   for (const auto& sequence : running_) {
-    const int position = sequence->computed;
-    int count = sequence->length() - position;
-    if (count > 1) {
-      count = std::min(count, budget);
-      budget -= count;
-    }
-    if (count == 0) continue;
-    const int first_row = static_cast<int>(step_.tokens.size());
-    step_.add(sequence->tokens().subspan(position, count),
-              {.position = position,
-               .state_from = position == 0 ? ops::no_slot : sequence->slot,
-               .state_to = sequence->slot},
-              sequence->pages);
-    sequence->start_clock();
-    sequence->computed += count;
-    for (int at = std::max(position, sequence->first_wanted()); at < sequence->computed; ++at) {
-      outputs_.push_back({sequence.get(), at, first_row + at - position});
-    }
+    if (sequence->unread() == 1) continue;
+    readers_.push_back({sequence->lease.computed, sequence->unread(), cache_.readable(*sequence)});
+  }
+  pacer_.divide(readers_, static_cast<int>(running_.size() - readers_.size()));
+
+  step_.clear();
+  stepped_.clear();
+  outputs_.clear();
+  auto reader = readers_.begin();
+  for (const auto& sequence : running_) {
+    const int count = sequence->unread() == 1 ? 1 : reader++->count;
+    if (count > 0) add_segment(*sequence, count);
+  }
+}
+
+void Scheduler::add_segment(Sequence& sequence, int count) {
+  Lease& lease = sequence.lease;
+  const int position = lease.computed;
+  const int first_row = static_cast<int>(step_.tokens.size());
+  step_.add(sequence.tokens().subspan(position, count),
+            {.position = position, .state_from = lease.state, .state_to = lease.slot}, lease.pages);
+  stepped_.push_back(&sequence);
+  lease.computed += count;
+  for (int at = std::max(position, sequence.first_wanted()); at < lease.computed; ++at) {
+    outputs_.push_back({&sequence, at, first_row + at - position});
   }
 }
 
@@ -139,25 +168,27 @@ void Scheduler::publish(std::span<const Output> outputs) {
       decoder_.device().download(logits[i], std::as_writable_bytes(std::span(host_logits_)));
       guarded(sequence, [&] { sequence.take(host_logits_); });
     } else {
+      const int before = sequence.length();
       guarded(sequence, [&] { sequence.take(drawn_[i]); });
+      counts_.generated_tokens += sequence.length() - before;
     }
   }
 }
 
-int Scheduler::pages_short(const Sequence& sequence) const {
-  return divide_up(sequence.length(), ops::page_size) - static_cast<int>(sequence.pages.size());
+void Scheduler::post_stats() {
+  counts_.running = static_cast<int>(running_.size());
+  counts_.waiting = static_cast<int>(waiting_.size());
+  counts_.kv_usage = cache_.usage();
+  counts_.cache_bytes = cache_.bytes();
+  const std::lock_guard lock(mutex_);
+  posted_ = counts_;
 }
 
-void Scheduler::grow(Sequence& sequence) {
-  while (pages_short(sequence) > 0) sequence.pages.push_back(pages_.take());
+EngineStats Scheduler::stats() const {
+  const std::lock_guard lock(mutex_);
+  return posted_;
 }
 
-void Scheduler::release(Sequence& sequence) {
-  for (const std::int32_t page : sequence.pages) pages_.give_back(page);
-  if (sequence.slot != ops::no_slot) slots_.give_back(sequence.slot);
-  sequence.pages.clear();
-  sequence.slot = ops::no_slot;
-  sequence.computed = 0;
-}
+void Scheduler::check() const { cache_.check(running_); }
 
 }  // namespace weir::engine

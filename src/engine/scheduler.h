@@ -2,31 +2,43 @@
 
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <vector>
 
-#include "engine/pool.h"
+#include "engine/cache/state_cache.h"
+#include "engine/pacer.h"
 #include "engine/sequence.h"
+#include "engine/settings.h"
 #include "model/decoder.h"
+#include "weir/stats.h"
 
 namespace weir::engine {
 
 /// Continuous batching: jobs join and leave at each step, oldest first. One thread uses it.
 ///
-/// When pages run out, the youngest job is paused and gives its pages up. It reads its tokens again
-/// later, which gives the same bits. The decoder must have the pages for any one job.
+/// When memory runs out, the youngest job is paused and leaves its work to the cache. It resumes
+/// from what is left of that, which gives the same bits.
 class Scheduler {
  public:
-  /// `chunk` is the most prompt tokens in a step. The decoder needs rows for those and for each
-  /// slot.
-  Scheduler(model::Decoder& decoder, int chunk);
+  /// The decoder needs the capacity that `capacity_for` gives for these settings.
+  Scheduler(model::Decoder& decoder, const Settings& settings);
 
   void add(Job job);
   bool idle() const { return running_.empty() && waiting_.empty(); }
+
+  /// Whether the cache has work left for its folder, which goes on between steps, even idle ones.
+  bool saving() const { return cache_.saving(); }
 
   /// Runs one batch. It does not throw: a failure goes to the jobs that it concerns.
   void step();
 
   void cancel_all();
+
+  /// From any thread.
+  EngineStats stats() const;
+
+  /// Throws std::logic_error unless the cache is sound and within its budgets.
+  void check() const;
 
  private:
   /// A row of the step whose logits are wanted.
@@ -39,26 +51,31 @@ class Scheduler {
   void retire();
   void make_room();
   void admit();
+  void run_batch();
   void build_step();
+  void add_segment(Sequence& sequence, int count);
   void publish(std::span<const Output> outputs);
-
-  int pages_short(const Sequence& sequence) const;
-  void grow(Sequence& sequence);
-  void release(Sequence& sequence);
+  void post_stats();
 
   model::Decoder& decoder_;
-  const int chunk_;
-  Pool pages_;
-  Pool slots_;
+  const Settings settings_;
+  StateCache cache_;
+  Pacer pacer_;
   std::deque<std::unique_ptr<Sequence>> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;
 
   model::Step step_;
+  std::vector<Pacer::Reader> readers_;
+  std::vector<Sequence*> stepped_;
   std::vector<Output> outputs_;
   std::vector<std::int32_t> rows_;
   std::vector<ops::Draw> draws_;
   std::vector<ops::Drawn> drawn_;
   std::vector<float> host_logits_;
+
+  EngineStats counts_;
+  mutable std::mutex mutex_;  ///< Guards `posted_`.
+  EngineStats posted_;
 };
 
 }  // namespace weir::engine

@@ -50,27 +50,39 @@ void Sequence::append(const ScoredToken& choice) {
   if (job_.guide) job_.guide->accept(choice.token);
 }
 
-void Sequence::start_clock() {
-  if (!started_) started_ = Clock::now();
+bool Sequence::start(const Reuse& reuse) {
+  if (reuse_) return false;
+  reuse_ = reuse;
+  return true;
 }
 
 void Sequence::finish(FinishReason reason) {
-  job_.sink->on_finish(reason, timings());
-  done_ = true;
+  if (!done()) outcome_ = {reason, timings(), reuse_ ? reuse_->miss : std::nullopt};
 }
 
 void Sequence::fail(std::exception_ptr failure) {
-  if (!std::exchange(done_, true)) job_.sink->on_failure(std::move(failure));
+  if (!done()) failure_ = std::move(failure);
+}
+
+void Sequence::report() noexcept {
+  try {
+    if (outcome_) return job_.sink->on_finish(*outcome_);
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+  job_.sink->on_failure(failure_);
 }
 
 Timings Sequence::timings() const {
   using Milliseconds = std::chrono::duration<double, std::milli>;
   const auto rate = [](int count, double ms) { return ms > 0 ? 1000 * count / ms : 0; };
   Timings timings{.predicted_n = replied()};
-  if (!started_) return timings;
-  timings.prompt_n = replied() > 0 ? length() - replied() : computed;
+  if (!reuse_) return timings;
+  timings.cache_n = reuse_->tokens;
+  const int read = replied() > 0 ? length() - replied() : lease.computed;
+  timings.prompt_n = std::max(read - timings.cache_n, 0);
   timings.prompt_ms =
-      Milliseconds((replied() > 0 ? first_token_ : Clock::now()) - *started_).count();
+      Milliseconds((replied() > 0 ? first_token_ : Clock::now()) - reuse_->began).count();
   timings.prompt_per_second = rate(timings.prompt_n, timings.prompt_ms);
   timings.predicted_ms = Milliseconds(last_token_ - first_token_).count();
   timings.predicted_per_second = rate(replied() - 1, timings.predicted_ms);

@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "engine/cache/lease.h"
 #include "engine/draw_policy.h"
 #include "engine/job.h"
-#include "ops/batch.h"
 
 namespace weir::engine {
 
@@ -18,11 +18,13 @@ class Sequence {
   Sequence& operator=(const Sequence&) = delete;
 
   const Job& job() const { return job_; }
-  bool done() const { return done_; }
+  bool done() const { return outcome_ || failure_; }
+  bool failed() const { return failure_ != nullptr; }
 
   /// The prompt, then the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
   int length() const { return static_cast<int>(tokens_.size()); }
+  int unread() const { return length() - lease.computed; }
 
   /// The first position whose logits are still wanted. Every later one's are too.
   int first_wanted() const { return wanted_; }
@@ -35,14 +37,17 @@ class Sequence {
   void take(const ops::Drawn& drawn);
   void take(std::span<const float> logits);
 
-  void start_clock();
+  /// Returns false if it has run before.
+  bool start(const Reuse& reuse);
+
+  /// The first of these to be called decides how the job ends.
   void finish(FinishReason reason);
   void fail(std::exception_ptr failure);
 
-  // What the scheduler has given it.
-  int computed = 0;  ///< Tokens whose KV and state are in `pages` and `slot`.
-  std::vector<std::int32_t> pages;
-  int slot = ops::no_slot;
+  /// Tells the sink that. If the sink throws, the job has failed.
+  void report() noexcept;
+
+  Lease lease;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -57,8 +62,9 @@ class Sequence {
   DrawPolicy policy_{job_};
   std::vector<Token> tokens_;
   int wanted_;
-  bool done_ = false;
-  std::optional<Clock::time_point> started_;
+  std::optional<Reuse> reuse_;
+  std::optional<Outcome> outcome_;
+  std::exception_ptr failure_;
   Clock::time_point first_token_;
   Clock::time_point last_token_;
 };

@@ -2,8 +2,8 @@
 
 namespace weir::engine {
 
-Worker::Worker(model::Decoder& decoder, int chunk)
-    : scheduler_(decoder, chunk), thread_([this] { run(); }) {}
+Worker::Worker(model::Decoder& decoder, const Settings& settings)
+    : scheduler_(decoder, settings), thread_([this] { run(); }) {}
 
 Worker::~Worker() {
   {
@@ -27,7 +27,12 @@ void Worker::run() {
     bool stopping = false;
     {
       std::unique_lock lock(mutex_);
-      wake_.wait(lock, [&] { return stopping_ || !inbox_.empty() || !scheduler_.idle(); });
+      const auto has_work = [&] { return stopping_ || !inbox_.empty() || !scheduler_.idle(); };
+      if (scheduler_.saving()) {
+        wake_.wait_for(lock, std::chrono::milliseconds(1), has_work);
+      } else {
+        wake_.wait(lock, has_work);
+      }
       arrivals.swap(inbox_);
       stopping = stopping_;
     }

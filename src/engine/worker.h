@@ -12,11 +12,12 @@ namespace weir::engine {
 /// The engine's thread. It steps the scheduler while there is work, and sleeps otherwise.
 class Worker {
  public:
-  Worker(model::Decoder& decoder, int chunk);
+  Worker(model::Decoder& decoder, const Settings& settings);
   ~Worker();  ///< Cancels every job.
 
   /// From any thread.
   void submit(Job job);
+  EngineStats stats() const { return scheduler_.stats(); }
 
  private:
   void run();

@@ -42,6 +42,13 @@ class Decoder {
   const Capacity& capacity() const { return capacity_; }
   ops::Device& device() const { return device_; }
 
+  const checkpoint::Config& config() const { return config_; }
+  const Weights& weights() const { return weights_; }
+
+  /// Whole pages and slots, with every layer's share. A stride is 0 if no layer has one.
+  ops::Store pages() const { return {pages_.data(), layout_.page_bytes}; }
+  ops::Store slots() const { return {slots_.data(), layout_.slot_bytes}; }
+
   /// Runs every layer over the step.
   void forward(const Step& step);
 

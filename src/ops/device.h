@@ -37,7 +37,11 @@ class Device {
   virtual void upload(std::span<const std::byte> host, void* to) = 0;
   virtual void download(const void* from, std::span<std::byte> host) = 0;
   virtual void copy(const void* from, void* to, std::size_t bytes) = 0;
+  /// The contents are no longer needed, and take no memory until they are next written.
+  virtual void discard(void* memory, std::size_t bytes) = 0;
   virtual std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) = 0;
+  /// A matrix's device memory. The same source and format give the same bytes.
+  virtual std::span<const std::byte> contents(const Matrix& matrix) const = 0;
 
   /// Several products of one input, which is normalised and quantised once for them all.
   virtual void project(const Input& input, std::initializer_list<Projection> projections) = 0;

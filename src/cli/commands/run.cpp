@@ -47,6 +47,7 @@ class Run final : public Command {
             flag("--raw", "Continue the text, with no chat template", raw_),
             flag("--json", "Print the reply as one JSON object", json_),
             flag("--logprobs", "Also give each token's log-probability", logprobs_),
+            stock_template_option(conversation_.departures),
         },
         request_options(request_),
         engine_options(engine_options_),
@@ -94,7 +95,7 @@ class Run final : public Command {
   }
 
   void start_conversation() {
-    conversation_ = {};
+    conversation_.messages.clear();
     if (think_ || no_think_) conversation_.think = think_;
     if (system_) {
       conversation_.messages.push_back({.role = "system", .content = decode_message(*system_)});

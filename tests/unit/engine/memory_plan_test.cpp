@@ -45,12 +45,23 @@ TEST(MemoryPlan, SaysWhatMemoryCost) {
 TEST(MemoryPlan, StaysWithinWhatIsAvailableAndHoldsOneWholeContext) {
   for (std::uint64_t available = 4400 * mib; available < 40 * gib; available += available / 7) {
     const MemoryPlan made = plan({}, available);
-    EXPECT_LT(made.footprint.weight_bytes + made.activation_bytes +
-                  made.capacity.slots * made.footprint.slot_bytes +
-                  made.capacity.pages * made.footprint.page_bytes,
+    EXPECT_LT(made.footprint.weight_bytes + made.activation_bytes + made.settings.memory_bytes,
               available);
-    EXPECT_GE(made.capacity.pages * ops::page_size, made.options.context);
+    EXPECT_GE(made.settings.memory_bytes,
+              made.options.streams * made.footprint.slot_bytes +
+                  made.options.context / ops::page_size * made.footprint.page_bytes);
   }
+}
+
+TEST(MemoryPlan, TheCacheCostsNoContextAndSaysWhenItIsCutDown) {
+  const MemoryPlan without = plan({.cache_size = 0}, 12 * gib);
+  const MemoryPlan greedy = plan({.cache_size = 100 * gib}, 12 * gib);
+  EXPECT_EQ(without.settings.cache_bytes, 0U);
+  EXPECT_EQ(greedy.options.context, without.options.context);
+  EXPECT_LT(greedy.footprint.weight_bytes + greedy.settings.memory_bytes, 12 * gib);
+  EXPECT_NE(greedy.notices.back().find("the cache holds"), std::string::npos);
+  EXPECT_EQ(plan({}, 12 * gib).options.cache_size, greedy.settings.cache_bytes / 2);
+  EXPECT_EQ(plan({.cache_size = gib}, 32 * gib).settings.cache_bytes, gib);
 }
 
 TEST(MemoryPlan, RefusesWithTheSizesAndOptionsThatFit) {

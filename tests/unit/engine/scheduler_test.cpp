@@ -1,76 +1,18 @@
 #include "engine/scheduler.h"
 
 #include <cmath>
-#include <functional>
 #include <set>
 
-#include "cpu/device.h"
+#include "engine/rig.h"
 #include "support/random.h"
 #include "support/testing.h"
 
 namespace weir::engine {
 namespace {
 
-struct Recorder final : Sink {
-  void on_prompt_token(const ScoredToken& token) override {
-    prompt_logprobs.push_back(token.logprob);
-  }
-  bool on_token(const ScoredToken& token, bool) override {
-    tokens.push_back(token.token);
-    logprobs.push_back(token.logprob);
-    if (after_token) after_token(*this);
-    return false;
-  }
-  void on_finish(FinishReason why, const Timings&) override { reason = why; }
-  void on_failure(std::exception_ptr error) noexcept override { failure = error; }
-
-  std::function<void(Recorder&)> after_token;
-  std::vector<Token> tokens;
-  std::vector<float> logprobs;
-  std::vector<float> prompt_logprobs;
-  std::optional<FinishReason> reason;
-  std::exception_ptr failure;
-};
-
 class Scheduling : public testing::Test {
  protected:
-  static constexpr int tokens = 256;
-
-  struct Rig {
-    Rig(int chunk, int pages, int slots)
-        : decoder(*checkpoint::make_random("tiny"), *device, Quant::q8,
-                  {chunk + slots, 4, pages, slots}),
-          scheduler(decoder, chunk) {}
-
-    std::shared_ptr<Recorder> add(Job job) {
-      auto recorder = std::make_shared<Recorder>();
-      job.sink = recorder;
-      scheduler.add(std::move(job));
-      return recorder;
-    }
-    void drain() {
-      while (!scheduler.idle()) scheduler.step();
-    }
-    std::shared_ptr<Recorder> run(Job job) {
-      auto recorder = add(std::move(job));
-      drain();
-      return recorder;
-    }
-
-    std::unique_ptr<ops::Device> device = cpu::make_device(cpu::kernels_for(Isa::automatic), 2);
-    model::Decoder decoder;
-    Scheduler scheduler;
-  };
-
-  static Job job(std::vector<Token> prompt, int max_tokens, Sampling sampling = {}) {
-    return {.prompt = std::move(prompt),
-            .sampling = std::move(sampling),
-            .tokens = tokens,
-            .max_tokens = max_tokens,
-            .logprobs = 0};
-  }
-
-  Rig roomy{256, 32, 4};
+  Rig roomy{{}};
 };
 
 TEST_F(Scheduling, JobsThatJoinLeaveAndArePausedGetTheirLoneReplies) {
@@ -81,7 +23,7 @@ TEST_F(Scheduling, JobsThatJoinLeaveAndArePausedGetTheirLoneReplies) {
     if (seed % 3 == 0) made.score_from = 1;
     return made;
   };
-  Rig tight(24, 6, 4);
+  Rig tight({.chunk = 24, .pages = 4, .slots = 2});
   test::Random random(0);
   std::vector<std::shared_ptr<Recorder>> together;
   for (int seed = 0; seed < 14; ++seed) {
@@ -89,6 +31,7 @@ TEST_F(Scheduling, JobsThatJoinLeaveAndArePausedGetTheirLoneReplies) {
     for (int steps = random.between(0, 9); steps > 0; --steps) tight.scheduler.step();
   }
   tight.drain();
+  EXPECT_GT(tight.scheduler.stats().pauses, 0U);
   for (int seed = 0; seed < 14; ++seed) {
     const auto alone = roomy.run(make(seed));
     EXPECT_EQ(together[seed]->reason, FinishReason::length);
@@ -156,6 +99,54 @@ TEST_F(Scheduling, TheSeedAndThePositionBothChangeTheNoise) {
   EXPECT_EQ(first, reply(1));
   EXPECT_NE(first, reply(2));
   EXPECT_GT(std::set(first.begin(), first.end()).size(), 20U);
+}
+
+TEST_F(Scheduling, AShortPromptOvertakesALongOneWithoutStarvingIt) {
+  Rig rig({.chunk = 64});
+  test::Random random(0);
+  const auto long_one = rig.add(job(random.tokens(640, tokens), 1));
+  rig.scheduler.step();
+  int steps = 0;
+  for (; !long_one->reason && steps < 100; ++steps) {
+    const auto short_one = rig.add(job(random.tokens(steps % 2 ? 48 : 2, tokens), 1));
+    rig.scheduler.step();
+    ASSERT_TRUE(short_one->reason || long_one->reason || steps > 30) << steps;
+  }
+  EXPECT_LE(steps, 640 / 16);
+}
+
+/// A machine on which a step reads the weights or computes, whichever is slower.
+TEST(Pacer, KeepsStreamsFlowingAtLittleCostToThePrompt) {
+  for (const double tokens_per_step : {2.0, 15.0, 100.0}) {
+    for (const int streams : {1, 8}) {
+      const auto cost = [&](int decoding, int count, int position) {
+        return std::max(1.0, (decoding + count) / tokens_per_step) + 0.1 * decoding +
+               count * (position / 4096.0) / tokens_per_step;
+      };
+      Pacer pacer(512);
+      const auto read = [&](int decoding, int first, double* longest) {
+        double total = 0;
+        for (int position = first; position < first + 4000;) {
+          const int left = first + 4000 - position;
+          Pacer::Reader reader{position, left, left};
+          pacer.divide({&reader, 1}, decoding);
+          const double seconds = cost(decoding, reader.count, position);
+          pacer.record(seconds);
+          position += reader.count;
+          total += seconds;
+          *longest = std::max(*longest, seconds);
+        }
+        return total;
+      };
+      // The second prompt resumes far deeper than any that has been timed.
+      for (const int depth : {0, 30'000}) {
+        double longest = 0;
+        const double beside = read(streams, depth, &longest);
+        EXPECT_LE(longest, 10 * cost(streams, 0, 0)) << tokens_per_step << ' ' << streams;
+        EXPECT_LE(beside, 1.4 * read(0, depth, &longest)) << tokens_per_step << ' ' << streams;
+      }
+    }
+  }
 }
 
 }  // namespace

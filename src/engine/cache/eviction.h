@@ -1,0 +1,22 @@
+#pragma once
+
+#include "engine/cache/memory.h"
+#include "engine/cache/tree.h"
+
+namespace weir::engine {
+
+/// The leaf, or the snapshot inside the tree, that saves the least work for its size. Null if the
+/// tree holds nothing. With `for_requests`, pages that a running request also holds come last,
+/// since evicting them frees nothing.
+///
+/// The tree is cut into conversations: at a fork, the trunk belongs to the branch used last. The
+/// last few snapshots of a conversation are worth all of its tokens, for its pages and a slot, so a
+/// long one outranks a short one. An earlier snapshot is worth only the tokens since the one before
+/// it, and little of that unless prompts have parted there.
+///
+/// Entries age by the tokens that eviction has made requests read again, and not by time or by
+/// traffic. So requests that never return age nothing, however many they are, while a conversation
+/// that keeps missing soon displaces those that have been left.
+Node* choose_victim(const Tree& tree, const Memory& memory, bool for_requests);
+
+}  // namespace weir::engine

@@ -1,0 +1,79 @@
+#include "engine/cache/fingerprint.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace weir::engine {
+namespace {
+
+constexpr std::size_t piece_bytes = 1 << 18;
+
+class Digest {
+ public:
+  explicit Digest(ops::Device& device) : device_(device) {}
+
+  const Hash& value() const { return value_; }
+
+  void add_host(std::span<const float> values) { value_ = hash(value_, std::as_bytes(values)); }
+
+  void add_device(std::span<const std::byte> memory) {
+    for (std::size_t at = 0; at < memory.size(); at += piece_bytes) {
+      const auto piece = std::span(buffer_).first(std::min(piece_bytes, memory.size() - at));
+      device_.download(memory.data() + at, piece);
+      value_ = hash(value_, piece);
+    }
+  }
+
+ private:
+  ops::Device& device_;
+  std::vector<std::byte> buffer_ = std::vector<std::byte>(piece_bytes);
+  Hash value_ = {};
+};
+
+void add_weights(Digest& digest, const model::Weights& weights, const ops::Device& device) {
+  for (const auto& matrix : weights.matrices) digest.add_device(device.contents(*matrix));
+  for (const ops::Array<float>& vector : weights.vectors) {
+    digest.add_device(std::as_bytes(std::span(vector.data(), vector.size)));
+  }
+  const MatrixSource& embedding = *weights.embed_tokens;
+  constexpr int rows = 64;
+  std::vector<float> values;
+  for (int row = 0; row < embedding.rows(); row += rows) {
+    values.resize(std::min(rows, embedding.rows() - row) * embedding.columns());
+    embedding.read(row, values);
+    digest.add_host(values);
+  }
+}
+
+void add_trial(Digest& digest, model::Decoder& decoder) {
+  const ops::Store stores[] = {decoder.pages(), decoder.slots()};
+  for (const ops::Store& store : stores) {
+    decoder.device().upload(std::vector<std::byte>(store.stride), store.base);
+  }
+  // Two at a time, which is what the smallest chunk has rows for.
+  const std::vector<Token> tokens{decoder.config().vocabulary / 2, decoder.config().vocabulary / 3};
+  for (int round = 0; round < 2; ++round) {
+    model::Step step;
+    step.add(tokens,
+             {.position = 2 * round, .state_from = round == 0 ? ops::no_slot : 0, .state_to = 0},
+             std::vector{0});
+    decoder.forward(step);
+  }
+  for (const ops::Store& store : stores) {
+    digest.add_device({store.base, store.stride});
+    decoder.device().discard(store.base, store.stride);
+  }
+}
+
+}  // namespace
+
+Hash fingerprint(model::Decoder& decoder) {
+  Digest digest(decoder.device());
+  add_weights(digest, decoder.weights(), decoder.device());
+  digest.add_host(decoder.config().attention.rope_frequencies);
+  digest.add_host(std::vector{decoder.config().epsilon});
+  add_trial(digest, decoder);
+  return digest.value();
+}
+
+}  // namespace weir::engine

@@ -1,0 +1,275 @@
+#include "engine/cache/folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+
+namespace weir::engine {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Raise this when a file's form changes, or the arithmetic does in a way that the first few tokens
+// of a sequence would not show.
+constexpr std::uint32_t format_version = 1;
+
+constexpr std::array subfolders = {"pages", "states"};
+constexpr std::string_view partial = "partial-";
+
+struct Header {
+  std::array<char, 8> magic = {'w', 'e', 'i', 'r', 's', 't', 'a', 't'};
+  std::uint32_t version = format_version;
+  std::int32_t end = 0;
+  Hash block = {};
+  Hash checksum = {};
+};
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+Descriptor open_to_read(const fs::path& path) {
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+}
+
+/// All of the bytes, through `::read` or `::write`.
+template <class Byte, class Call>
+bool transfer(Call call, const Descriptor& file, std::span<Byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = call(file.get(), bytes.data(), bytes.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+  return true;
+}
+
+std::string hex(std::uint64_t number) {
+  std::string digits(16, '0');
+  for (int i = 15; i >= 0; --i, number >>= 4) digits[i] = "0123456789abcdef"[number & 15];
+  return digits;
+}
+
+/// The END of a name that has our form, MODEL-HASH-END.
+std::optional<int> end_in(std::string_view name) {
+  if (name.size() <= 50 || name[16] != '-' || name[49] != '-' ||
+      name.find_first_not_of("0123456789abcdef-") != name.npos) {
+    return std::nullopt;
+  }
+  int end = 0;
+  const auto [rest, error] = std::from_chars(name.data() + 50, name.data() + name.size(), end);
+  return error == std::errc() && rest == name.data() + name.size() && end > 0 ? std::optional(end)
+                                                                              : std::nullopt;
+}
+
+template <class Visit>
+void for_each_file(const fs::path& folder, const Visit& visit) {
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    visit(at->path(), at->path().filename().string());
+  }
+}
+
+std::array<timespec, 2> file_times(Folder::Time time) {
+  const std::int64_t count = std::chrono::nanoseconds(time.time_since_epoch()).count();
+  const timespec both{.tv_sec = count / 1'000'000'000, .tv_nsec = count % 1'000'000'000};
+  return {both, both};
+}
+
+std::string files(int count) { return concat(count, count == 1 ? " file" : " files"); }
+
+}  // namespace
+
+void Folder::prepare(const fs::path& path) {
+  const auto refuse = [&](std::string_view cause) {
+    fail(ErrorKind::resources, "cannot keep the cache in ", quote(path.string()), ": ", cause,
+         "; give --cache-dir another folder");
+  };
+  std::error_code ignored;  // Making the folder itself will show it.
+  fs::create_directories((path / "").parent_path().parent_path(), ignored);
+  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) refuse(std::strerror(errno));
+  for (const char* name : subfolders) {
+    const fs::path folder = path / name;
+    struct stat about {};
+    if ((::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
+        ::lstat(folder.c_str(), &about) != 0) {
+      refuse(std::strerror(errno));
+    }
+    if (!S_ISDIR(about.st_mode) || about.st_uid != ::geteuid()) {
+      refuse(concat(quote(name), " in it is not a folder of this user's"));
+    }
+    if (::chmod(folder.c_str(), 0700) != 0) refuse(std::strerror(errno));
+  }
+}
+
+Folder::Folder(fs::path path, std::uint64_t budget, const Hash& model, Notice notice)
+    : path_(std::move(path)),
+      budget_(budget),
+      model_(hex(hash(model, std::as_bytes(std::span(&format_version, 1)))[0])),
+      notice_(std::move(notice)) {
+  prepare(path_);
+  survey();
+  make_room(0, Time::max());
+}
+
+void Folder::survey() const {
+  int half_written = 0;
+  int other_models = 0;
+  int unknown = 0;
+  for (const char* subfolder : subfolders) {
+    for_each_file(path_ / subfolder, [&](const fs::path& path, const std::string& name) {
+      if (name.starts_with(partial)) {
+        // A writer that is alive holds the lock.
+        const Descriptor file = open_to_read(path);
+        half_written += ::flock(file.get(), LOCK_EX | LOCK_NB) == 0 && ::unlink(path.c_str()) == 0;
+      } else if (!end_in(name)) {
+        ++unknown;
+      } else if (!name.starts_with(model_)) {
+        ++other_models;
+      }
+    });
+  }
+  const auto report = [&](int count, std::string_view verb, std::string_view why) {
+    if (count > 0) notice_(concat(verb, ' ', files(count), " in ", quote(path_.string()), why));
+  };
+  report(half_written, "removed", ", left half-written");
+  report(other_models, "skipped", ", made with other weights, other settings or another version");
+  report(unknown, "skipped", " that Weir did not write");
+}
+
+fs::path Folder::path_of(const Block& block) const {
+  return path_ / subfolders[block.state] /
+         concat(model_, '-', hex(block.hash[0]), hex(block.hash[1]), '-', block.end);
+}
+
+std::vector<int> Folder::state_ends() const {
+  std::vector<int> ends;
+  for_each_file(path_ / subfolders[true], [&](const fs::path&, const std::string& name) {
+    if (const auto end = end_in(name); end && name.starts_with(model_)) ends.push_back(*end);
+  });
+  std::ranges::sort(ends, std::greater());
+  ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+  return ends;
+}
+
+bool Folder::has(const Block& block) const { return ::access(path_of(block).c_str(), F_OK) == 0; }
+
+bool Folder::read(const Block& block, std::span<std::byte> out) const {
+  const fs::path path = path_of(block);
+  const Descriptor file = open_to_read(path);
+  if (file.get() < 0 && errno == ENOENT) return false;
+  const auto skip = [&](std::string_view why) {
+    notice_(concat("skipped the cache file ", path.filename().string(), " in ",
+                   quote(path.parent_path().string()), ": ", why));
+    ::unlink(path.c_str());
+    return false;
+  };
+  struct stat about {};
+  if (file.get() < 0 || ::fstat(file.get(), &about) != 0) return skip(std::strerror(errno));
+  if (!S_ISREG(about.st_mode) || about.st_uid != ::geteuid()) return skip("it is not this user's");
+  Header header;
+  if (!transfer(::read, file, std::as_writable_bytes(std::span(&header, 1))) ||
+      header.magic != Header().magic) {
+    return skip("it is damaged, or not Weir's");
+  }
+  if (header.version != format_version) return skip("it is in another version of the format");
+  if (header.block != block.hash || header.end != block.end) {
+    return skip("it was made for another model or another prompt");
+  }
+  if (std::cmp_not_equal(about.st_size, sizeof header + out.size())) {
+    return skip("it has the wrong length");
+  }
+  if (!transfer(::read, file, out) || hash(block.hash, out) != header.checksum) {
+    return skip("it is damaged");
+  }
+  return true;
+}
+
+bool Folder::touch(const Block& block, Time time) const {
+  return ::utimensat(AT_FDCWD, path_of(block).c_str(), file_times(time).data(),
+                     AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/// Nothing is synced: a file that a power cut spoils fails its checksum.
+bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time time, Time spare) {
+  const Header header{.end = block.end, .block = block.hash, .checksum = hash(block.hash, bytes)};
+  const std::uint64_t size = sizeof header + bytes.size();
+  // Now and then the folder is listed anyway, to see what other processes have added.
+  if ((counted_ + written_ + size > budget_ || written_ > budget_ / 16) &&
+      !make_room(size, spare)) {
+    return write_failed(concat("it is larger than the folder's budget of ", format_bytes(budget_)));
+  }
+  const fs::path path = path_of(block);
+  std::string temporary = path.parent_path() / concat(partial, "XXXXXX");
+  const Descriptor file(::mkostemp(temporary.data(), O_CLOEXEC));
+  if (file.get() < 0) return write_failed(std::strerror(errno));
+  ::flock(file.get(), LOCK_EX);
+  if (!transfer(::write, file, std::as_bytes(std::span(&header, 1))) ||
+      !transfer(::write, file, bytes) || ::futimens(file.get(), file_times(time).data()) != 0 ||
+      ::rename(temporary.c_str(), path.c_str()) != 0) {
+    const std::string cause = std::strerror(errno);
+    ::unlink(temporary.c_str());
+    return write_failed(cause);
+  }
+  written_ += size;
+  return true;
+}
+
+/// A cause that persists is told once.
+bool Folder::write_failed(const std::string& cause) {
+  if (std::exchange(last_failure_, cause) != cause) {
+    notice_(concat("could not save a conversation in ", quote(path_.string()), ": ", cause));
+  }
+  return false;
+}
+
+bool Folder::make_room(std::uint64_t bytes, Time spare) {
+  struct File {
+    Time used;
+    std::uint64_t size;
+    fs::path path;
+  };
+  std::vector<File> all;
+  counted_ = written_ = 0;
+  for (const char* subfolder : subfolders) {
+    for_each_file(path_ / subfolder, [&](const fs::path& path, const std::string& name) {
+      struct stat about {};
+      if (!end_in(name) || ::lstat(path.c_str(), &about) != 0) return;
+      const auto used = std::chrono::seconds(about.st_mtim.tv_sec) +
+                        std::chrono::nanoseconds(about.st_mtim.tv_nsec);
+      all.push_back({Time(std::chrono::duration_cast<Time::duration>(used)),
+                     static_cast<std::uint64_t>(about.st_size), path});
+      counted_ += about.st_size;
+    });
+  }
+  if (counted_ + bytes <= budget_) return true;
+  std::ranges::sort(all, {}, &File::used);
+  for (const File& file : all) {
+    // Some more than is needed, so that the next write does not list the folder again.
+    if (counted_ + bytes <= budget_ - budget_ / 16 || file.used >= spare) break;
+    if (::unlink(file.path.c_str()) == 0 || errno == ENOENT) counted_ -= file.size;
+  }
+  return counted_ + bytes <= budget_;
+}
+
+}  // namespace weir::engine

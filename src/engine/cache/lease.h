@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "ops/batch.h"
+#include "weir/request.h"
+
+namespace weir::engine {
+
+/// What a sequence holds of the cache's memory. Pages that it has filled may be shared.
+struct Lease {
+  int computed = 0;  ///< Tokens whose KV is in `pages`, and whose state is in `state`.
+  std::vector<std::int32_t> pages;
+  int state = ops::no_slot;  ///< What the next step reads: `slot`, or a snapshot.
+  int slot = ops::no_slot;   ///< What it writes.
+
+  std::uint64_t id = 0;    ///< Names the author of entries. It outlasts a pause.
+  std::set<int> marks;     ///< Positions ahead, at which to leave a snapshot.
+  std::vector<int> kept;   ///< Positions at which it found one or left one, in order.
+  bool past_call = false;  ///< Its reply has opened a tool call.
+};
+
+/// What a sequence began with.
+struct Reuse {
+  int tokens = 0;
+  std::optional<CacheMiss> miss;
+  std::chrono::steady_clock::time_point began;  ///< Before the look-up.
+};
+
+}  // namespace weir::engine

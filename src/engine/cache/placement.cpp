@@ -1,0 +1,51 @@
+#include "engine/cache/placement.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace weir::engine {
+namespace {
+
+constexpr int interval = 2048;      // The tokens between snapshots, where nothing calls for more.
+constexpr int between_turns = 256;  // The fewest before an old turn gets one of its own.
+constexpr int opening = 8;  // Covers a think block that the template writes, and later drops.
+
+}  // namespace
+
+std::set<int> place_marks(const Sequence& sequence, const Match& match) {
+  const std::vector<int>& turns = sequence.job().turns;
+  const int prompt = static_cast<int>(sequence.job().prompt.size());
+  const int count = static_cast<int>(turns.size());
+
+  // Each place, with the tokens that a snapshot there must save.
+  std::vector<std::pair<int, int>> places;
+  for (int i = 1; i + 1 < count; ++i) {
+    places.emplace_back(turns[i], i == 1 ? 0 : i == count - 2 ? snapshot_slack : between_turns);
+  }
+  places.emplace_back(count > 0 ? std::max(turns.back(), prompt - opening) : prompt - 1,
+                      count > 0 ? 0 : snapshot_slack);
+  places.emplace_back(match.common, snapshot_slack);
+  places.emplace_back(sequence.length(), interval);
+  std::ranges::sort(places);
+
+  std::set<int> marks;
+  int last = sequence.lease.computed;
+  for (const auto& [position, least] : places) {
+    if (position > sequence.length()) break;
+    while (position - last > interval + between_turns) marks.insert(last += interval);
+    if (position - last > least && position < sequence.length()) marks.insert(last = position);
+  }
+  return marks;
+}
+
+bool reaches_mark(Sequence& sequence) {
+  Lease& lease = sequence.lease;
+  if (lease.marks.erase(lease.computed) > 0) return true;
+  if (lease.computed < std::ssize(sequence.job().prompt) || sequence.unread() > 1) return false;
+  const int since = lease.computed - (lease.kept.empty() ? 0 : lease.kept.back());
+  const bool calls = sequence.tokens().back() == sequence.job().call_token;
+  return since >= interval ||
+         (calls && since > snapshot_slack && !std::exchange(lease.past_call, true));
+}
+
+}  // namespace weir::engine

@@ -1,0 +1,287 @@
+#include "engine/cache/state_cache.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "base/integers.h"
+#include "engine/cache/eviction.h"
+#include "engine/cache/fingerprint.h"
+#include "engine/cache/placement.h"
+
+namespace weir::engine {
+namespace {
+
+using ops::no_slot;
+using ops::page_size;
+
+Prefix prefix_of(const Sequence& sequence) { return {sequence.job().salt, sequence.tokens()}; }
+
+void note_kept(Lease& lease) {
+  if (lease.computed > (lease.kept.empty() ? 0 : lease.kept.back())) {
+    lease.kept.push_back(lease.computed);
+  }
+}
+
+std::optional<CacheMiss> explain(const Sequence& sequence, const Match& match) {
+  using Cause = CacheMiss::Cause;
+  const int reused = sequence.lease.computed;
+  if (reused > match.common) return std::nullopt;  // The folder knew more than the tree.
+  if (match.common == 0) return CacheMiss{Cause::unseen};
+  const bool evicted = match.unevicted - reused > snapshot_slack;
+  const int wanted = sequence.first_wanted();
+  const bool changed = match.parts && (match.common < wanted || wanted - reused > snapshot_slack);
+  if (!evicted && !changed) return std::nullopt;
+  CacheMiss miss{evicted ? Cause::evicted : Cause::changed, match.common};
+  const std::vector<int>& turns = sequence.job().turns;
+  const auto begun = std::ranges::count_if(turns, [&](int at) { return at <= match.common; });
+  if (begun > 0) miss.turn = static_cast<int>(begun) - 1;
+  return miss;
+}
+
+}  // namespace
+
+StateCache::StateCache(model::Decoder& decoder, const Settings& settings)
+    : device_(decoder.device()),
+      budget_(settings.cache_bytes),
+      memory_(decoder, settings.memory_bytes) {
+  if (enabled() && !settings.cache_dir.empty()) {
+    disk_ = std::make_unique<Disk>(settings, fingerprint(decoder), memory_.pages.unit(),
+                                   memory_.slots.unit());
+  }
+}
+
+StateCache::~StateCache() {
+  for (; saving(); std::this_thread::sleep_for(std::chrono::microseconds(200))) tend();
+}
+
+double StateCache::usage() const {
+  return static_cast<double>(memory_.bytes(Holder::request)) / static_cast<double>(memory_.limit());
+}
+
+bool StateCache::should_wait(const Sequence& sequence, Sequences others) {
+  if (!enabled()) return false;
+  const auto wanted = sequence.tokens().first(sequence.first_wanted());
+  Sequence* leader = nullptr;
+  int shared = 0;
+  for (const auto& other : others) {
+    if (other->job().salt != sequence.job().salt) continue;
+    const auto tokens = other->tokens().first(other->length() - 1);
+    const int common = static_cast<int>(std::ranges::mismatch(wanted, tokens).in1 - wanted.begin());
+    if (common > shared && common > other->lease.computed) {
+      leader = other.get();
+      shared = common;
+    }
+  }
+  if (!leader || shared - tree_.find(prefix_of(sequence), shared).tokens <= snapshot_slack) {
+    return false;
+  }
+  std::set<int>& marks = leader->lease.marks;
+  const auto near = marks.lower_bound(shared - snapshot_slack);
+  if (near == marks.end() || *near > shared) marks.insert(shared);
+  return true;
+}
+
+std::optional<Reuse> StateCache::acquire(Sequence& sequence, int spare_pages) {
+  Match match = tree_.find(prefix_of(sequence), sequence.first_wanted());
+  if (auto reuse = acquire_from(sequence, match, spare_pages)) return reuse;
+  if (memory_.bytes(Holder::request) > 0) return std::nullopt;
+  // Resuming takes a page and a slot more than starting afresh, and even alone it lacks the room.
+  match = {.unevicted = match.unevicted, .common = match.common, .parts = match.parts};
+  return acquire_from(sequence, match, spare_pages);
+}
+
+std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& match,
+                                              int spare_pages) {
+  const auto began = std::chrono::steady_clock::now();
+  Lease& lease = sequence.lease;
+  lease.pages = match.pages;
+  lease.state = match.snapshot;
+  for (const int page : lease.pages) memory_.pages.hold(page, Holder::request);
+  if (lease.state != no_slot) memory_.slots.hold(lease.state, Holder::request);
+
+  const int shared = match.tokens / page_size;
+  const int pages = divide_up(sequence.length(), page_size);
+  const std::uint64_t page_bytes = memory_.pages.unit();
+  if (!make_room((pages - shared) * page_bytes + memory_.slots.unit(), spare_pages * page_bytes)) {
+    drop_all(lease);
+    return std::nullopt;
+  }
+  if (memory_.recurrent()) lease.slot = memory_.take(memory_.slots);
+  if (shared < std::ssize(lease.pages)) {
+    const int partial = std::exchange(lease.pages.back(), memory_.take(memory_.pages));
+    device_.copy(memory_.pages[partial], memory_.pages[lease.pages.back()], page_bytes);
+    memory_.pages.drop(partial, Holder::request);
+  }
+  while (std::ssize(lease.pages) < pages) lease.pages.push_back(memory_.take(memory_.pages));
+  lease.computed = match.tokens;
+  if (!enabled()) return Reuse{.began = began};
+
+  const bool was_paused = lease.id != 0;
+  if (!was_paused) lease.id = ++leases_;
+  const bool restored = disk_ && restore_from_disk(sequence, match.tokens);
+  // What a pause costs says nothing about which entries are worth keeping.
+  const int lost = was_paused ? 0 : std::max(match.unevicted - lease.computed, 0);
+  tree_.resume(prefix_of(sequence), match, lost);
+  std::erase_if(lease.kept, [&](int position) { return position >= lease.computed; });
+  note_kept(lease);
+  if (restored) leave_snapshot(sequence);
+  lease.marks = place_marks(sequence, match);
+  return Reuse{lease.computed, explain(sequence, match), began};
+}
+
+bool StateCache::restore_from_disk(Sequence& sequence, int beyond) {
+  if (sequence.first_wanted() - beyond <= snapshot_slack) return false;
+  Lease& lease = sequence.lease;
+  const auto store = [&](int page, std::span<const std::byte> bytes) {
+    device_.upload(bytes.first(memory_.pages.unit()), memory_.pages[lease.pages[page]]);
+    const auto state = bytes.subspan(memory_.pages.unit());
+    if (!state.empty()) device_.upload(state, memory_.slots[lease.slot]);
+  };
+  lease.computed = disk_->load(prefix_of(sequence).first(sequence.first_wanted()), beyond, store);
+  if (lease.computed == beyond) return false;
+  drop_state(lease);
+  return true;
+}
+
+bool StateCache::grow(Sequence& sequence) {
+  std::vector<std::int32_t>& pages = sequence.lease.pages;
+  while (std::ssize(pages) * page_size < sequence.length()) {
+    if (!make_room(memory_.pages.unit())) return false;
+    pages.push_back(memory_.take(memory_.pages));
+  }
+  return true;
+}
+
+int StateCache::readable(const Sequence& sequence) const {
+  const Lease& lease = sequence.lease;
+  const bool stops = memory_.recurrent() && !lease.marks.empty();
+  return stops ? *lease.marks.begin() - lease.computed : sequence.unread();
+}
+
+void StateCache::advance(Sequence& sequence) {
+  Lease& lease = sequence.lease;
+  drop_state(lease);
+  if (!enabled() || sequence.done()) return;
+  if (memory_.recurrent()) {
+    if (reaches_mark(sequence)) leave_snapshot(sequence);
+  } else if (!lease.marks.empty() || sequence.unread() > 1) {
+    // Pages alone need no stop at a mark, but the folder keeps the part of a page up to one.
+    while (!lease.marks.empty() && *lease.marks.begin() <= lease.computed) {
+      lease.kept.push_back(lease.marks.extract(lease.marks.begin()).value());
+    }
+    keep(sequence);
+  }
+}
+
+/// The slot stays as it is, and the sequence goes on in another.
+void StateCache::leave_snapshot(Sequence& sequence) {
+  Lease& lease = sequence.lease;
+  note_kept(lease);
+  if (memory_.bytes(Holder::request) + memory_.slots.unit() > memory_.limit()) return;
+  keep(sequence);
+  if (!memory_.recurrent() || !memory_.slots.held(lease.slot, Holder::cache)) return;
+  make_room(memory_.slots.unit());
+  lease.slot = memory_.take(memory_.slots);
+}
+
+void StateCache::keep(Sequence& sequence) {
+  Lease& lease = sequence.lease;
+  // What could never fit would only push out the earlier snapshots that do.
+  const std::uint64_t pages = divide_up(lease.computed, page_size);
+  if (memory_.recurrent() && pages * memory_.pages.unit() + memory_.slots.unit() > budget_) return;
+  tree_.insert(prefix_of(sequence).first(lease.computed), lease.pages, lease.state, lease.id);
+  while (bytes() > budget_) tree_.evict(*choose_victim(tree_, memory_, false), bytes() - budget_);
+}
+
+void StateCache::release(Sequence& sequence) {
+  if (sequence.failed()) {
+    settle(sequence);
+  } else if (enabled() && sequence.lease.computed > 0) {
+    note_kept(sequence.lease);
+    keep(sequence);
+  }
+  drop_all(sequence.lease);
+}
+
+void StateCache::settle(const Sequence& sequence) {
+  const Lease& lease = sequence.lease;
+  const Prefix prefix = prefix_of(sequence);
+  if (lease.id == 0) return;
+  if (sequence.failed()) return tree_.withdraw(prefix, lease.id);
+  tree_.commit(prefix);
+  if (!disk_) return;
+  std::vector<int> ends;
+  for (const int position : lease.kept) {
+    const int end = tree_.find(prefix, position).tokens;
+    if (end > (ends.empty() ? 0 : ends.back())) ends.push_back(end);
+  }
+  if (!ends.empty()) disk_->save(prefix.first(ends.back()), ends);
+}
+
+void StateCache::tend() {
+  if (disk_) disk_->serve(std::bind_front(&StateCache::fetch, this));
+}
+
+/// Copies out the last page of a prefix, and the state after it if `out` has the room for that.
+bool StateCache::fetch(Prefix prefix, int end, std::span<std::byte> out) {
+  const Match match = tree_.find(prefix, prefix.size());
+  const auto state = out.subspan(memory_.pages.unit());
+  if (match.tokens < end) return false;
+  const int page = match.pages[(end - 1) / page_size];
+  device_.download(memory_.pages[page], out.first(memory_.pages.unit()));
+  if (!state.empty()) device_.download(memory_.slots[match.snapshot], state);
+  return true;
+}
+
+/// The lease's own slot now holds its state.
+void StateCache::drop_state(Lease& lease) {
+  const int before = std::exchange(lease.state, lease.slot);
+  if (before != no_slot && before != lease.slot) memory_.slots.drop(before, Holder::request);
+}
+
+void StateCache::drop_all(Lease& lease) {
+  drop_state(lease);
+  if (lease.slot != no_slot) memory_.slots.drop(lease.slot, Holder::request);
+  for (const int page : std::exchange(lease.pages, {})) memory_.pages.drop(page, Holder::request);
+  lease.state = lease.slot = no_slot;
+  lease.computed = 0;
+}
+
+/// Evicts until `bytes` are free, if running sequences leave room for those and for `spare` more.
+bool StateCache::make_room(std::uint64_t bytes, std::uint64_t spare) {
+  if (memory_.bytes(Holder::request) + bytes + spare > memory_.limit()) return false;
+  while (memory_.used_bytes() + bytes > memory_.limit()) {
+    tree_.evict(*choose_victim(tree_, memory_, true),
+                memory_.used_bytes() + bytes - memory_.limit());
+  }
+  return true;
+}
+
+void StateCache::check(Sequences running) const {
+  constexpr int holder = static_cast<int>(Holder::request);
+  const auto require = [](bool condition, const char* rule) {
+    if (!condition) throw std::logic_error(std::string("the cache breaks a rule: ") + rule);
+  };
+  std::vector<Pool::Holds> pages(memory_.pages.holds().size());
+  std::vector<Pool::Holds> slots(memory_.slots.holds().size());
+  tree_.check(pages, slots);
+  for (const auto& sequence : running) {
+    const Lease& lease = sequence->lease;
+    for (int i = 0; i < std::ssize(lease.pages); ++i) {
+      ++pages[lease.pages[i]][holder];
+      require(i < lease.computed / page_size || memory_.pages.holds()[lease.pages[i]][holder] == 1,
+              "an unfilled page has one writer");
+    }
+    if (lease.state != no_slot && lease.state != lease.slot) ++slots[lease.state][holder];
+    if (lease.slot == no_slot) continue;
+    ++slots[lease.slot][holder];
+    require(memory_.slots.holds()[lease.slot] == Pool::Holds{1, 0}, "no snapshot is written");
+  }
+  require(pages == memory_.pages.holds() && slots == memory_.slots.holds(), "every hold is known");
+  require(bytes() <= budget_, "it keeps to its budget");
+  require(memory_.touched_bytes() <= memory_.limit(), "it keeps to the memory plan");
+}
+
+}  // namespace weir::engine

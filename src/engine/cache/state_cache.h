@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "engine/cache/disk.h"
+#include "engine/cache/memory.h"
+#include "engine/cache/tree.h"
+#include "engine/sequence.h"
+#include "engine/settings.h"
+
+namespace weir::engine {
+
+/// Lends pages and slots to sequences, and keeps what they compute for those that follow.
+/// Running sequences have the first claim on memory. Only the scheduler's thread uses it.
+class StateCache {
+ public:
+  using Sequences = std::span<const std::unique_ptr<Sequence>>;
+
+  StateCache(model::Decoder& decoder, const Settings& settings);
+  ~StateCache();  ///< Finishes writing to the folder.
+
+  bool enabled() const { return budget_ > 0; }
+  std::uint64_t bytes() const { return memory_.bytes(Holder::cache); }
+  double usage() const;  ///< The share of the memory that running sequences hold.
+
+  /// Whether one of the others is about to compute more of this sequence than the cache has. That
+  /// one will then leave a snapshot where the two part.
+  bool should_wait(const Sequence& sequence, Sequences others);
+
+  /// Gives a sequence memory for all of its tokens, with as many as can be already computed.
+  /// Nothing, and no change, unless there is room for that and for `spare_pages` more.
+  std::optional<Reuse> acquire(Sequence& sequence, int spare_pages);
+
+  /// Gives it the pages for tokens that it has gained, if there is room.
+  bool grow(Sequence& sequence);
+
+  /// The tokens that its next step may read: no more than lead to its next snapshot.
+  int readable(const Sequence& sequence) const;
+
+  /// After each step that it was in, once `lease.computed` is final.
+  void advance(Sequence& sequence);
+
+  /// Takes its memory back, and keeps its work unless it has failed.
+  void release(Sequence& sequence);
+
+  /// Once its sink has heard of the end: makes what it added lasting, or if it failed, removes it.
+  void settle(const Sequence& sequence);
+
+  /// Between steps: hands the folder's writer what it has asked for, and passes notices on.
+  void tend();
+  bool saving() const { return disk_ && disk_->busy(); }
+
+  /// Throws std::logic_error unless the tree is sound, every hold is accounted for, no sequence
+  /// writes what another reads, and both limits are kept.
+  void check(Sequences running) const;
+
+ private:
+  std::optional<Reuse> acquire_from(Sequence& sequence, const Match& match, int spare_pages);
+  bool restore_from_disk(Sequence& sequence, int beyond);
+  bool fetch(Prefix prefix, int end, std::span<std::byte> out);
+  void leave_snapshot(Sequence& sequence);
+  void keep(Sequence& sequence);
+  void drop_state(Lease& lease);
+  void drop_all(Lease& lease);
+  bool make_room(std::uint64_t bytes, std::uint64_t spare = 0);
+
+  ops::Device& device_;
+  const std::uint64_t budget_;
+  Memory memory_;
+  Tree tree_{memory_};
+  std::unique_ptr<Disk> disk_;  ///< Null without a folder.
+  std::uint64_t leases_ = 0;
+};
+
+}  // namespace weir::engine

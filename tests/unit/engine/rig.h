@@ -1,0 +1,124 @@
+// A scheduler on a tiny random model, stepped by hand and checked after every step.
+#pragma once
+
+#include <functional>
+#include <thread>
+
+#include "cpu/device.h"
+#include "engine/memory_plan.h"
+#include "engine/scheduler.h"
+#include "model/shapes.h"
+
+namespace weir::engine {
+
+constexpr int tokens = 256;
+
+struct Recorder final : Sink {
+  void on_logits(std::span<const float> row) override {
+    logits.insert(logits.end(), row.begin(), row.end());
+  }
+  void on_prompt_token(const ScoredToken& token) override {
+    prompt_logprobs.push_back(token.logprob);
+  }
+  bool on_token(const ScoredToken& token, bool) override {
+    tokens.push_back(token.token);
+    logprobs.push_back(token.logprob);
+    if (after_token) after_token(*this);
+    return false;
+  }
+  void on_finish(const Outcome& outcome) override {
+    reason = outcome.reason;
+    timings = outcome.timings;
+    miss = outcome.cache_miss;
+  }
+  void on_failure(std::exception_ptr error) noexcept override { failure = error; }
+
+  std::function<void(Recorder&)> after_token;
+  std::vector<Token> tokens;
+  std::vector<float> logits;
+  std::vector<float> logprobs;
+  std::vector<float> prompt_logprobs;
+  std::optional<FinishReason> reason;
+  Timings timings;
+  std::optional<CacheMiss> miss;
+  std::exception_ptr failure;
+};
+
+inline Job job(std::vector<Token> prompt, int max_tokens, Sampling sampling = {}) {
+  return {.prompt = std::move(prompt),
+          .sampling = std::move(sampling),
+          .tokens = tokens,
+          .max_tokens = max_tokens,
+          .logprobs = 0};
+}
+
+inline std::vector<Token> operator+(std::vector<Token> a, const std::vector<Token>& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+struct RigOptions {
+  const char* shape = "tiny";
+  Quant quant = Quant::q8;
+  int chunk = 256;
+  int streams = 4;
+  // All memory, and the cache's part of it, as so many pages and so many slots.
+  int pages = 256;
+  int slots = 64;
+  int cached_pages = 0;
+  int cached_slots = 0;
+  std::string folder;
+  std::uint64_t folder_bytes = 1 << 30;
+};
+
+struct Rig {
+  explicit Rig(const RigOptions& options) : Rig(options, *checkpoint::make_random(options.shape)) {}
+
+  Rig(const RigOptions& options, const checkpoint::Checkpoint& checkpoint)
+      : layout(checkpoint.config(), options.quant, *device),
+        settings{.chunk = options.chunk,
+                 .streams = options.streams,
+                 .memory_bytes = bytes(options.pages, options.slots),
+                 .cache_bytes = bytes(options.cached_pages, options.cached_slots),
+                 .cache_dir = options.folder,
+                 .cache_dir_bytes = options.folder_bytes,
+                 .notice = [this](std::string_view text) { (notices += text) += '\n'; },
+                 .clock = [this] { return now += std::chrono::milliseconds(1); }},
+        decoder(checkpoint, *device, options.quant,
+                capacity_for(settings, layout.page_bytes, layout.slot_bytes)),
+        scheduler(decoder, settings) {}
+
+  std::uint64_t bytes(int pages, int slots) const {
+    return pages * layout.page_bytes + slots * layout.slot_bytes;
+  }
+
+  std::shared_ptr<Recorder> add(Job job) {
+    auto recorder = std::make_shared<Recorder>();
+    job.sink = recorder;
+    scheduler.add(std::move(job));
+    return recorder;
+  }
+  void step() {
+    scheduler.step();
+    scheduler.check();
+  }
+  void drain() {
+    while (!scheduler.idle()) step();
+    for (; scheduler.saving(); std::this_thread::yield()) step();
+  }
+  std::shared_ptr<Recorder> run(Job job) {
+    auto recorder = add(std::move(job));
+    drain();
+    return recorder;
+  }
+
+  std::string notices;
+  std::chrono::steady_clock::time_point now;  ///< Every step takes as long, so runs repeat.
+  std::unique_ptr<ops::Device> device = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
+  model::SequenceLayout layout;
+  Settings settings;
+  model::Decoder decoder;
+  Scheduler scheduler;
+};
+
+}  // namespace weir::engine
