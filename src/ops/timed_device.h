@@ -47,6 +47,10 @@ class TimedDevice final : public Device {
   void copy(const void* from, void* to, std::size_t bytes) override {
     device_->copy(from, to, bytes);
   }
+  void discard(void* memory, std::size_t bytes) override { device_->discard(memory, bytes); }
+  std::span<const std::byte> contents(const Matrix& matrix) const override {
+    return device_->contents(matrix);
+  }
   std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) override {
     return device_->pack(source, format);
   }
