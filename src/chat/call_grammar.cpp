@@ -1,5 +1,6 @@
 #include "chat/call_grammar.h"
 
+#include <map>
 #include <string>
 
 #include "text/grammar/json.h"
@@ -47,11 +48,19 @@ std::string mistakable(const ParameterTypes& types) {
   return concat(R"(^[ \t\r\n]*()", options, R"()[ \t\r\n]*$)");
 }
 
+/// By shape and banned pattern. Most parameters are plain strings, so tools share these.
+using RawStrings = std::map<std::pair<StringShape, std::string>, Term>;
+
 /// A tool's arguments as <parameter> blocks: strings are raw, and other values are JSON.
 class XmlArguments {
  public:
-  XmlArguments(Grammar& grammar, JsonTerms& json, const ToolSchema* strict_tool, Budget& budget)
-      : grammar_(grammar), json_(json), strict_tool_(strict_tool), budget_(budget) {}
+  XmlArguments(Grammar& grammar, JsonTerms& json, const ToolSchema* strict_tool,
+               RawStrings& raw_strings, Budget& budget)
+      : grammar_(grammar),
+        json_(json),
+        strict_tool_(strict_tool),
+        raw_strings_(raw_strings),
+        budget_(budget) {}
 
   Term any() {
     std::vector<Term> options;
@@ -93,13 +102,18 @@ class XmlArguments {
     if (shape.has_null) options.push_back(grammar_.literal("None"));
     if (shape.has_true) options.push_back(grammar_.literal("True"));
     if (shape.has_false) options.push_back(grammar_.literal("False"));
+    const bool exact = strict_tool_ && !json_.value(id).demands.empty();
+    const std::string banned =
+        mistakable(exact ? strict_tool_->types(name) : ParameterTypes(ParameterTypes::string));
     for (const StringShape& strings : shape.strings) {
-      Dfa texts = strings.automaton(budget_).intersect(unambiguous().raw_strings, budget_);
-      if (strict_tool_ && !json_.value(id).demands.empty()) {
-        texts =
-            texts.minus(compile_pattern(mistakable(strict_tool_->types(name)), budget_), budget_);
+      Term& known = raw_strings_[{strings, banned}];
+      if (known == Term::nothing) {
+        Dfa texts = strings.automaton(budget_)
+                        .intersect(unambiguous().raw_strings, budget_)
+                        .minus(compile_pattern(banned, budget_), budget_);
+        known = grammar_.text(std::move(texts), strings.length, Spelling::raw, budget_);
       }
-      options.push_back(grammar_.text(std::move(texts), strings.length, Spelling::raw, budget_));
+      options.push_back(known);
     }
     return grammar_.choice(std::move(options));
   }
@@ -107,18 +121,19 @@ class XmlArguments {
   Grammar& grammar_;
   JsonTerms& json_;
   const ToolSchema* strict_tool_;
+  RawStrings& raw_strings_;
   Budget& budget_;
 };
 
 Term arguments(Grammar& grammar, std::string_view schema, const ToolSchema* strict_tool,
-               CallForm form, Budget& budget) {
+               CallForm form, RawStrings& raw_strings, Budget& budget) {
   const bool xml = form == CallForm::xml;
   const JsonOptions options{.lenient = !strict_tool,
                             .any_order = true,
                             .strings = xml ? &unambiguous().json_strings : nullptr};
   JsonTerms json(grammar, schema, options, budget);
   const Term objects = json.objects();
-  return xml ? XmlArguments(grammar, json, strict_tool, budget).any() : objects;
+  return xml ? XmlArguments(grammar, json, strict_tool, raw_strings, budget).any() : objects;
 }
 
 std::string schema_of(const ToolSchema& tool) {
@@ -132,7 +147,8 @@ Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm
   Budget strict_budget;
   Budget lenient_budget;
   Budget own_budget;
-  const Term any_arguments = arguments(grammar, any_object, nullptr, form, own_budget);
+  RawStrings raw_strings;
+  const Term any_arguments = arguments(grammar, any_object, nullptr, form, raw_strings, own_budget);
   std::vector<Term> calls;
   for (const auto& [tool, rigour] : tools) {
     const std::string& name = tool.name();
@@ -140,7 +156,7 @@ Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm
     Term values = any_arguments;
     try {
       if (rigour != Rigour::none) {
-        values = arguments(grammar, schema_of(tool), strict ? &tool : nullptr, form,
+        values = arguments(grammar, schema_of(tool), strict ? &tool : nullptr, form, raw_strings,
                            strict ? strict_budget : lenient_budget);
       }
     } catch (const Error& error) {

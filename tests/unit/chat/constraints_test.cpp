@@ -152,6 +152,18 @@ TEST(Constraints, AStrictToolCannotBeCalledAmiss) {
   }
 }
 
+TEST(Constraints, ALargeSetOfStrictToolsIsWithinTheLimits) {
+  Request request{.tool_choice = {Choice::required}};
+  for (int i = 0; i < 128; ++i) {
+    std::string tool = concat(R"({"name": "tool_)", i, R"(", "parameters": {"properties": {)");
+    for (int j = 0; j < 40; ++j)
+      tool += concat("\"argument_", j, R"(": {"type": ["string", "null"]},)");
+    request.prompt.tools.push_back(tool + R"("last": {"type": "integer"}}}})");
+    request.strict_tools.push_back(concat("tool_", i));
+  }
+  EXPECT_TRUE(may_write(request, call("tool_127", {{"argument_39", "x"}, {"last", "1"}}) + end));
+}
+
 TEST(Constraints, WhatCannotBeEnforcedIsRefusedByName) {
   const auto refused = [](const Request& request, std::string_view words) {
     return test::fails_with(ErrorKind::invalid_argument, words, [&] { guide(request); });
