@@ -27,7 +27,7 @@ if(NOT WEIR_CORE_ONLY)
   weir_add_layers(hub)
 
   # The library and its front ends.
-  weir_add_layers(api cli)
+  weir_add_layers(api server cli)
 endif()
 
 if(WEIR_TESTS AND NOT WEIR_CORE_ONLY)

@@ -4,12 +4,12 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 weir_layer(cli
-  USES api
+  USES api server
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
   SOURCES console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           commands/bench.cpp commands/list.cpp commands/pull.cpp commands/run.cpp
-          commands/tokenize.cpp)
+          commands/serve.cpp commands/tokenize.cpp)
 
 # Reading a command line takes no time, and optimising CLI11 takes a lot.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -22,6 +22,7 @@ struct Entry {
 
 constexpr std::array commands = {
     Entry{"run", "Chat in the terminal, or answer one prompt", make_run},
+    Entry{"serve", "Serve the OpenAI and Anthropic protocols over HTTP", make_serve},
     Entry{"pull", "Download a model from the hub, or update it", make_pull},
     Entry{"list", "List the downloaded models", make_list},
     Entry{"tokenize", "Turn standard input into a JSON array of token ids", make_tokenize},

@@ -1,0 +1,214 @@
+"""Loads a `weir serve` of its own, on loopback, and prints what its clients see.
+
+    python3 bench/serve.py throughput|equality|stall|idle [MODEL] [--quant q4] ...
+
+Options that it does not know go to `weir`. It needs only the standard library.
+"""
+
+import argparse
+import contextlib
+import itertools
+import json
+import random
+import re
+import resource
+import selectors
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+PATIENCE = 600  # Seconds of silence after which the server counts as hung.
+numbers = random.Random(0)
+
+
+@dataclass
+class Stream:
+    """One streamed completion. Bytes are parsed afterwards, as the client shares the cores."""
+
+    connection: socket.socket
+    sent: float
+    pieces: list[tuple[float, bytes]] = field(default_factory=list)
+    done: bool = False
+
+    def tokens(self) -> list[tuple[float, dict[str, Any]]]:
+        """When each token's chunk was whole, and its choice."""
+        found, rest = [], b""
+        for moment, piece in self.pieces:
+            *lines, rest = (rest + piece).split(b"\n")
+            for line in lines:
+                if line.startswith((b'data: {"error', b"HTTP/1.1 4", b"HTTP/1.1 5")):
+                    raise SystemExit(b"".join(piece for _, piece in self.pieces[-3:]).decode())
+                if line.startswith(b"data: {") and b'"finish_reason":null' in line:
+                    found.append((moment, json.loads(line[6:])["choices"][0]))
+        return found
+
+    def times(self) -> list[float]:
+        return [moment for moment, _ in self.tokens()]
+
+
+@dataclass
+class Server:
+    pid: int
+    port: int
+
+    def connect(self) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
+
+    def start(self, prompt: list[int], tokens: int, **settings: Any) -> Stream:
+        request = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0}
+        body = json.dumps(request | settings | {"stream": True})
+        head = f"POST /v1/completions HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(body)}"
+        stream = Stream(self.connect(), time.perf_counter())
+        stream.connection.sendall(f"{head}\r\n\r\n{body}".encode())
+        return stream
+
+    def status(self, name: str) -> int:
+        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+
+
+def follow(streams: list[Stream], until: Callable[[], bool] = lambda: False) -> list[Stream]:
+    with selectors.DefaultSelector() as selector:
+        for stream in streams:
+            selector.register(stream.connection, selectors.EVENT_READ, stream)
+        while selector.get_map() and not until():
+            if not (ready := selector.select(PATIENCE)):
+                raise SystemExit(f"the server was silent for {PATIENCE} s")
+            for key, _ in ready:
+                piece = key.data.connection.recv(1 << 16)
+                key.data.pieces.append((time.perf_counter(), piece))
+                if not piece:
+                    key.data.done = True
+                    selector.unregister(key.fileobj)
+                    key.data.connection.close()
+    return streams
+
+
+def prompt_of(length: int) -> list[int]:
+    return [numbers.randrange(256) for _ in range(length)]
+
+
+@contextlib.contextmanager
+def serving(arguments: argparse.Namespace) -> Iterator[Server]:
+    options = ["--port", "0", "--streams", str(arguments.clients), *arguments.options]
+    with tempfile.NamedTemporaryFile() as log:
+        process = subprocess.Popen([arguments.weir, "serve", arguments.model, *options], stderr=log)
+        try:
+            while not (ready := re.search(r"ready .*:(\d+)\n", Path(log.name).read_text())):
+                if process.poll() is not None:
+                    raise SystemExit(Path(log.name).read_text())
+                time.sleep(0.05)
+            yield Server(process.pid, int(ready[1]))
+        finally:
+            process.kill()
+            process.wait()
+
+
+def throughput(arguments: argparse.Namespace) -> None:
+    """Decode speed as `weir bench` defines it: from when every stream has begun, to the end."""
+    sizes = ["--prompt", arguments.prompt, "--generate", arguments.generate]
+    sizes += ["--streams", arguments.clients, "--repeat", 1]
+    bench = [arguments.weir, "bench", arguments.model, "--json", "--no-ceilings", *map(str, sizes)]
+    shares = []
+    with serving(arguments) as server:
+
+        def load(tokens: int) -> float:
+            prompts = [prompt_of(arguments.prompt) for _ in range(arguments.clients)]
+            times = [s.times() for s in follow([server.start(p, tokens) for p in prompts])]
+            begin, end = max(t[0] for t in times), max(t[-1] for t in times)
+            return sum(moment > begin for t in times for moment in t) / (end - begin)
+
+        load(8)
+        for _ in range(arguments.repeat):
+            direct = json.loads(subprocess.check_output([*bench, *arguments.options]))
+            ceiling, served = direct["predicted_per_second"], load(arguments.generate)
+            shares.append(served / ceiling)
+            print(f"weir bench {ceiling:.1f} tok/s, served {served:.1f} tok/s: {shares[-1]:.1%}")
+    print(f"median {median(shares):.1%}")
+
+
+def equality(arguments: argparse.Namespace) -> None:
+    """Sampled text and log-probabilities, together and alone. No cached work is shared."""
+    prompts = [prompt_of(arguments.prompt + i) for i in range(arguments.clients)]
+    with serving(arguments) as server:
+
+        def start(i: int, salt: str) -> Stream:
+            settings = {"temperature": 1, "seed": i, "logprobs": 2, "cache_salt": salt}
+            return server.start(prompts[i], arguments.generate, **settings)
+
+        together = follow([start(i, "together") for i in range(len(prompts))])
+        alone = [follow([start(i, "alone")])[0] for i in range(len(prompts))]
+    replies = [[choice for _, choice in stream.tokens()] for stream in together + alone]
+    equal = sum(a == b for a, b in zip(replies, replies[len(prompts) :], strict=False))
+    print(f"{equal} of {len(prompts)} replies of {min(map(len, replies))} tokens are equal")
+    if equal != len(prompts):
+        raise SystemExit(1)
+
+
+def stall(arguments: argparse.Namespace) -> None:
+    """What a long prompt and a running stream do to each other."""
+
+    def measure(server: Server) -> None:
+        (lone,) = follow([server.start(prompt_of(arguments.long), 1)])
+        alone = lone.times()[0] - lone.sent
+
+        running = server.start(prompt_of(arguments.prompt), 1 << 20)
+        follow([running], lambda: len(running.pieces) > 40)
+        usual = median(b - a for a, b in itertools.pairwise(running.times()))
+        long = server.start(prompt_of(arguments.long), 1)
+        follow([running, long], lambda: long.done)
+        seen = len(running.pieces)
+        follow([running], lambda: len(running.pieces) > seen + 2)
+        running.connection.close()
+
+        worst = max(b - a for a, b in itertools.pairwise(running.times()) if b > long.sent)
+        shared = long.times()[0] - long.sent
+        print(
+            f"usual step {usual * 1000:.0f} ms, longest stall {worst * 1000:.0f} ms: "
+            f"{worst / usual:.1f} steps; the prompt alone {alone:.1f} s, "
+            f"beside the stream {shared:.1f} s: {shared / alone:.2f} times"
+        )
+
+    with serving(arguments) as server:
+        for _ in range(arguments.repeat):
+            measure(server)
+
+
+def idle(arguments: argparse.Namespace) -> None:
+    """What open connections cost once each has made a request."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with serving(arguments) as server, contextlib.ExitStack() as stack:
+        threads, memory = server.status("Threads"), server.status("VmRSS")
+        for _ in range(arguments.connections):
+            connection = stack.enter_context(server.connect())
+            connection.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+            connection.recv(1 << 16)
+        each = (server.status("VmRSS") - memory) / arguments.connections
+        print(
+            f"{arguments.connections} connections: {threads} threads before, "
+            f"{server.status('Threads')} after; {each:.1f} KiB each"
+        )
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (throughput, equality, stall, idle)}
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("model", nargs="?", default="random:qwen3.5-0.8b")
+    parser.add_argument("--weir", default=str(Path(__file__).resolve().parents[1] / "build/weir"))
+    sizes = {"clients": 16, "prompt": 16, "generate": 64, "long": 4000, "connections": 1000}
+    for name, default in (sizes | {"repeat": 3}).items():
+        parser.add_argument(f"--{name}", type=int, default=default, help=f"({default})")
+    arguments, options = parser.parse_known_args()
+    arguments.options = options
+    measures[arguments.measure](arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/shared_options.h"
+#include "server/server.h"
+#include "weir/engine.h"
+
+namespace weir::cli {
+namespace {
+
+Option repeatable(std::string name, std::string value_name, std::string help,
+                  std::vector<std::string>& target) {
+  return {std::move(name), std::move(value_name), std::move(help),
+          [&target](const std::string& value) { target.push_back(value); }};
+}
+
+Option bounded(std::string name, std::string help, int& target, int least, int most) {
+  return {std::move(name), "N", std::move(help), [&target, least, most](const std::string& value) {
+            target = parse_number<int>(value);
+            if (target >= least && target <= most) return;
+            fail(ErrorKind::invalid_argument, "it must be from ", least, " to ", most, ", not ",
+                 target);
+          }};
+}
+
+/// An empty value is most often an unset shell variable, and must not open the server to all.
+Option text(std::string name, std::string value_name, std::string help, std::string& target) {
+  return {std::move(name), std::move(value_name), std::move(help),
+          [&target](const std::string& value) {
+            if (value.empty()) fail(ErrorKind::invalid_argument, "it is empty; give a value");
+            target = value;
+          }};
+}
+
+class Serve final : public Command {
+ public:
+  Options options() override {
+    return join({
+        {
+            positional("MODEL", model_help, model_name_),
+            text("--host", "ADDRESS", "Where to listen (127.0.0.1)", options_.host),
+            bounded("--port", "0 takes any free port (8080)", options_.port, 0, 65535),
+            text("--api-key", "KEY", "Clients must send this (WEIR_API_KEY)", options_.api_key),
+            repeatable("--allow-host", "NAME", "Accept this Host, or * for any; may be repeated",
+                       options_.allowed_hosts),
+            repeatable("--allow-origin", "URL", "Let this web origin call, or *; may be repeated",
+                       options_.allowed_origins),
+            count("--streams", "Replies that run at once (16)", engine_options_.streams, 1),
+            count("--queue", "Replies that may wait for a stream (256)", options_.queue, 0),
+            bounded("--max-body", "The largest request, in MiB (32)", options_.max_body_mib, 1,
+                    1024),
+            count("--client-timeout", "Seconds that a client may stall (30)",
+                  options_.client_timeout_seconds, 1),
+            count("--keep-alive", "Seconds of silence in a stream before a keep-alive (5)",
+                  options_.keep_alive_seconds, 1),
+            flag("--keep-billing-line", "Keep Claude Code's first line, which defeats the cache",
+                 options_.keep_billing_line),
+            stock_template_option(options_.departures),
+        },
+        engine_options(engine_options_),
+    });
+  }
+
+  void run() override {
+    if (const char* key = std::getenv("WEIR_API_KEY"); key && options_.api_key.empty()) {
+      options_.api_key = key;
+    }
+    server::Server server(options_, notice);
+
+    std::vector<std::string> notices;
+    Observer observer = console_observer();
+    observer.notice = [&](std::string_view message) {
+      notice(message);
+      notices.emplace_back(message);
+    };
+    const Model model =
+        model_name_ ? Model::open(*model_name_, observer) : Model::open_default(observer);
+    Engine engine(model, engine_options_, console_observer());
+    std::ranges::copy(engine.info().notices, std::back_inserter(notices));
+    server.serve(engine, std::move(notices));
+  }
+
+ private:
+  std::optional<std::string> model_name_;
+  server::ServerOptions options_;
+  EngineOptions engine_options_{.streams = 16};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_serve() { return std::make_unique<Serve>(); }
+
+}  // namespace weir::cli

@@ -1,0 +1,17 @@
+find_package(Boost 1.81 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
+
+weir_layer(server
+  USES api
+  LIBRARIES Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB
+            PkgConfig::libutf8proc PkgConfig::libzstd
+  SOURCES api_error.cpp call.cpp decompress.cpp exchange.cpp field.cpp guard.cpp json.cpp
+          metrics.cpp relay.cpp routes.cpp server.cpp status.cpp transport.cpp
+          protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp
+          protocols/completions.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
+          protocols/reading.cpp protocols/responses_reply.cpp protocols/responses_request.cpp
+          protocols/tokens.cpp protocols/toolbox.cpp protocols/writing.cpp)

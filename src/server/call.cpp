@@ -1,0 +1,126 @@
+#include "server/call.h"
+
+#include "server/decompress.h"
+#include "server/exchange.h"
+#include "server/relay.h"
+#include "server/routes.h"
+
+namespace weir::server {
+namespace {
+
+class Call final : public Receiver, public std::enable_shared_from_this<Call> {
+ public:
+  Call(Service& service, HttpHead head, Responder& responder)
+      : service_(service),
+        exchange_(std::make_shared<Exchange>(service, std::move(head), responder)) {}
+
+  void on_head() override {
+    refusing([&] { screen(exchange_->head()); });
+  }
+
+  void on_body(std::string body) override {
+    refusing([&] {
+      if (const auto* describe = std::get_if<Route::Describe>(&route_->handler)) {
+        return exchange_->respond((*describe)(service_, exchange_->head()));
+      }
+      exchange_->hold_places(1);
+      body_ = std::move(body);
+      service_.transport.offload([self = shared_from_this()] { self->prepare(); });
+    });
+  }
+
+  void on_fault(const ApiError& error) override { exchange_->refuse(error); }
+  void on_silence() override { relay_->keep_alive(); }
+
+  void on_hang_up() override {
+    if (relay_) relay_->cancel();
+    exchange_->abandon();
+  }
+
+ private:
+  template <class Step>
+  void refusing(Step&& step) {
+    try {
+      step();
+    } catch (const std::exception&) {
+      exchange_->refuse(ApiError::from(std::current_exception()));
+    }
+  }
+
+  void screen(const HttpHead& head) {
+    service_.guard.check_site(head);
+    exchange_->add_headers(cors_headers(head));
+    if (head.method == "OPTIONS") return exchange_->respond({.status = 204});
+    route_ = find_route(head.path);
+    if (!route_) {
+      throw ApiError(404, "not_found",
+                     concat("there is no route ", quote(head.path), "; the chat routes are ",
+                            "/v1/chat/completions, /v1/responses and /v1/messages"));
+    }
+    if (!route_->open) service_.guard.check_key(head);
+    if (const std::string_view method = route_->method();
+        method != (head.method == "HEAD" ? "GET" : head.method)) {
+      exchange_->add_headers({{"Allow", std::string(method)}});
+      // Codex tries a WebSocket first, and this status sends it straight to HTTP.
+      const bool upgrade = lower_case(head.header("upgrade")) == "websocket";
+      throw ApiError(upgrade ? 426 : 405, "method_not_allowed",
+                     concat(route_->path, " takes ", method, " only"));
+    }
+    if (!route_->open && !service_.engine) {
+      throw ApiError(503, "loading", "the model is still loading; try again shortly");
+    }
+  }
+
+  /// Off the I/O thread: a long conversation takes a while to parse, render and encode.
+  void prepare() {
+    try {
+      if (exchange_->over()) return;
+      Body body(
+          Json::parse(decompress(std::move(body_), exchange_->head().header("content-encoding"),
+                                 service_.options.most_body_bytes())));
+      const Engine& engine = *service_.engine;
+      const Context context{engine.model(), service_.options, exchange_->id(),
+                            engine.info().options.context};
+      if (const auto* compute = std::get_if<Route::Compute>(&route_->handler)) {
+        answer_ = (*compute)(body.root(), context).dump();
+      } else {
+        Task task = std::get<Route::Translate>(route_->handler)(body.root(), context);
+        prepared_ = std::make_shared<Relay>(service_, exchange_, std::move(task));
+      }
+      ignored_ = body.ignored();
+    } catch (const std::exception&) {
+      failure_ = std::current_exception();
+    }
+    service_.transport.post(
+        [self = shared_from_this()] { self->refusing([&] { self->proceed(); }); });
+  }
+
+  void proceed() {
+    if (failure_) std::rethrow_exception(failure_);
+    exchange_->report_ignored(ignored_);
+    if (!prepared_) return exchange_->respond({.body = std::move(answer_)});
+    if (exchange_->over()) return;
+    relay_ = std::move(prepared_);
+    relay_->start();
+  }
+
+  Service& service_;
+  const std::shared_ptr<Exchange> exchange_;
+  const Route* route_ = nullptr;
+  std::shared_ptr<Relay> relay_;
+
+  // `prepare` alone uses these while it runs.
+  std::string body_;
+  std::string answer_;
+  std::shared_ptr<Relay> prepared_;
+  std::vector<std::string> ignored_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+std::shared_ptr<Receiver> make_call(Service& service, HttpHead head, Responder& responder) {
+  return std::make_shared<Call>(service, std::move(head), responder);
+}
+
+}  // namespace weir::server

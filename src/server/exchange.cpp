@@ -1,0 +1,118 @@
+#include "server/exchange.h"
+
+#include <algorithm>
+
+#include "server/protocols/writing.h"
+#include "server/routes.h"
+
+namespace weir::server {
+namespace {
+
+constexpr int client_closed_request = 499;  // nginx's status, for the log.
+
+/// A client's word, made fit for a header and for one field of the log.
+std::string word(std::string_view text) {
+  constexpr std::size_t longest = 100;
+  std::string out(text.empty() ? "-" : text.substr(0, longest));
+  std::ranges::replace_if(
+      out, [](char letter) { return letter <= ' ' || letter > '~' || letter == ','; }, '?');
+  return out;
+}
+
+}  // namespace
+
+Exchange::Exchange(Service& service, HttpHead head, Responder& responder)
+    : service_(service),
+      responder_(responder),
+      head_(std::move(head)),
+      id_(random_id()),
+      headers_{{dialect_of(head_) == Dialect::anthropic ? "Request-Id" : "X-Request-Id", id_}} {}
+
+void Exchange::hold_places(int places) {
+  if (over_) return;
+  const std::int64_t capacity = service_.capacity();
+  if (places > capacity) {
+    throw ApiError(400, "invalid_value",
+                   concat("n and the prompts ask for ", places, " replies, and the server holds ",
+                          capacity, " at once; ask for fewer, or raise --queue"),
+                   "n");
+  }
+  if (service_.in_flight - places_ + places > capacity) {
+    throw ApiError(429, "server_busy",
+                   concat("the queue of ", service_.options.queue,
+                          " is full; try again shortly, or raise --queue"));
+  }
+  service_.in_flight += places - std::exchange(places_, places);
+}
+
+void Exchange::add_headers(const Headers& headers) {
+  headers_.insert(headers_.end(), headers.begin(), headers.end());
+}
+
+void Exchange::report_ignored(const std::vector<std::string>& paths) {
+  constexpr std::size_t most_shown = 16;
+  if (paths.empty()) return;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(paths.size(), most_shown); ++i) {
+    list += concat(i > 0 ? "," : "", word(paths[i]));
+  }
+  if (paths.size() > most_shown) list += ",...";
+  headers_.emplace_back("X-Weir-Ignored", list);
+  note("ignored=" + list);
+}
+
+void Exchange::note(std::string_view fields) { (notes_ += ' ') += fields; }
+
+// The message stays out, since it may quote the request.
+void Exchange::note(const ApiError& error) {
+  note(concat("error=", error.code()));
+  if (!error.param().empty()) note("param=" + word(error.param()));
+}
+
+void Exchange::respond(HttpResponse response) {
+  if (over_) return;
+  response.headers.insert(response.headers.end(), headers_.begin(), headers_.end());
+  if (response.status == 429 || response.status == 503) {
+    response.headers.emplace_back("Retry-After", "1");
+  }
+  if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  finish(response.status);
+  responder_.respond(response);
+}
+
+void Exchange::refuse(const ApiError& error) {
+  note(error);
+  respond({error.status(), error.body(dialect_of(head_)).dump()});
+}
+
+void Exchange::begin_stream() {
+  if (over_) return;
+  add_headers({{"Content-Type", "text/event-stream; charset=utf-8"},
+               {"Cache-Control", "no-cache"},
+               {"X-Accel-Buffering", "no"}});
+  responder_.begin_stream(headers_);
+}
+
+void Exchange::write(std::string_view bytes) {
+  if (!over_) responder_.write(bytes);
+}
+
+void Exchange::end_stream() {
+  if (over_) return;
+  finish(200);
+  responder_.end_stream();
+}
+
+void Exchange::abandon() {
+  if (!over_) finish(client_closed_request);
+}
+
+void Exchange::finish(int status) {
+  over_ = true;
+  service_.in_flight -= std::exchange(places_, 0);
+  const auto took = std::chrono::round<std::chrono::milliseconds>(Clock::now() - arrival_);
+  service_.log(concat(word(head_.method), ' ', word(head_.path), ' ', status, " id=", id_,
+                      " ms=", took.count(), notes_));
+}
+
+}  // namespace weir::server

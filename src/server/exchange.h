@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/service.h"
+
+namespace weir::server {
+
+/// The answer to one request, with the headers that every answer has, its places in the queue, and
+/// its line in the log. For the I/O thread. Once it is over, every call does nothing.
+class Exchange {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  Exchange(Service& service, HttpHead head, Responder& responder);
+
+  // Any thread may call these.
+  const HttpHead& head() const { return head_; }
+  const std::string& id() const { return id_; }
+  Clock::time_point arrival() const { return arrival_; }
+  bool over() const { return over_; }
+
+  /// Holds this many places until it is over, or throws an ApiError.
+  void hold_places(int places);
+
+  void add_headers(const Headers& headers);
+  /// Tells the client and the log of fields that had no effect.
+  void report_ignored(const std::vector<std::string>& paths);
+  /// Adds `key=value` fields to the log line. They must hold none of the request's text.
+  void note(std::string_view fields);
+  void note(const ApiError& error);
+
+  void respond(HttpResponse response);
+  void refuse(const ApiError& error);
+
+  void begin_stream();
+  void write(std::string_view bytes);
+  void end_stream();
+
+  /// The client has gone.
+  void abandon();
+
+ private:
+  void finish(int status);
+
+  Service& service_;
+  Responder& responder_;
+  const HttpHead head_;
+  const std::string id_;
+  const Clock::time_point arrival_ = Clock::now();
+  std::atomic<bool> over_ = false;
+  Headers headers_;
+  std::string notes_;
+  int places_ = 0;
+};
+
+}  // namespace weir::server

@@ -1,0 +1,97 @@
+#include "server/guard.h"
+
+#include <arpa/inet.h>
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "server/api_error.h"
+
+namespace weir::server {
+namespace {
+
+std::string digest(std::string_view text) {
+  std::string out(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+         reinterpret_cast<unsigned char*>(out.data()));
+  return out;
+}
+
+/// "localhost" from "LocalHost:8080", and "[::1]" from "[::1]:8080".
+std::string host_name(std::string_view authority) {
+  const std::size_t bracket = authority.starts_with('[') ? authority.find(']') : 0;
+  return lower_case(authority.substr(0, authority.find(':', bracket)));
+}
+
+bool names_loopback(const std::string& name) {
+  in_addr address{};
+  if (::inet_pton(AF_INET, name.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
+  return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
+}
+
+bool allows(const std::vector<std::string>& list, const std::string& name) {
+  return std::ranges::count(list, name) > 0 || std::ranges::count(list, "*") > 0;
+}
+
+}  // namespace
+
+Guard::Guard(const ServerOptions& options, bool loopback)
+    : loopback_(loopback), hosts_{lower_case(options.host)} {
+  for (const std::string& host : options.allowed_hosts) hosts_.push_back(host_name(host));
+  for (std::string_view origin : options.allowed_origins) {
+    if (origin.ends_with('/')) origin.remove_suffix(1);
+    origins_.push_back(lower_case(origin));
+  }
+  if (!options.api_key.empty()) key_digest_ = digest(options.api_key);
+}
+
+void Guard::check_site(const HttpHead& head) const {
+  const std::string authority = lower_case(head.header("host"));
+  const std::string host = host_name(authority);
+  if (loopback_ && !authority.empty() && !names_loopback(host) && !allows(hosts_, host)) {
+    throw ApiError(403, "host_not_allowed",
+                   concat("the Host ", quote(host), " is not this server's; to allow it, start ",
+                          "the server with --allow-host ", quote(host)));
+  }
+  const std::string origin = lower_case(head.header("origin"));
+  const bool own = origin == "http://" + authority || origin == "https://" + authority;
+  if (!origin.empty() && !own && !allows(origins_, origin)) {
+    throw ApiError(403, "origin_not_allowed",
+                   concat("the Origin ", quote(origin), " is not this server's; to allow it, ",
+                          "start the server with --allow-origin ", quote(origin)));
+  }
+}
+
+void Guard::check_key(const HttpHead& head) const {
+  if (key_digest_.empty()) return;
+  const auto matches = [&](std::string_view key) {
+    return CRYPTO_memcmp(digest(key).data(), key_digest_.data(), key_digest_.size()) == 0;
+  };
+  constexpr std::string_view scheme = "bearer ";
+  const std::string_view authorization = head.header("authorization");
+  const bool is_bearer = lower_case(authorization.substr(0, scheme.size())) == scheme;
+  if (is_bearer && matches(authorization.substr(scheme.size()))) return;
+  if (matches(head.header("x-api-key"))) return;
+  throw ApiError(401, "invalid_api_key",
+                 "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or "
+                 "'x-api-key: KEY'");
+}
+
+Headers cors_headers(const HttpHead& head) {
+  const std::string_view origin = head.header("origin");
+  if (origin.empty()) return {};
+  Headers headers = {{"Access-Control-Allow-Origin", std::string(origin)}, {"Vary", "Origin"}};
+  if (head.method == "OPTIONS") {
+    headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+    headers.emplace_back("Access-Control-Allow-Headers",
+                         head.header("access-control-request-headers"));
+    headers.emplace_back("Access-Control-Max-Age", "600");
+  } else {
+    headers.emplace_back("Access-Control-Expose-Headers", "*");
+  }
+  return headers;
+}
+
+}  // namespace weir::server

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weir::server {
+
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpHead {
+  std::string method;
+  std::string path;  ///< Without the query.
+  Headers headers;   ///< Names are in lower case.
+
+  /// The first header of that name, or nothing.
+  std::string_view header(std::string_view name) const {
+    for (const auto& [key, value] : headers) {
+      if (key == name) return value;
+    }
+    return {};
+  }
+};
+
+struct HttpResponse {
+  int status = 200;
+  std::string body;
+  std::string content_type = "application/json";
+  Headers headers;
+};
+
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
+  return lower;
+}
+
+}  // namespace weir::server

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "weir/conversation.h"
+
+namespace weir::server {
+
+struct ServerOptions {
+  std::string host = "127.0.0.1";
+  int port = 8080;                           ///< 0 takes any free port.
+  std::string api_key;                       ///< Empty lets anyone in.
+  std::vector<std::string> allowed_hosts;    ///< Besides loopback's names. "*" is any.
+  std::vector<std::string> allowed_origins;  ///< Besides the server's own. "*" is any.
+  int queue = 256;                           ///< The most replies that wait for a stream.
+  int max_body_mib = 32;                     ///< Before and after decompression.
+  int client_timeout_seconds = 30;
+  int keep_alive_seconds = 5;
+  bool keep_billing_line = false;
+  Departures departures;
+
+  std::size_t most_body_bytes() const { return std::size_t{1 << 20} * max_body_mib; }
+};
+
+}  // namespace weir::server

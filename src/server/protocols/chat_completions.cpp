@@ -1,0 +1,189 @@
+// OpenAI's Chat Completions.
+
+#include <set>
+
+#include "server/protocols/choice_writer.h"
+#include "server/protocols/reading.h"
+#include "server/protocols/toolbox.h"
+#include "server/protocols/writing.h"
+
+namespace weir::server {
+namespace {
+
+Message read_message(const Field& item) {
+  Message message;
+  message.role = item["role"].one_of({"system", "developer", "user", "assistant", "tool"});
+  message.content = read_content(item["content"].otherwise(item["refusal"]), "");
+  message.reasoning = item["reasoning_content"].otherwise(item["reasoning"]).text_or("");
+  message.tool_call_id = item["tool_call_id"].text_or("");
+  if (item["function_call"]) item["function_call"].unsupported("use tool_calls");
+  if (item["audio"]) item["audio"].unsupported("this server reads only text");
+  for (const Field& call : item["tool_calls"].items()) {
+    const Field function = call["function"];
+    message.tool_calls.push_back(
+        {call["id"].text_or(""), function["name"].text(), read_arguments(function["arguments"])});
+  }
+  return message;
+}
+
+void read_tool_choice(const Field& choice, Toolbox& tools) {
+  if (choice.is(Json::Kind::string)) {
+    tools.choose_mode(choice, choice.one_of({"auto", "none", "required"}));
+  } else if (choice["type"].one_of({"function", "allowed_tools"}) == "function") {
+    tools.choose_tool(choice, choice["function"]["name"].text());
+  } else {
+    const Field allowed = choice["allowed_tools"];
+    std::vector<std::string> names;
+    for (const Field& tool : allowed["tools"].items())
+      names.push_back(tool["function"]["name"].text());
+    tools.restrict_to(choice, names);
+    tools.choose_mode(choice, allowed["mode"].one_of({"auto", "required"}));
+  }
+}
+
+Toolbox read_tools(const Field& body) {
+  Toolbox tools;
+  for (const Field& tool : body["tools"].items()) {
+    if (tool["type"]) tool["type"].one_of({"function"});
+    const Field function = tool["function"];
+    if (function["parameters"]) function["parameters"].object();
+    tools.add(tool, function["name"].text(), tool.json(), function["strict"].flag() == true);
+  }
+  if (const Field choice = body["tool_choice"]) read_tool_choice(choice, tools);
+  return tools;
+}
+
+void refuse_the_unsupported(const Field& body) {
+  for (const char* key : {"functions", "function_call"}) {
+    if (body[key]) body[key].unsupported("use tools and tool_choice");
+  }
+  for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
+  if (body["audio"]) body["audio"].unsupported("this server writes only text");
+  if (body["web_search_options"]) body["web_search_options"].unsupported("give a function tool");
+  if (body["echo"].flag() == true) body["echo"].unsupported("use /v1/completions");
+}
+
+Json call_json(const std::string& name, const std::string& arguments) {
+  return Json::object({{"id", "call_" + random_id()},
+                       {"type", "function"},
+                       {"function", Json::object({{"name", name}, {"arguments", arguments}})}});
+}
+
+class ChatWriter final : public ChoiceWriter {
+ public:
+  ChatWriter(const Field& body, const Context& context, const Task& task)
+      : ChoiceWriter(body, context, task.n,
+                     {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
+        scored_(task.request.logprobs.has_value()) {}
+
+  void delta(int choice, const Delta& delta) override {
+    Json members = Json::object();
+    if (!delta.reasoning.empty()) members.add("reasoning_content", delta.reasoning);
+    if (!delta.text.empty()) members.add("content", delta.text);
+    if (!delta.tool_calls.empty()) members.add("tool_calls", pieces_json(delta.tool_calls));
+    announce(choice);
+    if (members.items().empty() && delta.logprobs.empty()) return;
+    send_chunk(choice, Json::object({{"delta", members}, {"logprobs", scores(delta.logprobs)}}));
+  }
+
+  ApiError overflow(int prompt_tokens, int most) const override {
+    return {400, "context_length_exceeded",
+            concat("This model's maximum context length is ", most,
+                   " tokens. However, your messages resulted in ", prompt_tokens,
+                   " tokens. Please reduce the length of the messages."),
+            "messages"};
+  }
+
+ private:
+  Json whole_choice(int, const Reply& reply) override {
+    const bool only_calls = reply.text.empty() && !reply.tool_calls.empty();
+    Json message =
+        Json::object({{"role", "assistant"}, {"content", only_calls ? Json() : Json(reply.text)}});
+    if (!reply.reasoning.empty()) message.add("reasoning_content", reply.reasoning);
+    Json calls = Json::array();
+    for (const ToolCall& call : reply.tool_calls) calls.push(call_json(call.name, call.arguments));
+    if (!reply.tool_calls.empty()) message.add("tool_calls", std::move(calls));
+    Json members = Json::object({{"message", message}});
+    members.add("logprobs", scores(reply.logprobs));
+    return members;
+  }
+
+  Json last_chunk(int choice) override {
+    announce(choice);
+    return Json::object({{"delta", Json::object()}, {"logprobs", nullptr}});
+  }
+
+  /// With the first token and no sooner, since benchmarks time the first chunk.
+  void announce(int choice) {
+    if (!announced_.insert(choice).second) return;
+    const Json role = Json::object({{"role", "assistant"}, {"content", ""}});
+    send_chunk(choice, Json::object({{"delta", role}, {"logprobs", nullptr}}));
+  }
+
+  static Json pieces_json(const std::vector<ToolCallDelta>& pieces) {
+    Json calls = Json::array();
+    for (const ToolCallDelta& piece : pieces) {
+      Json call = piece.name.empty()
+                      ? Json::object({{"function", Json::object({{"arguments", piece.arguments}})}})
+                      : call_json(piece.name, piece.arguments);
+      call.add("index", piece.index);
+      calls.push(std::move(call));
+    }
+    return calls;
+  }
+
+  Json scores(std::span<const ScoredToken> tokens) const {
+    if (!scored_) return {};
+    Json members = Json::object();
+    members.add("content", logprobs_json(tokens, model()));
+    return members;
+  }
+
+  bool scored_;
+  std::set<int> announced_;
+};
+
+}  // namespace
+
+Prompt read_chat_prompt(const Field& body, const Context& context, Request& request) {
+  Conversation conversation;
+  for (const Field& item : body["messages"].required().items()) {
+    conversation.messages.push_back(read_message(item));
+  }
+  request.parallel_tool_calls = body["parallel_tool_calls"].flag().value_or(true);
+  read_tools(body).move_into(conversation, request);
+
+  const Field reasoning = body["reasoning"];
+  conversation.reasoning_effort =
+      read_effort(body["reasoning_effort"].otherwise(reasoning["effort"]));
+  conversation.think = reasoning["enabled"].flag();
+  request.thinking_budget = reasoning["max_tokens"].integer(0);
+  read_thinking(body["thinking"], conversation, request);
+  read_thinking_budget(body, request);
+  return render(std::move(conversation), body, context);
+}
+
+Task translate_chat_completion(const Field& body, const Context& context) {
+  Task task = read_settings(body);
+  refuse_the_unsupported(body);
+  allow(body, {"prediction"});
+  body["verbosity"].pass_over();
+
+  Request& request = task.request;
+  request.max_tokens = body["max_completion_tokens"].otherwise(body["max_tokens"]).integer(1);
+  request.stop = read_stop(body["stop"]);
+  const Field format = body["response_format"];
+  request.response_format = read_format(format, format["json_schema"]);
+  const int top = body["top_logprobs"].integer(0, ChoiceWriter::most_alternatives).value_or(0);
+  if (body["logprobs"].flag() == true) {
+    request.logprobs = top;
+  } else if (top > 0) {
+    body["top_logprobs"].refuse("needs logprobs to be true");
+  }
+  task.n = body["n"].integer(1, ChoiceWriter::most_choices).value_or(1);
+  task.writer = std::make_unique<ChatWriter>(body, context, task);
+  task.prompts.push_back(read_chat_prompt(body, context, request));
+  return task;
+}
+
+}  // namespace weir::server

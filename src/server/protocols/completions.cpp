@@ -1,0 +1,184 @@
+// OpenAI's Completions: plain text or token ids, with no template.
+
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <map>
+
+#include "server/protocols/choice_writer.h"
+#include "server/protocols/reading.h"
+#include "server/protocols/writing.h"
+
+namespace weir::server {
+namespace {
+
+constexpr int default_max_tokens = 16;
+
+/// The prompt as one or more fields, each a string or an array of ids.
+std::vector<Field> prompt_fields(const Field& prompt) {
+  if (prompt.required().is(Json::Kind::string)) return {prompt};
+  if (!prompt.is(Json::Kind::array))
+    prompt.refuse("must be a string, token ids, or an array of either");
+  const std::vector<Json>& items = prompt.json().items();
+  if (items.empty() || items.front().kind() == Json::Kind::number) return {prompt};
+  return prompt.items();
+}
+
+bool is_utf8(std::string_view bytes) {
+  while (!bytes.empty()) {
+    utf8proc_int32_t character = 0;
+    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()),
+                                       std::ssize(bytes), &character);
+    if (size < 0) return false;
+    bytes.remove_prefix(size);
+  }
+  return true;
+}
+
+/// Part of a character is spelt "bytes:\xe4\xbd", so that no two tokens share a key.
+std::string spelling(const std::string& bytes) {
+  if (is_utf8(bytes)) return bytes;
+  constexpr std::string_view hex = "0123456789abcdef";
+  std::string text = "bytes:";
+  for (const unsigned char byte : bytes) text += {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+  return text;
+}
+
+/// Log-probabilities, in this protocol's columns.
+class ScoreTable {
+ public:
+  /// `offset` counts the characters of a choice's tokens, from one table to the next.
+  ScoreTable(const Model& model, int& offset) : model_(model), offset_(offset) {}
+
+  /// A prompt's first token, which nothing predicts.
+  void add_unscored(Token token) { add_row(token, nullptr, nullptr); }
+
+  void add(std::span<const ScoredToken> tokens) {
+    for (const ScoredToken& scored : tokens) {
+      Json top = Json::object();
+      for (const auto& [token, logprob] : scored.top) add_alternative(top, token, logprob);
+      add_alternative(top, scored.token, scored.logprob);
+      add_row(scored.token, logprob_json(scored.logprob), std::move(top));
+    }
+  }
+
+  Json take() {
+    Json table = Json::object();
+    table.add("tokens", std::move(tokens_));
+    table.add("token_logprobs", std::move(logprobs_));
+    table.add("top_logprobs", std::move(tops_));
+    table.add("text_offset", std::move(offsets_));
+    return table;
+  }
+
+ private:
+  void add_alternative(Json& top, Token token, float logprob) const {
+    const std::string key = spelling(model_.detokenize({&token, 1}));
+    if (!top.find(key)) top.add(key, logprob_json(logprob));
+  }
+
+  void add_row(Token token, Json logprob, Json top) {
+    const std::string bytes = model_.detokenize({&token, 1});
+    tokens_.push(spelling(bytes));
+    logprobs_.push(std::move(logprob));
+    tops_.push(std::move(top));
+    offsets_.push(offset_);
+    offset_ += std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
+  }
+
+  const Model& model_;
+  int& offset_;
+  Json tokens_ = Json::array(), logprobs_ = Json::array(), tops_ = Json::array();
+  Json offsets_ = Json::array();
+};
+
+struct Echo {
+  std::string text;
+  Token first_token = 0;
+};
+
+class CompletionWriter final : public ChoiceWriter {
+ public:
+  /// `echoes` has one for each prompt, or is empty.
+  CompletionWriter(const Field& body, const Context& context, const Task& task,
+                   std::vector<Echo> echoes)
+      : ChoiceWriter(body, context, task.n, {"cmpl-", "text_completion", "text_completion"}),
+        echoes_(std::move(echoes)),
+        scored_(task.request.logprobs.has_value()) {}
+
+  void delta(int choice, const Delta& delta) override {
+    send_chunk(choice, piece(choice, delta.text, delta.prompt_logprobs, delta.logprobs));
+  }
+
+  ApiError overflow(int prompt_tokens, int most) const override {
+    return {
+        400, "context_length_exceeded",
+        concat("This model's maximum context length is ", most, " tokens, however you requested ",
+               prompt_tokens, " tokens in your prompt. Please reduce your prompt."),
+        "prompt"};
+  }
+
+ private:
+  Json whole_choice(int choice, const Reply& reply) override {
+    return piece(choice, reply.text, reply.prompt_logprobs, reply.logprobs);
+  }
+
+  Json last_chunk(int choice) override { return piece(choice, "", {}, {}); }
+
+  /// A choice's first piece starts with its echo.
+  Json piece(int choice, std::string text, std::span<const ScoredToken> prompt_scores,
+             std::span<const ScoredToken> scores) {
+    const auto [offset, is_first] = offsets_.emplace(choice, 0);
+    ScoreTable table(model(), offset->second);
+    if (is_first && !echoes_.empty()) {
+      const Echo& echo = echoes_[prompt_of(choice)];
+      text.insert(0, echo.text);
+      table.add_unscored(echo.first_token);
+    }
+    table.add(prompt_scores);
+    table.add(scores);
+    Json members = Json::object({{"text", text}});
+    members.add("logprobs", scored_ ? table.take() : Json());
+    return members;
+  }
+
+  std::vector<Echo> echoes_;
+  bool scored_;
+  std::map<int, int> offsets_;
+};
+
+}  // namespace
+
+Task translate_completion(const Field& body, const Context& context) {
+  Task task = read_settings(body);
+  if (!body["suffix"].text_or("").empty()) {
+    body["suffix"].unsupported("put the model's fill-in-the-middle tokens in the prompt");
+  }
+  const bool echo = body["echo"].flag().value_or(false);
+  Request& request = task.request;
+  request.max_tokens =
+      body["max_tokens"].integer(0).value_or(std::max(default_max_tokens, request.min_tokens));
+  request.stop = read_stop(body["stop"]);
+  request.logprobs = body["logprobs"].integer(0, ChoiceWriter::most_alternatives);
+  request.score_prompt = echo && request.logprobs;
+  const Field format = body["response_format"];
+  request.response_format = read_format(format, format["json_schema"]);
+  task.n = body["n"].integer(1, ChoiceWriter::most_choices).value_or(1);
+
+  std::vector<Echo> echoes;
+  for (const Field& field : prompt_fields(body["prompt"])) {
+    const bool is_text = field.is(Json::Kind::string);
+    Prompt prompt =
+        is_text ? context.model.prompt(field.text()) : Prompt{read_tokens(field, context.model)};
+    if (prompt.tokens.empty()) field.refuse("is empty; give at least one token");
+    if (echo) {
+      echoes.push_back({is_text ? field.text() : context.model.detokenize(prompt.tokens),
+                        prompt.tokens.front()});
+    }
+    task.prompts.push_back(std::move(prompt));
+  }
+  task.writer = std::make_unique<CompletionWriter>(body, context, task, std::move(echoes));
+  return task;
+}
+
+}  // namespace weir::server

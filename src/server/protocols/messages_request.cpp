@@ -1,0 +1,144 @@
+#include "server/protocols/messages.h"
+#include "server/protocols/reading.h"
+#include "server/protocols/toolbox.h"
+
+namespace weir::server {
+namespace {
+
+std::string read_thinking_block(const Field& block) {
+  const std::string signature = block["signature"].text_or("");
+  const std::string& shown = block["thinking"].text();
+  const bool hidden = shown.empty() && signature.starts_with(signature_prefix);
+  return hidden ? signature.substr(signature_prefix.size()) : shown;
+}
+
+/// Turns of one role in a row are one turn.
+Message& turn(const std::string& role, std::vector<Message>& messages) {
+  if (messages.empty() || messages.back().role != role) messages.push_back({role});
+  return messages.back();
+}
+
+void read_block(const Field& block, const std::string& role, std::vector<Message>& messages) {
+  const std::string& type = block["type"].text();
+  if (role == "user" && type == "tool_result") {
+    messages.push_back({.role = "tool",
+                        .content = read_content(block["content"], "\n\n"),
+                        .tool_call_id = block["tool_use_id"].text()});
+  } else if (role == "assistant" && type == "tool_use") {
+    turn(role, messages)
+        .tool_calls.push_back(
+            {block["id"].text_or(""), block["name"].text(), read_arguments(block["input"])});
+  } else if (role == "assistant" && type == "thinking") {
+    add_paragraph(turn(role, messages).reasoning, read_thinking_block(block));
+  } else if (type == "redacted_thinking") {
+    block.pass_over();
+  } else {
+    add_paragraph(turn(role, messages).content, read_part(block));
+  }
+}
+
+std::vector<Message> read_messages(const Field& body) {
+  std::vector<Message> messages;
+  if (std::string system = read_content(body["system"], "\n\n"); !system.empty()) {
+    messages.push_back({"system", std::move(system)});
+  }
+  const std::vector<Field> items = body["messages"].required().items();
+  if (items.empty()) body["messages"].refuse("is empty; a conversation needs at least one");
+  for (const Field& item : items) {
+    const std::string& role = item["role"].one_of({"user", "assistant", "system"});
+    const Field content = item["content"];
+    if (content.is(Json::Kind::array)) {
+      for (const Field& block : content.items()) read_block(block, role, messages);
+    } else {
+      add_paragraph(turn(role, messages).content, read_content(content, ""));
+    }
+  }
+  return messages;
+}
+
+Toolbox read_tools(const Field& body) {
+  Toolbox tools;
+  for (const Field& tool : body["tools"].items()) {
+    if (const std::string type = tool["type"].text_or("custom"); type != "custom") {
+      tool.unsupported(concat("it has the type ", quote(type),
+                              ", and this server has no tools of its own; give an input_schema"));
+    }
+    std::string description = tool["description"].text_or("");
+    for (const Field& example : tool["input_examples"].items()) {
+      add_paragraph(description, "Example: " + example.json().dump());
+    }
+    tools.add(tool, tool["name"].text(), description, &tool["input_schema"].object(),
+              tool["strict"].flag() == true);
+  }
+  if (const Field choice = body["tool_choice"]) {
+    const std::string& type = choice["type"].one_of({"auto", "any", "tool", "none"});
+    if (type == "tool") {
+      tools.choose_tool(choice, choice["name"].text());
+    } else {
+      tools.choose_mode(choice, type == "any" ? "required" : type);
+    }
+  }
+  return tools;
+}
+
+/// Whether the reasoning of all past turns is to be kept, which is all that Claude Code asks.
+bool read_context_management(const Field& management) {
+  bool keep_reasoning = false;
+  for (const Field& edit : management["edits"].items()) {
+    if (!edit["type"].text().starts_with("clear_thinking")) {
+      edit.unsupported("edit the history in the client");
+    }
+    const Field keep = edit["keep"];
+    keep_reasoning = (keep.is(Json::Kind::string) ? keep : keep["type"]).text_or("") == "all";
+    if (!keep_reasoning) edit.pass_over();
+  }
+  return keep_reasoning;
+}
+
+Prompt read_prompt(const Field& body, const Context& context, Request& request) {
+  allow(body, {"model", "cache_control", "inference_geo", "speed"});
+  for (const char* key : {"compaction", "container", "thread"}) {
+    if (body[key]) body[key].unsupported("this server keeps no state and runs no tools");
+  }
+  if (!body["mcp_servers"].items().empty()) {
+    body["mcp_servers"].unsupported("this server runs no tools; call them in the client");
+  }
+  Conversation conversation{.messages = read_messages(body), .think = false};
+  conversation.reasoning_effort = read_effort(body["output_config"]["effort"]);
+  read_thinking(body["thinking"], conversation, request);
+  read_thinking_budget(body, request);
+  request.parallel_tool_calls = body["tool_choice"]["disable_parallel_tool_use"].flag() != true;
+  read_tools(body).move_into(conversation, request);
+  const bool keep_reasoning = read_context_management(body["context_management"]);
+  return render(std::move(conversation), body, context, keep_reasoning);
+}
+
+}  // namespace
+
+Task translate_message(const Field& body, const Context& context) {
+  Task task = read_settings(body);
+  Request& request = task.request;
+  const int max_tokens = body["max_tokens"].required().integer(0).value_or(0);
+  request.max_tokens = max_tokens;
+  request.stop = read_stop(body["stop_sequences"]);
+  const Field format = body["output_config"]["format"].otherwise(body["output_format"]);
+  request.response_format = read_format(format, format);
+  body["output_config"]["task_budget"].pass_over();
+  task.field_names = {{"response_format", format.path()},
+                      {"thinking_budget", "thinking.budget_tokens"}};
+
+  task.prompts.push_back(read_prompt(body, context, request));
+  if (const Field last = body["messages"].items().back(); last["role"].text() == "assistant") {
+    last.unsupported("an assistant's last message cannot be continued; end with the user's");
+  }
+  const bool omit_thinking = body["thinking"]["display"].text_or("") == "omitted";
+  task.writer = make_message_writer(context, max_tokens, omit_thinking);
+  return task;
+}
+
+Json count_message_tokens(const Field& body, const Context& context) {
+  Request request;
+  return Json::object({{"input_tokens", read_prompt(body, context, request).tokens.size()}});
+}
+
+}  // namespace weir::server

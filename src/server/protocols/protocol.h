@@ -1,0 +1,95 @@
+// What a wire protocol provides: a translator from its body to the neutral request, and a writer of
+// its reply. To add one, declare its translator here and give it a route in routes.cpp.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "server/api_error.h"
+#include "server/field.h"
+#include "server/options.h"
+#include "weir/model.h"
+
+namespace weir::server {
+
+struct Context {
+  const Model& model;
+  const ServerOptions& options;
+  std::string id;  ///< The request's, which is in the log too.
+  int context;     ///< The most tokens in a sequence.
+};
+
+/// One choice's reply, with what only its deltas show.
+struct Outcome {
+  Reply reply;
+  int reasoning_end = 0;  ///< The tokens up to the last piece of reasoning.
+  int text_end = 0;       ///< The tokens up to the last piece of the answer's text.
+  bool cut_call = false;  ///< A call began and was never complete.
+
+  /// Never a normal end after a call that was cut off: an agent would take that call for whole.
+  FinishReason reason() const { return cut_call ? FinishReason::length : reply.finish_reason; }
+};
+
+/// Writes one request's reply, either whole or as server-sent events. For a stream the calls are
+/// `begin`; each choice's deltas and `finish`, interleaved; then `end`, or at any point `fail`.
+class Writer {
+ public:
+  virtual ~Writer() = default;
+
+  virtual Json whole(std::span<const Outcome> outcomes) = 0;
+
+  virtual void begin(int /*prompt_tokens*/) {}
+  virtual void delta(int choice, const Delta& delta) = 0;
+  virtual void finish(int /*choice*/, const Outcome&) {}
+  virtual void end(std::span<const Outcome> outcomes) = 0;
+  virtual void fail(const ApiError& error) = 0;
+  virtual void keep_alive() = 0;
+
+  /// The refusal of a prompt, in the words that this protocol's agents look for.
+  /// `most` is the longest prompt that would do.
+  virtual ApiError overflow(int prompt_tokens, int most) const = 0;
+  /// Whether a stream's client looks for that in the stream, and not in the HTTP status.
+  virtual bool streams_overflow() const { return false; }
+
+  /// The stream's bytes since the last call.
+  std::string take() { return std::exchange(events_, {}); }
+
+ protected:
+  void send_comment(std::string_view text) { events_ += concat(": ", text, "\n\n"); }
+  void send_data(std::string_view line) { events_ += concat("data: ", line, "\n\n"); }
+  /// An event that is named after its `type`.
+  void send_event(const Json& event) {
+    events_ += concat("event: ", event.find("type")->text(), '\n');
+    send_data(event.dump());
+  }
+
+ private:
+  std::string events_;
+};
+
+struct Task {
+  Request request;  ///< All but the prompt.
+  std::vector<Prompt> prompts;
+  int n = 1;  ///< Choices for each prompt. Choice i is of prompt i / n.
+  bool stream = false;
+  std::unique_ptr<Writer> writer;
+  FieldNames field_names;
+
+  int choices() const { return n * static_cast<int>(prompts.size()); }
+};
+
+Task translate_chat_completion(const Field& body, const Context& context);
+Task translate_completion(const Field& body, const Context& context);
+Task translate_response(const Field& body, const Context& context);
+Task translate_message(const Field& body, const Context& context);
+
+// These need the model's tokenizer and template, but not the engine.
+Json count_message_tokens(const Field& body, const Context& context);
+Json tokenize(const Field& body, const Context& context);
+Json detokenize(const Field& body, const Context& context);
+
+}  // namespace weir::server

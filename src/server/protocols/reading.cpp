@@ -1,0 +1,251 @@
+#include "server/protocols/reading.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+namespace weir::server {
+namespace {
+
+constexpr std::size_t most_stops = 256;
+constexpr std::size_t longest_stop = 4096;
+
+/// A setting of another server that would change the answer.
+struct Foreign {
+  std::string_view key;
+  std::optional<double> neutral;  ///< The value that asks for nothing; true is 1.
+  std::string_view way_out = "leave it out";
+};
+
+constexpr std::string_view use_format = "use a JSON schema as the response's format";
+
+constexpr std::array foreign_settings = {
+    Foreign{"add_generation_prompt", 1},
+    Foreign{"allowed_token_ids", {}, "use logit_bias"},
+    Foreign{"bad_words", {}, "use logit_bias"},
+    Foreign{"best_of", 1, "use n"},
+    Foreign{"chat_template"},
+    Foreign{"continue_final_message", 0, "use /v1/completions"},
+    Foreign{"documents"},
+    Foreign{"dry_multiplier", 0},
+    Foreign{"dynatemp_range", 0},
+    Foreign{"ebnf", {}, use_format},
+    Foreign{"grammar", {}, use_format},
+    Foreign{"guided_choice", {}, use_format},
+    Foreign{"guided_grammar", {}, use_format},
+    Foreign{"guided_json", {}, use_format},
+    Foreign{"guided_regex", {}, use_format},
+    Foreign{"include_stop_str_in_output", 0},
+    Foreign{"json_schema", {}, use_format},
+    Foreign{"length_penalty", 1},
+    Foreign{"logits_processors"},
+    Foreign{"lora"},
+    Foreign{"lora_path"},
+    Foreign{"mirostat", 0},
+    Foreign{"moderation"},
+    Foreign{"n_predict", -1, "use max_tokens"},
+    Foreign{"prompt_embeds"},
+    Foreign{"prompt_logprobs", {}, "use echo with logprobs on /v1/completions"},
+    Foreign{"regex", {}, use_format},
+    Foreign{"skip_special_tokens", 1},
+    Foreign{"stop_token_ids", {}, "use stop strings"},
+    Foreign{"structured_outputs", {}, use_format},
+    Foreign{"tfs_z", 1},
+    Foreign{"top_a", 0},
+    Foreign{"top_n_sigma", -1},
+    Foreign{"truncate_prompt_tokens", {}, "a prompt is never truncated"},
+    Foreign{"typical_p", 1},
+    Foreign{"use_beam_search", 0},
+    Foreign{"xtc_probability", 0},
+};
+
+bool asks_for_nothing(const Field& field, std::optional<double> neutral) {
+  if (!field) return true;
+  if (field.is(Json::Kind::number)) return field.number() == neutral;
+  if (field.is(Json::Kind::boolean)) return (field.flag() == true ? 1 : 0) == neutral;
+  return field.json().text().empty() && field.json().items().empty();
+}
+
+template <class Integer>
+bool parse_whole(std::string_view text, Integer& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
+
+std::optional<float> read_float(const Field& field) {
+  const std::optional<double> value = field.number();
+  if (!value) return std::nullopt;
+  if (std::abs(*value) > std::numeric_limits<float>::max()) field.refuse("is too large");
+  return static_cast<float>(*value);
+}
+
+/// -1 asks for a fresh seed, as in llama.cpp and vLLM.
+std::optional<std::uint64_t> read_seed(const Field& field) {
+  const std::optional<double> value = field.number();
+  if (!value || value == -1) return std::nullopt;
+  if (std::uint64_t seed = 0; parse_whole(field.json().text(), seed)) return seed;
+  if (std::int64_t seed = 0; parse_whole(field.json().text(), seed)) return seed;
+  if (*value != std::floor(*value) || std::abs(*value) > 0x1p53) {
+    field.refuse("must be a whole number of at most 64 bits");
+  }
+  return static_cast<std::int64_t>(*value);
+}
+
+std::map<Token, float> read_bias(const Field& field) {
+  std::map<Token, float> biases;
+  if (!field) return biases;
+  const Json& object = field.object();
+  for (std::size_t i = 0; i < object.keys().size(); ++i) {
+    Token token = 0;
+    if (!parse_whole(object.keys()[i], token) || object.items()[i].kind() != Json::Kind::number) {
+      field.refuse("must map token ids to numbers, and ", quote(object.keys()[i]), " does not");
+    }
+    biases[token] = std::strtof(object.items()[i].text().c_str(), nullptr);
+  }
+  return biases;
+}
+
+Sampling read_sampling(const Field& body) {
+  Sampling sampling{
+      .temperature = read_float(body["temperature"]),
+      .top_k = body["top_k"].integer(-1),
+      .top_p = read_float(body["top_p"]),
+      .min_p = read_float(body["min_p"]),
+      .presence_penalty = read_float(body["presence_penalty"]),
+      .frequency_penalty = read_float(body["frequency_penalty"]),
+      .repetition_penalty =
+          read_float(body["repetition_penalty"].otherwise(body["repeat_penalty"])),
+      .logit_bias = read_bias(body["logit_bias"]),
+      .seed = read_seed(body["seed"]),
+  };
+  if (sampling.top_k == -1) sampling.top_k = 0;
+  // A mass of nothing keeps the likeliest token.
+  if (sampling.top_p == 0) sampling.top_p = std::numeric_limits<float>::min();
+  return sampling;
+}
+
+/// Claude Code puts a line first that changes with each request, so no prompt would share a prefix.
+void drop_billing_line(std::vector<Message>& messages) {
+  if (messages.empty() || messages.front().role != "system") return;
+  std::string& text = messages.front().content;
+  if (!text.starts_with("x-anthropic-billing-header:")) return;
+  text.erase(0, text.find_first_not_of("\r\n", text.find('\n')));
+  if (text.empty()) messages.erase(messages.begin());
+}
+
+}  // namespace
+
+Task read_settings(const Field& body) {
+  for (const auto& [key, neutral, way_out] : foreign_settings) {
+    if (!asks_for_nothing(body[key], neutral)) body[key].unsupported(way_out);
+  }
+  allow(body, {"model", "user", "metadata", "store", "service_tier", "safety_identifier",
+               "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"});
+  Task task;
+  task.stream = body["stream"].flag().value_or(false);
+  Request& request = task.request;
+  request.sampling = read_sampling(body);
+  request.min_tokens = body["min_tokens"].integer(0).value_or(0);
+  request.ignore_eos = body["ignore_eos"].flag().value_or(false);
+  request.cache_salt = body["cache_salt"].text_or("");
+  return task;
+}
+
+void allow(const Field& body, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) body[key];
+}
+
+std::vector<std::string> read_stop(const Field& stop) {
+  std::vector<std::string> strings;
+  for (const Field& item : stop.is(Json::Kind::string) ? std::vector{stop} : stop.items()) {
+    if (item.text().empty() || item.text().size() > longest_stop) {
+      item.refuse("must have from 1 to ", longest_stop, " bytes");
+    }
+    strings.push_back(item.text());
+  }
+  if (strings.size() > most_stops) stop.refuse("may hold at most ", most_stops, " strings");
+  return strings;
+}
+
+std::vector<Token> read_tokens(const Field& array, const Model& model) {
+  std::vector<Token> tokens;
+  for (const Field& item : array.required().items()) {
+    tokens.push_back(item.required().integer(0, model.info().vocabulary - 1).value_or(0));
+  }
+  return tokens;
+}
+
+const std::string& read_part(const Field& part) {
+  if (part.is(Json::Kind::string)) return part.text();
+  const std::string& type = part["type"].text();
+  if (type == "refusal") return part["refusal"].text();
+  if (type == "text" || type.ends_with("_text")) return part["text"].text();
+  part.unsupported(concat("it has the type ", quote(type), ", and this server reads only text"));
+}
+
+std::string read_content(const Field& content, std::string_view separator) {
+  if (content.is(Json::Kind::string)) return content.text();
+  if (content && !content.is(Json::Kind::array)) {
+    content.refuse("must be a string or an array of parts");
+  }
+  std::string text;
+  for (const Field& part : content.items()) {
+    if (!text.empty()) text += separator;
+    text += read_part(part);
+  }
+  return text;
+}
+
+void add_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
+}
+
+std::string read_arguments(const Field& arguments) {
+  return arguments.is(Json::Kind::object) ? arguments.json().dump() : arguments.text_or("{}");
+}
+
+ResponseFormat read_format(const Field& format, const Field& holder) {
+  if (!format) return {};
+  const std::string& type = format["type"].one_of({"text", "json_object", "json_schema"});
+  if (type == "text") return {};
+  const Field schema = holder["schema"].otherwise(format["schema"]);
+  if (type == "json_object" && !schema) return {ResponseFormat::Kind::json_object};
+  return {ResponseFormat::Kind::json_schema, schema.otherwise(holder["schema"]).json().dump()};
+}
+
+std::string read_effort(const Field& effort) {
+  if (!effort) return {};
+  if (effort.text() == "ultra") return "max";
+  return effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+}
+
+void read_thinking(const Field& thinking, Conversation& conversation, Request& request) {
+  if (!thinking) return;
+  conversation.think = thinking["type"].one_of({"enabled", "adaptive", "disabled"}) != "disabled";
+  request.thinking_budget = thinking["budget_tokens"].integer(0);
+}
+
+void read_thinking_budget(const Field& body, Request& request) {
+  if (const Field budget = body["thinking_token_budget"].otherwise(body["thinking_budget"])) {
+    request.thinking_budget = budget.integer(0);
+  }
+}
+
+Prompt render(Conversation conversation, const Field& body, const Context& context,
+              bool keep_reasoning) {
+  const Field given = body["chat_template_kwargs"];
+  Json arguments = given ? given.object() : Json::object();
+  if (keep_reasoning && !given["preserve_thinking"]) arguments.add("preserve_thinking", true);
+  if (!arguments.items().empty()) conversation.template_arguments = arguments.dump();
+  if (const Field think = body["enable_thinking"].otherwise(given["enable_thinking"])) {
+    conversation.think = think.flag();
+  }
+  if (!context.options.keep_billing_line) drop_billing_line(conversation.messages);
+  conversation.departures = context.options.departures;
+  return context.model.prompt(conversation);
+}
+
+}  // namespace weir::server

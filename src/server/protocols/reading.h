@@ -1,0 +1,56 @@
+// The parts of a request that the protocols spell alike.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/protocols/protocol.h"
+
+namespace weir::server {
+
+/// Sampling, `stream`, and vLLM's additions. Refuses other servers' settings that Weir lacks.
+Task read_settings(const Field& body);
+
+/// Accepts fields that cannot change the answer, such as a user's id.
+void allow(const Field& body, std::initializer_list<std::string_view> keys);
+
+/// A string, or an array of them.
+std::vector<std::string> read_stop(const Field& stop);
+
+std::vector<Token> read_tokens(const Field& array, const Model& model);
+
+/// A part's text. An image or any other kind of part is refused by name.
+const std::string& read_part(const Field& part);
+
+/// A string, nothing, or text parts with `separator` between them.
+std::string read_content(const Field& content, std::string_view separator);
+
+/// Adds to a text, with a blank line between.
+void add_paragraph(std::string& text, std::string_view more);
+
+/// A past call's arguments: JSON text, or the object itself.
+std::string read_arguments(const Field& arguments);
+
+/// `format` has the type, and `holder` the schema.
+ResponseFormat read_format(const Field& format, const Field& holder);
+
+std::string read_effort(const Field& effort);
+
+/// Anthropic's `thinking` object, which Chat Completions clients send too.
+void read_thinking(const Field& thinking, Conversation& conversation, Request& request);
+
+/// vLLM's and Qwen's names for a thinking budget, in any chat protocol.
+void read_thinking_budget(const Field& body, Request& request);
+
+/// Makes the prompt, after the fields that every chat protocol takes: `chat_template_kwargs`, and
+/// `enable_thinking`, which overrules the protocol's own switch. `keep_reasoning` asks the template
+/// for the reasoning of all past turns.
+Prompt render(Conversation conversation, const Field& body, const Context& context,
+              bool keep_reasoning = false);
+
+/// A Chat Completions body's messages, tools and reasoning.
+Prompt read_chat_prompt(const Field& body, const Context& context, Request& request);
+
+}  // namespace weir::server

@@ -1,0 +1,216 @@
+#include "server/protocols/choice_writer.h"
+#include "server/protocols/reading.h"
+#include "server/protocols/responses.h"
+#include "server/protocols/toolbox.h"
+
+namespace weir::server {
+namespace {
+
+constexpr std::string_view stateless =
+    "this server keeps no state; send the whole history as input";
+
+std::string flat_name(const std::string& space, const std::string& name) {
+  return space.empty() || space.ends_with('_') ? space + name : concat(space, "__", name);
+}
+
+/// Of a past call, or of a chosen tool.
+std::string flat_name(const Field& item) {
+  return flat_name(item["namespace"].text_or(""), item["name"].text());
+}
+
+/// Codex offers these unasked, to any server.
+bool is_offered_by_default(const std::string& type) {
+  return type.starts_with("web_search") || type == "image_generation" || type == "tool_search";
+}
+
+class Tools {
+ public:
+  explicit Tools(const Field& body) {
+    const std::vector<Field> given = body["tools"].items();
+    for (const Field& tool : given) {
+      const std::string& type = tool["type"].text();
+      if (type == "namespace") {
+        std::string preface = tool["description"].text_or("");
+        for (const Field& member : tool["tools"].items()) {
+          add(member, tool["name"].text(), std::exchange(preface, {}));
+        }
+      } else if (is_offered_by_default(type)) {
+        tool.pass_over();
+      } else {
+        add(tool, {}, {});
+      }
+    }
+    if (box.empty() && !given.empty()) refuse_type(given.front());
+    if (const Field choice = body["tool_choice"]) choose(choice);
+  }
+
+  Toolbox box;
+  std::map<std::string, ClientTool> by_name;
+
+ private:
+  [[noreturn]] static void refuse_type(const Field& tool) {
+    tool.unsupported(concat("it has the type ", quote(tool["type"].text()),
+                            ", and this server runs no tools itself; give a function"));
+  }
+
+  void add(const Field& tool, const std::string& space, std::string description) {
+    const std::string& type = tool["type"].text();
+    if (type != "function" && type != "custom") refuse_type(tool);
+    const std::string name = flat_name(space, tool["name"].text());
+    by_name[name] = {tool["name"].text(), space, type == "custom"};
+    add_paragraph(description, tool["description"].text_or(""));
+    if (type == "function") {
+      const Field schema = tool["parameters"];
+      box.add(tool, name, description, schema ? &schema.object() : nullptr,
+              tool["strict"].flag() == true);
+      return;
+    }
+    Json input = Json::object({{"type", "string"}});
+    if (const Field grammar = tool["format"]["definition"]) {
+      input.add("description", "Text that follows this grammar:\n" + grammar.text());
+      tool["format"].pass_over();
+    }
+    const Json schema = Json::object({{"type", "object"},
+                                      {"properties", Json::object({{"input", input}})},
+                                      {"required", Json::array({"input"})}});
+    box.add(tool, name, description, &schema, false);
+  }
+
+  void choose(const Field& choice) {
+    if (choice.is(Json::Kind::string)) {
+      box.choose_mode(choice, choice.one_of({"auto", "none", "required"}));
+    } else if (choice["type"].one_of({"function", "custom", "allowed_tools"}) != "allowed_tools") {
+      box.choose_tool(choice, flat_name(choice));
+    } else {
+      std::vector<std::string> names;
+      for (const Field& tool : choice["tools"].items()) names.push_back(flat_name(tool));
+      box.restrict_to(choice, names);
+      box.choose_mode(choice, choice["mode"].one_of({"auto", "required"}));
+    }
+  }
+};
+
+/// One assistant turn arrives as a run of items: reasoning, text, calls.
+Message& assistant_turn(std::vector<Message>& messages) {
+  if (messages.empty() || messages.back().role != "assistant") messages.push_back({"assistant"});
+  return messages.back();
+}
+
+void read_item(const Field& item, std::vector<Message>& messages) {
+  const std::string type = item["type"].text_or("message");
+  if (type == "message") {
+    const std::string& role = item["role"].one_of({"system", "developer", "user", "assistant"});
+    std::string content = read_content(item["content"], "\n\n");
+    if (role == "assistant") return add_paragraph(assistant_turn(messages).content, content);
+    messages.push_back({role, std::move(content)});
+  } else if (type == "reasoning") {
+    std::string text = read_content(item["content"], "\n\n");
+    if (text.empty()) text = read_content(item["summary"], "\n\n");
+    if (text.empty()) return item["encrypted_content"].pass_over();
+    add_paragraph(assistant_turn(messages).reasoning, text);
+  } else if (type == "function_call" || type == "custom_tool_call") {
+    std::string arguments = type == "function_call"
+                                ? read_arguments(item["arguments"])
+                                : Json::object({{"input", item["input"].text()}}).dump();
+    assistant_turn(messages).tool_calls.push_back(
+        {item["call_id"].text_or(""), flat_name(item), std::move(arguments)});
+  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
+    messages.push_back({.role = "tool",
+                        .content = read_content(item["output"], "\n\n"),
+                        .tool_call_id = item["call_id"].text_or("")});
+  } else if (type == "item_reference") {
+    item.unsupported(stateless);
+  } else {
+    item.unsupported(concat("it has the type ", quote(type),
+                            "; send messages, reasoning, tool calls and their outputs"));
+  }
+}
+
+std::vector<Message> read_input(const Field& body) {
+  std::vector<Message> messages;
+  if (std::string instructions = body["instructions"].text_or(""); !instructions.empty()) {
+    messages.push_back({"system", std::move(instructions)});
+  }
+  const Field input = body["input"];
+  if (input.required().is(Json::Kind::string)) {
+    messages.push_back({"user", input.text()});
+  } else {
+    for (const Field& item : input.items()) read_item(item, messages);
+  }
+  if (messages.empty()) input.refuse("is empty; a conversation needs at least one message");
+  return messages;
+}
+
+void refuse_the_unsupported(const Field& body) {
+  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
+    if (body[key]) body[key].unsupported(stateless);
+  }
+  if (body["background"].flag() == true) body["background"].unsupported("stream the response");
+  if (body["truncation"].text_or("disabled") != "disabled") {
+    body["truncation"].unsupported("a prompt is never truncated");
+  }
+  if (!body["context_management"].items().empty()) {
+    body["context_management"].unsupported("compact the history in the client");
+  }
+  if (const Field mode = body["reasoning"]["mode"]) mode.one_of({"standard"});
+}
+
+std::optional<int> read_logprobs(const Field& body) {
+  const int top = body["top_logprobs"].integer(0, ChoiceWriter::most_alternatives).value_or(0);
+  bool wanted = top > 0;
+  for (const Field& item : body["include"].items()) {
+    wanted = wanted || item.text() == "message.output_text.logprobs";
+  }
+  return wanted ? std::optional(top) : std::nullopt;
+}
+
+Json repeated_settings(const Field& body) {
+  const Json defaults = Json::object({
+      {"instructions", nullptr},
+      {"max_output_tokens", nullptr},
+      {"metadata", Json::object()},
+      {"parallel_tool_calls", true},
+      {"reasoning", nullptr},
+      {"temperature", nullptr},
+      {"text", Json::object({{"format", Json::object({{"type", "text"}})}})},
+      {"tool_choice", "auto"},
+      {"tools", Json::array()},
+      {"top_p", nullptr},
+  });
+  Json settings = Json::object({{"store", false}, {"truncation", "disabled"}});
+  for (const std::string& key : defaults.keys()) {
+    settings.add(key, body[key] ? body[key].json() : *defaults.find(key));
+  }
+  return settings;
+}
+
+}  // namespace
+
+Task translate_response(const Field& body, const Context& context) {
+  Task task = read_settings(body);
+  refuse_the_unsupported(body);
+  allow(body, {"client_metadata", "max_tool_calls", "stream_options"});
+  body["text"]["verbosity"].pass_over();
+  task.field_names = {{"max_tokens", "max_output_tokens"},
+                      {"messages", "input"},
+                      {"response_format", "text.format"}};
+
+  Request& request = task.request;
+  request.max_tokens = body["max_output_tokens"].integer(1);
+  request.stop = read_stop(body["stop"]);
+  request.logprobs = read_logprobs(body);
+  request.response_format = read_format(body["text"]["format"], body["text"]["format"]);
+  request.parallel_tool_calls = body["parallel_tool_calls"].flag().value_or(true);
+  read_thinking_budget(body, request);
+
+  Conversation conversation{.messages = read_input(body)};
+  conversation.reasoning_effort = read_effort(body["reasoning"]["effort"]);
+  Tools tools(body);
+  tools.box.move_into(conversation, request);
+  const bool keep_reasoning = body["reasoning"]["context"].text_or("auto") == "all_turns";
+  task.prompts.push_back(render(std::move(conversation), body, context, keep_reasoning));
+  task.writer = make_response_writer(context, std::move(tools.by_name), repeated_settings(body));
+  return task;
+}
+
+}  // namespace weir::server

@@ -1,0 +1,72 @@
+#include "server/protocols/writing.h"
+
+#include <cmath>
+#include <ctime>
+#include <random>
+
+namespace weir::server {
+namespace {
+
+Json token_json(Token token, float logprob, const Model& model) {
+  const std::string text = model.detokenize({&token, 1});
+  Json bytes = Json::array();
+  for (const unsigned char byte : text) bytes.push(byte);
+  return Json::object({{"token", text}, {"logprob", logprob_json(logprob)}, {"bytes", bytes}});
+}
+
+}  // namespace
+
+std::string random_id() {
+  thread_local std::mt19937_64 random = [] {
+    std::random_device entropy;
+    std::seed_seq seed{entropy(), entropy(), entropy(), entropy()};
+    return std::mt19937_64(seed);
+  }();
+  std::string id(24, '0');
+  for (char& digit : id) digit = "0123456789abcdef"[random() % 16];
+  return id;
+}
+
+std::int64_t unix_time() { return std::time(nullptr); }
+
+Usage count_usage(std::span<const Outcome> outcomes, int choices_per_prompt) {
+  Usage usage;
+  for (std::size_t i = 0; i < outcomes.size(); ++i) {
+    const Reply& reply = outcomes[i].reply;
+    if (i % choices_per_prompt == 0) {
+      usage.prompt += reply.timings.cache_n + reply.timings.prompt_n;
+      usage.cached += reply.timings.cache_n;
+    }
+    usage.generated += static_cast<int>(reply.tokens.size());
+    usage.reasoning += outcomes[i].reasoning_end;
+  }
+  return usage;
+}
+
+Json to_json(const Timings& timings) {
+  return Json::object({{"cache_n", timings.cache_n},
+                       {"prompt_n", timings.prompt_n},
+                       {"prompt_ms", timings.prompt_ms},
+                       {"prompt_per_second", timings.prompt_per_second},
+                       {"predicted_n", timings.predicted_n},
+                       {"predicted_ms", timings.predicted_ms},
+                       {"predicted_per_second", timings.predicted_per_second},
+                       {"draft_n", timings.draft_n},
+                       {"draft_n_accepted", timings.draft_n_accepted}});
+}
+
+Json logprob_json(float logprob) { return std::isfinite(logprob) ? logprob : -9999.0F; }
+
+Json logprobs_json(std::span<const ScoredToken> tokens, const Model& model) {
+  Json entries = Json::array();
+  for (const ScoredToken& scored : tokens) {
+    Json top = Json::array();
+    for (const auto& [token, logprob] : scored.top) top.push(token_json(token, logprob, model));
+    Json entry = token_json(scored.token, scored.logprob, model);
+    entry.add("top_logprobs", std::move(top));
+    entries.push(std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace weir::server

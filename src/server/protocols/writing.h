@@ -1,0 +1,35 @@
+// The parts of a reply that the protocols spell alike.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "server/protocols/protocol.h"
+
+namespace weir::server {
+
+/// 24 random hexadecimal digits.
+std::string random_id();
+
+std::int64_t unix_time();
+
+/// Of a whole request. A prompt counts once, however many choices it has.
+struct Usage {
+  int prompt = 0;
+  int cached = 0;  ///< Part of `prompt`.
+  int generated = 0;
+  int reasoning = 0;  ///< Part of `generated`.
+};
+
+Usage count_usage(std::span<const Outcome> outcomes, int choices_per_prompt = 1);
+
+Json to_json(const Timings& timings);
+
+/// JSON has no minus infinity, so that is OpenAI's -9999.
+Json logprob_json(float logprob);
+
+/// [{"token", "logprob", "bytes", "top_logprobs"}].
+Json logprobs_json(std::span<const ScoredToken> tokens, const Model& model);
+
+}  // namespace weir::server

@@ -1,0 +1,43 @@
+#include "server/routes.h"
+
+#include <array>
+
+#include "server/status.h"
+
+namespace weir::server {
+namespace {
+
+constexpr std::array routes = {
+    Route{"/v1/chat/completions", translate_chat_completion},
+    Route{"/v1/completions", translate_completion},
+    Route{"/v1/responses", translate_response},
+    Route{"/v1/messages", translate_message},
+    Route{"/v1/messages/count_tokens", count_message_tokens},
+    Route{"/v1/models", describe_models},
+    Route{"/v1/models/", describe_model},
+    Route{"/tokenize", tokenize},
+    Route{"/detokenize", detokenize},
+    Route{"/health", describe_health, true},
+    Route{"/metrics", describe_metrics},
+    Route{"/version", describe_version},
+    Route{"/server_info", describe_server},
+};
+
+}  // namespace
+
+const Route* find_route(std::string_view path) {
+  if (path.ends_with('/')) path.remove_suffix(1);
+  for (const Route& route : routes) {
+    if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path)
+      return &route;
+  }
+  return nullptr;
+}
+
+Dialect dialect_of(const HttpHead& head) {
+  const bool anthropic =
+      head.path.starts_with("/v1/messages") || !head.header("anthropic-version").empty();
+  return anthropic ? Dialect::anthropic : Dialect::openai;
+}
+
+}  // namespace weir::server

@@ -1,0 +1,107 @@
+#include "server/status.h"
+
+#include <array>
+#include <ctime>
+
+#include "server/routes.h"
+
+namespace weir::server {
+namespace {
+
+HttpResponse answer(const Json& json) { return {.body = json.dump()}; }
+
+Json notices_json(const Service& service) {
+  Json notices = Json::array();
+  for (const std::string& notice : service.notices) notices.push(notice);
+  return notices;
+}
+
+std::string rfc_3339(std::time_t time) {
+  std::tm parts{};
+  std::array<char, 32> text;
+  return {text.data(),
+          std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&time, &parts))};
+}
+
+Json model_json(const Service& service, Dialect dialect) {
+  const std::string& name = service.engine->model().info().name;
+  const int context = service.engine->info().options.context;
+  if (dialect == Dialect::anthropic) {
+    return Json::object({{"id", name},
+                         {"type", "model"},
+                         {"display_name", name},
+                         {"created_at", rfc_3339(service.started)},
+                         {"lifecycle", "active"},
+                         {"max_input_tokens", context}});
+  }
+  return Json::object({{"id", name},
+                       {"object", "model"},
+                       {"created", service.started},
+                       {"owned_by", "weir"},
+                       {"max_model_len", context}});
+}
+
+}  // namespace
+
+HttpResponse describe_health(const Service& service, const HttpHead&) {
+  if (!service.engine) return {503, Json::object({{"status", "loading"}}).dump()};
+  return answer(Json::object({{"status", "ready"},
+                              {"model", service.engine->model().info().name},
+                              {"notices", notices_json(service)}}));
+}
+
+HttpResponse describe_metrics(const Service& service, const HttpHead&) {
+  const Engine& engine = *service.engine;
+  return {.body = service.metrics.render(engine.model().info().name, engine.stats()),
+          .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+}
+
+HttpResponse describe_version(const Service&, const HttpHead&) {
+  return answer(Json::object({{"version", version()}}));
+}
+
+HttpResponse describe_server(const Service& service, const HttpHead&) {
+  const ModelInfo& model = service.engine->model().info();
+  const EngineInfo& info = service.engine->info();
+  const EngineOptions& options = info.options;
+  return answer(Json::object({
+      // SGLang's names, which its router reads.
+      {"version", version()},
+      {"model_path", model.name},
+      {"served_model_name", model.name},
+      {"context_length", options.context},
+      {"max_running_requests", options.streams},
+      {"max_queued_requests", service.options.queue},
+      {"chunked_prefill_size", options.chunk},
+      {"quantization", to_string(options.quant)},
+      {"device", to_string(options.device)},
+      {"tp_size", 1},
+      {"dp_size", 1},
+      // Weir's.
+      {"architecture", model.architecture},
+      {"parameters", model.parameters},
+      {"isa", to_string(options.isa)},
+      {"threads", options.threads},
+      {"weight_bytes", info.weight_bytes},
+      {"state_bytes", info.state_bytes},
+      {"kv_bytes_per_token", info.kv_bytes_per_token},
+      {"cache_size", options.cache_size},
+      {"ready", ready_line(info)},
+      {"notices", notices_json(service)},
+  }));
+}
+
+HttpResponse describe_models(const Service& service, const HttpHead& head) {
+  const Json model = model_json(service, dialect_of(head));
+  return answer(Json::object({{"object", "list"},
+                              {"data", Json::array({model})},
+                              {"has_more", false},
+                              {"first_id", *model.find("id")},
+                              {"last_id", *model.find("id")}}));
+}
+
+HttpResponse describe_model(const Service& service, const HttpHead& head) {
+  return answer(model_json(service, dialect_of(head)));
+}
+
+}  // namespace weir::server

@@ -1,0 +1,1 @@
+weir_layer_test(server SOURCES server_test.cpp)

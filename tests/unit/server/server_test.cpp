@@ -1,0 +1,127 @@
+// What a running server cannot easily be made to show: replies of any shape, and a public bind.
+
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+#include <random>
+
+#include "server/guard.h"
+#include "server/protocols/messages.h"
+#include "server/protocols/responses.h"
+
+namespace weir::server {
+namespace {
+
+TEST(Json, KeepsOrderAndSpelling) {
+  const std::string text = R"({"z":1.0,"a":[1E5,-2,100000000000000000000,null,true],"é":"\n"})";
+  EXPECT_EQ(Json::parse(text).dump(), text);
+}
+
+TEST(Json, GivesEveryFloatBack) {
+  std::mt19937 random;
+  for (int i = 0; i < 10'000; ++i) {
+    const auto value = std::bit_cast<float>(static_cast<std::uint32_t>(random()));
+    const Json read = Json::parse(Json(value).dump());
+    if (!std::isfinite(value)) {
+      EXPECT_EQ(read.kind(), Json::Kind::null);
+    } else {
+      EXPECT_EQ(std::strtof(read.text().c_str(), nullptr), value);
+    }
+  }
+}
+
+TEST(Json, StopsAtItsLimitsAndNoSooner) {
+  const auto nested = [](std::size_t depth) {
+    return std::string(depth, '[') + std::string(depth, ']');
+  };
+  EXPECT_NO_THROW(Json::parse(nested(Json::most_depth)));
+  EXPECT_THROW(Json::parse(nested(Json::most_depth + 1)), ApiError);
+
+  std::string wide = "{";
+  for (std::size_t i = 2; i < Json::most_values; ++i) wide += concat('"', i, "\":0,");
+  EXPECT_NO_THROW(Json::parse(wide + R"("a":0})"));
+  EXPECT_THROW(Json::parse(wide + R"("a":0,"b":0})"), ApiError);
+}
+
+TEST(Guard, APublicAddressTakesAnyHostButNotAnyOrigin) {
+  const Guard guard({.host = "0.0.0.0"}, false);
+  EXPECT_NO_THROW(guard.check_site({.headers = {{"host", "weir:8080"}}}));
+  EXPECT_THROW(guard.check_site({.headers = {{"host", "weir"}, {"origin", "http://a.example"}}}),
+               ApiError);
+}
+
+class Writers : public testing::Test {
+ protected:
+  /// The events of a stream that has these deltas.
+  static std::vector<Json> stream(Writer& writer, const std::vector<Delta>& deltas,
+                                  const Outcome& outcome) {
+    for (const Delta& delta : deltas) writer.delta(0, delta);
+    writer.finish(0, outcome);
+    writer.end({&outcome, 1});
+    const std::string bytes = writer.take();
+    std::vector<Json> events;
+    for (std::size_t at = 0; (at = bytes.find("\ndata: ", at)) != bytes.npos;) {
+      at += 7;
+      events.push_back(Json::parse(bytes.substr(at, bytes.find('\n', at) - at)));
+    }
+    return events;
+  }
+
+  /// A Messages stream in short: "(text a b) (tool_use {}) end_turn".
+  std::string outline(const std::vector<Delta>& deltas, const Outcome& outcome) const {
+    std::string text;
+    for (const Json& event : stream(*make_message_writer(context_, 0, false), deltas, outcome)) {
+      const std::string& type = event.find("type")->text();
+      if (type == "content_block_start")
+        text += '(' + event.find("content_block")->items()[0].text();
+      if (type == "content_block_delta") text += ' ' + event.find("delta")->items()[1].text();
+      if (type == "content_block_stop") text += ") ";
+      if (type == "message_delta") text += event.find("delta")->find("stop_reason")->text();
+    }
+    return text;
+  }
+
+  const Model model_ = Model::open("random:tiny");
+  const ServerOptions options_;
+  const Context context_{model_, options_, "id", 100};
+  const Outcome called_{{.finish_reason = FinishReason::tool_calls}};
+};
+
+TEST_F(Writers, OneDeltaMayHoldSeveralBlocks) {
+  const Delta all{.reasoning = "r",
+                  .text = "t",
+                  .tool_calls = {{0, "f", "{}", true}, {1, "f", "{", false}, {1, "", "}", true}}};
+  EXPECT_EQ(outline({all}, called_),
+            "(thinking r weir:) (text t) (tool_use {}) (tool_use { }) tool_use");
+}
+
+TEST_F(Writers, TextNeverSplitsACall) {
+  const std::vector<Delta> deltas = {{.tool_calls = {{0, "f", "{"}}},
+                                     {.text = "a"},
+                                     {.text = "b", .tool_calls = {{0, "", "}", true}}}};
+  EXPECT_EQ(outline(deltas, called_), "(tool_use { }) (text ab) tool_use");
+}
+
+TEST_F(Writers, AnEndTokenInsideACallIsNoNormalEnd) {
+  EXPECT_EQ(outline({{.tool_calls = {{0, "f", "{"}}}}, {.cut_call = true}),
+            "(tool_use {) max_tokens");
+}
+
+TEST_F(Writers, ACustomToolGetsItsTextUnwrapped) {
+  const auto writer = make_response_writer(context_, {{"s__f", {"f", "s", true}}}, Json::object());
+  const std::vector<Json> events = stream(*writer,
+                                          {{.tool_calls = {{0, "s__f", R"({"input": "a\n)"}}},
+                                           {.tool_calls = {{0, "", R"(b"})", true}}}},
+                                          called_);
+  ASSERT_EQ(events.size(), 5U);
+  EXPECT_EQ(events[1].find("delta")->text(), "a\nb");
+  const Json& item = *events[3].find("item");
+  EXPECT_EQ(item.find("type")->text(), "custom_tool_call");
+  EXPECT_EQ(item.find("namespace")->text(), "s");
+  EXPECT_EQ(item.find("name")->text(), "f");
+  EXPECT_EQ(item.find("input")->text(), "a\nb");
+}
+
+}  // namespace
+}  // namespace weir::server
