@@ -8,7 +8,7 @@
 namespace weir {
 
 enum class Quant {
-  automatic,  ///< `q8`, or `q4` where that would not fit in memory.
+  automatic,  ///< A quantised file's own weights; else `q8`, or `q4` if that would not fit.
   q8,
   q4,
   bf16,  ///< A GPU's 16-bit route.

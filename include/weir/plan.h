@@ -23,7 +23,9 @@ struct WeightInfo {
 
 /// How an engine runs a model. All of it is decided before any memory is taken.
 struct EngineInfo {
-  EngineOptions options;  ///< With every choice made: nothing is `automatic` or zero.
+  /// With every choice made. Nothing is zero or `automatic`, except `quant` where a quantised
+  /// file's weights are kept as they are.
+  EngineOptions options;
   std::vector<WeightInfo> weights;
   std::uint64_t weight_bytes = 0;
   std::uint64_t active_weight_bytes = 0;  ///< What a decode step reads: all but the idle experts.

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 namespace weir {
+namespace {
+
+float e4m3_to_float(std::uint8_t code) { return to_float(SmallE4M3{code}) * 256; }
+
+}  // namespace
 
 float Coding::step(float scale, std::uint8_t sub) const {
   switch (sub_scale) {

@@ -12,12 +12,16 @@
 
 namespace weir {
 
-/// E4M3 over 256, as an f16: the two differ only in their exponents' bias. NaN is not kept.
-constexpr F16 shrunk_e4m3(std::uint8_t code) {
-  return {static_cast<std::uint16_t>((code & 0x80) << 8 | (code & 0x7F) << 7)};
-}
+/// An E4M3 float, read as a 256th of its value: its bits then only need shifting to be an f16's.
+/// Its NaN is not kept.
+struct SmallE4M3 {
+  std::uint8_t bits;
+};
 
-inline float e4m3_to_float(std::uint8_t code) { return to_float(shrunk_e4m3(code)) * 256; }
+inline float to_float(SmallE4M3 value) {
+  return to_float(
+      F16{static_cast<std::uint16_t>((value.bits & 0x80) << 8 | (value.bits & 0x7F) << 7)});
+}
 
 /// How a format's codes become weights. Along a row, `span` columns share a scale and an offset,
 /// and `group` columns share a sub-scale and a sub-offset:
@@ -38,13 +42,13 @@ struct Coding {
   };
   enum class Offset {
     none,
-    minimum,     ///< Has sub-offsets, which are unsigned, if there are sub-scales.
-    zero_point,  ///< weight = scale * (level(code) - offset)
+    minimum,     ///< Has sub-offsets, from 0 to 127, if there are sub-scales.
+    zero_point,  ///< weight = scale * (level(code) - offset), with no sub-scales.
   };
 
   std::string_view name;  ///< As its users know it: "Q4_K".
   int bits = 4;           ///< Of a code: 1 to 6, or 8. With a table, at most 4.
-  int zero = 0;           ///< 128 in linear codes of 8 bits.
+  int zero = 0;           ///< 128 in linear codes of 8 bits, and 0 if there are offsets.
   int group = 32;         ///< 16 or 32.
   int span = 32;          ///< A power of two from `group` to 256.
   SubScale sub_scale = SubScale::none;
@@ -78,6 +82,7 @@ class CodedSource : public MatrixSource {
         column_order_(std::move(column_order)) {}
 
   const CodedSource* coded() const final { return this; }
+  std::string_view stored_type() const final { return coding_.name; }
   const Coding& coding() const { return coding_; }
 
   /// Code j of a row belongs to column column_order()[j], or to column j if this is empty.

@@ -7,6 +7,7 @@ weir_layer(cpu
     delta.cpp
     device.cpp
     feed_forward.cpp
+    imported_layout.cpp
     layout.cpp
     processor.cpp
     products.cpp
@@ -18,8 +19,10 @@ weir_layer(cpu
 # Only these files may use more than the baseline instructions. They are always optimised, so that no
 # inline function of another header leaves a copy here for the linker to choose.
 function(weir_instruction_set folder)
-  target_sources(weir_cpu PRIVATE ${folder}/kernels.cpp)
-  set_source_files_properties(${folder}/kernels.cpp PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
+  # Two files, since in one GCC would reach its limit of growth and stop inlining.
+  set(sources ${folder}/kernels.cpp ${folder}/imported.cpp)
+  target_sources(weir_cpu PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/half.h"
+#include "cpu/imported_layout.h"
 
 namespace weir::cpu {
 
@@ -144,6 +145,7 @@ void PackedMatrix::multiply_panel(const Kernels& kernels, int index, PanelProduc
 
 std::unique_ptr<const Layout> choose_layout(const MatrixSource& source, ops::WeightFormat format) {
   const int columns = source.columns();
+  if (format == ops::WeightFormat::imported) return imported_layout(*source.coded());
   if (format != ops::WeightFormat::exact) {
     return std::make_unique<RotatedLayout>(format == ops::WeightFormat::q4 ? 4 : 8, columns);
   }

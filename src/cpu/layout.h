@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "base/matrix_source.h"
 #include "cpu/kernels/braid.h"
@@ -31,9 +32,11 @@ class Layout {
     const InputCoding* coding;
     std::size_t panel_bytes;
     bool braided = false;  ///< `pack` fills a plain panel, and `multiply` reads it as a Braid.
+    /// The input column that each of the panel's columns meets; empty if they are in order.
+    std::vector<int> column_order;
   };
 
-  explicit Layout(const Description& about) : description(about) {}
+  explicit Layout(Description about) : description(std::move(about)) {}
   virtual ~Layout() = default;
 
   /// Packs the source's rows from `first_row` on, as far as they go, into one panel.

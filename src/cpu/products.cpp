@@ -67,12 +67,14 @@ void Products::run(std::span<const Product> products) {
 
 int Products::find_encoding(const Product& product, const ops::Matrix& matrix) {
   const InputCoding* coding = packed(matrix).layout->description.coding;
+  const std::span order(packed(matrix).layout->description.column_order);
   const int count = static_cast<int>(encodings_.size());
   for (int i = count - 1; i >= 0 && encodings_[i].operand == product.operand; --i) {
-    if (encodings_[i].coding == coding) return i;
+    if (encodings_[i].coding == coding && std::ranges::equal(encodings_[i].column_order, order))
+      return i;
   }
   encodings_.push_back(
-      {product.operand, coding, product.out.count, encoded_bytes_, encoding_tasks_});
+      {product.operand, coding, product.out.count, encoded_bytes_, encoding_tasks_, order});
   encoded_bytes_ += encodings_.back().block_stride() * divide_up(matrix.columns, block_columns);
   encoded_bytes_ = round_up(encoded_bytes_, line_bytes);
   encoding_tasks_ += product.out.count;
@@ -83,8 +85,11 @@ void Products::encode(const Encoding& encoding, int token, Scratch& scratch) con
   const auto& [input, picks] = *encoding.operand;
   const int width = input.x.width;
   const int padded = round_up(width, block_columns);
-  const auto [row] = scratch.take(padded);
-  context_.normalise(input.x[picks ? picks[token] : token], input.norm, row, width);
+  const std::span order = encoding.column_order;
+  const auto [row, unordered] = scratch.take(padded, order.size());
+  context_.normalise(input.x[picks ? picks[token] : token], input.norm,
+                     order.empty() ? row : unordered, width);
+  for (std::size_t i = 0; i < order.size(); ++i) row[i] = unordered[order[i]];
   std::fill(row + width, row + padded, 0.F);
   std::byte* out = encoded_ + encoding.offset + token * encoding.coding->block_bytes;
   for (int first = 0; first < width; first += block_columns, out += encoding.block_stride()) {

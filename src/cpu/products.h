@@ -41,6 +41,7 @@ class Products {
     int tokens;
     std::size_t offset;  ///< In the shared scratch.
     int first_task;
+    std::span<const int> column_order;
 
     std::size_t block_stride() const { return tokens * coding->block_bytes; }
   };

@@ -1,6 +1,7 @@
 #include "engine/memory_plan.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/error.h"
 #include "base/integers.h"
@@ -71,8 +72,8 @@ std::string remedy(const EngineOptions& options, Quant quant, int context, std::
                    const std::function<model::Footprint(Quant)>& footprint_at) {
   const int streams = std::max(options.streams, 1);
   std::vector<std::string> ways;
-  for (const Quant other : {Quant::none, Quant::q8, Quant::q4}) {
-    if (other == Quant::none && quant != other) continue;
+  for (const Quant other : {Quant::none, Quant::automatic, Quant::q8, Quant::q4}) {
+    if ((other == Quant::none || other == Quant::automatic) && quant != other) continue;
     const model::Footprint footprint = footprint_at(other);
     const Budget budget(footprint, options, available);
     std::string way = other == quant ? "" : concat(" --quant ", to_string(other));
@@ -88,6 +89,20 @@ std::string remedy(const EngineOptions& options, Quant quant, int context, std::
   return advice;
 }
 
+/// What becomes of a checkpoint's quantised weights, if that has a cost.
+std::optional<std::string> quantised_notice(const model::Footprint& footprint, Quant quant) {
+  if (quant == Quant::automatic && footprint.widened_weights > 0) {
+    return concat(footprint.widened_weights,
+                  " weights of the IQ1, IQ2 and IQ3 types are widened to 3 or 4 bits, so they take "
+                  "more memory and time than their size on disk suggests; Q2_K and Q3_K do not");
+  }
+  if ((quant == Quant::q8 || quant == Quant::q4) && footprint.quantised_weights > 0) {
+    return concat("--quant ", to_string(quant), " rounds ", footprint.quantised_weights,
+                  " quantised weights a second time; leave it out to keep them as they are");
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
@@ -99,10 +114,15 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
     return options.context > 0 ? options.context : std::min(model_context, tokens);
   };
 
-  if (options.quant == Quant::automatic) chosen.quant = Quant::q8;
   plan.footprint = footprint_at(chosen.quant);
+  if (options.quant == Quant::automatic && plan.footprint.quantised_weights == 0) {
+    chosen.quant = Quant::q8;
+    plan.footprint = footprint_at(chosen.quant);
+  }
+  if (const auto notice = quantised_notice(plan.footprint, chosen.quant))
+    plan.notices.push_back(*notice);
   const Budget budget(plan.footprint, options, available);
-  if (options.quant == Quant::automatic &&
+  if (options.quant == Quant::automatic && chosen.quant == Quant::q8 &&
       !budget.fits(least_streams, context_or(useful_context))) {
     plan.notices.push_back(concat(
         "q8 would need ", format_bytes(budget.total(least_streams, context_or(useful_context))),

@@ -1,5 +1,6 @@
 #include "model/footprint.h"
 
+#include "base/coded_source.h"
 #include "model/shapes.h"
 
 namespace weir::model {
@@ -12,7 +13,11 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
   checkpoint::for_each_tensor(config, [&](const checkpoint::TensorSpec& tensor) {
     if (!is_packed(tensor, config)) return;
     const auto source = checkpoint.matrix(tensor.name);
-    ops::Placement placement = device.place(*source, weight_format(tensor, quant));
+    ops::Placement placement = device.place(*source, weight_format(tensor, *source, quant));
+    if (const CodedSource* coded = source->coded()) {
+      ++footprint.quantised_weights;
+      footprint.widened_weights += coded->coding().widened;
+    }
     footprint.weight_bytes += placement.bytes;
     if (tensor.expert < experts.active) {
       footprint.active_weight_bytes += placement.bytes;

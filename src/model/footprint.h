@@ -19,6 +19,8 @@ struct Footprint {
   std::uint64_t page_bytes = 0;
   std::uint64_t row_bytes = 0;     ///< Activations, for each token of a step.
   std::uint64_t output_bytes = 0;  ///< Logits and the sampler's room, for each row of the head.
+  int quantised_weights = 0;       ///< Matrices that the checkpoint holds quantised,
+  int widened_weights = 0;         ///< and those of them that grow when they are kept as they are.
 };
 
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,

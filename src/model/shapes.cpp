@@ -17,8 +17,11 @@ ops::AttentionShape attention_shape(const checkpoint::Config& config, Quant quan
           quant == Quant::none ? ops::KvType::f32 : ops::KvType::f16};
 }
 
-ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, Quant quant) {
+ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
+                                Quant quant) {
   if (quant == Quant::none) return ops::WeightFormat::exact;
+  if (quant == Quant::automatic && source.coded()) return ops::WeightFormat::imported;
+  if (quant == Quant::automatic && tensor.role == Role::gate) return ops::WeightFormat::exact;
   // The few rows that steer a layer cost next to nothing at 8 bits, and much in quality at 4.
   return quant == Quant::q4 && tensor.role != Role::gate ? ops::WeightFormat::q4
                                                          : ops::WeightFormat::q8;

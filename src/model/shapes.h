@@ -15,7 +15,9 @@ ops::DeltaShape delta_shape(const checkpoint::Config& config);
 ops::AttentionShape attention_shape(const checkpoint::Config& config, Quant quant);
 
 /// How one matrix is packed.
-ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, Quant quant);
+/// `Quant::automatic` here means that the checkpoint is quantised, and is to be kept as it is.
+ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
+                                Quant quant);
 
 /// Whether the matrix goes to the device. An embedding that is not also the head stays in its file.
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);

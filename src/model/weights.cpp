@@ -49,7 +49,8 @@ class Loader {
         if (tensor.role == checkpoint::Role::convolution) values = by_tap(values);
         vectors_[tensor.name] = weights_.vectors.emplace_back(device_.adopt<float>(values)).data();
       } else if (is_packed(tensor, config_)) {
-        auto packed = device_.pack(*checkpoint_.matrix(tensor.name), weight_format(tensor, quant));
+        const auto source = checkpoint_.matrix(tensor.name);
+        auto packed = device_.pack(*source, weight_format(tensor, *source, quant));
         matrices_[tensor.name] = weights_.matrices.emplace_back(std::move(packed)).get();
         if (observer.progress) observer.progress("loading", done += 2 * tensor.size(), total);
       }

@@ -10,9 +10,10 @@
 namespace weir::ops {
 
 enum class WeightFormat {
-  exact,  ///< The source's values, multiplied in f32.
-  q8,     ///< Rotated and rounded to 8 bits, and multiplied with 8-bit activations.
-  q4,     ///< Likewise, at 4 bits.
+  exact,     ///< The source's values, multiplied in f32.
+  q8,        ///< Rotated and rounded to 8 bits, and multiplied with 8-bit activations.
+  q4,        ///< Likewise, at 4 bits.
+  imported,  ///< A coded source's own codes and scales, multiplied with 8-bit activations or finer.
 };
 
 /// What packing a matrix will give, known before it is done.

@@ -110,13 +110,43 @@ def write_folder(folder, model, tensors, **config):
     return folder
 
 
+def tiled(tensors, key_heads, value_heads, size=128):
+    """The tensors with value head j in slot (j mod r) * key_heads + j // r."""
+    slots = np.arange(value_heads).reshape(key_heads, -1).T.ravel()
+    # Where the value heads lie: on which axis, after how many key heads' worth, and how long each.
+    places = {
+        "in_proj_qkv": (0, 2 * key_heads, size),
+        "in_proj_z": (0, 0, size),
+        "in_proj_a": (0, 0, 1),
+        "in_proj_b": (0, 0, 1),
+        "conv1d": (1, 2 * key_heads, 4 * size),
+        "decay": (1, 0, 1),
+        "dt_bias": (1, 0, 1),
+        "out_proj": (1, 0, size),
+    }
+    moved = dict(tensors)
+    for name, values in tensors.items():
+        if place := places.get(name.rpartition(".")[2]):
+            axis, before, length = place
+            heads = np.concatenate([np.arange(before), before + slots])
+            moved[name] = values.take((heads[:, None] * length + np.arange(length)).ravel(), axis)
+    return moved
+
+
+def as_gguf_offers(model):
+    tensors, config = as_weir_offers(model), model.config
+    if not config.model_type.startswith("qwen3_5"):
+        return tensors
+    heads = config.linear_num_key_heads, config.linear_num_value_heads
+    return tiled(tensors, *heads, config.linear_value_head_dim)
+
+
 def gguf_tensors(architecture, model):
-    """The model as a GGUF holds it, under the `gguf` package's names. Value heads keep their
-    order, so with several for each key head this is another model, though a sound one."""
+    """The model as a GGUF holds it, under the `gguf` package's names."""
     arch = next(k for k, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(arch, model.config.num_hidden_layers)
     stacks = {}
-    for name, weight in as_weir_offers(model).items():
+    for name, weight in as_gguf_offers(model).items():
         name = re.sub(r"experts\.\d+", "experts", name if name == "lm_head" else f"model.{name}")
         suffix = {"decay": "", "dt_bias": ".bias"}.get(name.rpartition(".")[2], ".weight")
         name = name.replace("decay", "A_log").replace("dt_bias", "dt_proj")

@@ -10,7 +10,7 @@ from formats import (
     ARCHITECTURES,
     Loaded,
     Type,
-    as_weir_offers,
+    as_gguf_offers,
     frequencies,
     gguf_tensors,
     make_model,
@@ -104,7 +104,7 @@ def test_every_architecture_in_q8_0(probe, tmp_path, architecture, fused):
         tensors["rope_freqs.weight"] = np.float32(plain / frequencies(model))
 
     loaded = Loaded(probe, write_gguf(tmp_path / "a.gguf", architecture, model, tensors), tmp_path)
-    loaded.assert_equal(as_weir_offers(model))
+    loaded.assert_equal(as_gguf_offers(model))
     np.testing.assert_allclose(loaded.frequencies, frequencies(model), rtol=1e-6)
 
 
@@ -125,7 +125,7 @@ def test_a_split_model_opens_by_any_part_or_its_folder(probe, tmp_path, write, d
     parts = sorted(tmp_path.glob("*.gguf"))
     (tmp_path / "mmproj-F16.gguf").touch()
     for path in (parts[0], parts[2], tmp_path):
-        Loaded(probe, path, tmp_path).assert_equal(as_weir_offers(dense))
+        Loaded(probe, path, tmp_path).assert_equal(as_gguf_offers(dense))
     parts[1].replace(parts[2])
     with pytest.raises(ValueError, match=f"cannot open .*{parts[1].name}"):
         Loaded(probe, parts[0], tmp_path)
@@ -144,7 +144,7 @@ def test_a_declared_mtp_block_is_no_layer(probe, tmp_path, write, dense, present
         writer.add_nextn_predict_layers(1)
 
     block = {"blk.2.nextn.eh_proj.weight": np.zeros((256, 512), np.float32)} if present else {}
-    Loaded(probe, write(block, declare), tmp_path).assert_equal(as_weir_offers(dense))
+    Loaded(probe, write(block, declare), tmp_path).assert_equal(as_gguf_offers(dense))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from formats import Loaded, byte_tokenizer, make_model
+from formats import Loaded, byte_tokenizer, make_model, tiled
 
 # The converter refuses a tokenizer that it has not seen before.
 CONVERT = """
@@ -27,29 +27,6 @@ def llama_cpp():
     if "WEIR_LLAMA_CPP" not in os.environ:
         pytest.skip("WEIR_LLAMA_CPP does not name a llama.cpp source tree")
     return Path(os.environ["WEIR_LLAMA_CPP"])
-
-
-def tiled(tensors, key_heads, value_heads):
-    """The tensors with value head j in slot (j mod r) * key_heads + j // r."""
-    slots = np.arange(value_heads).reshape(key_heads, -1).T.ravel()
-    # Where the value heads lie: on which axis, after how many key heads' worth, and how long each.
-    places = {
-        "in_proj_qkv": (0, 2 * key_heads, 128),
-        "in_proj_z": (0, 0, 128),
-        "in_proj_a": (0, 0, 1),
-        "in_proj_b": (0, 0, 1),
-        "conv1d": (1, 2 * key_heads, 512),
-        "decay": (1, 0, 1),
-        "dt_bias": (1, 0, 1),
-        "out_proj": (1, 0, 128),
-    }
-    moved = dict(tensors)
-    for name, values in tensors.items():
-        if place := places.get(name.rpartition(".")[2]):
-            axis, before, length = place
-            heads = np.concatenate([np.arange(before), before + slots])
-            moved[name] = values.take((heads[:, None] * length + np.arange(length)).ravel(), axis)
-    return moved
 
 
 def assert_close(loaded, expected, tolerance):

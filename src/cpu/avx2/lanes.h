@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "base/coded_source.h"
 #include "base/half.h"
 
 namespace weir::cpu::avx2 {
@@ -22,6 +23,10 @@ struct Lanes {
   static Floats load(const BF16* from) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_128(from)), 16));
   }
+  static Floats load(const SmallE4M3* from) {
+    const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(load_64(from)), 7);
+    return _mm256_cvtph_ps(shifted & _mm_set1_epi16(~0x4000));  // Less the sign's second copy.
+  }
 
   static void store(float* to, Floats x) { _mm256_storeu_ps(to, x); }
   static void store(F16* to, Floats x) {
@@ -39,6 +44,9 @@ struct Lanes {
     return __builtin_shufflevector(x, x, 0 ^ N, 1 ^ N, 2 ^ N, 3 ^ N, 4 ^ N, 5 ^ N, 6 ^ N, 7 ^ N);
   }
 
+  static __m128i load_64(const void* from) {
+    return _mm_loadl_epi64(static_cast<const __m128i*>(from));
+  }
   static __m128i load_128(const void* from) {
     return _mm_loadu_si128(static_cast<const __m128i*>(from));
   }

@@ -6,6 +6,6 @@
 namespace weir::cpu::avx512 {
 
 constinit const Kernels kernels =
-    make_kernels<Lanes, VectorFloatKernels<Lanes>, IntegerKernels>(Isa::avx512);
+    make_kernels<Lanes, VectorFloatKernels<Lanes>, IntegerKernels>(Isa::avx512, multiply_imported);
 
 }  // namespace weir::cpu::avx512

@@ -12,6 +12,7 @@
 
 #include <cstdint>
 
+#include "base/coded_source.h"
 #include "base/half.h"
 
 namespace weir::cpu::avx512 {
@@ -31,6 +32,10 @@ struct Lanes {
   static Floats load(const BF16* from) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load_256(from)), 16));
   }
+  static Floats load(const SmallE4M3* from) {
+    const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load_128(from)), 7);
+    return _mm512_cvtph_ps(shifted & _mm256_set1_epi16(~0x4000));  // Less the sign's second copy.
+  }
 
   static void store(float* to, Floats x) { _mm512_storeu_ps(to, x); }
   static void store(F16* to, Floats x) {
@@ -48,6 +53,9 @@ struct Lanes {
                                    8 ^ N, 9 ^ N, 10 ^ N, 11 ^ N, 12 ^ N, 13 ^ N, 14 ^ N, 15 ^ N);
   }
 
+  static __m128i load_128(const void* from) {
+    return _mm_loadu_si128(static_cast<const __m128i*>(from));
+  }
   static __m256i load_256(const void* from) {
     return _mm256_loadu_si256(static_cast<const __m256i*>(from));
   }

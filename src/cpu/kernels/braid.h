@@ -15,6 +15,14 @@ class Braid {
  public:
   static constexpr int strands = 4;
   static constexpr int round_bytes = strands * line_bytes;
+  static constexpr int lead_bytes = 768;  ///< How far ahead each strand is prefetched.
+
+  /// Where any byte of a braid is, given its place in the run.
+  [[gnu::always_inline]] static const std::byte* locate(const std::byte* first,
+                                                        std::size_t distance, unsigned offset) {
+    return first + offset / line_bytes % strands * distance + offset / round_bytes * line_bytes +
+           offset % line_bytes;
+  }
 
   [[gnu::always_inline]] Braid(const std::byte* first, std::size_t distance)
       : heads_{first, first + distance, first + 2 * distance, first + 3 * distance} {}
@@ -37,7 +45,7 @@ class Braid {
 
   /// Call this for each line that is read.
   [[gnu::always_inline]] static void prefetch_after(const std::byte* line) {
-    __builtin_prefetch(line + 768);
+    __builtin_prefetch(line + lead_bytes);
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "base/half.h"
+#include "cpu/kernels/imported_layouts.h"
 #include "cpu/kernels/layouts.h"
 #include "weir/options.h"
 
@@ -91,6 +92,7 @@ struct Kernels {
   void (*multiply_f32)(const StripProduct<float>&);
   void (*multiply_f16)(const StripProduct<F16>&);
   void (*multiply_bf16)(const StripProduct<BF16>&);
+  void (*multiply_e4m3)(const StripProduct<SmallE4M3>&);
   void (*delta_rule)(const DeltaRun&);
 
   /// The Hadamard transforms of one block, not normalised, from the shortest stride up.
@@ -102,6 +104,10 @@ struct Kernels {
   void (*pack_q4)(const float* weights, int columns, std::byte* strip);
   void (*multiply_q8)(const PanelProduct&);
   void (*multiply_q4)(const PanelProduct&);
+
+  /// Rounds each 32 columns of a block to codes of x · (127 / max|x|).
+  void (*encode_grouped)(const float* x, int columns, GroupedBlock& out);
+  void (*multiply_imported)(const ImportedFormat&, const PanelProduct&);
 
   /// For measuring the hardware: reads `bytes`, or does `operations` at 8 bits, as fast as it can.
   void (*read_probe)(const std::byte* data, std::size_t bytes);
@@ -120,9 +126,11 @@ extern const Kernels kernels;
 }
 namespace avx2 {
 extern const Kernels kernels;
-}
+void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
+}  // namespace avx2
 namespace avx512 {
 extern const Kernels kernels;
-}
+void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
+}  // namespace avx512
 
 }  // namespace weir::cpu

@@ -1,14 +1,15 @@
 #pragma once
 
+#include "cpu/kernels/grouped_inputs.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
 #include "cpu/kernels/rounding.h"
 
 namespace weir::cpu {
 
-/// One instruction set's table, from its lanes, its float kernels and its integer kernels.
+/// One instruction set's table, from its lanes, and its kernels for each kind of weights.
 template <class Lanes, class FloatKernels, class IntegerKernels>
-consteval Kernels make_kernels(Isa isa) {
+consteval Kernels make_kernels(Isa isa, decltype(Kernels::multiply_imported) multiply_imported) {
   using L = Lanewise<Lanes>;
   return {
       .isa = isa,
@@ -26,6 +27,7 @@ consteval Kernels make_kernels(Isa isa) {
       .multiply_f32 = FloatKernels::template multiply<float>,
       .multiply_f16 = FloatKernels::template multiply<F16>,
       .multiply_bf16 = FloatKernels::template multiply<BF16>,
+      .multiply_e4m3 = FloatKernels::template multiply<SmallE4M3>,
       .delta_rule = FloatKernels::delta_rule,
       .rotate = FloatKernels::rotate,
       .encode_rotated = IntegerKernels::encode,
@@ -33,6 +35,8 @@ consteval Kernels make_kernels(Isa isa) {
       .pack_q4 = Rounding<Lanes, 4>::pack,
       .multiply_q8 = IntegerKernels::template multiply<8>,
       .multiply_q4 = IntegerKernels::template multiply<4>,
+      .encode_grouped = encode_grouped<Lanes>,
+      .multiply_imported = multiply_imported,
       .read_probe = FloatKernels::read_probe,
       .int8_probe = IntegerKernels::probe,
   };

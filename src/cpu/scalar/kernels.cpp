@@ -6,6 +6,7 @@
 
 #include "cpu/kernels/braid.h"
 #include "cpu/kernels/table.h"
+#include "cpu/scalar/imported_kernels.h"
 #include "cpu/scalar/lanes.h"
 
 namespace weir::cpu::scalar {
@@ -151,6 +152,7 @@ struct IntegerKernels {
 
 }  // namespace
 
-constinit const Kernels kernels = make_kernels<Lanes, FloatKernels, IntegerKernels>(Isa::scalar);
+constinit const Kernels kernels =
+    make_kernels<Lanes, FloatKernels, IntegerKernels>(Isa::scalar, ImportedKernels::multiply);
 
 }  // namespace weir::cpu::scalar

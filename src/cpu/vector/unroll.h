@@ -5,9 +5,10 @@
 
 /// A loop that is unrolled whole, so that an array which it indexes lives in registers. Nested
 /// lambdas would not do: GCC leaves the arrays that they capture in memory.
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEIR_UNROLL(index, count) \
   _Pragma("GCC unroll 16") for (int index = 0; index < (count); ++index)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace weir::cpu {
 

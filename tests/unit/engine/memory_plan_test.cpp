@@ -42,6 +42,23 @@ TEST(MemoryPlan, SaysWhatMemoryCost) {
   EXPECT_EQ(coarser.notices.size(), 3U);
 }
 
+TEST(MemoryPlan, KeepsAQuantisedFileAsItIsAndSaysWhenThatCostsSomething) {
+  const auto plan_file = [](Quant asked, int widened, std::uint64_t available) {
+    return plan_memory({.quant = asked}, model_context, available, [=](Quant quant) {
+      return model::Footprint{.weight_bytes = (quant == Quant::q4 ? 4 : 6) * gib,
+                              .quantised_weights = 100,
+                              .widened_weights = widened};
+    });
+  };
+  EXPECT_EQ(plan_file(Quant::automatic, 0, 8 * gib).options.quant, Quant::automatic);
+  EXPECT_TRUE(plan_file(Quant::automatic, 0, 8 * gib).notices.empty());
+  EXPECT_TRUE(plan_file(Quant::none, 7, 8 * gib).notices.empty());
+  EXPECT_TRUE(plan_file(Quant::automatic, 7, 8 * gib).notices.at(0).starts_with("7 weights"));
+  EXPECT_TRUE(plan_file(Quant::q4, 0, 8 * gib).notices.at(0).starts_with("--quant q4 rounds 100"));
+  EXPECT_TRUE(test::fails_with(ErrorKind::resources, "would fit with --quant q4",
+                               [&] { plan_file(Quant::automatic, 0, 5 * gib); }));
+}
+
 TEST(MemoryPlan, StaysWithinWhatIsAvailableAndHoldsOneWholeContext) {
   for (std::uint64_t available = 4400 * mib; available < 40 * gib; available += available / 7) {
     const MemoryPlan made = plan({}, available);

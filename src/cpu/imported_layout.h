@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "base/coded_source.h"
+#include "cpu/layout.h"
+
+namespace weir::cpu {
+
+/// Holds the source's codes and scales as they are. kernels/imported_layouts.h has the bytes.
+std::unique_ptr<const Layout> imported_layout(const CodedSource& source);
+
+}  // namespace weir::cpu

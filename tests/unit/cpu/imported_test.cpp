@@ -1,0 +1,164 @@
+// Products with imported weights: against an f64 oracle, with equal bits on every instruction set.
+// tests/python/test_imported.py runs each real format from its file.
+
+#include <numeric>
+
+#include "base/coded_source.h"
+#include "cpu/on_every_device.h"
+
+namespace weir::cpu {
+namespace {
+
+using Sub = Coding::SubScale;
+using Offset = Coding::Offset;
+using enum FloatType;
+constexpr auto table = Coding::Levels::table;
+
+constexpr std::array<std::int8_t, 16> narrow = {0, 1,  2,  3,  4,  6,  8,  16,
+                                                0, -1, -2, -3, -4, -6, -8, -15};
+constexpr std::array<std::int8_t, 16> wide = {-127, -90, 5,  127, -1, 0,  64, 33,
+                                              1,    13,  25, 38,  53, 69, 89, 113};
+
+// Every form of code, and every kind of scale and offset.
+constexpr Coding codings[] = {
+    {"4-bit", 4, 8},
+    {"4-bit, minimum", 4, 0, 32, 32, Sub::none, Offset::minimum},
+    {"4-bit, both subs", 4, 0, 32, 256, Sub::int8, Offset::minimum},
+    {"4-bit, zero point", 4, 0, 32, 128, Sub::none, Offset::zero_point, bf16},
+    {"4-bit by 16", 4, 0, 16, 16, Sub::none, Offset::zero_point, f32},
+    {"4-bit by 16, symmetric", 4, 8, 16, 16},
+    {"5-bit", 5, 16},
+    {"5-bit, minimum", 5, 0, 32, 32, Sub::none, Offset::minimum},
+    {"5-bit, both subs", 5, 0, 32, 256, Sub::int8, Offset::minimum},
+    {"6-bit", 6, 32, 16, 256, Sub::int8},
+    {"8-bit", 8, 128},
+    {"3-bit", 3, 4, 16, 256, Sub::int8},
+    {"2-bit by 16", 2, 0, 16, 256, Sub::uint4, Offset::minimum},
+    {"2-bit", 2, 1, 32, 64},
+    {"1-bit", 1, 0, 32, 128, Sub::none, Offset::none, f16, table, {-1, 1}},
+    {"narrow table", 4, 0, 32, 32, Sub::none, Offset::none, bf16, table, narrow},
+    {"e4m3 subs", 4, 0, 16, 256, Sub::e4m3, Offset::none, f32, table, narrow},
+    {"divided subs", 4, 0, 16, 256, Sub::e4m3_divided, Offset::none, f32, table, narrow},
+    {"narrow table, subs", 4, 0, 32, 256, Sub::int8, Offset::none, f32, table, narrow},
+    {"wide table", 4, 0, 32, 32, Sub::none, Offset::none, f16, table, wide},
+    {"wide table, subs", 4, 0, 32, 256, Sub::int8, Offset::none, f16, table, wide},
+    {"wide 3-bit", 3, 0, 32, 256, Sub::int8, Offset::none, f32, table, wide},
+    {"wide 3-bit by 16", 3, 0, 16, 256, Sub::int8, Offset::none, f32, table, wide},
+    {"fp8", 8, 0, 32, 128, Sub::none, Offset::none, bf16, Coding::Levels::e4m3},
+};
+
+class RandomCodes final : public CodedSource {
+ public:
+  RandomCodes(test::Random& random, const Coding& how, int height, int width,
+              std::vector<int> order = {})
+      : CodedSource(height, width, how, std::move(order)), stored_(height, CodedRow(how, width)) {
+    const int last_code = (1 << how.bits) - 1;
+    const int last_sub = how.sub_scale == Sub::uint4 ? 15 : 255;
+    for (int r = 0; r < height; ++r) {
+      CodedRow& row = stored_[r];
+      // The first rows hold one code throughout, which is where a 16-bit sum would overflow.
+      for (int c = 0; c < width; ++c) {
+        row.codes[c] = r < 8 ? r & last_code : r == 8 ? last_code : random.between(0, last_code);
+      }
+      for (float& scale : row.scales) scale = std::ldexp(2 * random.between(-60, 60) + 1, -12);
+      for (float& offset : row.offsets) offset = random.between(0, 15);
+      if (how.offset == Offset::minimum) {
+        for (float& offset : row.offsets) offset /= 256;
+      }
+      for (std::uint8_t& sub : row.sub_scales) sub = random.between(0, last_sub);
+      for (std::uint8_t& sub : row.sub_offsets) sub = random.between(0, last_sub & 127);
+    }
+  }
+
+  void read_codes(int first_row, std::span<CodedRow> out) const override {
+    std::copy_n(stored_.begin() + first_row, out.size(), out.begin());
+  }
+
+ private:
+  std::vector<CodedRow> stored_;
+};
+
+/// Whole numbers times a power of two, with ±127 in each 32 that the kernel will see together. They
+/// round to 8 bits without loss, so the oracle can be held to f32's own precision.
+std::vector<float> exact_inputs(test::Random& random, int tokens, const CodedSource& matrix) {
+  const int width = matrix.columns();
+  std::vector<float> x(tokens * width);
+  for (int t = 0, power = 0; t < tokens; ++t) {
+    for (int c = 0; c < width; ++c) {
+      if (c % 32 == 0) power = random.between(-8, -5);
+      const int code = c % 32 == 0 || t == 1 ? 127 : random.between(-127, 127);
+      const int column = matrix.column_order().empty() ? c : matrix.column_order()[c];
+      x[t * width + column] = std::ldexp(code, power);
+    }
+  }
+  return x;
+}
+
+std::vector<float> project(ops::Device& device, const ops::Matrix& matrix, ops::Rows x) {
+  std::vector<float> out(x.count * matrix.rows, NAN);
+  device.project({x}, {{&matrix, test::rows_of(out, x.count)}});
+  return out;
+}
+
+void check(test::Random& random, const CodedSource& matrix, int tokens) {
+  const int width = matrix.columns();
+  std::vector<float> x = exact_inputs(random, tokens, matrix);
+  std::vector<float> weights(matrix.size());
+  matrix.read(0, weights);
+  std::vector<double> oracle;
+  for (int t = 0; t < tokens; ++t) {
+    for (int r = 0; r < matrix.rows(); ++r) {
+      const std::vector<double> row(&x[t * width], &x[t * width] + width);
+      oracle.push_back(std::inner_product(row.begin(), row.end(), &weights[r * width], 0.0));
+    }
+  }
+  const std::vector<float> result = test::on_every_device([&](ops::Device& device) {
+    const auto packed = device.pack(matrix, ops::WeightFormat::imported);
+    std::vector<float> together = project(device, *packed, test::rows_of(x, tokens));
+    const int last = tokens - 1;
+    EXPECT_TRUE(test::same_bits(project(device, *packed, {&x[last * width], 1, width}),
+                                std::span(together).last(matrix.rows())));
+    return together;
+  });
+  EXPECT_LT(test::relative_error(result, oracle), 2e-6);
+}
+
+TEST(Imported, EveryCodingMatchesTheOracleAtRaggedShapes) {
+  test::Random random(1);
+  for (const Coding& coding : codings) {
+    for (const auto [tokens, rows, columns] : {std::array{2, 64, 512},
+                                               {3, 33, 576},
+                                               {5, 17, 48},
+                                               {7, 40, 960},
+                                               {13, 9, 256},
+                                               {145, 32, 32}}) {
+      SCOPED_TRACE(testing::Message()
+                   << coding.name << ": " << tokens << " x " << rows << " x " << columns);
+      check(random, RandomCodes(random, coding, rows, columns), tokens);
+    }
+  }
+}
+
+TEST(Imported, EachMatrixOfAnInputMeetsItInItsOwnColumnOrder) {
+  test::Random random(2);
+  std::vector<int> order(320);
+  for (int i = 0; i < 320; ++i) order[i] = i * 77 % 320;
+  const RandomCodes shuffled(random, codings[3], 40, 320, order);
+  check(random, shuffled, 3);
+
+  const RandomCodes plain(random, codings[3], 40, 320);
+  std::vector<float> x = random.normals(320);
+  test::on_every_device([&](ops::Device& device) {
+    const auto first = device.pack(plain, ops::WeightFormat::imported);
+    const auto second = device.pack(shuffled, ops::WeightFormat::imported);
+    std::vector<float> out(80);
+    device.project({test::rows_of(x, 1)},
+                   {{first.get(), {&out[0], 1, 40}}, {second.get(), {&out[40], 1, 40}}});
+    EXPECT_TRUE(
+        test::same_bits(project(device, *second, test::rows_of(x, 1)), std::span(out).last(40)));
+    return out;
+  });
+}
+
+}  // namespace
+}  // namespace weir::cpu
