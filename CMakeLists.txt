@@ -15,7 +15,7 @@ if(WEIR_TESTS)
 endif()
 
 # From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.
-weir_add_layers(base checkpoint ops cpu model engine)
+weir_add_layers(base checkpoint ops cpu model engine quantiser)
 
 if(NOT WEIR_CORE_ONLY)
   find_package(PkgConfig REQUIRED)

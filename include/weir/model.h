@@ -16,7 +16,8 @@ namespace weir {
 
 struct ModelInfo {
   std::string name;          ///< As it was given to Model::open.
-  std::string architecture;  ///< "qwen3_5", "qwen3" or "llama".
+  std::string architecture;  ///< "qwen3_5", "qwen3_5_moe", "qwen3", "qwen3_moe" or "llama".
+  std::string shape;         ///< Its layers and widths, in words.
   std::uint64_t parameters = 0;
   int vocabulary = 0;  ///< Token ids are below this.
   int context = 0;     ///< The most tokens that the model was made for.

@@ -11,7 +11,8 @@ namespace weir {
 struct Observer {
   /// One plain sentence.
   std::function<void(std::string_view message)> notice;
-  /// Bytes done of one download or load. The last call for a `task` has `done == total`.
+  /// Bytes done of a download or a load, or steps done of other work. The last call for a `task`
+  /// has `done == total`.
   std::function<void(std::string_view task, std::uint64_t done, std::uint64_t total)> progress;
 };
 

@@ -28,6 +28,7 @@ struct EngineInfo {
   EngineOptions options;
   std::vector<WeightInfo> weights;
   std::uint64_t weight_bytes = 0;
+  double bits_per_weight = 0;  ///< Over all matrices, with their scales, and the embedding once.
   std::uint64_t active_weight_bytes = 0;  ///< What a decode step reads: all but the idle experts.
   std::uint64_t state_bytes = 0;          ///< One sequence's recurrent state.
   std::uint64_t kv_bytes_per_token = 0;   ///< One position of one sequence.

@@ -1,13 +1,16 @@
 weir_layer(api
-  USES base chat checkpoint cpu engine hub model ops text
+  USES base chat checkpoint cpu engine hub model ops quantiser text
   SOURCES
+    calibration_text.cpp
     devices.cpp
     engine.cpp
+    evaluate.cpp
     generation.cpp
     hub.cpp
     job.cpp
     model.cpp
     plan.cpp
+    quantize.cpp
     readiness.cpp
     sampling_defaults.cpp
     validate.cpp)

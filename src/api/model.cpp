@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <filesystem>
+#include <tuple>
 
 #include "api/model_parts.h"
 #include "base/error.h"
@@ -13,13 +14,14 @@
 namespace weir {
 namespace {
 
+constexpr std::string_view random_prefix = "random:";
 constexpr std::string_view default_model = "Qwen/Qwen3.5-0.8B";
 constexpr std::string_view fallback_model = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 std::unique_ptr<checkpoint::Checkpoint> open_checkpoint(std::string_view name,
                                                         const Observer& observer) {
-  constexpr std::string_view random = "random:";
-  if (name.starts_with(random)) return checkpoint::make_random(name.substr(random.size()));
+  if (name.starts_with(random_prefix))
+    return checkpoint::make_random(name.substr(random_prefix.size()));
   std::error_code ignored;
   if (!std::filesystem::exists(name, ignored) && hub::is_id(name)) {
     return checkpoint::open(hub::resolve(name, observer));
@@ -34,6 +36,22 @@ std::string_view architecture(const checkpoint::Config& config) {
     case checkpoint::Family::qwen3: return moe ? "qwen3_moe" : "qwen3";
     default: return "llama";
   }
+}
+
+std::string describe_shape(const checkpoint::Config& config) {
+  const auto& [delta, attention, experts] =
+      std::tie(config.delta, config.attention, config.experts);
+  const auto recurrent = std::ranges::count(config.layers, checkpoint::Mixer::delta);
+  std::string shape = concat("width ", config.hidden, ", ");
+  if (recurrent > 0) {
+    shape += concat(recurrent, " delta layers (", delta.value_heads, " value and ", delta.key_heads,
+                    " key heads), ");
+  }
+  shape += concat(std::ssize(config.layers) - recurrent, " attention layers (", attention.heads,
+                  " query and ", attention.kv_heads, " KV heads of ", attention.head_size, "), ");
+  return shape + (experts.count > 0
+                      ? concat(experts.active, " of ", experts.count, " experts of ", experts.width)
+                      : concat("FFN of ", config.ffn_width));
 }
 
 text::Tokenizer make_tokenizer(const checkpoint::TextAssets& assets) {
@@ -81,10 +99,12 @@ Model Model::open(std::string_view name, const Observer& observer) {
   return Model(std::make_shared<Parts>(Parts{
       .info = {.name = std::string(name),
                .architecture = std::string(architecture(config)),
+               .shape = describe_shape(config),
                .parameters = checkpoint::count_parameters(config),
                .vocabulary = config.vocabulary,
                .context = config.context},
       .checkpoint = std::move(checkpoint),
+      .is_random = name.starts_with(random_prefix),
       .tokenizer = tokenizer,
       .prompter = {tokenizer, {text.chat_template.value_or(""), text.bos_token, text.eos_token}},
       .end_tokens = end_tokens,

@@ -15,6 +15,7 @@ namespace weir {
 struct Model::Parts {
   ModelInfo info;
   std::unique_ptr<const checkpoint::Checkpoint> checkpoint;
+  bool is_random;
   text::Tokenizer tokenizer;
   chat::Prompter prompter;
   std::vector<Token> end_tokens;

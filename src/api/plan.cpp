@@ -26,6 +26,7 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
   info = {.options = memory.options,
           .weights = std::move(footprint.weights),
           .weight_bytes = footprint.weight_bytes,
+          .bits_per_weight = footprint.bits_per_weight,
           .active_weight_bytes = footprint.active_weight_bytes,
           .state_bytes = footprint.slot_bytes,
           .kv_bytes_per_token = footprint.page_bytes / ops::page_size,
@@ -34,6 +35,12 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
           .available_bytes = available,
           .operations_per_token = footprint.operations_per_token,
           .notices = std::move(memory.notices)};
+  if (info.options.quant == Quant::q4 && footprint.quantised_weights == 0 &&
+      !model.parts().is_random) {
+    info.notices.emplace_back(
+        "rounding to q4 at load costs quality; `weir quantize` makes a copy that is about four "
+        "times closer to the original");
+  }
   if (const auto notice = slow_route_notice(info, asked.isa)) info.notices.push_back(*notice);
 }
 

@@ -1,2 +1,2 @@
 weir_layer(base
-  SOURCES coded_source.cpp file.cpp format.cpp math.cpp options.cpp request.cpp system.cpp)
+  SOURCES coded_source.cpp file.cpp format.cpp math.cpp options.cpp rotated_source.cpp request.cpp system.cpp)

@@ -15,6 +15,7 @@ constexpr std::string_view to_string(FloatType type) {
 }
 
 class CodedSource;
+class RotatedSource;
 
 /// A weight matrix where it is stored, [rows = outputs, columns = inputs]. A checkpoint offers it
 /// and a device packs it, a few rows at a time, so that no second whole copy is ever in memory.
@@ -39,6 +40,9 @@ class MatrixSource {
 
   /// This source as its codes and scales, or null unless the file holds it quantised.
   virtual const CodedSource* coded() const { return nullptr; }
+
+  /// Likewise, null unless it is in Weir's own q8 or q4.
+  virtual const RotatedSource* rotated() const { return nullptr; }
 
  private:
   int rows_;

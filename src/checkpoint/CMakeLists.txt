@@ -4,6 +4,7 @@ weir_layer(checkpoint
   USES base
   LIBRARIES nlohmann_json::nlohmann_json
   SOURCES catalogue.cpp checkpoint.cpp config.cpp random.cpp stored.cpp tensors.cpp
+          calibrated/draft_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
           gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp gguf/types.cpp
           safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp
           safetensors/json.cpp safetensors/quantised.cpp safetensors/text_files.cpp)

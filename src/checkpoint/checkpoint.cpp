@@ -1,5 +1,6 @@
 #include "checkpoint/checkpoint.h"
 
+#include "checkpoint/calibrated/reader.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/gguf/model.h"
 #include "checkpoint/safetensors/folder.h"
@@ -13,12 +14,14 @@ std::unique_ptr<Checkpoint> open(const fs::path& path) try {
     fail(ErrorKind::bad_model, quote(path.native()), " does not exist; check the path");
   }
   if (fs::is_directory(path)) {
+    if (calibrated::is_in(path)) return calibrated::open(path);
     const bool has_safetensors =
         fs::exists(path / "model.safetensors") || fs::exists(path / "model.safetensors.index.json");
     const fs::path file = has_safetensors ? fs::path() : gguf::find_in(path);
     return file.empty() ? open_folder(path, {}) : gguf::open(file);
   }
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  if (path.extension() != ".gguf" && calibrated::is_in(folder)) return calibrated::open(folder);
   if (path.extension() == ".safetensors") return open_folder(folder, path);
   if (path.extension() == ".json") return open_folder(folder, {});
   return gguf::open(path);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/half.h"
+#include "base/rotated_source.h"
 #include "cpu/imported_layout.h"
 
 namespace weir::cpu {
@@ -83,6 +84,10 @@ class RotatedLayout final : public Layout {
 
   void pack(const Kernels& kernels, const MatrixSource& source, int first_row, std::byte* panel,
             Scratch& scratch) const override {
+    if (const RotatedSource* rounded = source.rotated(); rounded && rounded->bits() == bits_) {
+      return transpose(
+          rounded->read_rotated(first_row, std::min(panel_rows, source.rows() - first_row)), panel);
+    }
     const int width = source.columns();
     const auto [rows, block, strip] =
         scratch.take(panel_rows * width, block_columns, block_columns * strip_rows);
@@ -112,6 +117,29 @@ class RotatedLayout final : public Layout {
   }
 
  private:
+  /// Rows that are rounded already only change their order. The panel starts as zeros.
+  void transpose(const RotatedRows& rows, std::byte* panel) const {
+    const std::uint8_t* word = rows.codes.data();
+    const std::int8_t* group_scale = rows.group_scales.data();
+    const float* block_scale = rows.block_scales.data();
+    for (int row = 0; row < rows.rows; ++row) {
+      const int lane = row % strip_rows;
+      std::byte* block = panel;
+      for (int first = 0; first < rows.padded_columns; first += block_columns) {
+        const int columns = std::min(block_columns, rows.padded_columns - first);
+        std::byte* strip = block + row / strip_rows * strip_bytes(bits_, columns);
+        auto& scales = *reinterpret_cast<StripScales*>(strip);
+        scales.block[lane] = *block_scale++;
+        for (int g = 0; g < columns / group_columns; ++g) scales.group[g][lane] = *group_scale++;
+        std::byte* codes = strip + sizeof(StripScales) + lane * 4;
+        const int lines = columns * bits_ / 32;
+        for (int line = 0; line < lines; ++line, word += 4)
+          std::memcpy(codes + line * line_bytes, word, 4);
+        block += panel_strips * strip_bytes(bits_, columns);
+      }
+    }
+  }
+
   static std::size_t panel_bytes(int bits, int columns) {
     const int padded = round_up(columns, rotation_columns);
     const int rest = padded % block_columns;

@@ -96,8 +96,8 @@ std::optional<std::string> quantised_notice(const model::Footprint& footprint, Q
                   " weights of the IQ1, IQ2 and IQ3 types are widened to 3 or 4 bits, so they take "
                   "more memory and time than their size on disk suggests; Q2_K and Q3_K do not");
   }
-  if ((quant == Quant::q8 || quant == Quant::q4) && footprint.quantised_weights > 0) {
-    return concat("--quant ", to_string(quant), " rounds ", footprint.quantised_weights,
+  if ((quant == Quant::q8 || quant == Quant::q4) && footprint.converted_weights > 0) {
+    return concat("--quant ", to_string(quant), " rounds ", footprint.converted_weights,
                   " quantised weights a second time; leave it out to keep them as they are");
   }
   return std::nullopt;

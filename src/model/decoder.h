@@ -52,6 +52,9 @@ class Decoder {
   /// Runs every layer over the step.
   void forward(const Step& step);
 
+  /// What the head would read, for every row of the last step.
+  ops::Input hidden() const { return {x_, weights_.norm}; }
+
   /// The head, for at most `outputs` rows of the last step. Valid until the next call.
   ops::Rows logits(std::span<const std::int32_t> rows);
 

@@ -10,14 +10,22 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
   const checkpoint::Config& config = checkpoint.config();
   const checkpoint::ExpertsConfig& experts = config.experts;
   Footprint footprint;
+  std::uint64_t values = 0;
+  std::uint64_t unpacked_bytes = 0;
   checkpoint::for_each_tensor(config, [&](const checkpoint::TensorSpec& tensor) {
-    if (!is_packed(tensor, config)) return;
+    if (!tensor.is_matrix()) return;
     const auto source = checkpoint.matrix(tensor.name);
-    ops::Placement placement = device.place(*source, weight_format(tensor, *source, quant));
-    if (const CodedSource* coded = source->coded()) {
-      ++footprint.quantised_weights;
-      footprint.widened_weights += coded->coding().widened;
+    const bool is_quantised = source->coded() || source->rotated();
+    values += tensor.size();
+    if (!is_packed(tensor, config)) {
+      const Quant as_stored = is_quantised ? Quant::automatic : Quant::none;
+      unpacked_bytes += device.place(*source, weight_format(tensor, *source, as_stored)).bytes;
+      return;
     }
+    ops::Placement placement = device.place(*source, weight_format(tensor, *source, quant));
+    footprint.quantised_weights += is_quantised;
+    footprint.converted_weights += is_quantised && placement.type != source->stored_type();
+    footprint.widened_weights += source->coded() && source->coded()->coding().widened;
     footprint.weight_bytes += placement.bytes;
     if (tensor.expert < experts.active) {
       footprint.active_weight_bytes += placement.bytes;
@@ -32,6 +40,9 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
                                  .bytes = placement.bytes,
                                  .tuned = placement.tuned});
   });
+
+  footprint.bits_per_weight = 8 * static_cast<double>(footprint.weight_bytes + unpacked_bytes) /
+                              static_cast<double>(values);
 
   const SequenceLayout layout(config, quant, device);
   footprint.slot_bytes = layout.slot_bytes;

@@ -19,8 +19,10 @@ struct Footprint {
   std::uint64_t page_bytes = 0;
   std::uint64_t row_bytes = 0;     ///< Activations, for each token of a step.
   std::uint64_t output_bytes = 0;  ///< Logits and the sampler's room, for each row of the head.
+  double bits_per_weight = 0;      ///< An embedding that stays in its file counts as it is there.
   int quantised_weights = 0;       ///< Matrices that the checkpoint holds quantised,
-  int widened_weights = 0;         ///< and those of them that grow when they are kept as they are.
+  int converted_weights = 0;       ///< those of them that become another type,
+  int widened_weights = 0;         ///< and those that grow when they are kept as they are.
 };
 
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/rotated_source.h"
+
 namespace weir::model {
 
 using checkpoint::Role;
@@ -21,6 +23,9 @@ ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const Matr
                                 Quant quant) {
   if (quant == Quant::none) return ops::WeightFormat::exact;
   if (quant == Quant::automatic && source.coded()) return ops::WeightFormat::imported;
+  if (quant == Quant::automatic && source.rotated()) {
+    return source.rotated()->bits() == 4 ? ops::WeightFormat::q4 : ops::WeightFormat::q8;
+  }
   if (quant == Quant::automatic && tensor.role == Role::gate) return ops::WeightFormat::exact;
   // The few rows that steer a layer cost next to nothing at 8 bits, and much in quality at 4.
   return quant == Quant::q4 && tensor.role != Role::gate ? ops::WeightFormat::q4

@@ -63,6 +63,24 @@ struct DeltaRun {
   std::size_t stride;
 };
 
+/// Rounds one group of 32 columns of 16 rows, from its last column to its first, feeding each error
+/// back into the columns still to come. It tries a step for each place, and keeps the best.
+struct GroupRounding {
+  const float* weights;  ///< [32][16]
+  const float* targets;  ///< [32][stride]: the weights, plus the feedback from later groups.
+  std::size_t stride;
+  const float* coupling;      ///< [32][32]: how much of column k's error goes to column j < k.
+  const float* importance;    ///< [32]: the weight in the loss of missing a target.
+  const float* block_scales;  ///< [16]
+  const float* places;        ///< Codes for the extreme target.
+  int place_count;
+  float lowest;  ///< Of the codes.
+  float highest;
+  std::int8_t* codes;         ///< [32][16]
+  std::int8_t* group_scales;  ///< [16]
+  float* errors;              ///< [32][16]: each weight less its rounded value.
+};
+
 /// An output may be one of the inputs, unless it says otherwise.
 struct Kernels {
   Isa isa;
@@ -95,13 +113,14 @@ struct Kernels {
   void (*multiply_e4m3)(const StripProduct<SmallE4M3>&);
   void (*delta_rule)(const DeltaRun&);
 
-  /// The Hadamard transforms of one block, not normalised, from the shortest stride up.
+  /// As rotate_block.
   void (*rotate)(float* x, int columns);
   /// Rounds a rotated block to codes of x · (127 / max|x|).
   void (*encode_rotated)(const float* x, int columns, RotatedBlock& out);
   /// Rounds one strip of one block, given as [column][16] rotated weights.
   void (*pack_q8)(const float* weights, int columns, std::byte* strip);
   void (*pack_q4)(const float* weights, int columns, std::byte* strip);
+  void (*round_group)(const GroupRounding&);
   void (*multiply_q8)(const PanelProduct&);
   void (*multiply_q4)(const PanelProduct&);
 

@@ -30,6 +30,13 @@ struct Lanewise : Lanes {
   static Floats max(Floats a, Floats b) { return a > b ? a : b; }
   static Floats min(Floats a, Floats b) { return a < b ? a : b; }
 
+  static Floats clamp(Floats x, float low, float high) {
+    return min(max(x, splat(low)), splat(high));
+  }
+
+  /// 1 / x, but 0 for next to nothing.
+  static Floats inverse(Floats x) { return abs(x) > 1e-30F ? 1.F / x : splat(0); }
+
   /// Adding this to a number below 2^22 rounds it to a whole one, ties to even, in the low bits.
   static constexpr float rounder = 0x1.8p23F;
   static Floats round(Floats x) { return (x + rounder) - rounder; }

@@ -8,32 +8,18 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/rotation.h"
+
 namespace weir::cpu {
 
 constexpr int strip_rows = 16;  ///< A panel is two strips: one 512-bit vector each, or two of 256.
 constexpr int panel_strips = 2;
 constexpr int panel_rows = panel_strips * strip_rows;
-constexpr int block_columns = 256;
 
 constexpr int line_bytes = 64;
 constexpr int prefetch_distance = 2048;  ///< Bytes ahead of a stream of weights.
 
-// Weir's own q8 and q4.
-//
-// Activations go through a Hadamard transform H, and weights through its inverse. That spreads an
-// outlier over its whole block, so one activation scale serves 256 columns, and a block's product
-// stays in integers to its end:
-//
-//   out += (weight scale · input scale) · Σ_groups group scale · Σ_columns weight code · input code
-
-constexpr int group_columns = 32;
-constexpr int block_groups = block_columns / group_columns;
-constexpr int rotation_columns = 64;  ///< The last block is padded to a multiple of this.
-
-/// The length of the transforms in a block of 64, 128, 192 or 256 columns.
-[[gnu::always_inline]] constexpr int rotation_size(int columns) {
-  return columns == 192 ? rotation_columns : columns;
-}
+// Weir's own q8 and q4, whose arithmetic is in base/rotated_source.h. Their panels are braided.
 
 /// One strip of one block begins with its scales. Its codes follow, in lines of 64 bytes that hold
 /// four columns of each row: at 8 bits, [row][4] signed codes in -127..127; at 4 bits, code + 8,

@@ -27,8 +27,7 @@ class Rounding {
   static Floats column(const float* weights, int index) {
     return L::load(weights + index * strip_rows);
   }
-  static Floats inverse(Floats x) { return L::abs(x) > 1e-30F ? 1.F / x : L::splat(0); }
-  static Floats clamp(Floats x) { return L::min(L::max(x, L::splat(lowest)), L::splat(highest)); }
+  static Floats clamp(Floats x) { return L::clamp(x, lowest, highest); }
 
   /// The step between codes that suits one group.
   static Floats choose_step(const float* group) {
@@ -49,7 +48,7 @@ class Rounding {
     Floats best_step = L::splat(0);
     Floats best_fit = L::splat(0);
     for (int place = 0; place < 7; ++place) {
-      const Floats factor = inverse(extreme) * (-7.0F - 0.35F * place);
+      const Floats factor = L::inverse(extreme) * (-7.0F - 0.35F * place);
       Floats cross = L::splat(0);
       Floats squares = L::splat(0);
       for (int i = 0; i < group_columns; ++i) {
@@ -57,7 +56,7 @@ class Rounding {
         cross = L::fma(code, column(group, i), cross);
         squares = L::fma(code, code, squares);
       }
-      const Floats step = cross * inverse(squares);
+      const Floats step = cross * L::inverse(squares);
       best_step = step * cross > best_fit ? step : best_step;
       best_fit = L::max(step * cross, best_fit);
     }
@@ -91,10 +90,10 @@ class Rounding {
     std::byte* codes = strip + sizeof(StripScales) + row * 4;
     for (int g = 0; g < groups; ++g) {
       // At 8 bits round the step up, since clipping would cost more than a coarser step.
-      const Floats ideal = steps[g] * inverse(scale) + (Bits == 8 ? 0.49F : 0.F);
-      const Floats multiple = L::round(L::min(L::max(ideal, L::splat(-127)), L::splat(127)));
+      const Floats ideal = steps[g] * L::inverse(scale) + (Bits == 8 ? 0.49F : 0.F);
+      const Floats multiple = L::round(L::clamp(ideal, -127, 127));
       L::store(scales.group[g] + row, L::round_to_ints(multiple));
-      const Floats factor = inverse(multiple * scale);
+      const Floats factor = L::inverse(multiple * scale);
       for (int i = 0; i < group_columns; i += word_columns, codes += line_bytes) {
         const Ints word = encode_word(weights + (g * group_columns + i) * strip_rows, factor);
         __builtin_memcpy(codes, &word, sizeof word);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/kernels/feedback.h"
 #include "cpu/kernels/grouped_inputs.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
@@ -33,6 +34,7 @@ consteval Kernels make_kernels(Isa isa, decltype(Kernels::multiply_imported) mul
       .encode_rotated = IntegerKernels::encode,
       .pack_q8 = Rounding<Lanes, 8>::pack,
       .pack_q4 = Rounding<Lanes, 4>::pack,
+      .round_group = Feedback<Lanes>::round_group,
       .multiply_q8 = IntegerKernels::template multiply<8>,
       .multiply_q4 = IntegerKernels::template multiply<4>,
       .encode_grouped = encode_grouped<Lanes>,

@@ -82,16 +82,7 @@ struct FloatKernels {
     }
   }
 
-  static void rotate(float* x, int columns) {
-    for (int stride = 1; stride < rotation_size(columns); stride *= 2) {
-      for (int i = 0; i < columns; ++i) {
-        if (i & stride) continue;
-        const float difference = x[i] - x[i + stride];
-        x[i] += x[i + stride];
-        x[i + stride] = difference;
-      }
-    }
-  }
+  static void rotate(float* x, int columns) { rotate_block(x, columns); }
 
   static void read_probe(const std::byte* data, std::size_t bytes) {
     for (std::size_t at = 0; at < bytes; at += line_bytes) asm volatile("" : : "r"(data[at]));

@@ -1,0 +1,115 @@
+#include "weir/evaluate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.h"
+
+namespace weir {
+namespace {
+
+/// One position's prediction.
+struct Prediction {
+  explicit Prediction(std::span<const float> scores)
+      : logits(scores.begin(), scores.end()),
+        best(std::ranges::max_element(scores) - scores.begin()) {
+    double total = 0;
+    for (const float logit : logits) total += std::exp(logit - logits[best]);
+    log_total = logits[best] + std::log(total);
+  }
+
+  double logprob(std::size_t token) const { return logits[token] - log_total; }
+
+  double divergence_of(const Prediction& other) const {
+    double sum = 0;
+    for (std::size_t token = 0; token < logits.size(); ++token) {
+      if (const double own = logprob(token); own > -40)
+        sum += std::exp(own) * (own - other.logprob(token));
+    }
+    return std::max(sum, 0.0);
+  }
+
+  std::vector<float> logits;
+  std::ptrdiff_t best;
+  double log_total;
+};
+
+void check_comparable(const Model& model, const Model& reference, std::span<const Token> tokens) {
+  if (model.info().vocabulary != reference.info().vocabulary ||
+      model.detokenize(tokens) != reference.detokenize(tokens)) {
+    fail(ErrorKind::bad_model, quote(model.info().name), " and ", quote(reference.info().name),
+         " have different vocabularies; take the model's own source as its reference");
+  }
+}
+
+}  // namespace
+
+std::vector<std::vector<Token>> make_windows(const Model& model, std::string_view text, int size,
+                                             std::optional<int> count) {
+  if (size < 4)
+    fail(ErrorKind::invalid_argument, "a window must have at least 4 tokens, not ", size);
+  if (count && *count < 1)
+    fail(ErrorKind::invalid_argument, "there must be at least 1 window, not ", *count);
+  const std::vector<Token> tokens = model.tokenize(text);
+  if (std::ssize(tokens) < size) {
+    fail(ErrorKind::context_overflow, "the text has ", tokens.size(),
+         " tokens, and one window takes ", size, "; give more text, or lower --window");
+  }
+  const std::vector<Token> start =
+      model.tokenize("");  // The BOS token, if documents begin with one.
+  std::vector<std::vector<Token>> windows;
+  for (auto next = tokens.begin(); tokens.end() - next >= size && std::ssize(windows) != count;
+       next += size) {
+    windows.emplace_back(next, next + size);
+    if (!start.empty()) windows.back()[0] = start[0];
+  }
+  return windows;
+}
+
+Evaluation evaluate(Engine& engine, Engine* reference,
+                    const std::vector<std::vector<Token>>& windows, const Observer& observer) {
+  int tokens = 0;
+  int agreements = 0;
+  double loss = 0;
+  double reference_loss = 0;
+  std::vector<double> divergences;
+  for (std::size_t index = 0; index < windows.size(); ++index) {
+    const std::vector<Token>& window = windows[index];
+    const int first = static_cast<int>(window.size()) / 2 + 1;
+    std::vector<Prediction> expected;
+    if (reference) {
+      check_comparable(engine.model(), reference->model(), window);
+      reference->logits(window, first,
+                        [&](std::span<const float> logits) { expected.emplace_back(logits); });
+    }
+    int scored = 0;
+    engine.logits(window, first, [&](std::span<const float> logits) {
+      const Prediction prediction(logits);
+      const Token token = window[first + scored];
+      loss -= prediction.logprob(token);
+      if (reference) {
+        reference_loss -= expected[scored].logprob(token);
+        divergences.push_back(expected[scored].divergence_of(prediction));
+        agreements += expected[scored].best == prediction.best;
+      }
+      ++scored;
+    });
+    tokens += scored;
+    if (observer.progress) observer.progress("scoring", index + 1, windows.size());
+  }
+  if (tokens == 0) fail(ErrorKind::invalid_argument, "the windows hold no token to score");
+
+  Evaluation result{.tokens = tokens, .perplexity = std::exp(loss / tokens)};
+  if (reference) {
+    std::ranges::sort(divergences);
+    result.divergence = {
+        .kl_mean = std::accumulate(divergences.begin(), divergences.end(), 0.0) / tokens,
+        .kl_p99 = divergences[static_cast<std::size_t>(std::ceil(0.99 * tokens)) - 1],
+        .top1_agreement = static_cast<double>(agreements) / tokens,
+        .reference_perplexity = std::exp(reference_loss / tokens)};
+  }
+  return result;
+}
+
+}  // namespace weir

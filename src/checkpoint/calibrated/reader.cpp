@@ -1,0 +1,145 @@
+#include "checkpoint/calibrated/reader.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/rotated_source.h"
+#include "checkpoint/calibrated/format.h"
+#include "checkpoint/catalogue.h"
+#include "checkpoint/damage.h"
+#include "checkpoint/safetensors/container.h"
+#include "checkpoint/safetensors/json.h"
+
+namespace weir::checkpoint::calibrated {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int most = std::numeric_limits<int>::max();
+
+class StoredRotated final : public RotatedSource {
+ public:
+  StoredRotated(const StoredTensors& tensors, const TensorSpec& spec)
+      : RotatedSource(tensors.at(spec.name + ".codes").type == "I8" ? 8 : 4, spec.rows,
+                      spec.columns) {
+    const auto find = [&](std::string_view part, std::string_view type, int width) {
+      return tensors.at(concat(spec.name, part)).of_type(type).of_shape({spec.rows, width}).start;
+    };
+    codes_ = find(".codes", bits() == 8 ? "I8" : "U8", RotatedRows::row_bytes(bits(), columns()));
+    group_scales_ = find(".group_scales", "I8", RotatedRows::groups(columns()));
+    block_scales_ = find(".block_scales", "F32", RotatedRows::blocks(columns()));
+  }
+
+  RotatedRows read_rotated(int first_row, int count) const override {
+    RotatedRows stored(bits(), count, columns());
+    const auto fill = [&](const Location& start, auto& values) {
+      const auto bytes = std::as_writable_bytes(std::span(values));
+      start.file->read(start.offset + bytes.size() / count * first_row, bytes);
+    };
+    fill(codes_, stored.codes);
+    fill(group_scales_, stored.group_scales);
+    fill(block_scales_, stored.block_scales);
+    return stored;
+  }
+
+ private:
+  Location codes_;
+  Location group_scales_;
+  Location block_scales_;
+};
+
+template <class Enum>
+Enum read_name(const Json& value, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, value.string());
+  if (found == names.end())
+    damaged(quote(manifest_file), " names the unknown ", quote(value.string()));
+  return static_cast<Enum>(found - names.begin());
+}
+
+Config read_config(const Json& manifest) {
+  Config config;
+  config.family = read_name<Family>(manifest["model"]["family"], family_names);
+  config.epsilon = static_cast<float>(manifest["model"]["epsilon"].number());
+  for (const Json& layer : manifest["model"]["layers"].items()) {
+    config.layers.push_back(read_name<Mixer>(layer, mixer_names));
+  }
+  if (config.layers.empty() || config.layers.size() > max_layers) {
+    damaged(quote(manifest_file), " lists ", config.layers.size(), " layers");
+  }
+  for (const Json& frequency : manifest["attention"]["rope_frequencies"].items()) {
+    config.attention.rope_frequencies.push_back(static_cast<float>(frequency.number()));
+  }
+  const bool has_delta = std::ranges::count(config.layers, Mixer::delta) > 0;
+  const bool has_experts = manifest["experts"]["count"].integer(0, max_experts) > 0;
+  for_each_size(config, [&](std::string_view section, std::string_view key, int& field, int least,
+                            int limit) {
+    const bool is_used = section == "delta"     ? has_delta
+                         : section == "experts" ? has_experts && key != "shared_width"
+                                                : !has_experts;
+    field = static_cast<int>(manifest[section][key].integer(is_used ? 1 : least, limit));
+  });
+  for_each_switch(config, [&](std::string_view section, std::string_view key, bool& field) {
+    field = manifest[section][key].boolean();
+  });
+  check(config);
+  return config;
+}
+
+StoredVocabulary read_vocabulary(const Json& file) {
+  StoredVocabulary vocabulary{.pre_tokenizer = file["pre_tokenizer"].string()};
+  for (const Json& token : file["tokens"].items()) vocabulary.tokens.push_back(token.string());
+  for (const Json& type : file["types"].items()) vocabulary.types.push_back(type.integer(0, most));
+  for (const Json& merge : file["merges"].items()) vocabulary.merges.push_back(merge.string());
+  if (file["add_bos"]) vocabulary.add_bos = file["add_bos"].integer(0, most);
+  return vocabulary;
+}
+
+TextAssets read_text(const fs::path& folder, const Json& text) {
+  TextAssets assets{.bos_token = text["bos_token"].string(),
+                    .eos_token = text["eos_token"].string()};
+  if (fs::exists(folder / vocabulary_file)) {
+    assets.vocabulary = read_vocabulary(Json::read(folder / vocabulary_file));
+  } else {
+    assets.tokenizer_json = read_text_file(folder / tokenizer_file);
+  }
+  if (text["chat_template"]) assets.chat_template = text["chat_template"].string();
+  for (const Json& token : text["end_tokens"].items())
+    assets.end_tokens.push_back(token.integer(0, most));
+  const Json sampling = text["sampling"];
+  if (sampling["top_k"]) assets.sampling.top_k = sampling["top_k"].integer(0, most);
+  for_each_setting(assets.sampling, [&](std::string_view key, std::optional<float>& field) {
+    if (sampling[key]) field = sampling[key].number();
+  });
+  return assets;
+}
+
+}  // namespace
+
+bool is_in(const fs::path& folder) {
+  return fs::exists(folder / manifest_file) || fs::exists(folder / weights_file(-1));
+}
+
+std::unique_ptr<Checkpoint> open(const fs::path& folder) {
+  if (!fs::exists(folder / manifest_file)) {
+    fail(ErrorKind::bad_model, quote(folder.native()), " has no ", manifest_file,
+         ", so it was not written or copied to its end; run `weir quantize` again");
+  }
+  const Json manifest = Json::read(folder / manifest_file);
+  if (const auto version = manifest["version"].integer(1, most); version > format_version) {
+    fail(ErrorKind::bad_model, quote(folder.native()), " is in version ", version,
+         " of Weir's format, and this Weir reads up to ", format_version, "; upgrade Weir");
+  }
+  const Config config = read_config(manifest);
+  StoredTensors tensors;
+  for (int layer = -1; layer < std::ssize(config.layers); ++layer)
+    tensors.add_file(folder / weights_file(layer));
+  return make_catalogue(
+      config,
+      [&](const TensorSpec& spec) -> Source {
+        if (spec.is_matrix()) return std::make_shared<StoredRotated>(tensors, spec);
+        return tensors.at(spec.name).of_shape({spec.columns}).floats(1, spec.columns);
+      },
+      [folder, manifest] { return read_text(folder, manifest["text"]); });
+}
+
+}  // namespace weir::checkpoint::calibrated

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "checkpoint/checkpoint.h"
+
+namespace weir::checkpoint::calibrated {
+
+bool is_in(const std::filesystem::path& folder);
+
+std::unique_ptr<Checkpoint> open(const std::filesystem::path& folder);
+
+}  // namespace weir::checkpoint::calibrated

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "base/rotated_source.h"
+#include "checkpoint/calibrated/draft_folder.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/tensors.h"
+
+namespace weir::checkpoint::calibrated {
+
+/// Writes a quantised copy of a checkpoint, a matrix at a time and in any order.
+/// The disk space is claimed at the start, so a full disk is found before the long work.
+class Writer {
+ public:
+  /// `folder` must be absent or empty. `bits_of` gives 4 or 8 for each matrix.
+  Writer(const Checkpoint& source, const std::filesystem::path& folder,
+         const std::function<int(const TensorSpec&)>& bits_of);
+
+  void write(const TensorSpec& matrix, const RotatedRows& rows);
+
+  /// Every matrix must have been written.
+  void finish();
+
+ private:
+  void start_files(const std::function<int(const TensorSpec&)>& bits_of);
+  void put_tensor(int layer, const std::string& name, std::span<const std::byte> bytes);
+  void put_text(std::string_view file, std::string_view text) const;
+
+  const Checkpoint& source_;
+  DraftFolder draft_;
+  std::map<std::string, std::uint64_t> unwritten_;  ///< Each tensor's offset in its file.
+};
+
+}  // namespace weir::checkpoint::calibrated

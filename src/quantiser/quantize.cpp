@@ -1,0 +1,123 @@
+#include "quantiser/quantize.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/error.h"
+#include "checkpoint/calibrated/writer.h"
+#include "cpu/device.h"
+#include "model/decoder.h"
+#include "model/footprint.h"
+#include "quantiser/bit_plan.h"
+#include "quantiser/calibrator.h"
+#include "quantiser/rounding.h"
+
+namespace weir::quantiser {
+namespace {
+
+using checkpoint::TensorSpec;
+
+constexpr float damping = 0.02F;
+// A tied head's rows are also read as embeddings, where every direction matters.
+constexpr float tied_damping = 0.3F;
+
+/// Keeps each matrix's source alive and at one address, by which the calibrator's calls are told
+/// apart.
+class Inventory final : public checkpoint::Checkpoint {
+ public:
+  explicit Inventory(const Checkpoint& inner) : inner_(inner) {
+    checkpoint::for_each_tensor(config(), [&](const TensorSpec& spec) {
+      if (!spec.is_matrix()) return;
+      specs_[(sources_[spec.name] = inner.matrix(spec.name)).get()] = spec;
+      weights_ += spec.size();
+    });
+  }
+
+  const checkpoint::Config& config() const override { return inner_.config(); }
+  checkpoint::TextAssets text() const override { return inner_.text(); }
+  std::vector<float> vector(std::string_view name) const override { return inner_.vector(name); }
+  std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
+    return sources_.at(std::string(name));
+  }
+
+  const TensorSpec& spec(const MatrixSource& source) const { return specs_.at(&source); }
+  std::uint64_t weights() const { return weights_; }
+
+ private:
+  const Checkpoint& inner_;
+  std::map<std::string, std::shared_ptr<const MatrixSource>> sources_;
+  std::map<const MatrixSource*, TensorSpec> specs_;
+  std::uint64_t weights_ = 0;
+};
+
+void check_memory(const checkpoint::Checkpoint& checkpoint, const ops::Device& device, int tokens) {
+  const model::Footprint footprint = model::measure_footprint(checkpoint, device, Quant::q8);
+  std::uint64_t widest = 0;
+  std::uint64_t largest = footprint.weight_bytes / checkpoint.config().layers.size();
+  for (const WeightInfo& weight : footprint.weights) {
+    widest = std::max<std::uint64_t>(widest, weight.columns);
+    largest = std::max(largest, weight.bytes);
+  }
+  // A layer or the head, two copies of a Hessian, the KV, and the activations twice over.
+  const std::uint64_t needed =
+      largest + 2 * sizeof(float) * widest * widest +
+      tokens * (footprint.page_bytes / ops::page_size + 2 * footprint.row_bytes);
+  if (const std::uint64_t available = device.available_memory(); needed > available) {
+    fail(ErrorKind::resources, "calibrating on ", tokens, " tokens needs ", format_bytes(needed),
+         " and ", format_bytes(available), " of memory is free; lower --calibration-tokens");
+  }
+}
+
+/// Every window as a segment of one batch, which commits no state.
+model::Step as_one_step(const std::vector<std::vector<Token>>& windows) {
+  model::Step step;
+  for (const std::vector<Token>& window : windows) {
+    std::vector<std::int32_t> pages(divide_up(window.size(), ops::page_size));
+    std::iota(pages.begin(), pages.end(), step.pages.size());
+    step.add(window, {}, pages);
+  }
+  return step;
+}
+
+}  // namespace
+
+void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::path& folder,
+              const Settings& settings, const cpu::Kernels& kernels, int threads,
+              const Observer& observer) {
+  const checkpoint::Config& config = checkpoint.config();
+  const Inventory inventory(checkpoint);
+  const std::unique_ptr<ops::Device> device = cpu::make_device(kernels, threads);
+  check_memory(inventory, *device, settings.tokens);
+  const BitPlan bits = plan_bits(config, settings.bits_per_weight);
+  checkpoint::calibrated::Writer writer(inventory, folder,
+                                        [&](const TensorSpec& spec) { return bits.at(spec.name); });
+  const model::Step step = as_one_step(settings.windows());
+
+  cpu::Context context(kernels, threads);
+  std::uint64_t done = 0;
+  const auto round = [&](const MatrixSource& source, const Hessian& hessian) {
+    const TensorSpec& spec = inventory.spec(source);
+    RotatedRows rows = round_matrix(context, source, hessian, bits.at(spec.name));
+    writer.write(spec, rows);
+    if (observer.progress)
+      observer.progress("quantising", done += 2 * spec.size(), 2 * inventory.weights());
+    return rows;
+  };
+  Calibrator calibrator(*device, context, damping, round);
+  model::Decoder decoder(
+      inventory, calibrator, Quant::q8,
+      {.rows = static_cast<int>(step.tokens.size()), .pages = static_cast<int>(step.pages.size())});
+  decoder.forward(step);
+
+  const auto embedding = inventory.matrix("embed_tokens");
+  if (config.tied_head) {
+    round(*embedding, measure_hessian(context, decoder.hidden(), tied_damping));
+  } else {
+    round(*inventory.matrix("lm_head"), measure_hessian(context, decoder.hidden(), damping));
+    round(*embedding, identity_hessian(config.hidden));
+  }
+  writer.finish();
+}
+
+}  // namespace weir::quantiser
