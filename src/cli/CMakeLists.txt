@@ -8,8 +8,9 @@ weir_layer(cli
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
   SOURCES console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
-          commands/bench.cpp commands/list.cpp commands/pull.cpp commands/run.cpp
-          commands/serve.cpp commands/tokenize.cpp)
+          commands/bench.cpp commands/eval.cpp commands/inspect.cpp commands/list.cpp
+          commands/pull.cpp commands/quantize.cpp commands/run.cpp commands/serve.cpp
+          commands/tokenize.cpp)
 
 # Reading a command line takes no time, and optimising CLI11 takes a lot.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -23,6 +23,9 @@ std::unique_ptr<Command> make_serve();
 std::unique_ptr<Command> make_pull();
 std::unique_ptr<Command> make_list();
 std::unique_ptr<Command> make_tokenize();
+std::unique_ptr<Command> make_inspect();
+std::unique_ptr<Command> make_quantize();
+std::unique_ptr<Command> make_eval();
 std::unique_ptr<Command> make_bench();
 
 }  // namespace weir::cli

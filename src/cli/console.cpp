@@ -80,10 +80,11 @@ class StatusLine {
     ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     const std::size_t width = (window.ws_col > 1 ? window.ws_col : 80) - 1;
     const double share = static_cast<double>(done) / static_cast<double>(total);
-    const std::string line =
-        fmt::format("{:3}% [{:<{}}] {} of {}, {}", static_cast<int>(100 * share),
-                    std::string(static_cast<std::size_t>(share * cells), '#'), cells,
-                    format_bytes(done), format_bytes(total), printable_line(task_));
+    const bool counts_bytes = total >= 1 << 20;
+    const std::string sizes = concat(format_bytes(done), " of ", format_bytes(total), ", ");
+    const std::string line = fmt::format("{:3}% [{:<{}}] {}{}", static_cast<int>(100 * share),
+                                         std::string(static_cast<std::size_t>(share * cells), '#'),
+                                         cells, counts_bytes ? sizes : "", printable_line(task_));
     return valid_utf8(line.substr(0, width));
   }
 
@@ -132,6 +133,12 @@ void report(const std::exception& error) {
 Observer console_observer() {
   if (!takes_escape_codes(Stream::error)) return {.notice = notice};
   return {.notice = notice, .progress = std::bind_front(&StatusLine::progress, &status_line)};
+}
+
+Engine load_engine(const Model& model, const EngineOptions& options) {
+  Engine engine(model, options, console_observer());
+  notice(ready_line(engine.info()));
+  return engine;
 }
 
 }  // namespace weir::cli

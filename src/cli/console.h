@@ -4,6 +4,7 @@
 #include <exception>
 #include <string_view>
 
+#include "weir/engine.h"
 #include "weir/observer.h"
 
 namespace weir::cli {
@@ -33,5 +34,8 @@ void report(const std::exception& error);
 
 /// Shows the library's notices, and its progress as a bar if standard error is a terminal.
 Observer console_observer();
+
+/// Loads the weights under that observer, and prints the ready line.
+Engine load_engine(const Model& model, const EngineOptions& options);
 
 }  // namespace weir::cli

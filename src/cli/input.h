@@ -9,6 +9,9 @@ bool input_is_terminal();
 /// All of standard input, byte for byte.
 std::string read_input();
 
+/// A text file, or standard input for "-", as valid UTF-8 with plain line feeds.
+std::string read_document(const std::string& path);
+
 /// Bytes from a file or an argument as valid UTF-8, with a notice if any had to be replaced.
 std::string decode_text(const std::string& bytes);
 

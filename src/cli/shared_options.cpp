@@ -18,15 +18,18 @@ void add_bias(Sampling& sampling, std::string_view text) {
 
 }  // namespace
 
+Options processor_options(Isa& isa, int& threads) {
+  return {choice("--isa", "The CPU's instruction set; each gives the same bits", isa,
+                 {Isa::automatic, Isa::scalar, Isa::avx2, Isa::avx512, Isa::neon}),
+          count("--threads", "Worker threads", threads, 1)};
+}
+
 Options engine_options(EngineOptions& options) {
-  return {
+  const Options model = {
       choice("--quant", "The weights' precision; auto is q8, or q4 where that would not fit",
              options.quant, {Quant::automatic, Quant::q8, Quant::q4, Quant::bf16, Quant::none}),
       choice("--device", "Where the model runs", options.device,
              {DeviceKind::automatic, DeviceKind::cpu, DeviceKind::cuda}),
-      choice("--isa", "The CPU's instruction set; each gives the same bits", options.isa,
-             {Isa::automatic, Isa::scalar, Isa::avx2, Isa::avx512, Isa::neon}),
-      count("--threads", "Worker threads", options.threads, 1),
       count("--chunk", "The most prompt tokens in one step", options.chunk, 1),
       count("--context", "The most tokens in a sequence (the model's limit, or what fits)",
             options.context, 1),
@@ -44,6 +47,7 @@ Options engine_options(EngineOptions& options) {
          }
        }},
   };
+  return join({model, processor_options(options.isa, options.threads)});
 }
 
 Option stock_template_option(Departures& departures) {

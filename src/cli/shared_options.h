@@ -16,6 +16,9 @@ Options engine_options(EngineOptions& options);
 /// For every command that renders conversations.
 Option stock_template_option(Departures& departures);
 
+/// The part of those that chooses the CPU's kernels and threads.
+Options processor_options(Isa& isa, int& threads);
+
 /// How a reply is drawn, and where it ends.
 Options request_options(Request& request);
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from mock_hub import MockHub
+from program import Program
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("WEIR_BUILD", "build")
@@ -70,3 +71,9 @@ def hub(tmp_path):
     """A hub on loopback, with an empty cache. Start clients in `hub.environment()`."""
     with MockHub(tmp_path / "hf home") as mock:
         yield mock
+
+
+@pytest.fixture
+def cli(weir, hub):
+    """Runs the program."""
+    return Program(weir, hub)

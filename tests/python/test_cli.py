@@ -20,45 +20,10 @@ TIMINGS = {"cache_n", "prompt_n", "prompt_ms", "prompt_per_second", "draft_n", "
 TIMINGS |= {"predicted_n", "predicted_ms", "predicted_per_second"}
 
 
-class Program:
-    """Runs weir, knowing no hub but the mock."""
-
-    def __init__(self, path, hub):
-        self.path = path
-        self.environment = hub.environment()
-
-    def start(self, *arguments, **streams):
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        return subprocess.Popen([self.path, *arguments], env=self.environment, **pipes | streams)
-
-    def __call__(self, *arguments, input=b"", status=0, **streams):
-        with self.start(*arguments, **streams) as process:
-            try:
-                output, log = process.communicate(input, timeout=120)
-            finally:
-                process.kill()
-        self.log = log.decode()
-        assert process.returncode == status, self.log
-        return (output or b"").decode()
-
-    def json(self, *arguments, **options):
-        return json.loads(self(*arguments, "--json", **options))
-
-    def error(self, status, *arguments, **options):
-        assert self(*arguments, status=status, **options) == ""
-        (line,) = self.log.splitlines()
-        assert line.startswith("weir: error: ")
-        return line
-
-    def fingerprint(self, *arguments, **options):
-        """Equal only where the model read the same prompt."""
-        reply = self.json("run", TINY, *arguments, *SHORT, "--logprobs", **options)
-        return reply["timings"]["prompt_n"], reply["logprobs"]
-
-
-@pytest.fixture
-def cli(weir, hub):
-    return Program(weir, hub)
+def fingerprint(cli, *arguments, **options):
+    """Equal only where the model read the same prompt."""
+    reply = cli.json("run", TINY, *arguments, *SHORT, "--logprobs", **options)
+    return reply["timings"]["prompt_n"], reply["logprobs"]
 
 
 @pytest.fixture(scope="module")
@@ -227,7 +192,7 @@ MESSAGE = "héllo 👋\nworld"
     ids=["newline", "bom", "crlf", "cr", "utf-16-le", "utf-16-be", "utf-32"],
 )
 def test_a_piped_message_is_read_however_it_was_saved(cli, data):
-    assert cli.fingerprint(input=data) == cli.fingerprint(MESSAGE)
+    assert fingerprint(cli, input=data) == fingerprint(cli, MESSAGE)
     assert cli.log == ""
 
 
@@ -235,26 +200,26 @@ def test_a_piped_message_is_read_however_it_was_saved(cli, data):
     ("data", "text"), [(b"caf\xe9", "caf\ufffd"), (b"\xff\xfea", "\ufffd\ufffda")]
 )
 def test_invalid_utf8_is_answered_with_a_notice(cli, data, text):
-    expected = cli.fingerprint(text)
+    expected = fingerprint(cli, text)
     for call in [{"input": data}, {}]:
-        assert cli.fingerprint(*([] if call else [data]), **call) == expected
+        assert fingerprint(cli, *([] if call else [data]), **call) == expected
         assert "not all UTF-8" in cli.log
 
 
 def test_piped_input_comes_before_the_prompt(cli):
-    joined = cli.fingerprint("question", input=b"document\n")
-    assert joined == cli.fingerprint("document\n\nquestion")
-    assert joined != cli.fingerprint("question\n\ndocument")
+    joined = fingerprint(cli, "question", input=b"document\n")
+    assert joined == fingerprint(cli, "document\n\nquestion")
+    assert joined != fingerprint(cli, "question\n\ndocument")
 
 
 def test_raw_text_is_not_touched(cli):
-    assert cli.fingerprint("c", "--raw", input=b"a\r\nb\n")[0] == 6
+    assert fingerprint(cli, "c", "--raw", input=b"a\r\nb\n")[0] == 6
 
 
 def test_the_system_message_reaches_the_template(cli):
     template = "<|im_start|>{}\n{}<|im_end|>\n"
     text = template.format("system", "Be brief.") + template.format("user", "-x")
-    expected = cli.fingerprint(text + "<|im_start|>assistant\n", "--raw")
+    expected = fingerprint(cli, text + "<|im_start|>assistant\n", "--raw")
     reply = json.loads(
         cli("run", *SHORT, "--json", "--logprobs", "--system", "Be brief.", "--", TINY, "-x")
     )
@@ -262,7 +227,7 @@ def test_the_system_message_reaches_the_template(cli):
 
 
 def test_a_closed_standard_input_is_an_empty_one(cli):
-    assert cli.fingerprint("hi", preexec_fn=lambda: os.close(0)) == cli.fingerprint("hi")
+    assert fingerprint(cli, "hi", preexec_fn=lambda: os.close(0)) == fingerprint(cli, "hi")
 
 
 @pytest.mark.parametrize("call", [["run", TINY, "hi", *SHORT], ["tokenize", TINY], ["--help"]])

@@ -7,6 +7,8 @@ import time
 import pexpect
 import pytest
 
+from program import READY
+
 TINY = "random:tiny"  # Byte n is token n.
 PROMPT = "\x1b\\[\\?2004h> "
 UP, LEFT = "\x1b[A", "\x1b[D"
@@ -38,7 +40,7 @@ class Terminal:
         shown = self.child.read()
         self.child.close()
         assert self.child.exitstatus == 0, shown
-        return shown
+        return READY.sub("", shown)
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ class Bench final : public Command {
     if (!no_ceilings_ && !memory_.excuse([&] { ceilings_ = measure_ceilings(engine_options_); })) {
       notice("peak memory includes the probe of the hardware's limits; --no-ceilings avoids that");
     }
-    Engine engine(model, engine_options_, console_observer());
+    Engine engine = load_engine(model, engine_options_);
 
     std::mt19937 random(1);
     const Workload warm_up{std::min(workload.prompt, engine.info().options.chunk),

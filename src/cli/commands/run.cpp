@@ -68,7 +68,7 @@ class Run final : public Command {
     const Request request = request_for(model, message.value_or("?"));
     validate(request, model, engine_options_);
 
-    Engine engine(model, engine_options_, console_observer());
+    Engine engine = load_engine(model, engine_options_);
     InterruptGuard interrupts;
     if (!message) return chat(engine, interrupts);
     answer(engine, request, interrupts);

@@ -1,0 +1,79 @@
+#include <fmt/core.h>
+
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/shared_options.h"
+#include "weir/evaluate.h"
+
+namespace weir::cli {
+namespace {
+
+class Eval final : public Command {
+ public:
+  Options options() override {
+    return join(
+        {{required_positional("MODEL", model_help, model_name_),
+          required_positional("TEXTFILE", "The text to score", text_file_),
+          {"--reference", "MODEL", "Also give the KL divergence from this model at --quant none",
+           [this](const std::string& name) { reference_name_ = name; }},
+          count("--window", "Tokens in a window, of which the second half is scored (512)", window_,
+                4),
+          number("--windows", "The most windows to score", windows_),
+          flag("--json", "Print one JSON object", json_)},
+         engine_options(options_)});
+  }
+
+  void run() override {
+    const Observer observer = console_observer();
+    const std::string text = read_document(text_file_);
+    const Model model = Model::open(model_name_, observer);
+    const auto windows = make_windows(model, text, window_, windows_);
+    validate({.prompt = {windows[0]}, .max_tokens = 0}, model, options_);
+    std::optional<Model> reference_model;
+    if (reference_name_) reference_model = Model::open(*reference_name_, observer);
+
+    options_.context = window_;
+    Engine engine = load_engine(model, options_);
+    std::optional<Engine> reference;
+    if (reference_model) {
+      options_.quant = Quant::none;
+      reference = load_engine(*reference_model, options_);
+    }
+    report(evaluate(engine, reference ? &*reference : nullptr, windows, observer), engine.info());
+  }
+
+ private:
+  void report(const Evaluation& result, const EngineInfo& info) const {
+    std::vector<std::pair<std::string_view, double>> figures = {{"perplexity", result.perplexity}};
+    if (const auto& divergence = result.divergence) {
+      figures.insert(figures.end(), {{"reference_perplexity", divergence->reference_perplexity},
+                                     {"kl_mean", divergence->kl_mean},
+                                     {"kl_p99", divergence->kl_p99},
+                                     {"top1_agreement", divergence->top1_agreement}});
+    }
+    figures.emplace_back("bits_per_weight", info.bits_per_weight);
+    if (json_) {
+      std::vector<Json::Member> members(figures.begin(), figures.end());
+      members.emplace_back("tokens", result.tokens);
+      return print(Json::object(members).line());
+    }
+    for (const auto& [name, value] : figures) print(fmt::format("{:<22}{:.5g}\n", name, value));
+    print(fmt::format("{:<22}{}\n", "tokens", result.tokens));
+  }
+
+  std::string model_name_;
+  std::string text_file_;
+  std::optional<std::string> reference_name_;
+  int window_ = 512;
+  std::optional<int> windows_;
+  bool json_ = false;
+  EngineOptions options_{.streams = 1, .cache_size = 0};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_eval() { return std::make_unique<Eval>(); }
+
+}  // namespace weir::cli
