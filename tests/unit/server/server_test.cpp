@@ -83,7 +83,7 @@ class Writers : public testing::Test {
   }
 
   const Model model_ = Model::open("random:tiny");
-  const ServerOptions options_;
+  const ServerOptions options_{};
   const Context context_{model_, options_, "id", 100};
   const Outcome called_{{.finish_reason = FinishReason::tool_calls}};
 };
