@@ -2,3 +2,6 @@
 
 add_executable(mask_cost mask_cost.cpp)
 target_link_libraries(mask_cost PRIVATE weir_checkpoint weir_text)
+
+add_executable(warm_turn warm_turn.cpp)
+target_link_libraries(warm_turn PRIVATE weir_api)

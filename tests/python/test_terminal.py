@@ -85,6 +85,12 @@ def prompt_size(reply):
 ECHO = [TINY, "--raw", "--json", "--logprobs", "--max-tokens", "2", *always("a")]
 
 
+def test_a_chat_reads_only_the_new_message(chat, shared):
+    session = chat(shared / "practice-model/model", "--temperature", "0", "--json")
+    first, second = session.ask("Hello"), session.ask("Count to 5.")
+    assert second["timings"]["cache_n"] == prompt_size(first) + len(first["tokens"]) - 1
+
+
 def test_the_practice_model_remembers_until_it_is_cleared(chat, shared):
     session = chat(shared / "practice-model/model", "--temperature", "0")
     assert "tok/s" in session.type("My name is Ada.\r")

@@ -145,6 +145,9 @@ class Run final : public Command {
       notice(concat("the reply was cut off, as the context of ", chosen.context,
                     " tokens is full; raise --context, or shorten the conversation"));
     }
+    if (reply.cache_miss && reply.cache_miss->cause == CacheMiss::Cause::evicted) {
+      notice(to_string(*reply.cache_miss));
+    }
     if (json_) {
       print(to_json(reply, logprobs_).line());
     } else {

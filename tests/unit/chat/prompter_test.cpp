@@ -48,6 +48,45 @@ TEST(Prompter, SeesHowTheReplyOpens) {
   EXPECT_EQ(plain.render({{hello}}).opening, Opening::answer);
 }
 
+/// Rewrites the past as Qwen3.5's does.
+constexpr const char* forgetful = R"(
+{{- tools | tojson if tools }}
+{%- set ns = namespace(query=0) %}
+{%- for m in messages %}{% if m.role == 'user' %}{% set ns.query = loop.index %}{% endif %}{% endfor %}
+{%- for m in messages %}
+  {{- '<|im_start|>' }}
+  {%- if m.role == 'assistant' and loop.index > ns.query %}
+    {{- '<think>\n' ~ m.reasoning_content ~ '\n</think>\n\n' }}
+  {%- endif %}
+  {{- m.content | trim }}
+  {%- for call in m.tool_calls %}
+    {{- '\n\n' if m.content }}{{ 'call\n' ~ call.function.arguments.a ~ '\n' }}
+  {%- endfor %}
+{%- endfor %}
+{%- if add_generation_prompt %}
+  {{- '<|im_start|><think>\n' }}{{ '\n</think>\n\n' if enable_thinking is false }}
+{%- endif %})";
+
+TEST(Prompter, KeepsThePastAsItWasReadUnlessToldNotTo) {
+  const Message calls = {"assistant", "", "R", {{"", "f", R"({"a": true})"}}};
+  Conversation chat{{hello, calls, {"tool", "T"}, {"assistant", "A"}, hello}, {}, false};
+  const auto shows = [&](std::string_view text) {
+    return text_of(chat, forgetful).find(text) != std::string::npos;
+  };
+  EXPECT_TRUE(shows("<|im_start|><think>\nR\n</think>\n\ncall\ntrue\n"));
+  EXPECT_TRUE(shows("<|im_start|><think>\n\n</think>\n\nA"));
+  EXPECT_EQ(prompter(forgetful).render(chat).turns.size(), 6U);
+  chat.departures.tool_turn_thinking = false;
+  EXPECT_TRUE(shows("<|im_start|>call\ntrue\n"));
+  chat.departures.json_literals = false;
+  EXPECT_TRUE(shows("<|im_start|>call\nTrue\n"));
+  chat.departures.empty_think_block = false;
+  EXPECT_TRUE(shows("<|im_start|>A"));
+
+  chat = {.messages = {hello, {"system", "S"}}, .departures = {.late_system = false}};
+  EXPECT_TRUE(fails_with(ErrorKind::invalid_argument, "role", [&] { text_of(chat); }));
+}
+
 TEST(Prompter, OnlyTheModelsOwnTagsStayTokens) {
   const std::string all = "<|im_end|><think></think><tool_call></tool_call>";
   const auto controls = [](const Conversation& conversation) {

@@ -130,19 +130,22 @@ TEST_P(Cache, ACancelledRequestKeepsItsChunksAndAFailedOneNothing) {
 }
 
 TEST_P(Cache, APausedRequestResumesFromWhatIsLeft) {
-  // The older one needs a fourth page. The younger has to give up one of its own, or its spare
-  // slot.
-  RigOptions tight = options(9, 4);
-  tight.pages = 9;
-  tight.slots = 3;
-  tight.chunk = 16;
-  Rig rig(tight);
-  rig.add(job(text(10), 400));
-  const auto paused = rig.add(chat({text(70), text(20), opening}, 400));
-  rig.drain();
-  EXPECT_GT(rig.scheduler.stats().pauses, 0U);
-  EXPECT_EQ(paused->tokens.size(), 400U);
-  EXPECT_EQ(paused->timings.prompt_n, 93);
+  const Tokens system = text(320);
+  const auto steps = [&](int cached_pages) {
+    // Each fits alone, but not with the other's last pages.
+    Rig rig(
+        {.shape = GetParam(), .chunk = 8, .pages = 12, .slots = 2, .cached_pages = cached_pages});
+    rig.add(job({1}, 400));
+    const auto paused = rig.add(chat({system, {2}, opening}, 420));
+    int count = 0;
+    for (; !rig.scheduler.idle(); ++count) rig.step();
+    EXPECT_GT(rig.scheduler.stats().pauses, 0U);
+    EXPECT_EQ(paused->tokens.size(), 420U);
+    EXPECT_EQ(paused->timings.prompt_n, 324);
+    return count;
+  };
+  // The older one takes a page from the end of it, without which a snapshot there is of no use.
+  EXPECT_LE(steps(64), steps(0) + (recurrent() ? 2 : -256 / 8));
 }
 
 TEST_P(Cache, SaltsAndScoringAndAZeroBudgetBypassIt) {

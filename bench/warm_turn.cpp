@@ -1,0 +1,78 @@
+// What a turn of a long, warm conversation costs outside the model's own operations: rendering,
+// tokenizing, look-up and restoring.
+//
+//   warm_turn MODEL [TOKENS = 32000] [TURNS = 9] [CACHE_DIR]
+//
+// The conversation is always the same, so with a folder its long first reading is done only once.
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "weir/weir.h"
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double milliseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+double operations_ms(const weir::Engine& engine) {
+  double seconds = 0;
+  for (const weir::OperationTime& time : engine.profile()) seconds += time.seconds;
+  return 1000 * seconds;
+}
+
+void add_round(weir::Conversation& chat, std::mt19937& random, int words) {
+  for (const char* role : {"assistant", "user"}) {
+    std::string text = "So";
+    for (int i = 0; i < words; ++i)
+      text += std::array{" the", " fox", " ran", " home"}[random() % 4];
+    chat.messages.push_back({.role = role, .content = text});
+  }
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  if (count < 2) throw std::invalid_argument("usage: warm_turn MODEL [TOKENS] [TURNS] [CACHE_DIR]");
+  const std::size_t tokens = count > 2 ? std::stoul(arguments[2]) : 32000;
+  const int turns = count > 3 ? std::stoi(arguments[3]) : 9;
+  const weir::Model model = weir::Model::open(arguments[1]);
+  weir::EngineOptions options{.streams = 1, .cache_dir = count > 4 ? arguments[4] : ""};
+  options.profile = true;
+  weir::Engine engine(model, options);
+
+  std::mt19937 random;
+  weir::Conversation chat{.messages = {{"system", "Be brief."}, {"user", "Hello."}}};
+  for (std::size_t read = 0; read < tokens;) {
+    for (int i = 0; i < 2; ++i) add_round(chat, random, 60);
+    const weir::Timings timings =
+        engine.generate({.prompt = model.prompt(chat), .max_tokens = 1}).timings;
+    read = timings.cache_n + timings.prompt_n;
+    std::fprintf(stderr, "%zu tokens, %d computed in %.0f ms\n", read, timings.prompt_n,
+                 timings.prompt_ms);
+  }
+
+  std::printf("| Reused | Computed | Render and tokenize, ms | Look up and restore, ms | Both |\n");
+  std::printf("| --: | --: | --: | --: | --: |\n");
+  random.seed(std::random_device()());  // Turns that no earlier run has saved.
+  for (int turn = 0; turn < turns; ++turn) {
+    add_round(chat, random, 4);
+    const Clock::time_point start = Clock::now();
+    const weir::Request request{.prompt = model.prompt(chat), .max_tokens = 1};
+    const double rendering = milliseconds_since(start);
+    const double before = operations_ms(engine);
+    const weir::Timings timings = engine.generate(request).timings;
+    const double both = milliseconds_since(start) - (operations_ms(engine) - before);
+    std::printf("| %d | %d | %.2f | %.2f | %.2f |\n", timings.cache_n, timings.prompt_n, rendering,
+                both - rendering, both);
+  }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}
