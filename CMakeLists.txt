@@ -11,7 +11,7 @@ include(cmake/layers.cmake)
 
 if(WEIR_TESTS)
   enable_testing()
-  find_package(GTest REQUIRED)
+  include(cmake/googletest.cmake)
 endif()
 
 # From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.

@@ -49,6 +49,13 @@ install_packages() {
     die "the packages could not be installed; as root, run: apt-get install ${missing[*]}"
 }
 
+# On x86-64 the tests and the linter also cover the Arm kernels, through the preset "arm".
+crosses_to_arm() { [[ $(uname -m) == x86_64 ]]; }
+
+install_test_packages() {
+  if crosses_to_arm; then install_packages build test cross; else install_packages build test; fi
+}
+
 # Fills $venv, which every checkout shares. The stamp is written last, so a cut-off run is repeated.
 install_python_packages() {
   local requirements=$root/tests/python/requirements.txt stamp=$venv/installed-requirements.txt

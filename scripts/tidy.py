@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 # Warnings are the compiler's job, and clang does not know all of g++'s.
-COMMAND = ["clang-tidy", "--quiet", "-p", "build", "--extra-arg=-w"]
+COMMAND = ["clang-tidy", "--quiet", "--extra-arg=-w"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -21,6 +21,7 @@ class Unit:
     """A source file, with the arguments of each of its compilations."""
 
     source: Path
+    build: str
     arguments: list[str] = field(default_factory=list)
 
     def inputs(self) -> set[Path]:
@@ -55,14 +56,27 @@ def version() -> str:
     return next(line for line in banner.splitlines() if "version" in line)
 
 
+def compilations(root: Path, build: str) -> dict[Path, Unit]:
+    units: dict[Path, Unit] = {}
+    for entry in json.loads((root / build / "compile_commands.json").read_bytes()):
+        source = Path(entry["file"])
+        units.setdefault(source, Unit(source, build)).arguments += shlex.split(entry["command"])
+    return units
+
+
 def units_for(root: Path, files: list[Path]) -> list[Unit]:
     """The sources among `files`, and for each header that none of them includes, one that does."""
-    units: dict[Path, Unit] = {}
-    for entry in json.loads((root / "build/compile_commands.json").read_bytes()):
-        source = Path(entry["file"])
-        units.setdefault(source, Unit(source)).arguments += shlex.split(entry["command"])
+    units = compilations(root, "build")
+    crossed = []
+    if (root / "build-arm/compile_commands.json").is_file():
+        # Arm's own sources, and those that have a part for it.
+        for source, unit in compilations(root, "build-arm").items():
+            if source not in units:
+                units[source] = unit
+            elif source in files and re.search(rb"__(aarch64|x86_64)__", source.read_bytes()):
+                crossed.append(unit)
 
-    chosen = [units[file] for file in files if file in units]
+    chosen = [units[file] for file in files if file in units] + crossed
     covered = {path for unit in chosen for path in unit.inputs()}
     unused = []
     for file in files:
@@ -84,7 +98,7 @@ def check(root: Path, files: list[Path]) -> bool:
 
     def passes(unit: Unit) -> bool:
         key = unit.key(root)
-        command = [*COMMAND, str(unit.source)]
+        command = [*COMMAND, "-p", unit.build, str(unit.source)]
         result = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout + result.stderr, end="", flush=True)

@@ -5,6 +5,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -139,6 +145,24 @@ std::uint64_t available_memory(const fs::path& root) {
   }
   return std::max<std::int64_t>(bytes, 0);
 }
+
+#ifdef __aarch64__
+ArmFeatures arm_features() {
+#if defined(__linux__)
+  return {.dotprod = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .i8mm = (::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
+#elif defined(__APPLE__)
+  const auto has = [](const char* name) {
+    int value = 0;
+    std::size_t size = sizeof value;
+    return ::sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+  };
+  return {.dotprod = has("hw.optional.arm.FEAT_DotProd"), .i8mm = has("hw.optional.arm.FEAT_I8MM")};
+#else
+  return {};
+#endif
+}
+#endif
 
 std::vector<CpuSettings> cpu_settings(const fs::path& sysfs) {
   std::vector<CpuSettings> settings;

@@ -24,6 +24,16 @@ int usable_cores();
 /// `root` stands in for "/", where /proc and /sys are read.
 std::uint64_t available_memory(const std::filesystem::path& root = "/");
 
+#ifdef __aarch64__
+/// The extensions that every core has. A system that Weir cannot ask is taken to have none.
+struct ArmFeatures {
+  bool dotprod = false;
+  bool i8mm = false;
+};
+
+ArmFeatures arm_features();
+#endif
+
 /// How fast the system lets one logical CPU run. A virtual machine seldom says.
 struct CpuSettings {
   int cpu = 0;

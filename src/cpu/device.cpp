@@ -50,8 +50,7 @@ class CpuDevice final : public ops::Device {
     const Layout::Description& layout = matrix.layout->description;
     return {.bytes = matrix.bytes(),
             .type = std::string(layout.type),
-            .kernel =
-                concat(to_string(context_.kernels.isa), layout.integer_product ? "/int8" : "/f32"),
+            .kernel = concat(context_.kernels.name, layout.integer_product ? "/int8" : "/f32"),
             .tuned = context_.kernels.isa != Isa::scalar};
   }
 

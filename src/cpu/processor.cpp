@@ -1,6 +1,8 @@
 #include "cpu/processor.h"
 
-#include <initializer_list>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 namespace weir::cpu {
 namespace {
@@ -13,14 +15,6 @@ std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
 void set_float_mode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
 void pause() { __builtin_ia32_pause(); }
 
-bool runs(Isa isa) {
-  // Every processor with AVX2 and FMA has F16C too.
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
-  return avx2 && (isa == Isa::avx2 || (isa == Isa::avx512 && avx512));
-}
-
 #elif defined(__aarch64__)
 
 constexpr std::uint64_t flushing_mode = 1 << 24;  // FZ, round to nearest, no traps.
@@ -32,7 +26,6 @@ std::uint64_t float_mode() {
 }
 void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
 void pause() { asm volatile("isb"); }
-bool runs(Isa) { return false; }
 
 #else
 #error "Weir runs on x86-64 and 64-bit Arm."
@@ -40,14 +33,19 @@ bool runs(Isa) { return false; }
 
 }  // namespace
 
-bool supports(Isa isa) { return isa == Isa::scalar || runs(isa); }
-
-Isa best_isa() {
-  for (const Isa isa : {Isa::avx512, Isa::avx2, Isa::neon}) {
-    if (supports(isa)) return isa;
-  }
-  return Isa::scalar;
+#ifdef __x86_64__
+X86Features x86_features() {
+  unsigned leaf[4]{};  // Clang 14 has no name for AVX-VNNI.
+  __get_cpuid_count(7, 1, leaf, leaf + 1, leaf + 2, leaf + 3);
+  return {
+      // Every processor with AVX2 and FMA has F16C too.
+      .avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"),
+      .avx_vnni = (leaf[0] & bit_AVXVNNI) != 0,
+      .avx512_vnni = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"),
+  };
 }
+#endif
 
 void relax() { pause(); }
 

@@ -3,15 +3,18 @@
 
 #include <cstdint>
 
-#include "weir/options.h"
-
 namespace weir::cpu {
 
-/// Whether this build has kernels for `isa` and this processor runs them.
-bool supports(Isa isa);
+#ifdef __x86_64__
+/// What the processor has and the system allows. On Arm only the system knows: see base/system.h.
+struct X86Features {
+  bool avx2;  ///< With FMA and F16C.
+  bool avx_vnni;
+  bool avx512_vnni;  ///< With BW, DQ and VL.
+};
 
-/// The fastest set that it supports.
-Isa best_isa();
+X86Features x86_features();
+#endif
 
 /// Tells the core that this thread is spinning.
 void relax();

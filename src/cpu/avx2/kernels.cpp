@@ -5,7 +5,7 @@
 
 namespace weir::cpu::avx2 {
 
-constinit const Kernels kernels =
-    make_kernels<Lanes, VectorFloatKernels<Lanes>, IntegerKernels>(Isa::avx2, multiply_imported);
+constinit const Kernels kernels = make_kernels<Lanes, VectorFloatKernels<Lanes>, IntegerKernels>(
+    Isa::avx2, "avx2", multiply_imported);
 
 }  // namespace weir::cpu::avx2

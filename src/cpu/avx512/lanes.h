@@ -67,6 +67,20 @@ struct Lanes {
     return _mm512_set1_epi32(word);
   }
 
+  static constexpr bool vnni = true;
+  static constexpr int most_operations = 128;
+
+  static Ints ints(__m512i x) { return __builtin_bit_cast(Ints, x); }
+  static __m512i raw(Ints x) { return __builtin_bit_cast(__m512i, x); }
+
+  static Ints add_quads(Ints sums, Ints levels, __m512i input) {
+    return ints(_mm512_dpbusd_epi32(raw(sums), raw(levels), input));
+  }
+  static Ints add_pairs(Ints sums, Ints a, Ints b) {
+    return ints(_mm512_dpwssd_epi32(raw(sums), raw(a), raw(b)));
+  }
+  static Ints add_most(Ints sums, __m512i x) { return add_quads(sums, ints(x), x); }
+
   /// Ends the compiler's reasoning about `x`, and keeps it in a register.
   static void pin([[maybe_unused]] __m512i& x) {
 #ifndef WEIR_EMULATED_AVX512

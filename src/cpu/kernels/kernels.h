@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "base/half.h"
 #include "cpu/kernels/imported_layouts.h"
@@ -84,6 +85,7 @@ struct GroupRounding {
 /// An output may be one of the inputs, unless it says otherwise.
 struct Kernels {
   Isa isa;
+  const char* name;  ///< "avx2", or with a variant's products, "avx2-vnni".
 
   /// out = x · factor ⊙ weights; the weights may be null.
   void (*scale)(const float* x, float factor, const float* weights, float* out, int n);
@@ -137,7 +139,22 @@ struct Kernels {
   void multiply(const StripProduct<BF16>& product) const { multiply_bf16(product); }
 };
 
-/// Throws if this processor cannot run them.
+/// The 8-bit products of an extension, to take the place of its instruction set's own.
+struct Variant {
+  const char* name;
+  decltype(Kernels::encode_rotated) encode_rotated;
+  decltype(Kernels::multiply_q8) multiply_q8;
+  decltype(Kernels::multiply_q4) multiply_q4;
+  decltype(Kernels::multiply_imported) multiply_imported;
+  decltype(Kernels::int8_probe) int8_probe;
+};
+
+Kernels with_variant(Kernels kernels, const Variant& variant);
+
+/// Every table that this processor can run, from the scalar one to the fastest.
+std::span<const Kernels> runnable_kernels();
+
+/// The fastest table of one instruction set, or of all. Throws if this processor runs none.
 const Kernels& kernels_for(Isa isa);
 
 namespace scalar {
@@ -145,11 +162,18 @@ extern const Kernels kernels;
 }
 namespace avx2 {
 extern const Kernels kernels;
+extern const Variant vnni;
 void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
 }  // namespace avx2
 namespace avx512 {
 extern const Kernels kernels;
 void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
 }  // namespace avx512
+namespace neon {
+extern const Kernels kernels;
+extern const Variant dotprod;
+extern const Variant i8mm;
+void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
+}  // namespace neon
 
 }  // namespace weir::cpu

@@ -10,10 +10,12 @@ namespace weir::cpu {
 
 /// One instruction set's table, from its lanes, and its kernels for each kind of weights.
 template <class Lanes, class FloatKernels, class IntegerKernels>
-consteval Kernels make_kernels(Isa isa, decltype(Kernels::multiply_imported) multiply_imported) {
+consteval Kernels make_kernels(Isa isa, const char* name,
+                               decltype(Kernels::multiply_imported) multiply_imported) {
   using L = Lanewise<Lanes>;
   return {
       .isa = isa,
+      .name = name,
       .scale = L::scale,
       .blend = L::blend,
       .silu_gate = L::silu_gate,

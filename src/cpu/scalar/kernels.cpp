@@ -143,7 +143,7 @@ struct IntegerKernels {
 
 }  // namespace
 
-constinit const Kernels kernels =
-    make_kernels<Lanes, FloatKernels, IntegerKernels>(Isa::scalar, ImportedKernels::multiply);
+constinit const Kernels kernels = make_kernels<Lanes, FloatKernels, IntegerKernels>(
+    Isa::scalar, "scalar", ImportedKernels::multiply);
 
 }  // namespace weir::cpu::scalar

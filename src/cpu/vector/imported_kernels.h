@@ -11,6 +11,7 @@
 #include "cpu/kernels/imported_layouts.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
+#include "cpu/vector/dots.h"
 #include "cpu/vector/unroll.h"
 
 namespace weir::cpu {
@@ -36,9 +37,10 @@ class VectorImportedKernels {
     for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
       const StripMap& map = left > block_columns ? format.whole : format.last;
       for (int row = 0; row < panel_rows; row += tract_rows) {
-        multiply_tract({format, map, p.panel, p.strand_bytes, block + row / strip_rows * map.bytes,
-                        reinterpret_cast<const GroupedBlock*>(inputs), p.out + row},
-                       p.tokens);
+        multiply_tract(
+            {format, map, p.panel, p.strand_bytes, block + row / strip_rows * map.bytes,
+             reinterpret_cast<const GroupedBlock*>(inputs), p.out + row, row % strip_rows},
+            p.tokens);
       }
       block += panel_strips * map.bytes;
     }
@@ -47,12 +49,11 @@ class VectorImportedKernels {
  private:
   static constexpr int run_quads = group_columns / 4;
   static constexpr int tract_rows = 2 * L::width;
-  static constexpr int tract_strips = tract_rows / strip_rows;
+  static constexpr int tract_strips = divide_up(tract_rows, strip_rows);
 
-  static constexpr int first_row(int v) { return v * L::width % strip_rows; }
   static Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 
-  /// Two vectors' worth of rows in one block: one strip, or both.
+  /// Two vectors' worth of rows in one block: both strips, one, or half of one.
   struct Tract {
     const ImportedFormat& format;
     const StripMap& map;
@@ -61,6 +62,11 @@ class VectorImportedKernels {
     unsigned start;  ///< In bytes, as if the panel were not braided.
     const GroupedBlock* inputs;
     float* out;
+    int row;  ///< In its strip.
+
+    [[gnu::always_inline]] int first_row(int v) const {
+      return (tract_rows < strip_rows ? row : 0) + v * L::width % strip_rows;
+    }
 
     /// The strip that has vector `v`, from this byte on.
     [[gnu::always_inline]] unsigned place(unsigned offset, int v) const {
@@ -207,10 +213,11 @@ class VectorImportedKernels {
    private:
     [[gnu::always_inline]] Ints read(CodePlane plane, int quad, int v) const {
       const std::byte* line = codes_[v * L::width / strip_rows].line(plane.line(quad));
-      if (Alone && plane.shift(quad) == 0 && first_row(v) == 0) Braid::prefetch_after(line);
+      if (Alone && plane.shift(quad) == 0 && v * L::width % strip_rows == 0)
+        Braid::prefetch_after(line);
       using Words [[gnu::vector_size(sizeof(Ints))]] = std::uint32_t;
       Words words;
-      __builtin_memcpy(&words, line + first_row(v) * 4, sizeof words);
+      __builtin_memcpy(&words, line + tract_.first_row(v) * 4, sizeof words);
       const int down = plane.shift(quad) - plane.first;
       return __builtin_bit_cast(Ints, down >= 0 ? words >> down : words << -down) & plane.mask();
     }
@@ -297,14 +304,8 @@ class VectorImportedKernels {
     for (int run = 0; run < runs; ++run, weights.advance()) {
       WEIR_UNROLL(part, parts) {
         Dots dots[Tokens][2];
-        WEIR_UNROLL(i, Group / 4) {
-          const int quad = part * Group / 4 + i;
-          const Ints levels[] = {weights.levels(quad, 0), weights.levels(quad, 1)};
-          WEIR_UNROLL(t, Tokens) {
-            const auto input = L::splat_word(inputs[t].codes + run * group_columns + quad * 4);
-            WEIR_UNROLL(v, 2) dots[t][v].add(i, levels[v], input);
-          }
-        }
+        add_group<Lanes, Group / 4>(dots, weights, part * Group / 4, inputs,
+                                    run * group_columns + part * Group);
         const int group = run * parts + part;
         const Factors& factors = weights.factors(group);
         WEIR_UNROLL(t, Tokens) {

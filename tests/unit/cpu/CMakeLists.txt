@@ -1,9 +1,11 @@
 add_library(instruction_sets STATIC ../support/instruction_sets.cpp)
 target_include_directories(instruction_sets PUBLIC ..)
 target_link_libraries(instruction_sets PUBLIC weir_cpu)
+target_compile_definitions(instruction_sets PRIVATE WEIR_CROSS_BUILD=$<BOOL:${CMAKE_CROSSCOMPILING}>)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(instruction_sets PRIVATE ../support/emulated_avx512.cpp)
-  set_source_files_properties(../support/emulated_avx512.cpp PROPERTIES COMPILE_OPTIONS
+  set(emulations ../support/emulated_avx512.cpp ../support/emulated_avx_vnni.cpp)
+  target_sources(instruction_sets PRIVATE ${emulations})
+  set_source_files_properties(${emulations} PROPERTIES COMPILE_OPTIONS
                               "-O1;-fno-sanitize=all;-mavx2;-mfma;-mf16c;-Wno-psabi;-Wno-ignored-attributes;-Wno-unused-function")
 endif()
 

@@ -75,11 +75,17 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
   const std::vector<float> definition = read_together(alone, {tokens}, longest, random);
   ASSERT_TRUE(std::ranges::all_of(definition, [](float x) { return std::isfinite(x) && x != 0; }));
 
+  // tests/python/test_processors.py compares this between x86 and Arm.
+  std::uint64_t digest = 0;
+  for (const float x : definition)
+    digest = math::random_bits(digest, std::bit_cast<std::uint32_t>(x));
+  RecordProperty("logits", std::to_string(digest));
+
   for (const test::InstructionSet& set : test::instruction_sets()) {
     const int threads = random.between(2, 5);
     const auto device = cpu::make_device(*set.kernels, threads);
     Decoder decoder(*checkpoint, *device, quant, capacity);
-    const bool is_slow = set.kernels->isa == Isa::scalar || set.name.ends_with("emulated");
+    const bool is_slow = set.is_slow;
     for (const int chunk : is_slow ? std::vector{20} : std::vector{1, 3, 8, 30, 100, longest}) {
       std::vector<std::vector<Token>> sequences = {tokens};
       for (int i = random.between(0, most_sequences - 1); i > 0; --i) {

@@ -5,6 +5,7 @@
 #include <simde/x86/avx512.h>
 
 #include "cpu/kernels/table.h"
+#include "cpu/vector/dot_kernels.h"
 #include "cpu/vector/float_kernels.h"
 #include "cpu/vector/imported_kernels.h"
 
@@ -46,13 +47,12 @@ Half half_of(const Whole& whole, int index) {
 #define WEIR_EMULATED_AVX512
 #define avx512 emulated_avx512
 #include "cpu/avx512/bytes.h"
-#include "cpu/avx512/integer_kernels.h"
 #undef avx512
 
 namespace weir::cpu::emulated_avx512 {
 
 extern constinit const Kernels kernels =
-    make_kernels<Lanes, VectorFloatKernels<Lanes>, IntegerKernels>(
-        Isa::avx512, VectorImportedKernels<Lanes, Bytes>::multiply);
+    make_kernels<Lanes, VectorFloatKernels<Lanes>, VectorDotKernels<Lanes, Bytes>>(
+        Isa::avx512, "avx512", VectorImportedKernels<Lanes, Bytes>::multiply);
 
 }  // namespace weir::cpu::emulated_avx512

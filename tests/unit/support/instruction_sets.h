@@ -11,6 +11,7 @@ namespace weir::test {
 struct InstructionSet {
   std::string name;
   const cpu::Kernels* kernels;
+  bool is_slow = true;  ///< Scalar, or emulated.
 };
 
 /// The scalar definition comes first.

@@ -1,0 +1,194 @@
+// q8 and q4 for processors that add four 8-bit products into each 32-bit lane: VNNI at either
+// width, and NEON. They need the `Bytes` of imported_kernels.h, whose Dots have public `sums`, and
+// these of `Lanes`:
+//
+//   vnni                     whether weights must be unsigned, and there is add_pairs
+//   add_pairs(sums, a, b)    adds two 16-bit products into each lane
+//   add_most(sums, input)    the busiest 8-bit instruction, which does `most_operations`
+#pragma once
+
+#include "base/integers.h"
+#include "cpu/kernels/braid.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/lanewise.h"
+#include "cpu/vector/dots.h"
+#include "cpu/vector/unroll.h"
+
+namespace weir::cpu {
+
+template <class Lanes, class Bytes>
+class VectorDotKernels {
+  using L = Lanewise<Lanes>;
+  using Ints = typename L::Ints;
+
+ public:
+  /// An offset is -8 times the sum of its group's codes.
+  [[gnu::flatten]] static void encode(const float* x, int columns, RotatedBlock& out) {
+    out.scale = L::round_to_codes(x, columns, out.codes);
+    for (int g = 0; g < columns / group_columns; ++g) {
+      std::int32_t sum = 0;
+      for (int i = 0; i < group_columns; ++i) sum += out.codes[g * group_columns + i];
+      out.offsets[g] = -8 * sum;
+    }
+  }
+
+  template <int Bits>
+  [[gnu::flatten]] static void multiply(const PanelProduct& p) {
+    __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
+    BraidedStrip first({p.panel, p.strand_bytes});
+    const std::byte* inputs = p.inputs;
+    for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
+      const int columns = left < block_columns ? left : block_columns;
+      for (int row = 0; row < panel_rows; row += tract_rows) {
+        const Tract tract{{first, tract_rows > strip_rows ? first.next(Bits, columns) : first},
+                          row % strip_rows,
+                          columns / group_columns,
+                          reinterpret_cast<const RotatedBlock*>(inputs),
+                          p.out + row};
+        multiply_tract<Bits>(tract, p.tokens);
+        if ((row + tract_rows) % strip_rows == 0) first = tract.strips[1].next(Bits, columns);
+      }
+    }
+  }
+
+  [[gnu::flatten]] static void probe(std::int64_t operations) {
+    constexpr int chains = 12;
+    Ints sums[chains]{};
+    auto input = L::splat_word(&operations);
+    for (; operations > 0; operations -= chains * L::most_operations) {
+      WEIR_UNROLL(i, chains) {
+        L::pin(input);
+        sums[i] = L::add_most(sums[i], input);
+      }
+    }
+    Ints all{};
+    WEIR_UNROLL(i, chains) all += sums[i];
+    asm volatile("" : : "m"(all));
+  }
+
+ private:
+  static constexpr int quads = group_columns / 4;
+  static constexpr int tract_rows = 2 * L::width;
+  static constexpr int tract_strips = divide_up(tract_rows, strip_rows);
+  static constexpr int tile_tokens = 6;  // 12 group sums stay in registers.
+  using Dots = typename Bytes::template Dots<quads, quads>;
+
+  /// Two vectors' worth of rows in one block: both strips, one, or half of one.
+  struct Tract {
+    BraidedStrip strips[2];  ///< Each vector's.
+    int row;                 ///< In its strip.
+    int groups;
+    const RotatedBlock* inputs;
+    float* out;
+
+    int first_row(int v) const {
+      return (tract_rows < strip_rows ? row : 0) + v * L::width % strip_rows;
+    }
+    const BraidedStrip& strip(int v) const { return strips[v * L::width / strip_rows]; }
+  };
+
+  /// Weights as they are stored, given as code + 8 at 4 bits. At 8, VNNI takes code + 128.
+  template <int Bits>
+  struct Packed {
+    const Tract& tract;
+
+    /// For a 16-bit multiply, a scale fills only the low half of its lane.
+    Ints scales(int g, int v) const {
+      const Ints wide = Bytes::widen(tract.strip(v).group_scales(g) + tract.first_row(v));
+      return Bits == 4 && L::vnni ? wide & 0xFFFF : wide;
+    }
+
+    Ints codes(int g, int quad, int v) const {
+      const std::byte* line = tract.strip(v).template quad<Bits>(g, quad);
+      // If both strips are read side by side, look ahead past the other one.
+      constexpr auto other = tract_rows > strip_rows ? strip_bytes(Bits, block_columns) : 0;
+      if ((Bits == 8 || quad % 2 == 0) && v * L::width % strip_rows == 0) {
+        Braid::prefetch_after(line + other / Braid::strands);
+      }
+      Ints bytes;
+      __builtin_memcpy(&bytes, line + tract.first_row(v) * 4, sizeof bytes);
+      if constexpr (Bits == 4) return (quad % 2 ? bytes >> 4 : bytes) & 0x0F0F0F0F;
+      return L::vnni ? bytes ^ static_cast<std::int32_t>(0x80808080) : bytes;
+    }
+  };
+
+  /// The same, unpacked once into the L1 cache for many tokens.
+  struct Unpacked {
+    Ints all_scales[block_groups][2];
+    Ints all_codes[block_groups][quads][2];
+
+    template <int Bits>
+    explicit Unpacked(const Packed<Bits>& packed) {
+      for (int g = 0; g < packed.tract.groups; ++g) {
+        WEIR_UNROLL(v, 2) {
+          all_scales[g][v] = packed.scales(g, v);
+          WEIR_UNROLL(quad, quads) all_codes[g][quad][v] = packed.codes(g, quad, v);
+        }
+      }
+    }
+    Ints scales(int g, int v) const { return all_scales[g][v]; }
+    Ints codes(int g, int quad, int v) const { return all_codes[g][quad][v]; }
+  };
+
+  template <class Weights>
+  struct Group {
+    const Weights& weights;
+    int index;
+
+    Ints levels(int quad, int v) const { return weights.codes(index, quad, v); }
+  };
+
+  template <int Bits>
+  static void multiply_tract(const Tract& tract, int tokens) {
+    const Packed<Bits> packed{tract};
+    WEIR_UNROLL(s, tract_strips) tract.strips[s].prefetch_after_scales();
+    constexpr int few = Dots::most_tokens;
+    if (tokens <= few) {
+      with_constant<few>(tokens, [&](auto count) { tile<Bits, count>(tract, packed, 0); });
+    } else {
+      const Unpacked unpacked(packed);
+      for_tiles<tile_tokens>(
+          tokens, [&](int first, auto count) { tile<Bits, count>(tract, unpacked, first); });
+    }
+  }
+
+  template <int Bits, int Tokens, class Weights>
+  [[gnu::noinline, gnu::flatten]] static void tile(const Tract& tract, const Weights& weights,
+                                                   int first) {
+    const RotatedBlock* inputs = tract.inputs + first;
+    Ints totals[Tokens][2];
+    WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = Ints{};
+    for (int g = 0; g < tract.groups; ++g) {
+      // Where the registers are few, they are for the inner sums.
+      if constexpr (4 * Tokens + 4 > L::registers) asm("" : "+m"(totals));
+      Dots dots[Tokens][2];
+      WEIR_UNROLL(t, Tokens) {
+        const auto offset = __builtin_bit_cast(Ints, L::splat_word(inputs[t].offsets + g));
+        dots[t][0].sums = dots[t][1].sums = Bits == 4 ? offset : L::vnni ? offset << 4 : Ints{};
+      }
+      add_group<Lanes, quads>(dots, Group<Weights>{weights, g}, 0, inputs, g * group_columns);
+      WEIR_UNROLL(v, 2) {
+        const Ints scales = weights.scales(g, v);
+        WEIR_UNROLL(t, Tokens) {
+          // At 4 bits a group's sum is at most 32 · 8 · 127, which fits the low half of its lane.
+          if constexpr (Bits == 4 && L::vnni) {
+            totals[t][v] = L::add_pairs(totals[t][v], dots[t][v].sums, scales);
+          } else {
+            totals[t][v] += dots[t][v].sums * scales;
+          }
+        }
+      }
+    }
+    float* out = tract.out + first * panel_rows;
+    WEIR_UNROLL(v, 2) {
+      const auto scales = L::load(tract.strip(v).block_scales() + tract.first_row(v));
+      WEIR_UNROLL(t, Tokens) {
+        float* at = out + t * panel_rows + v * L::width;
+        const auto total = __builtin_convertvector(totals[t][v], typename L::Floats);
+        L::store(at, L::fma(total, scales * inputs[t].scale, L::load(at)));
+      }
+    }
+  }
+};
+
+}  // namespace weir::cpu
