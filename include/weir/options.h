@@ -15,18 +15,28 @@ enum class Quant {
   none,  ///< Rounds nothing: the stored weights, with f32 activations and KV.
 };
 
+/// How attention's keys and values are kept.
+enum class Kv {
+  automatic,  ///< `f16`, or `f32` with Quant::none.
+  f16,
+  q8,  ///< 8 bits, with a scale for each position and head.
+  f32,
+};
+
 enum class DeviceKind { automatic, cpu, cuda };
 
 enum class Isa { automatic, scalar, avx2, avx512, neon };
 
 /// The spellings of the command line, in which `automatic` is "auto".
 std::string_view to_string(Quant quant);
+std::string_view to_string(Kv kv);
 std::string_view to_string(DeviceKind device);
 std::string_view to_string(Isa isa);
 
-/// Of these, only `quant` changes what a model says on a CPU. A zero lets Weir choose.
+/// Of these, only `quant` and `kv` change what a model says on a CPU. A zero lets Weir choose.
 struct EngineOptions {
   Quant quant = Quant::automatic;
+  Kv kv = Kv::automatic;
   DeviceKind device = DeviceKind::automatic;
   Isa isa = Isa::automatic;
   int threads = 0;

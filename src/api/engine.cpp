@@ -50,8 +50,8 @@ struct Engine::Parts {
   Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
       : model(opened),
         plan(announce({model, options}, observer)),
-        decoder(*model.parts().checkpoint, *plan.device, plan.info.options.quant, plan.capacity,
-                observer),
+        decoder(*model.parts().checkpoint, *plan.device,
+                {plan.info.options.quant, plan.info.options.kv}, plan.capacity, observer),
         worker(decoder, plan.settings) {}
 
   const Model model;

@@ -18,8 +18,9 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
   device = open_device(options);
   const std::uint64_t available = device->available_memory();
   engine::MemoryPlan memory = engine::plan_memory(options, limit, available, [&](Quant quant) {
-    return model::measure_footprint(*model.parts().checkpoint, *device, quant);
+    return model::measure_footprint(*model.parts().checkpoint, *device, {quant, options.kv});
   });
+  memory.options.kv = model::Precision(memory.options.quant, options.kv).kv;
   capacity = memory.capacity;
   settings = memory.settings;
   model::Footprint& footprint = memory.footprint;

@@ -28,6 +28,9 @@ Options engine_options(EngineOptions& options) {
   const Options model = {
       choice("--quant", "The weights' precision; auto is q8, or q4 where that would not fit",
              options.quant, {Quant::automatic, Quant::q8, Quant::q4, Quant::bf16, Quant::none}),
+      choice("--kv",
+             "The precision of attention's keys and values; auto is f16, or f32 at --quant none",
+             options.kv, {Kv::automatic, Kv::f16, Kv::q8, Kv::f32}),
       choice("--device", "Where the model runs", options.device,
              {DeviceKind::automatic, DeviceKind::cpu, DeviceKind::cuda}),
       count("--chunk", "The most prompt tokens in one step", options.chunk, 1),

@@ -22,20 +22,40 @@ int visible(const ops::Segment& segment, int token) {
   return segment.position + (segment.causal ? token + 1 : segment.rows);
 }
 
+template <class Element>
+constexpr bool is_coded = std::is_same_v<Element, std::int8_t>;
+
 /// One KV head of a page. Both halves are strips of 16 lanes: the keys are
 /// [position / 16][dimension][16], so a score needs no fold, and the values
-/// [dimension / 16][position][16].
+/// [dimension / 16][position][16]. Codes are followed by each position's two scales.
 template <class Element>
 struct PageHead {
+  static std::size_t bytes(const ops::AttentionShape& shape) {
+    const std::size_t scale = is_coded<Element> ? sizeof(float) : 0;
+    return 2 * page_size * (padded_size(shape) * sizeof(Element) + scale);
+  }
+
   PageHead(const ops::Batch& batch, const ops::Attention& op, const ops::Segment& segment, int page,
            int kv_head)
-      : keys(reinterpret_cast<Element*>(op.pages[batch.pages[segment.first_page + page]]) +
-             kv_head * 2 * page_size * padded_size(op.shape)),
-        values(keys + page_size * padded_size(op.shape)) {}
+      : keys(reinterpret_cast<Element*>(op.pages[batch.pages[segment.first_page + page]] +
+                                        kv_head * bytes(op.shape))),
+        values(keys + page_size * padded_size(op.shape)),
+        key_scales(reinterpret_cast<float*>(values + page_size * padded_size(op.shape))) {}
+
+  float* value_scales() const { return key_scales + page_size; }
 
   Element* keys;
   Element* values;
+  float* key_scales;
 };
+
+/// Transforms a key or a query for coded pages. Returns the factor that their product gains.
+template <class Element>
+int spread_outliers(const Kernels& kernels, float* x, int size) {
+  if (!is_coded<Element> || size % rotation_columns != 0) return 1;
+  for (int d = 0; d < size; d += rotation_columns) kernels.rotate(x + d, rotation_columns);
+  return rotation_columns;
+}
 
 /// Softmax attention of some queries over some positions, before the division by `sum`.
 struct Partial {
@@ -66,11 +86,18 @@ void store_token(const Context& context, const ops::Batch& batch, const ops::Att
   const int size = op.shape.head_size;
   const int position = segment.position + row - segment.first_row;
   const int offset = position % page_size;
-  const auto memory = scratch.take(size, size);
-  const auto rounded = [&](const float* x) -> const Element* {
-    if constexpr (std::is_same_v<Element, F16>) {
-      context.kernels.to_f16(x, reinterpret_cast<F16*>(memory[1]), size);
-      return reinterpret_cast<F16*>(memory[1]);
+  const int padded = padded_size(op.shape);
+  const auto memory = scratch.take(padded, padded);
+  const auto rounded = [&](const float* x, float* scales) -> const Element* {
+    auto* out = reinterpret_cast<Element*>(memory[1]);
+    if constexpr (is_coded<Element>) {
+      if (x != memory[0]) std::copy_n(x, size, memory[0]);
+      std::fill(memory[0] + size, memory[0] + padded, 0.F);
+      scales[offset] = context.kernels.to_i8(memory[0], padded, out);
+      return out;
+    } else if constexpr (std::is_same_v<Element, F16>) {
+      context.kernels.to_f16(x, out, size);
+      return out;
     } else {
       return x;
     }
@@ -79,10 +106,11 @@ void store_token(const Context& context, const ops::Batch& batch, const ops::Att
     const PageHead<Element> page(batch, op, segment, position / page_size, head);
     context.normalise(op.k[row] + head * size, op.k_norm, memory[0], size);
     context.kernels.rope(op.rotations[row], memory[0], op.rotations.width / 2);
-    const Element* key = rounded(memory[0]);
+    spread_outliers<Element>(context.kernels, memory[0], size);
+    const Element* key = rounded(memory[0], page.key_scales);
     Element* lane = page.keys + offset / strip_rows * size * strip_rows + offset % strip_rows;
     for (int d = 0; d < size; ++d) lane[d * strip_rows] = key[d];
-    const Element* value = rounded(op.v[row] + head * size);
+    const Element* value = rounded(op.v[row] + head * size, page.value_scales());
     for (int d = 0; d < size; d += strip_rows) {
       std::copy_n(value + d, std::min(strip_rows, size - d),
                   page.values + d * page_size + offset * strip_rows);
@@ -152,7 +180,8 @@ class TileWork {
     for (int query = 0; query < queries_; ++query) {
       context_.normalise(projected(query), op_.q_norm, q_[query], size_);
       kernels_.rope(op_.rotations[row(query)], q_[query], op_.rotations.width / 2);
-      kernels_.scale(q_[query], scale, nullptr, q_[query], size_);
+      const int gain = spread_outliers<Element>(kernels_, q_[query], size_);
+      kernels_.scale(q_[query], scale / gain, nullptr, q_[query], size_);
     }
     return {Partial(first, queries_, width_), Partial(next, queries_, width_)};
   }
@@ -185,10 +214,12 @@ class TileWork {
     for (int query = 0; query < queries_; ++query) {
       float* scores = scores_[query];
       const int seen = seen_by(query);
+      if (is_coded<Element>) kernels_.scale(scores, 1, page.key_scales, scores, seen);
       const float largest = std::max(result.largest[query], kernels_.maximum(scores, seen));
       keep_[query] = result.largest[query] - largest;
       result.largest[query] = largest;
       sums_[query] = kernels_.exponentiate(scores, largest, 1, scores, seen);
+      if (is_coded<Element>) kernels_.scale(scores, 1, page.value_scales(), scores, seen);
       std::fill(scores + seen, scores + positions, 0.F);
     }
     kernels_.exponentiate(keep_, 0, 1, keep_, queries_);
@@ -232,15 +263,23 @@ class TileWork {
   float* sums_ = nullptr;
 };
 
+/// Calls `body` with a value of the type that the pages hold.
+template <class Body>
+auto with_element(ops::KvType type, const Body& body) {
+  if (type == ops::KvType::q8) return body(std::int8_t{});
+  return type == ops::KvType::f16 ? body(F16{}) : body(float{});
+}
+
 }  // namespace
 
 std::size_t Attention::page_bytes(const ops::AttentionShape& shape) {
-  const std::size_t element = shape.kv_type == ops::KvType::f16 ? sizeof(F16) : sizeof(float);
-  return element * shape.kv_heads * 2 * page_size * padded_size(shape);
+  return with_element(shape.kv_type, [&]<class Element>(Element) {
+    return shape.kv_heads * PageHead<Element>::bytes(shape);
+  });
 }
 
 void Attention::run(const ops::Batch& batch, const ops::Attention& op) {
-  op.shape.kv_type == ops::KvType::f16 ? run_with<F16>(batch, op) : run_with<float>(batch, op);
+  with_element(op.shape.kv_type, [&]<class Element>(Element) { run_with<Element>(batch, op); });
 }
 
 /// Cuts the batch into tiles and tasks. Returns the floats that split tiles need for their spans.

@@ -45,14 +45,14 @@ void Step::clear() {
   pages.clear();
 }
 
-Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, Quant quant,
+Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, Precision precision,
                  const Capacity& capacity, const Observer& observer)
     : config_(checkpoint.config()),
       device_(device),
-      quant_(quant),
+      kv_(precision.kv),
       capacity_(capacity),
-      layout_(config_, quant, device),
-      weights_(load_weights(checkpoint, device, quant, observer)) {
+      layout_(config_, precision, device),
+      weights_(load_weights(checkpoint, device, precision.quant, observer)) {
   const auto floats = [&](std::size_t rows, int width) {
     return device.allocate<float>(rows * width);
   };
@@ -112,7 +112,7 @@ void Decoder::mix(const ops::Batch& batch, const ops::Input& input, const Attent
                   int layer) {
   RowsFrom rows(mixer_.data(), x_.count);
   const ops::Attention op{
-      .shape = attention_shape(config_, quant_),
+      .shape = attention_shape(config_, kv_),
       .q = rows(weights.q_proj->rows),
       .k = rows(weights.k_proj->rows),
       .v = rows(weights.v_proj->rows),

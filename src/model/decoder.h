@@ -36,7 +36,7 @@ struct Step {
 /// Who holds which page or slot is the caller's business.
 class Decoder {
  public:
-  Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, Quant quant,
+  Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, Precision precision,
           const Capacity& capacity, const Observer& observer = {});
 
   const Capacity& capacity() const { return capacity_; }
@@ -72,7 +72,7 @@ class Decoder {
 
   const checkpoint::Config config_;
   ops::Device& device_;
-  const Quant quant_;
+  const Kv kv_;
   const Capacity capacity_;
   const SequenceLayout layout_;
   const Weights weights_;

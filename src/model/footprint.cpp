@@ -6,7 +6,7 @@
 namespace weir::model {
 
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
-                            Quant quant) {
+                            Precision precision) {
   const checkpoint::Config& config = checkpoint.config();
   const checkpoint::ExpertsConfig& experts = config.experts;
   Footprint footprint;
@@ -22,7 +22,8 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
       unpacked_bytes += device.place(*source, weight_format(tensor, *source, as_stored)).bytes;
       return;
     }
-    ops::Placement placement = device.place(*source, weight_format(tensor, *source, quant));
+    ops::Placement placement =
+        device.place(*source, weight_format(tensor, *source, precision.quant));
     footprint.quantised_weights += is_quantised;
     footprint.converted_weights += is_quantised && placement.type != source->stored_type();
     footprint.widened_weights += source->coded() && source->coded()->coding().widened;
@@ -44,7 +45,7 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
   footprint.bits_per_weight = 8 * static_cast<double>(footprint.weight_bytes + unpacked_bytes) /
                               static_cast<double>(values);
 
-  const SequenceLayout layout(config, quant, device);
+  const SequenceLayout layout(config, precision, device);
   footprint.slot_bytes = layout.slot_bytes;
   footprint.page_bytes = layout.page_bytes;
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "model/shapes.h"
 #include "ops/device.h"
 #include "weir/plan.h"
 
@@ -26,6 +27,6 @@ struct Footprint {
 };
 
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
-                            Quant quant);
+                            Precision precision);
 
 }  // namespace weir::model

@@ -8,15 +8,22 @@ namespace weir::model {
 
 using checkpoint::Role;
 
+Precision::Precision(Quant weights, Kv pages) : quant(weights), kv(pages) {
+  if (kv == Kv::automatic) kv = quant == Quant::none ? Kv::f32 : Kv::f16;
+}
+
 ops::DeltaShape delta_shape(const checkpoint::Config& config) {
   const checkpoint::DeltaConfig& delta = config.delta;
   return {delta.key_heads, delta.value_heads, delta.key_size, delta.value_size, delta.tiled_heads};
 }
 
-ops::AttentionShape attention_shape(const checkpoint::Config& config, Quant quant) {
+ops::AttentionShape attention_shape(const checkpoint::Config& config, Kv kv) {
+  using enum ops::KvType;
   const checkpoint::AttentionConfig& attention = config.attention;
   return {attention.heads, attention.kv_heads, attention.head_size, attention.gated,
-          quant == Quant::none ? ops::KvType::f32 : ops::KvType::f16};
+          kv == Kv::q8    ? q8
+          : kv == Kv::f32 ? f32
+                          : f16};
 }
 
 ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
@@ -36,7 +43,7 @@ bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& c
   return tensor.is_matrix() && (tensor.role != Role::embedding || config.tied_head);
 }
 
-SequenceLayout::SequenceLayout(const checkpoint::Config& config, Quant quant,
+SequenceLayout::SequenceLayout(const checkpoint::Config& config, Precision precision,
                                const ops::Device& device) {
   for (const checkpoint::Mixer mixer : config.layers) {
     if (mixer == checkpoint::Mixer::delta) {
@@ -44,7 +51,7 @@ SequenceLayout::SequenceLayout(const checkpoint::Config& config, Quant quant,
       slot_bytes += device.state_bytes(delta_shape(config));
     } else {
       offsets.push_back(page_bytes);
-      page_bytes += device.page_bytes(attention_shape(config, quant));
+      page_bytes += device.page_bytes(attention_shape(config, precision.kv));
     }
   }
 }

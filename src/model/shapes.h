@@ -11,8 +11,17 @@
 
 namespace weir::model {
 
+/// Of the weights, and of the KV pages.
+struct Precision {
+  /// Settles `Kv::automatic`.
+  Precision(Quant weights, Kv pages = Kv::automatic);
+
+  Quant quant;
+  Kv kv;
+};
+
 ops::DeltaShape delta_shape(const checkpoint::Config& config);
-ops::AttentionShape attention_shape(const checkpoint::Config& config, Quant quant);
+ops::AttentionShape attention_shape(const checkpoint::Config& config, Kv kv);
 
 /// How one matrix is packed.
 /// `Quant::automatic` here means that the checkpoint is quantised, and is to be kept as it is.
@@ -24,7 +33,7 @@ bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& c
 
 /// Where each layer's share of a state slot or of a KV page begins, and the size of the whole.
 struct SequenceLayout {
-  SequenceLayout(const checkpoint::Config& config, Quant quant, const ops::Device& device);
+  SequenceLayout(const checkpoint::Config& config, Precision precision, const ops::Device& device);
 
   std::vector<std::size_t> offsets;
   std::size_t slot_bytes = 0;

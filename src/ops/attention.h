@@ -5,7 +5,13 @@
 
 namespace weir::ops {
 
-enum class KvType { f16, f32 };
+enum class KvType {
+  f16,
+  f32,
+  /// 8-bit codes with an f32 scale for each position and head. Where a head's size is a multiple of
+  /// 64, keys and queries first go through a Hadamard transform, which spreads a key's outliers.
+  q8,
+};
 
 struct AttentionShape {
   int heads = 0;

@@ -368,6 +368,19 @@ def test_a_schema_shapes_even_noise(cli, tmp_path):
         jsonschema.validate(reply, schema, format_checker=jsonschema.FormatChecker())
 
 
+def test_kv_sets_the_bytes_of_a_position_and_barely_moves_the_answer(cli):
+    def position_bytes(*options):
+        line = cli.json("bench", TINY, *BRIEF, "--repeat", "1", *options)
+        return line["kv"], line["kv_bytes_per_token"]
+
+    # One layer has keys and values, for two heads of 32.
+    assert position_bytes() == ("f16", 4 * 32 * 2)
+    assert position_bytes("--quant", "none") == ("f32", 4 * 32 * 4)
+    assert position_bytes("--kv", "q8") == ("q8", 4 * (32 + 4))
+    plain, coded = (cli.fingerprint("Hello", "--quant=none", "--kv", kv)[1] for kv in ("f16", "q8"))
+    assert coded != plain and coded == pytest.approx(plain, abs=0.02)
+
+
 BRIEF = ["--prompt", "10", "--generate", "4", "--no-ceilings"]
 
 

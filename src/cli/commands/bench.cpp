@@ -137,6 +137,7 @@ class Bench final : public Command {
         {"model", model_name_},
         {"model_digest", hex_digest(engine.model().digest())},
         {"quant", to_string(info.options.quant)},
+        {"kv", to_string(info.options.kv)},
         {"device", to_string(info.options.device)},
         {"isa", to_string(info.options.isa)},
         {"threads", info.options.threads},

@@ -39,6 +39,7 @@ class Eval final : public Command {
     std::optional<Engine> reference;
     if (reference_model) {
       options_.quant = Quant::none;
+      options_.kv = Kv::automatic;
       reference = load_engine(*reference_model, options_);
     }
     report(evaluate(engine, reference ? &*reference : nullptr, windows, observer), engine.info());

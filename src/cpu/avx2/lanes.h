@@ -23,6 +23,9 @@ struct Lanes {
   static Floats load(const BF16* from) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_128(from)), 16));
   }
+  static Floats load(const std::int8_t* from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(load_64(from)));
+  }
   static Floats load(const SmallE4M3* from) {
     const __m128i shifted = _mm_slli_epi16(_mm_cvtepi8_epi16(load_64(from)), 7);
     return _mm256_cvtph_ps(shifted & _mm_set1_epi16(~0x4000));  // Less the sign's second copy.

@@ -32,6 +32,9 @@ struct Lanes {
   static Floats load(const BF16* from) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load_256(from)), 16));
   }
+  static Floats load(const std::int8_t* from) {
+    return __builtin_convertvector(ints(_mm512_cvtepi8_epi32(load_128(from))), Floats);
+  }
   static Floats load(const SmallE4M3* from) {
     const __m256i shifted = _mm256_slli_epi16(_mm256_cvtepi8_epi16(load_128(from)), 7);
     return _mm512_cvtph_ps(shifted & _mm256_set1_epi16(~0x4000));  // Less the sign's second copy.

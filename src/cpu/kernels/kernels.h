@@ -102,6 +102,8 @@ struct Kernels {
   /// a ← exp(decay · softplus(a + dt_bias)), and b ← sigmoid(b).
   void (*delta_gates)(float decay, float dt_bias, float* a, float* b, int n);
   void (*to_f16)(const float* x, F16* out, int n);
+  /// Rounds a multiple of 16 values to codes of x · (127 / max|x|). Returns the codes' scale.
+  float (*to_i8)(const float* x, int n, std::int8_t* codes);
 
   float (*sum_of_squares)(const float* x, int n);
   /// The largest of x, where a NaN counts as plus infinity.
@@ -113,6 +115,7 @@ struct Kernels {
   void (*multiply_f16)(const StripProduct<F16>&);
   void (*multiply_bf16)(const StripProduct<BF16>&);
   void (*multiply_e4m3)(const StripProduct<SmallE4M3>&);
+  void (*multiply_i8)(const StripProduct<std::int8_t>&);
   void (*delta_rule)(const DeltaRun&);
 
   /// As rotate_block.
@@ -137,6 +140,7 @@ struct Kernels {
   void multiply(const StripProduct<float>& product) const { multiply_f32(product); }
   void multiply(const StripProduct<F16>& product) const { multiply_f16(product); }
   void multiply(const StripProduct<BF16>& product) const { multiply_bf16(product); }
+  void multiply(const StripProduct<std::int8_t>& product) const { multiply_i8(product); }
 };
 
 /// The 8-bit products of an extension, to take the place of its instruction set's own.

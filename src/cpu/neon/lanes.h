@@ -24,6 +24,7 @@ struct Lanes {
   static Floats load(const BF16* from) {
     return vreinterpretq_f32_u32(vshll_n_u16(read<uint16x4_t>(from), 16));
   }
+  static Floats load(const std::int8_t* from) { return vcvtq_f32_s32(vmovl_s16(widen_word(from))); }
   static Floats load(const SmallE4M3* from) {
     const int16x4_t shifted = vshl_n_s16(widen_word(from), 7);
     return vcvt_f32_f16(vreinterpret_f16_s16(shifted & ~0x4000));  // Less the sign's second copy.

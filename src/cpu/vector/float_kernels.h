@@ -1,5 +1,6 @@
 // The float kernels for any vector width. Beyond what Lanewise needs, `Lanes` has the number of
-// `registers`, loads of F16, BF16 and SmallE4M3, and swap<N>, which exchanges lanes i and i ^ N.
+// `registers`, loads of F16, BF16, SmallE4M3 and bytes, and swap<N>, which exchanges lanes i and i
+// ^ N.
 #pragma once
 
 #include "cpu/kernels/braid.h"

@@ -234,6 +234,8 @@ TEST(Attention, MatchesTheOracleHoweverItIsCut) {
        {Case{{8, 2, 256, true, KvType::f16}, 32, {1, 3, 63, 64, 65, 70}},
         {{6, 1, 24, true, KvType::f32}, 3, {2, 60, 130, 131}},
         {{3, 3, 64, false, KvType::f32}, 32, {17, 128, 129}},
+        {{4, 2, 128, true, KvType::q8}, 16, {1, 63, 64, 65, 70}},
+        {{2, 1, 24, false, KvType::q8}, 3, {2, 511, 513, 514, 520}},
         {{2, 1, 16, false, KvType::f16}, 8, {511, 512, 513, 1020, 1030, 1031, 1100}}}) {
     AttentionCase mixer(c.shape, c.angles, c.ends.back());
     const std::vector<float> whole = test::on_every_device([&](ops::Device& device) {
@@ -241,9 +243,11 @@ TEST(Attention, MatchesTheOracleHoweverItIsCut) {
       EXPECT_TRUE(test::same_bits(out, mixer.run(device, c.ends)));
       return out;
     });
-    // An f16 has 11 bits.
+    // An f16 has 11 bits. A code has 8, for a range of about three deviations either way.
     EXPECT_LT(test::relative_error(whole, mixer.oracle(true)),
-              c.shape.kv_type == KvType::f16 ? 1e-3 : 2e-6);
+              c.shape.kv_type == KvType::q8    ? 1.5e-2
+              : c.shape.kv_type == KvType::f16 ? 1e-3
+                                               : 2e-6);
   }
 }
 

@@ -51,7 +51,7 @@ class DiskTier : public testing::Test {
     Rig rig(options);
     const auto reply = rig.run(job(prompt, 3));
     notices = rig.notices;
-    const auto cold = Rig({options.shape, options.quant}).run(job(prompt, 3));
+    const auto cold = Rig({options.shape, options.quant, options.kv}).run(job(prompt, 3));
     EXPECT_TRUE(test::same_bits(reply->logprobs, cold->logprobs));
     return reply->timings.cache_n;
   }
@@ -95,6 +95,9 @@ TEST_F(DiskTier, IsKeyedByTheWeightsThePrecisionAndTheSalt) {
   options.quant = Quant::q4;
   EXPECT_EQ(reused_after_restart(), 0);
   EXPECT_TRUE(noticed("made with other weights, other settings"));
+  options.kv = Kv::q8;
+  EXPECT_EQ(reused_after_restart(), 0);
+  EXPECT_EQ(reused_after_restart(), 199);
 }
 
 TEST_F(DiskTier, SkipsAnUnsoundFileWithANoticeAndWritesItAgain) {

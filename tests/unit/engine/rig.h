@@ -60,6 +60,7 @@ inline std::vector<Token> operator+(std::vector<Token> a, const std::vector<Toke
 struct RigOptions {
   const char* shape = "tiny";
   Quant quant = Quant::q8;
+  Kv kv = Kv::automatic;
   int chunk = 256;
   int streams = 4;
   // All memory, and the cache's part of it, as so many pages and so many slots.
@@ -75,7 +76,7 @@ struct Rig {
   explicit Rig(const RigOptions& options) : Rig(options, *checkpoint::make_random(options.shape)) {}
 
   Rig(const RigOptions& options, const checkpoint::Checkpoint& checkpoint)
-      : layout(checkpoint.config(), options.quant, *device),
+      : layout(checkpoint.config(), {options.quant, options.kv}, *device),
         settings{.chunk = options.chunk,
                  .streams = options.streams,
                  .memory_bytes = bytes(options.pages, options.slots),
@@ -84,7 +85,7 @@ struct Rig {
                  .cache_dir_bytes = options.folder_bytes,
                  .notice = [this](std::string_view text) { (notices += text) += '\n'; },
                  .clock = [this] { return now += std::chrono::milliseconds(1); }},
-        decoder(checkpoint, *device, options.quant,
+        decoder(checkpoint, *device, {options.quant, options.kv},
                 capacity_for(settings, layout.page_bytes, layout.slot_bytes)),
         scheduler(decoder, settings) {}
 

@@ -57,21 +57,25 @@ std::vector<float> read_together(Decoder& decoder, const std::vector<std::vector
   return logits;
 }
 
-class OneAnswer : public testing::TestWithParam<std::tuple<const char*, Quant>> {};
+class OneAnswer : public testing::TestWithParam<std::tuple<const char*, Quant, Kv>> {};
 
 INSTANTIATE_TEST_SUITE_P(Random, OneAnswer,
                          testing::Combine(testing::Values("tiny", "tiny-moe", "tiny-llama"),
-                                          testing::Values(Quant::none, Quant::q8, Quant::q4)));
+                                          testing::Values(Quant::none, Quant::q8, Quant::q4),
+                                          testing::Values(Kv::automatic)));
+INSTANTIATE_TEST_SUITE_P(CodedKv, OneAnswer,
+                         testing::Combine(testing::Values("tiny", "tiny-llama"),
+                                          testing::Values(Quant::q8), testing::Values(Kv::q8)));
 
 TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
-  const auto [shape, quant] = GetParam();
+  const auto [shape, quant, kv] = GetParam();
   const auto checkpoint = checkpoint::make_random(shape);
   const int vocabulary = checkpoint->config().vocabulary;
   test::Random random(std::strlen(shape) * 10 + static_cast<int>(quant));
   const std::vector<Token> tokens = random.tokens(random.between(66, longest), vocabulary);
 
   const auto scalar = cpu::make_device(cpu::scalar::kernels, 1);
-  Decoder alone(*checkpoint, *scalar, quant, capacity);
+  Decoder alone(*checkpoint, *scalar, {quant, kv}, capacity);
   const std::vector<float> definition = read_together(alone, {tokens}, longest, random);
   ASSERT_TRUE(std::ranges::all_of(definition, [](float x) { return std::isfinite(x) && x != 0; }));
 
@@ -84,7 +88,7 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
   for (const test::InstructionSet& set : test::instruction_sets()) {
     const int threads = random.between(2, 5);
     const auto device = cpu::make_device(*set.kernels, threads);
-    Decoder decoder(*checkpoint, *device, quant, capacity);
+    Decoder decoder(*checkpoint, *device, {quant, kv}, capacity);
     const bool is_slow = set.is_slow;
     for (const int chunk : is_slow ? std::vector{20} : std::vector{1, 3, 8, 30, 100, longest}) {
       std::vector<std::vector<Token>> sequences = {tokens};
