@@ -27,7 +27,9 @@ def weir_logprobs(probe, model, prompts, quant="none"):
 
 def reference_logprobs(model, prompts):
     with torch.no_grad():
-        return torch.cat([model.eval()(torch.tensor([p])).logits[0] for p in prompts]).log_softmax(-1)
+        return torch.cat([model.eval()(torch.tensor([p])).logits[0] for p in prompts]).log_softmax(
+            -1
+        )
 
 
 def assert_agrees(probe, folder, model, prompts):
