@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <tuple>
 #include <vector>
 
@@ -81,7 +80,8 @@ class Appraiser {
 
     int rank = 0;
     std::uint64_t used_below = 0;
-    for (const auto& [node, before] : path_ | std::views::reverse) {
+    std::reverse(path_.begin(), path_.end());
+    for (const auto& [node, before] : path_) {
       if (node->used == tree_.clock() && node->used > used_below) rank = 0;
       used_below = node->used;
       if (node != leaf && !node->has_snapshot()) continue;

@@ -1,7 +1,6 @@
 #include "engine/cache/tree.h"
 
 #include <algorithm>
-#include <ranges>
 #include <stdexcept>
 #include <utility>
 
@@ -111,7 +110,8 @@ void Tree::insert(Prefix prefix, std::span<std::int32_t> pages, int snapshot,
     path.nodes.push_back(child.get());
   }
   // From the end, so that a page which several nodes meet in is settled by the last of them.
-  for (Node* node : path.nodes | std::views::reverse) {
+  for (auto at = path.nodes.rbegin(); at != path.nodes.rend(); ++at) {
+    Node* node = *at;
     if (!node->resident()) node->author = author;
     share_pages(*node, pages, prefix.size());
     touch(*node);
@@ -182,7 +182,8 @@ void Tree::commit(Prefix prefix) {
 
 void Tree::withdraw(Prefix prefix, std::uint64_t author) {
   const Path path = walk(prefix);
-  for (Node* node : path.nodes | std::views::reverse) {
+  for (auto at = path.nodes.rbegin(); at != path.nodes.rend(); ++at) {
+    Node* node = *at;
     if (node->snapshot_author == author) {
       drop_snapshot(*node);
       node->had_snapshot = false;
