@@ -39,8 +39,7 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
   if (info.options.quant == Quant::q4 && footprint.quantised_weights == 0 &&
       !model.parts().is_random) {
     info.notices.emplace_back(
-        "rounding to q4 at load costs quality; `weir quantize` makes a copy that is about four "
-        "times closer to the original");
+        "rounding to q4 at load costs quality; `weir quantize` makes a much better copy");
   }
   if (const auto notice = slow_route_notice(info, asked.isa)) info.notices.push_back(*notice);
 }

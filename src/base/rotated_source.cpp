@@ -53,8 +53,8 @@ void RotatedSource::read(int first_row, std::span<float> out) const {
       const int padded = std::min(block_columns, stored.padded_columns - first);
       std::array<float, block_columns> block;
       for (int c = 0; c < padded; ++c) {
-        block[c] = *block_scale *
-                   static_cast<float>(group_scale[c / group_columns] * stored.code(row, first + c));
+        const int steps = group_scale[c / group_columns] * stored.code(row, first + c);
+        block[c] = *block_scale * static_cast<float>(steps);
       }
       group_scale += padded / group_columns;
       rotate_block(block.data(), padded);

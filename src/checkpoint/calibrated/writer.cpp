@@ -59,7 +59,7 @@ struct Header {
     bytes += size;
   }
 
-  json tensors;
+  json tensors = json::object();
   std::uint64_t bytes = 0;
 };
 
