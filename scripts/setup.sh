@@ -78,11 +78,11 @@ is_configured() {
     grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$root" "$root/$1/CMakeCache.txt"
 }
 
-# configure PRESET FOLDER: quiet unless it fails. A folder from a moved checkout starts afresh.
+# configure PRESET FOLDER [OPTION...]: quiet unless it fails. A moved checkout starts afresh.
 configure() {
   local fresh=() log
   is_configured "$2" || fresh=(--fresh)
-  log=$(cd "$root" && cmake --preset "$1" "${fresh[@]}" 2>&1 </dev/null) || {
+  log=$(cd "$root" && cmake --preset "$1" "${fresh[@]}" "${@:3}" 2>&1 </dev/null) || {
     printf '%s\n' "$log" >&2
     die "CMake could not configure the preset '$1'; its reasons are above"
   }
