@@ -377,7 +377,9 @@ def test_kv_sets_the_bytes_of_a_position_and_barely_moves_the_answer(cli):
     assert position_bytes() == ("f16", 4 * 32 * 2)
     assert position_bytes("--quant", "none") == ("f32", 4 * 32 * 4)
     assert position_bytes("--kv", "q8") == ("q8", 4 * (32 + 4))
-    plain, coded = (cli.fingerprint("Hello", "--quant=none", "--kv", kv)[1] for kv in ("f16", "q8"))
+    plain, coded = (
+        fingerprint(cli, "Hello", "--quant=none", "--kv", kv)[1] for kv in ("f16", "q8")
+    )
     assert coded != plain and coded == pytest.approx(plain, abs=0.02)
 
 

@@ -46,7 +46,8 @@ TEST(MemoryPlan, KeepsAQuantisedFileAsItIsAndSaysWhenThatCostsSomething) {
   const auto plan_file = [](Quant asked, int widened, std::uint64_t available) {
     return plan_memory({.quant = asked}, model_context, available, [=](Quant quant) {
       return model::Footprint{.weight_bytes = (quant == Quant::q4 ? 4 : 6) * gib,
-                              .quantised_weights = 100,
+                              .quantised_weights = 110,
+                              .converted_weights = 100,
                               .widened_weights = widened};
     });
   };
