@@ -1,6 +1,7 @@
 """GGUF files give the values that the `gguf` package reads, under the right names."""
 
 import struct
+import subprocess
 
 import gguf
 import numpy as np
@@ -167,6 +168,13 @@ def test_a_declared_mtp_block_is_no_layer(probe, tmp_path, write, dense, present
 def test_a_model_that_would_run_wrongly_is_refused(probe, tmp_path, write, tensors, edit, message):
     with pytest.raises(ValueError, match=message):
         Loaded(probe, write(tensors, edit), tmp_path)
+
+
+def test_a_vocabulary_of_any_architecture_tokenizes_but_does_not_run(weir, tmp_path, dense):
+    path = write_gguf(tmp_path / "vocabulary.gguf", "qwen2", dense, {})
+    assert subprocess.check_output([weir, "tokenize", path], input=b"<|endoftext|>") == b"[256]\n"
+    run = subprocess.run([weir, "run", path, "--raw", "Hello"], input=b"", capture_output=True)
+    assert run.returncode == 1 and b"only a vocabulary" in run.stderr
 
 
 def patch(after, skip, value):

@@ -101,14 +101,26 @@ class UnpairedCodes : public CodedSource {
   int head_size_;
 };
 
-class NoWeights : public MatrixSource {
+// A file of no tensors. Its fields on the model mean nothing, whatever architecture they name.
+class VocabularyOnly : public Checkpoint {
  public:
-  explicit NoWeights(const TensorSpec& spec)
-      : MatrixSource(spec.rows, spec.columns, FloatType::f32) {}
+  explicit VocabularyOnly(const Contents& contents)
+      : text_(read_text(contents)),
+        config_{.vocabulary = static_cast<int>(contents["tokenizer.ggml.tokens"].count),
+                .context = max_context} {}
 
-  void read(int, std::span<float>) const override {
+  const Config& config() const override { return config_; }
+  TextAssets text() const override { return text_; }
+  Source matrix(std::string_view) const override { refuse(); }
+  std::vector<float> vector(std::string_view) const override { refuse(); }
+
+ private:
+  [[noreturn]] static void refuse() {
     fail(ErrorKind::bad_model, "this GGUF holds only a vocabulary; name a whole model's file");
   }
+
+  TextAssets text_;
+  Config config_;
 };
 
 // Which rows of which tensor are a matrix.
@@ -235,15 +247,10 @@ class Weights {
 
 std::unique_ptr<Checkpoint> open(const fs::path& path) {
   const Contents contents = read_contents(path);
+  if (contents.tensors.empty()) return std::make_unique<VocabularyOnly>(contents);
   Config config = read_config(contents);
   // The vocabulary is read again when it is wanted, rather than held for the model's lifetime.
   const auto text = [path] { return read_text(read_contents(path)); };
-  if (contents.tensors.empty()) {
-    if (config.experts.count * std::ssize(config.layers) > 1 << 16)
-      damaged(name_of(path), " has no tensors");
-    return make_catalogue(
-        config, [](const TensorSpec& spec) { return std::make_shared<NoWeights>(spec); }, text);
-  }
   Weights weights(contents, config);
   weights.scale_rope(config.attention.rope_frequencies);
   check(config);

@@ -8,7 +8,7 @@
 namespace weir::checkpoint::gguf {
 
 /// Opens a GGUF file, or any part of a split one. A file of no tensors opens for its tokenizer,
-/// and throws when a weight is read.
+/// and throws when a tensor is asked for.
 std::unique_ptr<Checkpoint> open(const std::filesystem::path& path);
 
 /// The GGUF of the one model in a folder; empty if there is none. Throws if there are several.
