@@ -102,6 +102,7 @@ TEST_P(Cache, RequestsThatArriveTogetherComputeTheirPrefixOnce) {
   Rig rig(few_at_once);
   const Tokens shared = text(300);
   std::vector<std::shared_ptr<Recorder>> replies;
+  replies.reserve(3);
   for (int i = 0; i < 3; ++i) replies.push_back(rig.add(job(shared + text(50), 5)));
   const Tokens prompt = text(200);
   for (int i = 0; i < 6; ++i) replies.push_back(rig.add(job(prompt, 5)));
