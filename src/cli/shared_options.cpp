@@ -26,7 +26,7 @@ Options processor_options(Isa& isa, int& threads) {
 
 Options engine_options(EngineOptions& options) {
   const Options model = {
-      choice("--quant", "The weights' precision; auto is q8, or q4 where that would not fit",
+      choice("--quant", "The weights' precision; auto keeps a quantised file's, else q8 or q4",
              options.quant, {Quant::automatic, Quant::q8, Quant::q4, Quant::bf16, Quant::none}),
       choice("--kv",
              "The precision of attention's keys and values; auto is f16, or f32 at --quant none",

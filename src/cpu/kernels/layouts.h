@@ -17,7 +17,6 @@ constexpr int panel_strips = 2;
 constexpr int panel_rows = panel_strips * strip_rows;
 
 constexpr int line_bytes = 64;
-constexpr int prefetch_distance = 2048;  ///< Bytes ahead of a stream of weights.
 
 // Weir's own q8 and q4, whose arithmetic is in base/rotated_source.h. Their panels are braided.
 
