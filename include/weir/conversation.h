@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "weir/image.h"
+
 namespace weir {
 
 struct ToolCall {
@@ -12,12 +14,19 @@ struct ToolCall {
   std::string arguments;  ///< A JSON object, as text.
 };
 
+struct MessageImage {
+  std::size_t offset = 0;  ///< The bytes of the message's content that come before it.
+  Image image;
+  bool scaled = false;  ///< It came from Model::scale.
+};
+
 struct Message {
   std::string role;  ///< "system", "developer", "user", "assistant" or "tool".
   std::string content;
   std::string reasoning;             ///< An assistant's thinking, without its tags.
   std::vector<ToolCall> tool_calls;  ///< An assistant's calls.
   std::string tool_call_id;          ///< The call that a tool message answers.
+  std::vector<MessageImage> images;  ///< In the order of their offsets.
 };
 
 /// Where a prompt may differ from the stock template's, so that what the model has read once stays
@@ -48,6 +57,8 @@ struct Conversation {
   /// nearest level that it accepts. If `think` is unset, "none" means false and the others true.
   std::string reasoning_effort;
   Departures departures;
+  /// A larger image is scaled down to about this area. Unset takes the default budget.
+  std::optional<int> max_image_pixels;
 };
 
 }  // namespace weir

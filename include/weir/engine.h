@@ -72,8 +72,10 @@ class Engine {
   void logits(std::span<const Token> tokens, int first,
               const std::function<void(std::span<const float>)>& receive);
 
- private:
   struct Parts;
+  Parts& parts() { return *parts_; }  ///< Opaque outside the library.
+
+ private:
   std::unique_ptr<Parts> parts_;
 };
 

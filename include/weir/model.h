@@ -19,8 +19,10 @@ struct ModelInfo {
   std::string architecture;  ///< "qwen3_5", "qwen3_5_moe", "qwen3", "qwen3_moe" or "llama".
   std::string shape;         ///< Its layers and widths, in words.
   std::uint64_t parameters = 0;
-  int vocabulary = 0;  ///< Token ids are below this.
-  int context = 0;     ///< The most tokens that the model was made for.
+  int vocabulary = 0;    ///< Token ids are below this.
+  int context = 0;       ///< The most tokens that the model was made for.
+  bool sees = false;     ///< It takes images.
+  bool decider = false;  ///< It answers typed questions, and writes no text.
 };
 
 /// A checkpoint with its tokenizer and chat template. Opening one reads no weights: an Engine does.
@@ -28,7 +30,9 @@ struct ModelInfo {
 class Model {
  public:
   /// `name` is a folder, a file, a hub id, or "random:SHAPE". A hub model is downloaded if need be.
-  static Model open(std::string_view name, const Observer& observer = {});
+  /// `mmproj` names the vision tower of a GGUF model, where that is not the one beside it.
+  static Model open(std::string_view name, const Observer& observer = {},
+                    std::string_view mmproj = {});
 
   /// Opens Qwen/Qwen3.5-0.8B. If the hub refuses it, says so and opens SmolLM2-360M-Instruct.
   static Model open_default(const Observer& observer = {});
@@ -47,6 +51,9 @@ class Model {
 
   /// The conversation through the model's chat template, ready for the assistant's turn.
   Prompt prompt(const Conversation& conversation) const;
+
+  /// The image as the model reads it, within about `max_pixels`; 0 is the default budget.
+  Image scale(const Image& image, int max_pixels = 0) const;
 
   /// Plain text to be continued, with no template.
   Prompt prompt(std::string_view text) const;

@@ -27,11 +27,21 @@ enum class DeviceKind { automatic, cpu, cuda };
 
 enum class Isa { automatic, scalar, avx2, avx512, neon };
 
+/// Who guesses the next few tokens, for the model to verify in one step.
+enum class Draft {
+  automatic,  ///< Whichever is fastest for each request, or nobody.
+  none,
+  mtp,     ///< The checkpoint's multi-token prediction head.
+  lookup,  ///< What followed the same tokens in the context, or in an earlier reply.
+  model,   ///< EngineOptions::draft_model.
+};
+
 /// The spellings of the command line, in which `automatic` is "auto".
 std::string_view to_string(Quant quant);
 std::string_view to_string(Kv kv);
 std::string_view to_string(DeviceKind device);
 std::string_view to_string(Isa isa);
+std::string_view to_string(Draft draft);
 
 /// Of these, only `quant` and `kv` change what a model says on a CPU. A zero lets Weir choose.
 struct EngineOptions {
@@ -49,6 +59,12 @@ struct EngineOptions {
   std::string cache_dir;             ///< A folder that keeps the cache across restarts, or empty.
   std::uint64_t cache_dir_size = 0;  ///< That folder's budget, in bytes.
   bool profile = false;              ///< Time each operation, for Engine::profile.
+
+  Draft draft = Draft::automatic;
+  std::string draft_model;  ///< As Model::open takes it: a small model, or a drafter of its own.
+  int draft_tokens = 0;     ///< A fixed number of drafts in each round.
+  /// For timing only: keep each draft with this probability, right or wrong. The text is nonsense.
+  std::optional<float> simulated_acceptance;
 };
 
 }  // namespace weir

@@ -38,6 +38,11 @@ struct EngineInfo {
   std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
   /// A sentence for each thing that is slower, shorter or coarser than might be expected.
   std::vector<std::string> notices;
+
+  // The vision tower, if there is one.
+  std::vector<WeightInfo> tower_weights;
+  std::uint64_t tower_bytes = 0;
+  std::uint64_t tower_activation_bytes = 0;
 };
 
 /// What an Engine would do, without loading anything. Throws if the model cannot fit.

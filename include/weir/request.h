@@ -11,6 +11,12 @@
 
 namespace weir {
 
+/// An image as the model reads it: a token for each square of 32 pixels, row by row.
+struct PromptImage {
+  int position = 0;  ///< Of the first of those tokens.
+  Image image;       ///< Scaled, so that both sides are multiples of 32.
+};
+
 /// What the model reads. Model::prompt makes one from a conversation or from plain text.
 struct Prompt {
   std::vector<Token> tokens;
@@ -26,6 +32,7 @@ struct Prompt {
   /// The index of the first token of each turn, in order; the last is the turn to be written.
   /// Later prompts are expected to part from this one there. They change no reply.
   std::vector<int> turns;
+  std::vector<PromptImage> images;  ///< In order, each after a token of text.
 };
 
 /// How a token is drawn. An unset field takes the checkpoint's value, else the model family's.

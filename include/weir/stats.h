@@ -11,6 +11,7 @@ struct EngineStats {
   int waiting = 0;      ///< Those that are paused too.
   double kv_usage = 0;  ///< From 0 to 1: the memory for KV and state that running requests hold.
   std::uint64_t cache_bytes = 0;  ///< At most EngineOptions::cache_size.
+  std::string fault;              ///< Why the device can do no more work, or empty.
 
   // Since the engine was made. A prompt counts when its request first runs.
   std::uint64_t prompt_tokens = 0;  ///< Reused or computed.
@@ -18,6 +19,8 @@ struct EngineStats {
   std::uint64_t cache_queries = 0;  ///< Prompt tokens that were looked up.
   std::uint64_t cache_hits = 0;     ///< Prompt tokens that were reused.
   std::uint64_t pauses = 0;         ///< Times that a request gave its memory up to an older one.
+  std::uint64_t draft_tokens = 0;
+  std::uint64_t accepted_tokens = 0;  ///< Drafts that the model itself then chose.
 };
 
 /// All the calls of one of the device's operations. Projections are told apart by their shapes.

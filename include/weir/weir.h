@@ -12,6 +12,7 @@
 #include "weir/error.h"
 #include "weir/evaluate.h"
 #include "weir/hub.h"
+#include "weir/image.h"
 #include "weir/model.h"
 #include "weir/observer.h"
 #include "weir/options.h"

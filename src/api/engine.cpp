@@ -2,13 +2,12 @@
 
 #include <future>
 
+#include "api/engine_parts.h"
 #include "api/generation.h"
 #include "api/job.h"
 #include "api/model_parts.h"
-#include "api/plan.h"
 #include "base/error.h"
 #include "engine/cache/folder.h"
-#include "engine/worker.h"
 #include "ops/timed_device.h"
 
 namespace weir {
@@ -46,19 +45,12 @@ api::Plan announce(api::Plan plan, const Observer& observer) {
 
 }  // namespace
 
-struct Engine::Parts {
-  Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
-      : model(opened),
-        plan(announce({model, options}, observer)),
-        decoder(*model.parts().checkpoint, *plan.device,
-                {plan.info.options.quant, plan.info.options.kv}, plan.capacity, observer),
-        worker(decoder, plan.settings) {}
-
-  const Model model;
-  const api::Plan plan;
-  model::Decoder decoder;
-  engine::Worker worker;
-};
+Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
+    : model(opened),
+      plan(announce({model, options}, observer)),
+      decoder(*model.parts().checkpoint, *plan.device,
+              {plan.info.options.quant, plan.info.options.kv}, plan.capacity, observer),
+      worker(decoder, plan.settings) {}
 
 Engine::Engine(const Model& model, const EngineOptions& options, const Observer& observer)
     : parts_(std::make_unique<Parts>(model, options, observer)) {}

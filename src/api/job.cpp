@@ -24,6 +24,7 @@ engine::Job make_job(const Request& request, const Model& model, int context) {
   const int room = context - static_cast<int>(request.prompt.tokens.size());
   engine::Job job{
       .prompt = request.prompt.tokens,
+      .images = request.prompt.images,
       .sampling = parts.sampling.complete(request.sampling, thinking),
       .tokens = parts.tokenizer.size(),
       .end_tokens = request.ignore_eos ? std::vector<Token>{} : parts.end_tokens,

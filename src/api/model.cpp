@@ -85,7 +85,7 @@ bool is_cached(std::string_view id) {
 
 }  // namespace
 
-Model Model::open(std::string_view name, const Observer& observer) {
+Model Model::open(std::string_view name, const Observer& observer, std::string_view /*mmproj*/) {
   std::unique_ptr<checkpoint::Checkpoint> checkpoint = open_checkpoint(name, observer);
   const checkpoint::Config& config = checkpoint->config();
   const checkpoint::TextAssets text = checkpoint->text();

@@ -1,5 +1,7 @@
 #include "api/plan.h"
 
+#include <algorithm>
+
 #include "api/devices.h"
 #include "api/model_parts.h"
 #include "api/readiness.h"
@@ -7,19 +9,44 @@
 #include "engine/memory_plan.h"
 
 namespace weir {
+namespace {
+
+constexpr int whole_prompt_context = 8192;  // What deciders are trained to read.
+
+/// Where each token attends to those after it, a prompt is read in one step, and no part of the
+/// work can serve another. Returns what that overrides, as notices.
+std::vector<std::string> read_whole_prompts(EngineOptions& options, int limit) {
+  if (options.context == 0) options.context = std::min(limit, whole_prompt_context);
+  std::vector<std::string> notices;
+  if (options.chunk > 0 && options.chunk < options.context) {
+    notices.emplace_back("--chunk is not used, since this model reads each prompt whole");
+  }
+  if (options.cache_size > 0U || !options.cache_dir.empty()) {
+    notices.emplace_back("nothing is cached, since this model's attention is not causal");
+  }
+  options.chunk = std::max(options.chunk, options.context);
+  options.cache_size = 0;
+  options.cache_dir.clear();
+  return notices;
+}
+
+}  // namespace
 
 api::Plan::Plan(const Model& model, const EngineOptions& asked) {
-  const EngineOptions options = choose_hardware(asked);
+  EngineOptions options = choose_hardware(asked);
   const int limit = model.info().context;
   if (options.context > limit) {
     fail(ErrorKind::invalid_argument, "a context of ", options.context,
          " is past this model's limit of ", limit, " tokens; lower --context");
   }
+  std::vector<std::string> notices;
+  if (!model.parts().checkpoint->config().causal) notices = read_whole_prompts(options, limit);
   device = open_device(options);
   const std::uint64_t available = device->available_memory();
   engine::MemoryPlan memory = engine::plan_memory(options, limit, available, [&](Quant quant) {
     return model::measure_footprint(*model.parts().checkpoint, *device, {quant, options.kv});
   });
+  memory.notices.insert(memory.notices.end(), notices.begin(), notices.end());
   memory.options.kv = model::Precision(memory.options.quant, options.kv).kv;
   capacity = memory.capacity;
   settings = memory.settings;

@@ -5,6 +5,7 @@
 #include "api/job.h"
 #include "api/model_parts.h"
 #include "base/error.h"
+#include "model/image_encoder.h"
 #include "weir/engine.h"
 
 namespace weir {
@@ -47,6 +48,23 @@ void check_token(std::string_view where, Token token, const ModelInfo& model) {
   }
 }
 
+void check_images(const Prompt& prompt, const ModelInfo& info) {
+  if (!prompt.images.empty() && !info.sees) {
+    fail(ErrorKind::invalid_argument, "the prompt has an image, but ", quote(info.name),
+         " reads only text");
+  }
+  std::int64_t end = 0;
+  for (const auto& [position, image] : prompt.images) {
+    const bool after_text = position > end;
+    end = std::int64_t{position} + model::count_tokens(image);
+    if (image.width() % model::token_pixels != 0 || image.height() % model::token_pixels != 0 ||
+        !after_text || end > std::ssize(prompt.tokens)) {
+      fail(ErrorKind::invalid_argument, "the image at token ", position,
+           " does not fit the prompt's tokens; make prompts with images by Model::prompt");
+    }
+  }
+}
+
 }  // namespace
 
 void validate(const Request& request) {
@@ -78,6 +96,7 @@ void api::check_fit(const Request& request, const Model& model, const EngineOpti
   if (prompt.empty())
     fail(ErrorKind::invalid_argument, "the prompt is empty; give at least one token");
   for (const Token token : prompt) check_token("the prompt", token, info);
+  check_images(request.prompt, info);
   for (const auto& [token, bias] : request.sampling.logit_bias)
     check_token("logit_bias", token, info);
 

@@ -1,2 +1,16 @@
 weir_layer(base
-  SOURCES coded_source.cpp file.cpp format.cpp math.cpp options.cpp rotated_source.cpp request.cpp system.cpp)
+  SOURCES
+    coded_source.cpp
+    file.cpp
+    format.cpp
+    hash.cpp
+    image.cpp
+    math.cpp
+    options.cpp
+    request.cpp
+    rotated_source.cpp
+    system.cpp)
+
+find_path(WEIR_XXHASH_HEADERS xxhash.h REQUIRED)
+# Searched last, so that a cross compiler takes nothing else from the host's headers.
+set_source_files_properties(hash.cpp PROPERTIES COMPILE_OPTIONS -idirafter${WEIR_XXHASH_HEADERS})

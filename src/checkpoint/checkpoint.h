@@ -34,6 +34,9 @@ struct TextAssets {
   Sampling sampling;              ///< What generation_config.json sets.
 };
 
+class Vision;
+struct DecisionConfig;
+
 /// One view of a model, whatever its files.
 ///
 /// Tensors go by transformers' names, less the prefix and ".weight": "embed_tokens", "norm",
@@ -54,6 +57,15 @@ class Checkpoint {
   /// The source stays valid after the checkpoint is gone.
   virtual std::shared_ptr<const MatrixSource> matrix(std::string_view name) const = 0;
   virtual std::vector<float> vector(std::string_view name) const = 0;
+
+  /// Null unless the model has a vision tower.
+  virtual std::shared_ptr<const Vision> vision() const { return nullptr; }
+
+  /// Why a tower that its files have cannot be used, or empty.
+  virtual std::string why_blind() const { return {}; }
+
+  /// Null unless the model is a decider.
+  virtual const DecisionConfig* decision() const { return nullptr; }
 };
 
 /// Opens a model's folder, one of its files, or a GGUF file.

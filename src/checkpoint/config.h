@@ -17,6 +17,8 @@ struct AttentionConfig {
   bool qk_norm = false;  ///< There are `q_norm` and `k_norm`.
   /// Radians per position, with any scaling applied. Of n, the ith turns dimensions (i, i + n).
   std::vector<float> rope_frequencies;
+  /// What each frequency turns with in an image: 0 time, 1 the row, 2 the column. Empty is all 0.
+  std::vector<int> rope_axes;
 };
 
 struct DeltaConfig {
@@ -49,6 +51,9 @@ struct Config {
   AttentionConfig attention;
   DeltaConfig delta;
   ExpertsConfig experts;
+  bool mtp = false;    ///< There is a multi-token prediction head.
+  int readout = 0;     ///< If positive, the head is "readout", with a row for each answer code.
+  bool causal = true;  ///< Otherwise each token attends to the whole prompt.
 };
 
 /// Bounds far above any real model's. A reader holds each field to them, and within them no size

@@ -65,7 +65,15 @@ void for_each_tensor(const Config& config, const std::function<void(const Tensor
   }
 
   visit({"norm", Role::norm, 1, hidden});
-  if (!config.tied_head) visit({"lm_head", Role::head, config.vocabulary, hidden});
+  if (config.readout > 0) {
+    visit({"readout", Role::head, config.readout, hidden});
+  } else if (!config.tied_head) {
+    visit({"lm_head", Role::head, config.vocabulary, hidden});
+  }
+}
+
+const char* head_name(const Config& config) {
+  return config.readout > 0 ? "readout" : config.tied_head ? "embed_tokens" : "lm_head";
 }
 
 std::uint64_t count_parameters(const Config& config) {

@@ -157,9 +157,14 @@ class TileWork {
 
  private:
   int row(int query) const { return tile_.segment->first_row + tile_.first + query / group_; }
+  int query_row(int query) const {
+    const ops::Segment& segment = *tile_.segment;
+    if (!op_.outputs_only) return row(query);
+    return row(query) - (segment.first_row + segment.rows) + segment.first_output + segment.outputs;
+  }
   int head(int query) const { return tile_.kv_head * group_ + query % group_; }
   const float* projected(int query) const {
-    return op_.q[row(query)] + head(query) * size_ * (op_.shape.gated ? 2 : 1);
+    return op_.q[query_row(query)] + head(query) * size_ * (op_.shape.gated ? 2 : 1);
   }
   int visible_to(int query) const { return visible(*tile_.segment, tile_.first + query / group_); }
 
@@ -242,7 +247,7 @@ class TileWork {
 
   void finish(const Partial& result) const {
     for (int query = 0; query < queries_; ++query) {
-      float* out = op_.out[row(query)] + head(query) * size_;
+      float* out = op_.out[query_row(query)] + head(query) * size_;
       kernels_.scale(result.out[query], 1 / result.sum[query], nullptr, out, size_);
       if (op_.shape.gated) kernels_.sigmoid_gate(projected(query) + size_, out, out, size_);
     }
@@ -283,7 +288,8 @@ void Attention::run(const ops::Batch& batch, const ops::Attention& op) {
 }
 
 /// Cuts the batch into tiles and tasks. Returns the floats that split tiles need for their spans.
-std::size_t Attention::plan(const ops::Batch& batch, const ops::AttentionShape& shape) {
+std::size_t Attention::plan(const ops::Batch& batch, const ops::Attention& op) {
+  const ops::AttentionShape& shape = op.shape;
   row_segments_.clear();
   tiles_.clear();
   tasks_.clear();
@@ -292,14 +298,15 @@ std::size_t Attention::plan(const ops::Batch& batch, const ops::AttentionShape& 
   const int most_tokens = std::max(1, tile_queries / group_size(shape));
   for (const ops::Segment& segment : batch.segments) {
     row_segments_.insert(row_segments_.end(), segment.rows, &segment);
+    const int queries = op.outputs_only ? segment.outputs : segment.rows;
     for (int kv_head = 0; kv_head < shape.kv_heads; ++kv_head) {
-      for (int first = 0, tokens = 0; first < segment.rows; first += tokens) {
+      for (int first = segment.rows - queries, tokens = 0; first < segment.rows; first += tokens) {
         const int left_in_page = page_size - (segment.position + first) % page_size;
         tokens = std::min({most_tokens, left_in_page, segment.rows - first});
         const int spans = divide_up(visible(segment, first), span_pages * page_size);
         const int tile = static_cast<int>(tiles_.size());
         tiles_.push_back({&segment, kv_head, first, tokens, spans, saved});
-        if (spans == 1 || segment.rows > few_tokens || context_.pool.size() == 1) {
+        if (spans == 1 || queries > few_tokens || context_.pool.size() == 1) {
           tasks_.push_back({tile, all_spans});
           continue;
         }
@@ -314,7 +321,7 @@ std::size_t Attention::plan(const ops::Batch& batch, const ops::AttentionShape& 
 
 template <class Element>
 void Attention::run_with(const ops::Batch& batch, const ops::Attention& op) {
-  float* saved = shared_.take(plan(batch, op.shape))[0];
+  float* saved = shared_.take(plan(batch, op))[0];
   const auto work = [&](int tile) { return TileWork<Element>(context_, batch, op, tiles_[tile]); };
   ThreadPool& pool = context_.pool;
 

@@ -40,7 +40,7 @@ class Attention {
 
   template <class Element>
   void run_with(const ops::Batch& batch, const ops::Attention& op);
-  std::size_t plan(const ops::Batch& batch, const ops::AttentionShape& shape);
+  std::size_t plan(const ops::Batch& batch, const ops::Attention& op);
 
   Context& context_;
   std::vector<const ops::Segment*> row_segments_;

@@ -17,7 +17,7 @@ namespace weir::cpu {
 namespace {
 
 /// Lays allocations end to end in large reservations, so that small matrices share huge pages.
-/// A reservation is freed with the last allocation in it.
+/// An allocation gives its pages back when it is freed, and the last one its whole reservation.
 class Arena {
  public:
   std::shared_ptr<std::byte> allocate(std::size_t bytes) {
@@ -28,7 +28,8 @@ class Arena {
       current_ = current = system::reserve_pages(reservation);
       used_ = 0;
     }
-    return {current, current.get() + std::exchange(used_, used_ + bytes)};
+    return {current.get() + std::exchange(used_, used_ + bytes),
+            [current, bytes](std::byte* memory) { system::discard_pages(memory, bytes); }};
   }
 
  private:

@@ -39,7 +39,8 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  /// The logits after one of the prompt's tokens, if the job asks for `raw_logits`.
+  /// The logits after one of the prompt's tokens, if the job asks for `raw_logits`; or those
+  /// of its `labels`.
   virtual void on_logits(std::span<const float> /*logits*/) {}
 
   /// One of the prompt's own tokens, scored.
@@ -59,6 +60,7 @@ class Sink {
 /// A request that has been checked, with every default filled in.
 struct Job {
   std::vector<Token> prompt;
+  std::vector<PromptImage> images;
   Sampling sampling;  ///< An unset field has no effect, and an unset temperature is greedy.
   int tokens = 0;     ///< Ids from this one on are never drawn.
   std::vector<Token> end_tokens;
@@ -67,7 +69,9 @@ struct Job {
   std::optional<int> logprobs;
   /// The prompt's tokens from this index on are scored too. It is at least 1.
   std::optional<int> score_from;
-  bool raw_logits = false;       ///< Give the logits that predict those tokens, not their scores.
+  bool raw_logits = false;  ///< Give the logits that predict those tokens, not their scores.
+  /// Rows of the head. If there are any, the job ends with their logits after the prompt.
+  std::vector<Token> labels;
   std::unique_ptr<Guide> guide;  ///< May be null.
   std::shared_ptr<Sink> sink;
 

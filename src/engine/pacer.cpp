@@ -37,6 +37,13 @@ void Pacer::divide(std::span<Reader> readers, int decoding) {
   }
 }
 
+void Pacer::pack(std::span<Reader> readers) {
+  step_ = {};
+  for (Reader& reader : readers) {
+    if (step_.read + reader.remaining <= chunk_) step_.read += reader.count = reader.remaining;
+  }
+}
+
 /// Charging the whole of a step to its prompt tokens errs on the short side, and the sizes then
 /// rise to the target within a few steps.
 int Pacer::budget(int decoding, int depth) const {

@@ -26,6 +26,9 @@ class Pacer {
   /// `readers` come oldest first, and `decoding` more sequences take one token each.
   void divide(std::span<Reader> readers, int decoding);
 
+  /// In place of that, for a model that can read only whole prompts.
+  void pack(std::span<Reader> readers);
+
   /// How long the step that was last divided took.
   void record(double seconds);
 

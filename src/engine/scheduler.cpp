@@ -19,9 +19,16 @@ void guarded(Sequence& sequence, const Action& action) {
 }  // namespace
 
 Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings)
-    : decoder_(decoder), settings_(settings), cache_(decoder, settings), pacer_(settings.chunk) {}
+    : decoder_(decoder),
+      settings_(settings),
+      cache_(decoder, settings),
+      images_(settings.image_encoder.get(), decoder.device(), decoder.config().hidden),
+      pacer_(settings.chunk) {}
 
-void Scheduler::add(Job job) { waiting_.push_back(std::make_unique<Sequence>(std::move(job))); }
+void Scheduler::add(Job job) {
+  std::vector<Token> keys = images_.keys(job);
+  waiting_.push_back(std::make_unique<Sequence>(std::move(job), std::move(keys)));
+}
 
 void Scheduler::step() {
   retire();
@@ -34,6 +41,7 @@ void Scheduler::step() {
     for (const auto& sequence : running_) sequence->fail(std::current_exception());
   }
   retire();
+  images_.trim(running_, waiting_);
   cache_.tend();
 }
 
@@ -101,13 +109,15 @@ void Scheduler::admit() {
 }
 
 void Scheduler::run_batch() {
-  const auto began = settings_.clock();
   build_step();
+  if (stepped_.empty()) return;
+  const auto began = settings_.clock();
   decoder_.forward(step_);
   const std::size_t most = decoder_.capacity().outputs;
   for (std::size_t first = 0; first < outputs_.size(); first += most) {
     publish(std::span(outputs_).subspan(first, std::min(most, outputs_.size() - first)));
   }
+  for (const Output& question : questions_) answer(question);
   pacer_.record(std::chrono::duration<double>(settings_.clock() - began).count());
   for (Sequence* sequence : stepped_) cache_.advance(*sequence);
 }
@@ -119,42 +129,56 @@ void Scheduler::build_step() {
     if (sequence->unread() == 1) continue;
     readers_.push_back({sequence->lease.computed, sequence->unread(), cache_.readable(*sequence)});
   }
-  pacer_.divide(readers_, static_cast<int>(running_.size() - readers_.size()));
+  if (decoder_.config().causal) {
+    pacer_.divide(readers_, static_cast<int>(running_.size() - readers_.size()));
+  } else {
+    pacer_.pack(readers_);
+  }
 
   step_.clear();
   stepped_.clear();
   outputs_.clear();
+  questions_.clear();
   auto reader = readers_.begin();
   for (const auto& sequence : running_) {
     const int count = sequence->unread() == 1 ? 1 : reader++->count;
-    if (count > 0) add_segment(*sequence, count);
+    if (count == 0) continue;
+    guarded(*sequence, [&] { images_.prepare(*sequence, count); });
+    if (!sequence->done()) add_segment(*sequence, count);
   }
 }
 
 void Scheduler::add_segment(Sequence& sequence, int count) {
   Lease& lease = sequence.lease;
   const int position = lease.computed;
-  const int first_row = static_cast<int>(step_.tokens.size());
-  step_.add(sequence.tokens().subspan(position, count),
-            {.position = position, .state_from = lease.state, .state_to = lease.slot}, lease.pages);
-  stepped_.push_back(&sequence);
-  lease.computed += count;
-  for (int at = std::max(position, sequence.first_wanted()); at < lease.computed; ++at) {
-    outputs_.push_back({&sequence, at, first_row + at - position});
+  const int end = position + count;
+  const int wanted = std::clamp(sequence.first_wanted(), position, end);
+  std::vector<Output>& outputs = sequence.job().labels.empty() ? outputs_ : questions_;
+  for (int at = wanted; at < end; ++at) {
+    outputs.push_back({&sequence, at, static_cast<int>(step_.outputs.size()) + at - wanted});
   }
+  step_.add(sequence.tokens().subspan(position, count),
+            {.position = position,
+             .state_from = lease.state,
+             .state_to = lease.slot,
+             .causal = decoder_.config().causal,
+             .outputs = end - wanted},
+            lease.pages, images_.spans(sequence));
+  stepped_.push_back(&sequence);
+  lease.computed = end;
 }
 
 void Scheduler::publish(std::span<const Output> outputs) {
   rows_.clear();
   draws_.clear();
-  for (const auto& [sequence, position, row] : outputs) {
+  for (const auto& [sequence, position, number] : outputs) {
     ops::Draw draw{.forced = 0};
     guarded(*sequence, [&, s = sequence, at = position] {
       if (!s->wants_raw_logits(at)) draw = s->draw_at(at);
     });
     draw.row = static_cast<int>(rows_.size());
     draws_.push_back(draw);
-    rows_.push_back(row);
+    rows_.push_back(number);
   }
   const ops::Rows logits = decoder_.logits(rows_);
   drawn_.resize(draws_.size());
@@ -175,10 +199,18 @@ void Scheduler::publish(std::span<const Output> outputs) {
   }
 }
 
+void Scheduler::answer(const Output& output) {
+  Sequence& sequence = *output.sequence;
+  guarded(sequence, [&] {
+    sequence.take_labels(decoder_.label_logits(output.number, sequence.job().labels));
+  });
+}
+
 void Scheduler::post_stats() {
   counts_.running = static_cast<int>(running_.size());
   counts_.waiting = static_cast<int>(waiting_.size());
   counts_.kv_usage = cache_.usage();
+  counts_.fault = decoder_.device().fault();
   counts_.cache_bytes = cache_.bytes();
   const std::lock_guard lock(mutex_);
   posted_ = counts_;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/cache/state_cache.h"
+#include "engine/image_store.h"
 #include "engine/pacer.h"
 #include "engine/sequence.h"
 #include "engine/settings.h"
@@ -45,7 +46,7 @@ class Scheduler {
   struct Output {
     Sequence* sequence;
     int position;
-    int row;
+    int number;  ///< Among the step's outputs.
   };
 
   void retire();
@@ -55,11 +56,13 @@ class Scheduler {
   void build_step();
   void add_segment(Sequence& sequence, int count);
   void publish(std::span<const Output> outputs);
+  void answer(const Output& output);
   void post_stats();
 
   model::Decoder& decoder_;
   const Settings settings_;
   StateCache cache_;
+  ImageStore images_;
   Pacer pacer_;
   std::deque<std::unique_ptr<Sequence>> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;
@@ -68,6 +71,7 @@ class Scheduler {
   std::vector<Pacer::Reader> readers_;
   std::vector<Sequence*> stepped_;
   std::vector<Output> outputs_;
+  std::vector<Output> questions_;  ///< Those that want only their labels.
   std::vector<std::int32_t> rows_;
   std::vector<ops::Draw> draws_;
   std::vector<ops::Drawn> drawn_;

@@ -1,14 +1,18 @@
 #include "engine/sequence.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "base/error.h"
 
 namespace weir::engine {
 
-Sequence::Sequence(Job job)
-    : job_(std::move(job)), tokens_(job_.prompt), wanted_(job_.score_from.value_or(length()) - 1) {}
+Sequence::Sequence(Job job, std::vector<Token> keys)
+    : job_(std::move(job)),
+      tokens_(job_.prompt),
+      keys_(std::move(keys)),
+      wanted_(job_.score_from.value_or(length()) - 1) {}
 
 ops::Draw Sequence::draw_at(int position) {
   if (in_prompt(position))
@@ -21,11 +25,21 @@ void Sequence::take(std::span<const float> logits) {
   job_.sink->on_logits(logits);
 }
 
-void Sequence::take(const ops::Drawn& drawn) {
-  if (drawn.fault == ops::Drawn::Fault::non_finite_logit) {
-    weir::fail(ErrorKind::internal, "the model gave a logit that is not finite at position ",
-               wanted_, "; its weights may be damaged, so try --quant none, or download it again");
+void Sequence::take_labels(std::span<const float> logits) {
+  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
+    fail_not_finite();
   }
+  take(logits);
+  finish(FinishReason::length);
+}
+
+void Sequence::fail_not_finite() const {
+  weir::fail(ErrorKind::internal, "the model gave a logit that is not finite at position ", wanted_,
+             "; its weights may be damaged, so try --quant none, or download it again");
+}
+
+void Sequence::take(const ops::Drawn& drawn) {
+  if (drawn.fault == ops::Drawn::Fault::non_finite_logit) fail_not_finite();
   if (drawn.fault == ops::Drawn::Fault::nothing_allowed) {
     weir::fail(ErrorKind::invalid_argument,
                "the request's logit bias and constraints leave no token to choose");
@@ -43,6 +57,7 @@ void Sequence::append(const ScoredToken& choice) {
   last_token_ = Clock::now();
   if (replied() == 0) first_token_ = last_token_;
   tokens_.push_back(choice.token);
+  keys_.push_back(choice.token);
   const bool ends = std::ranges::count(job_.end_tokens, choice.token) > 0;
   if (job_.sink->on_token(choice, ends) || ends) return finish(FinishReason::stop);
   if (replied() == job_.max_tokens) return finish(FinishReason::length);

@@ -13,7 +13,8 @@ namespace weir::engine {
 /// One job in progress: its tokens, how far the model has read them, and how it ends.
 class Sequence {
  public:
-  explicit Sequence(Job job);
+  /// `keys` stand for the prompt in the cache.
+  Sequence(Job job, std::vector<Token> keys);
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
 
@@ -23,6 +24,7 @@ class Sequence {
 
   /// The prompt, then the reply so far.
   std::span<const Token> tokens() const { return tokens_; }
+  std::span<const Token> keys() const { return keys_; }  ///< The same, as the cache knows them.
   int length() const { return static_cast<int>(tokens_.size()); }
   int unread() const { return length() - lease.computed; }
 
@@ -36,6 +38,7 @@ class Sequence {
   /// Each takes the result for the first wanted position, and may end the job.
   void take(const ops::Drawn& drawn);
   void take(std::span<const float> logits);
+  void take_labels(std::span<const float> logits);
 
   /// Returns false if it has run before.
   bool start(const Reuse& reuse);
@@ -55,12 +58,14 @@ class Sequence {
   /// Whether the logits at this position predict a token of the prompt.
   bool in_prompt(int position) const { return position + 1 < std::ssize(job_.prompt); }
   int replied() const { return length() - static_cast<int>(job_.prompt.size()); }
+  [[noreturn]] void fail_not_finite() const;
   void append(const ScoredToken& choice);
   Timings timings() const;
 
   Job job_;
   DrawPolicy policy_{job_};
   std::vector<Token> tokens_;
+  std::vector<Token> keys_;
   int wanted_;
   std::optional<Reuse> reuse_;
   std::optional<Outcome> outcome_;

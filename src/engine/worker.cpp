@@ -15,9 +15,15 @@ Worker::~Worker() {
 }
 
 void Worker::submit(Job job) {
+  std::vector<Job> jobs;
+  jobs.push_back(std::move(job));
+  submit(std::move(jobs));
+}
+
+void Worker::submit(std::vector<Job> jobs) {
   {
     const std::lock_guard lock(mutex_);
-    inbox_.push_back(std::move(job));
+    for (Job& job : jobs) inbox_.push_back(std::move(job));
   }
   wake_.notify_one();
 }

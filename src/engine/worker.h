@@ -15,8 +15,9 @@ class Worker {
   Worker(model::Decoder& decoder, const Settings& settings);
   ~Worker();  ///< Cancels every job.
 
-  /// From any thread.
+  /// From any thread. Jobs that come together arrive before the same step.
   void submit(Job job);
+  void submit(std::vector<Job> jobs);
   EngineStats stats() const { return scheduler_.stats(); }
 
  private:

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "model/label_head.h"
 #include "model/shapes.h"
+#include "model/step.h"
 #include "model/weights.h"
 #include "ops/device.h"
 #include "weir/token.h"
@@ -18,18 +21,6 @@ struct Capacity {
   int outputs = 0;  ///< Rows of logits at a time.
   int pages = 0;
   int slots = 0;
-};
-
-/// One ragged batch, in host memory.
-struct Step {
-  /// Appends a segment of these tokens. `sequence_pages` are all of its sequence's pages, in order.
-  void add(std::span<const Token> new_tokens, ops::Segment segment,
-           std::span<const std::int32_t> sequence_pages);
-  void clear();
-
-  std::vector<Token> tokens;
-  std::vector<ops::Segment> segments;
-  std::vector<std::int32_t> pages;
 };
 
 /// The text model: its weights, every sequence's KV pages and state slots, and the forward pass.
@@ -46,26 +37,34 @@ class Decoder {
   const Weights& weights() const { return weights_; }
 
   /// Whole pages and slots, with every layer's share. A stride is 0 if no layer has one.
-  ops::Store pages() const { return {pages_.data(), layout_.page_bytes}; }
-  ops::Store slots() const { return {slots_.data(), layout_.slot_bytes}; }
+  ops::Store pages() const { return {pages_.get(), layout_.page_bytes}; }
+  ops::Store slots() const { return {slots_.get(), layout_.slot_bytes}; }
 
-  /// Runs every layer over the step.
+  /// Runs every layer over the step. The last one finishes only the step's outputs.
   void forward(const Step& step);
 
-  /// What the head would read, for every row of the last step.
+  /// What the head would read, for every output of the last step.
   ops::Input hidden() const { return {x_, weights_.norm}; }
 
-  /// The head, for at most `outputs` rows of the last step. Valid until the next call.
-  ops::Rows logits(std::span<const std::int32_t> rows);
+  /// The head, for at most `Capacity::outputs` of those, by their numbers among the step's outputs.
+  /// Valid until the next call.
+  ops::Rows logits(std::span<const std::int32_t> outputs);
+
+  /// Only these rows of the head, for one output.
+  std::vector<float> label_logits(int output, std::span<const Token> labels);
 
  private:
+  /// The rows that go on after a mixer, unless all do.
+  using Kept = std::optional<std::span<const std::int32_t>>;
+
   ops::Batch stage(const Step& step);
-  void embed(std::span<const Token> tokens);
-  void rotate(std::span<const ops::Segment> segments);
-  void mix(const ops::Batch& batch, const ops::Input& input, const DeltaWeights& weights,
-           int layer);
+  void embed(const Step& step);
+  void rotate(std::span<const Place> places);
+  void keep_only(std::span<const std::int32_t> rows);
+  void mix(const ops::Batch& batch, const ops::Input& input, const DeltaWeights& weights, int layer,
+           Kept kept);
   void mix(const ops::Batch& batch, const ops::Input& input, const AttentionWeights& weights,
-           int layer);
+           int layer, Kept kept);
 
   template <class T>
   const T* upload(std::span<const T> host, ops::Array<T>& array);
@@ -76,11 +75,13 @@ class Decoder {
   const Capacity capacity_;
   const SequenceLayout layout_;
   const Weights weights_;
+  LabelHead label_head_;
 
-  ops::Array<std::byte> pages_;
-  ops::Array<std::byte> slots_;
+  std::shared_ptr<std::byte> pages_;
+  std::shared_ptr<std::byte> slots_;
 
   ops::Array<float> residual_;
+  ops::Array<float> kept_;
   ops::Array<float> mixer_;
   ops::Array<float> rotations_;
   ops::Array<float> picked_;

@@ -53,7 +53,7 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
   const std::uint64_t ffn = experts.count == 0 ? config.ffn_width
                                                : experts.active * (experts.width + config.hidden) +
                                                      experts.shared_width + config.hidden;
-  footprint.row_bytes = sizeof(float) * (2 * config.hidden + mixer_width(config) + 2 * ffn);
+  footprint.row_bytes = sizeof(float) * (3 * config.hidden + mixer_width(config) + 2 * ffn);
   footprint.output_bytes = sizeof(float) * 2 * config.vocabulary;
   return footprint;
 }

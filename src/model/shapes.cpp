@@ -29,6 +29,9 @@ ops::AttentionShape attention_shape(const checkpoint::Config& config, Kv kv) {
 ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
                                 Quant quant) {
   if (quant == Quant::none) return ops::WeightFormat::exact;
+  if (quant == Quant::bf16) {
+    return tensor.role == Role::gate ? ops::WeightFormat::exact : ops::WeightFormat::bf16;
+  }
   if (quant == Quant::automatic && source.coded()) return ops::WeightFormat::imported;
   if (quant == Quant::automatic && source.rotated()) {
     return source.rotated()->bits() == 4 ? ops::WeightFormat::q4 : ops::WeightFormat::q8;
@@ -40,7 +43,8 @@ ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const Matr
 }
 
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config) {
-  return tensor.is_matrix() && (tensor.role != Role::embedding || config.tied_head);
+  return tensor.is_matrix() &&
+         (tensor.role != Role::embedding || tensor.name == checkpoint::head_name(config));
 }
 
 SequenceLayout::SequenceLayout(const checkpoint::Config& config, Precision precision,

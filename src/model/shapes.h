@@ -18,6 +18,7 @@ struct Precision {
 
   Quant quant;
   Kv kv;
+  int host_layers = 0;  ///< The first layers, whose experts are packed by Device::host.
 };
 
 ops::DeltaShape delta_shape(const checkpoint::Config& config);

@@ -32,7 +32,7 @@ class Loader {
       weights_.layers.push_back(layer(concat("layers.", i, '.'), config_.layers[i]));
     }
     weights_.norm = norm("norm");
-    weights_.lm_head = matrix(config_.tied_head ? "embed_tokens" : "lm_head");
+    weights_.lm_head = matrix(checkpoint::head_name(config_));
     return std::move(weights_);
   }
 

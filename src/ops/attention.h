@@ -39,6 +39,8 @@ struct Attention {
   Rows rotations;  ///< [tokens, 2n]: the angles' cosines, then their sines
   Store pages;
   Rows out;  ///< [tokens, heads * head_size]
+  /// `q` and `out` have rows for the segments' outputs alone. The other tokens only leave k and v.
+  bool outputs_only = false;
 };
 
 }  // namespace weir::ops

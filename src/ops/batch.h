@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 
 namespace weir::ops {
@@ -22,13 +23,17 @@ struct Segment {
   /// one behind as a snapshot, and `no_slot` commits nothing.
   int state_to = no_slot;
   bool causal = true;  ///< Otherwise each row attends to the whole segment.
+  /// How many of its last rows have results that are wanted, and where those are among the batch's.
+  int outputs = std::numeric_limits<int>::max();
+  int first_output = 0;
 };
 
 /// A ragged batch as index arrays. No segment writes a page or a slot that another one uses.
 struct Batch {
   std::span<const Segment> segments;  ///< In host memory, to shape the work.
   const Segment* device_segments = nullptr;
-  const std::int32_t* pages = nullptr;  ///< In device memory: every segment's page numbers.
+  const std::int32_t* pages = nullptr;       ///< In device memory: every segment's page numbers.
+  std::span<const std::int32_t> host_pages;  ///< The same numbers, in host memory.
 };
 
 }  // namespace weir::ops

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "base/matrix_source.h"
 #include "ops/attention.h"
@@ -26,6 +27,12 @@ class Device {
  public:
   virtual ~Device();
 
+  /// The device that packs a layer's experts when this one has no room for them, or null.
+  virtual Device* host() const { return nullptr; }
+
+  /// Why the device can do no more work, or empty. From any thread.
+  virtual std::string fault() const { return {}; }
+
   // What a plan needs to know before anything is allocated.
   virtual std::uint64_t available_memory() const = 0;
   virtual Placement place(const MatrixSource& source, WeightFormat format) const = 0;
@@ -34,6 +41,10 @@ class Device {
 
   // Memory.
   virtual std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) = 0;
+  /// Room for a Store. It takes memory as it is written, and only the mixers and copies reach it.
+  virtual std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) {
+    return allocate_bytes(bytes);
+  }
   virtual void upload(std::span<const std::byte> host, void* to) = 0;
   virtual void download(const void* from, std::span<std::byte> host) = 0;
   virtual void copy(const void* from, void* to, std::size_t bytes) = 0;

@@ -14,6 +14,7 @@ enum class WeightFormat {
   q8,        ///< Rotated and rounded to 8 bits, and multiplied with 8-bit activations.
   q4,        ///< Likewise, at 4 bits.
   imported,  ///< A coded source's own codes and scales, multiplied with 8-bit activations or finer.
+  bf16,      ///< Rounded to bf16, and multiplied with bf16 activations. Only a GPU has it.
 };
 
 /// What packing a matrix will give, known before it is done.

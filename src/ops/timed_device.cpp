@@ -11,7 +11,7 @@ template <class Operation>
 void TimedDevice::time(const std::string& name, const Operation& operation) {
   const auto start = std::chrono::steady_clock::now();
   operation();
-  device_->download(nullptr, {});
+  inner_.download(nullptr, {});
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
 
   const std::lock_guard lock(mutex_);
@@ -30,31 +30,31 @@ void TimedDevice::project(const Input& input, std::initializer_list<Projection> 
   int outputs = 0;
   for (const Projection& projection : projections) outputs += projection.weights->rows;
   time(concat("project ", input.x.width, " to ", outputs),
-       [&] { device_->project(input, projections); });
+       [&] { inner_.project(input, projections); });
 }
 
 void TimedDevice::feed_forward(const Input& input, const FeedForward& weights, Rows residual) {
-  time("feed_forward", [&] { device_->feed_forward(input, weights, residual); });
+  time("feed_forward", [&] { inner_.feed_forward(input, weights, residual); });
 }
 
 void TimedDevice::mix_experts(const Input& input, const Experts& weights, Rows residual) {
-  time("mix_experts", [&] { device_->mix_experts(input, weights, residual); });
+  time("mix_experts", [&] { inner_.mix_experts(input, weights, residual); });
 }
 
 void TimedDevice::gated_delta(const Batch& batch, const GatedDelta& op) {
-  time("gated_delta", [&] { device_->gated_delta(batch, op); });
+  time("gated_delta", [&] { inner_.gated_delta(batch, op); });
 }
 
 void TimedDevice::attend(const Batch& batch, const Attention& op) {
-  time("attend", [&] { device_->attend(batch, op); });
+  time("attend", [&] { inner_.attend(batch, op); });
 }
 
 void TimedDevice::gather(Rows in, const std::int32_t* indices, Rows out) {
-  time("gather", [&] { device_->gather(in, indices, out); });
+  time("gather", [&] { inner_.gather(in, indices, out); });
 }
 
 void TimedDevice::sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) {
-  time("sample", [&] { device_->sample(logits, draws, results); });
+  time("sample", [&] { inner_.sample(logits, draws, results); });
 }
 
 }  // namespace weir::ops

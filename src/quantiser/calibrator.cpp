@@ -70,14 +70,14 @@ void Calibrator::project(const ops::Input& input,
                          std::initializer_list<ops::Projection> projections) {
   const Hessian hessian = measure_hessian(context_, input, damping_);
   for (const auto& [weights, out, add] : projections)
-    cpu_.project(input, {{realise(weights, hessian), out, add}});
+    inner_.project(input, {{realise(weights, hessian), out, add}});
   in_use_.clear();
 }
 
 void Calibrator::feed_forward(const ops::Input& input, const ops::FeedForward& weights,
                               ops::Rows residual) {
-  cpu_.feed_forward(input, realise(weights, input, measure_hessian(context_, input, damping_)),
-                    residual);
+  inner_.feed_forward(input, realise(weights, input, measure_hessian(context_, input, damping_)),
+                      residual);
   in_use_.clear();
 }
 
@@ -91,17 +91,17 @@ void Calibrator::mix_experts(const ops::Input& input, const ops::Experts& weight
     experts.shared = realise(weights.shared, input, hessian);
   }
   const HostRows logits(input.x.count, weights.router->rows);
-  cpu_.project(input, {{experts.router, logits.rows}});
+  inner_.project(input, {{experts.router, logits.rows}});
   std::vector<ops::FeedForward> routed;
   for (const ops::FeedForward& expert : weights.routed) {
     const std::vector<std::int32_t> tokens =
         likeliest_tokens(logits.rows, static_cast<int>(routed.size()), 4 * expert.up->rows);
     const HostRows picked(static_cast<int>(tokens.size()), input.x.width);
-    cpu_.gather(input.x, tokens.data(), picked.rows);
+    inner_.gather(input.x, tokens.data(), picked.rows);
     routed.push_back(realise(expert, {picked.rows, input.norm}, hessian));
   }
   experts.routed = routed;
-  cpu_.mix_experts(input, experts, residual);
+  inner_.mix_experts(input, experts, residual);
   in_use_.clear();
 }
 
@@ -110,7 +110,7 @@ const ops::Matrix* Calibrator::realise(const ops::Matrix* noted, const Hessian& 
                               noted->columns);
   return in_use_
       .emplace_back(
-          cpu_.pack(rounded, rounded.bits() == 4 ? ops::WeightFormat::q4 : ops::WeightFormat::q8))
+          inner_.pack(rounded, rounded.bits() == 4 ? ops::WeightFormat::q4 : ops::WeightFormat::q8))
       .get();
 }
 
@@ -120,7 +120,7 @@ ops::FeedForward Calibrator::realise(const ops::FeedForward& noted, const ops::I
   const ops::Matrix* up = realise(noted.up, hessian);
   const HostRows gates(input.x.count, up->rows);
   const HostRows hidden(input.x.count, up->rows);
-  cpu_.project(input, {{gate, gates.rows}, {up, hidden.rows}});
+  inner_.project(input, {{gate, gates.rows}, {up, hidden.rows}});
   context_.pool.run(input.x.count, [&](int row, int) {
     context_.kernels.silu_gate(gates.rows[row], hidden.rows[row], hidden.rows[row], up->rows);
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/cache/hash.h"
+#include "base/hash.h"
 #include "model/decoder.h"
 
 namespace weir::engine {

@@ -255,8 +255,13 @@ bool Folder::make_room(std::uint64_t bytes, Time spare) {
     for_each_file(path_ / subfolder, [&](const fs::path& path, const std::string& name) {
       struct stat about {};
       if (!end_in(name) || ::lstat(path.c_str(), &about) != 0) return;
-      const auto used = std::chrono::seconds(about.st_mtim.tv_sec) +
-                        std::chrono::nanoseconds(about.st_mtim.tv_nsec);
+#ifdef __APPLE__
+      const timespec modified = about.st_mtimespec;
+#else
+      const timespec modified = about.st_mtim;
+#endif
+      const auto used =
+          std::chrono::seconds(modified.tv_sec) + std::chrono::nanoseconds(modified.tv_nsec);
       all.push_back({Time(std::chrono::duration_cast<Time::duration>(used)),
                      static_cast<std::uint64_t>(about.st_size), path});
       counted_ += about.st_size;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/cache/hash.h"
+#include "base/hash.h"
 
 namespace weir::engine {
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/image_encoder.h"
+
 namespace weir::engine {
 namespace {
 
@@ -10,20 +12,39 @@ constexpr int interval = 2048;      // The tokens between snapshots, where nothi
 constexpr int between_turns = 256;  // The fewest before an old turn gets one of its own.
 constexpr int opening = 8;  // Covers a think block that the template writes, and later drops.
 
-}  // namespace
+/// Positions, each with the tokens that a snapshot there must save.
+using Places = std::vector<std::pair<int, int>>;
 
-std::set<int> place_marks(const Sequence& sequence, const Match& match) {
-  const std::vector<int>& turns = sequence.job().turns;
-  const int prompt = static_cast<int>(sequence.job().prompt.size());
+Places places_in_conversation(const Job& job) {
+  const std::vector<int>& turns = job.turns;
+  const int prompt = static_cast<int>(job.prompt.size());
   const int count = static_cast<int>(turns.size());
-
-  // Each place, with the tokens that a snapshot there must save.
-  std::vector<std::pair<int, int>> places;
+  Places places;
   for (int i = 1; i + 1 < count; ++i) {
     places.emplace_back(turns[i], i == 1 ? 0 : i == count - 2 ? snapshot_slack : between_turns);
   }
   places.emplace_back(count > 0 ? std::max(turns.back(), prompt - opening) : prompt - 1,
                       count > 0 ? 0 : snapshot_slack);
+  return places;
+}
+
+/// A question has no next turn. Its `turns` are only where other questions may part from it.
+Places places_in_question(const Job& job) {
+  Places places;
+  for (const int turn : job.turns) places.emplace_back(turn, snapshot_slack);
+  return places;
+}
+
+}  // namespace
+
+std::set<int> place_marks(const Sequence& sequence, const Match& match) {
+  Places places = sequence.job().labels.empty() ? places_in_conversation(sequence.job())
+                                                : places_in_question(sequence.job());
+  if (const auto& images = sequence.job().images; !images.empty()) {
+    // Another question about the same images parts after the token that closes the last.
+    places.emplace_back(images.back().position + model::count_tokens(images.back().image) + 1,
+                        snapshot_slack);
+  }
   places.emplace_back(match.common, snapshot_slack);
   places.emplace_back(sequence.length(), interval);
   std::ranges::sort(places);

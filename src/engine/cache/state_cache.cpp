@@ -16,7 +16,7 @@ namespace {
 using ops::no_slot;
 using ops::page_size;
 
-Prefix prefix_of(const Sequence& sequence) { return {sequence.job().salt, sequence.tokens()}; }
+Prefix prefix_of(const Sequence& sequence) { return {sequence.job().salt, sequence.keys()}; }
 
 void note_kept(Lease& lease) {
   if (lease.computed > (lease.kept.empty() ? 0 : lease.kept.back())) {
@@ -62,12 +62,12 @@ double StateCache::usage() const {
 
 bool StateCache::should_wait(const Sequence& sequence, Sequences others) {
   if (!enabled()) return false;
-  const auto wanted = sequence.tokens().first(sequence.first_wanted());
+  const auto wanted = sequence.keys().first(sequence.first_wanted());
   Sequence* leader = nullptr;
   int shared = 0;
   for (const auto& other : others) {
     if (other->job().salt != sequence.job().salt) continue;
-    const auto tokens = other->tokens().first(other->length() - 1);
+    const auto tokens = other->keys().first(other->length() - 1);
     const int common = static_cast<int>(std::ranges::mismatch(wanted, tokens).in1 - wanted.begin());
     if (common > shared && common > other->lease.computed) {
       leader = other.get();
@@ -196,9 +196,11 @@ void StateCache::keep(Sequence& sequence) {
 }
 
 void StateCache::release(Sequence& sequence) {
+  // No prompt carries on from a question's end, so the state there is not worth a slot.
+  const bool dead_end = memory_.recurrent() && sequence.done() && !sequence.job().labels.empty();
   if (sequence.failed()) {
     settle(sequence);
-  } else if (enabled() && sequence.lease.computed > 0) {
+  } else if (enabled() && sequence.lease.computed > 0 && !dead_end) {
     note_kept(sequence.lease);
     keep(sequence);
   }

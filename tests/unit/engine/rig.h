@@ -70,6 +70,7 @@ struct RigOptions {
   int cached_slots = 0;
   std::string folder;
   std::uint64_t folder_bytes = 1 << 30;
+  std::shared_ptr<model::ImageEncoder> image_encoder;
 };
 
 struct Rig {
@@ -84,7 +85,8 @@ struct Rig {
                  .cache_dir = options.folder,
                  .cache_dir_bytes = options.folder_bytes,
                  .notice = [this](std::string_view text) { (notices += text) += '\n'; },
-                 .clock = [this] { return now += std::chrono::milliseconds(1); }},
+                 .clock = [this] { return now += std::chrono::milliseconds(1); },
+                 .image_encoder = options.image_encoder},
         decoder(checkpoint, *device, {options.quant, options.kv},
                 capacity_for(settings, layout.page_bytes, layout.slot_bytes)),
         scheduler(decoder, settings) {}

@@ -1,9 +1,9 @@
-#include "engine/cache/hash.h"
+#include "base/hash.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-namespace weir::engine {
+namespace weir {
 
 Hash hash(const Hash& before, std::span<const std::byte> bytes) {
   const XXH128_hash_t own = XXH3_128bits(bytes.data(), bytes.size());
@@ -12,4 +12,4 @@ Hash hash(const Hash& before, std::span<const std::byte> bytes) {
   return {joined.low64, joined.high64};
 }
 
-}  // namespace weir::engine
+}  // namespace weir

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "api/plan.h"
+#include "engine/worker.h"
+#include "model/decoder.h"
+#include "weir/engine.h"
+
+namespace weir {
+
+struct Engine::Parts {
+  Parts(const Model& opened, const EngineOptions& options, const Observer& observer);
+
+  const Model model;
+  const api::Plan plan;
+  model::Decoder decoder;
+  engine::Worker worker;
+};
+
+}  // namespace weir

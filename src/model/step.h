@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ops/batch.h"
+#include "weir/token.h"
+
+namespace weir::model {
+
+/// Where an image lies in its sequence.
+struct ImageSpan {
+  int position = 0;  ///< Of its first token.
+  int height = 0;    ///< In tokens.
+  int width = 0;
+  /// A row for each token, in device memory. Only a step that reads some of them needs it.
+  const float* embeddings = nullptr;
+
+  int end() const { return position + height * width; }
+};
+
+/// A token's place for the rotary embedding: time, row and column. In text all three are equal.
+using Place = std::array<int, 3>;
+
+/// One ragged batch, in host memory.
+struct Step {
+  /// Rows whose embeddings are an image's, and not their tokens'.
+  struct Patch {
+    int first_row = 0;
+    int rows = 0;
+    const float* embeddings = nullptr;
+    int first_embedding = 0;
+  };
+
+  /// Appends a segment of these tokens. `sequence_pages` and `images` are all of its sequence's,
+  /// in order.
+  void add(std::span<const Token> new_tokens, ops::Segment segment,
+           std::span<const std::int32_t> sequence_pages, std::span<const ImageSpan> images = {});
+  void clear();
+
+  std::vector<Token> tokens;
+  std::vector<Place> places;  ///< One for each token.
+  std::vector<Patch> patches;
+  std::vector<ops::Segment> segments;
+  std::vector<std::int32_t> pages;
+  std::vector<std::int32_t> outputs;  ///< The rows whose results are wanted.
+};
+
+}  // namespace weir::model

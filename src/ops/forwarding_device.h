@@ -1,0 +1,71 @@
+#pragma once
+
+#include "ops/device.h"
+
+namespace weir::ops {
+
+/// Passes every call on to another device. A decorator overrides those that it cares about.
+class ForwardingDevice : public Device {
+ public:
+  explicit ForwardingDevice(Device& inner) : inner_(inner) {}
+
+  Device* host() const override { return inner_.host(); }
+  std::string fault() const override { return inner_.fault(); }
+
+  std::uint64_t available_memory() const override { return inner_.available_memory(); }
+  Placement place(const MatrixSource& source, WeightFormat format) const override {
+    return inner_.place(source, format);
+  }
+  std::size_t state_bytes(const DeltaShape& shape) const override {
+    return inner_.state_bytes(shape);
+  }
+  std::size_t page_bytes(const AttentionShape& shape) const override {
+    return inner_.page_bytes(shape);
+  }
+
+  std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
+    return inner_.allocate_bytes(bytes);
+  }
+  std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) override {
+    return inner_.reserve_bytes(bytes);
+  }
+  void upload(std::span<const std::byte> host, void* to) override { inner_.upload(host, to); }
+  void download(const void* from, std::span<std::byte> host) override {
+    inner_.download(from, host);
+  }
+  void copy(const void* from, void* to, std::size_t bytes) override {
+    inner_.copy(from, to, bytes);
+  }
+  void discard(void* memory, std::size_t bytes) override { inner_.discard(memory, bytes); }
+  std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) override {
+    return inner_.pack(source, format);
+  }
+  std::span<const std::byte> contents(const Matrix& matrix) const override {
+    return inner_.contents(matrix);
+  }
+
+  void project(const Input& input, std::initializer_list<Projection> projections) override {
+    inner_.project(input, projections);
+  }
+  void feed_forward(const Input& input, const FeedForward& weights, Rows residual) override {
+    inner_.feed_forward(input, weights, residual);
+  }
+  void mix_experts(const Input& input, const Experts& weights, Rows residual) override {
+    inner_.mix_experts(input, weights, residual);
+  }
+  void gated_delta(const Batch& batch, const GatedDelta& op) override {
+    inner_.gated_delta(batch, op);
+  }
+  void attend(const Batch& batch, const Attention& op) override { inner_.attend(batch, op); }
+  void gather(Rows in, const std::int32_t* indices, Rows out) override {
+    inner_.gather(in, indices, out);
+  }
+  void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) override {
+    inner_.sample(logits, draws, results);
+  }
+
+ protected:
+  Device& inner_;
+};
+
+}  // namespace weir::ops
