@@ -11,6 +11,7 @@ weir_layer(cpu
     layout.cpp
     processor.cpp
     products.cpp
+    rowwise.cpp
     sampler.cpp
     thread_pool.cpp
     kernels/kernels.cpp

@@ -11,6 +11,7 @@
 #include "cpu/delta.h"
 #include "cpu/feed_forward.h"
 #include "cpu/products.h"
+#include "cpu/rowwise.h"
 #include "cpu/sampler.h"
 
 namespace weir::cpu {
@@ -122,6 +123,8 @@ class CpuDevice final : public ops::Device {
   void attend(const ops::Batch& batch, const ops::Attention& op) override {
     attention_.run(batch, op);
   }
+
+  void rowwise(const ops::Rowwise& op) override { cpu::rowwise(context_, op); }
 
   void gather(ops::Rows in, const std::int32_t* indices, ops::Rows out) override {
     for (int row = 0; row < out.count; ++row) std::copy_n(in[indices[row]], in.width, out[row]);

@@ -14,6 +14,7 @@
 #include "ops/delta.h"
 #include "ops/linear.h"
 #include "ops/memory.h"
+#include "ops/rowwise.h"
 #include "ops/sample.h"
 
 namespace weir::ops {
@@ -65,6 +66,7 @@ class Device {
 
   virtual void gated_delta(const Batch& batch, const GatedDelta& op) = 0;
   virtual void attend(const Batch& batch, const Attention& op) = 0;
+  virtual void rowwise(const Rowwise& op) = 0;
 
   /// out[i] = in[indices[i]], with `indices` in device memory.
   virtual void gather(Rows in, const std::int32_t* indices, Rows out) = 0;

@@ -57,6 +57,7 @@ class ForwardingDevice : public Device {
     inner_.gated_delta(batch, op);
   }
   void attend(const Batch& batch, const Attention& op) override { inner_.attend(batch, op); }
+  void rowwise(const Rowwise& op) override { inner_.rowwise(op); }
   void gather(Rows in, const std::int32_t* indices, Rows out) override {
     inner_.gather(in, indices, out);
   }

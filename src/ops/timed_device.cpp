@@ -49,6 +49,10 @@ void TimedDevice::attend(const Batch& batch, const Attention& op) {
   time("attend", [&] { inner_.attend(batch, op); });
 }
 
+void TimedDevice::rowwise(const Rowwise& op) {
+  time("rowwise", [&] { inner_.rowwise(op); });
+}
+
 void TimedDevice::gather(Rows in, const std::int32_t* indices, Rows out) {
   time("gather", [&] { inner_.gather(in, indices, out); });
 }

@@ -24,6 +24,7 @@ class TimedDevice final : public ForwardingDevice {
   void mix_experts(const Input& input, const Experts& weights, Rows residual) override;
   void gated_delta(const Batch& batch, const GatedDelta& op) override;
   void attend(const Batch& batch, const Attention& op) override;
+  void rowwise(const Rowwise& op) override;
   void gather(Rows in, const std::int32_t* indices, Rows out) override;
   void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) override;
 

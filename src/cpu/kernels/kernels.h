@@ -94,6 +94,9 @@ struct Kernels {
   /// out = silu(gate) ⊙ x, and out = sigmoid(gate) ⊙ x.
   void (*silu_gate)(const float* gate, const float* x, float* out, int n);
   void (*sigmoid_gate)(const float* gate, const float* x, float* out, int n);
+  /// x ← gelu(x), in the two forms of ops::Activation.
+  void (*gelu_tanh)(float* x, int n);
+  void (*gelu_erf)(float* x, int n);
   /// Turns each (x[i], x[i + n]) by the angle with cosine turn[i] and sine turn[i + n].
   void (*rope)(const float* turn, float* x, int n);
   /// out = silu(Σ_j weights[j · stride] ⊙ rows[j]), over four taps.

@@ -126,6 +126,28 @@ struct Lanewise : Lanes {
     sweep(n, [=](auto at) { at.put(out, sigmoid(at(gate)) * at(x)); });
   }
 
+  /// (1 + tanh(u)) / 2 is sigmoid(2u).
+  static void gelu_tanh(float* x, int n) {
+    sweep(n, [=](auto at) {
+      const Floats value = at(x);
+      const Floats slope = fma(value * value, splat(0.0713548163F), splat(1.59576912F));
+      at.put(x, value / (1.F + exp(-value * slope)));
+    });
+  }
+
+  /// The normal distribution's tail is Abramowitz and Stegun's 26.2.17, good to 7.5e-8.
+  static void gelu_erf(float* x, int n) {
+    sweep(n, [=](auto at) {
+      const Floats value = at(x);
+      const Floats t = 1.F / fma(abs(value), splat(0.2316419F), splat(1));
+      Floats sum = fma(splat(1.330274429F), t, splat(-1.821255978F));
+      sum = fma(fma(sum, t, splat(1.781477937F)), t, splat(-0.356563782F));
+      sum = fma(sum, t, splat(0.319381530F));
+      const Floats tail = sum * t * 0.398942280F * exp(value * value * -0.5F);
+      at.put(x, value * (value > 0.F ? 1.F - tail : tail));
+    });
+  }
+
   static void rope(const float* turn, float* x, int n) {
     sweep(n, [=](auto at) {
       const Floats cos = at(turn);
