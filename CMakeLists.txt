@@ -23,6 +23,9 @@ if(NOT WEIR_CORE_ONLY)
   # Text.
   weir_add_layers(text chat)
 
+  # Image files.
+  weir_add_layers(image)
+
   # Downloads.
   weir_add_layers(hub)
 

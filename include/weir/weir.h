@@ -13,6 +13,7 @@
 #include "weir/evaluate.h"
 #include "weir/hub.h"
 #include "weir/image.h"
+#include "weir/image_file.h"
 #include "weir/model.h"
 #include "weir/observer.h"
 #include "weir/options.h"

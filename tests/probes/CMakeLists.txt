@@ -14,6 +14,7 @@ endfunction()
 
 weir_probe(grammar USES text)
 weir_probe(hub USES hub)
+weir_probe(image USES image)
 weir_probe(tensors USES checkpoint)
 weir_probe(text USES chat)
 weir_probe(logits USES api)

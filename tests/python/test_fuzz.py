@@ -14,6 +14,7 @@ from tokenizers import AddedToken, models
 
 from conftest import ROOT
 from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
+from pictures import data_url, encode, every_kind, noise
 from test_grammar import random_pattern, random_schema
 from test_safetensors import FORMATS, quantise
 from test_templates import EXPRESSIONS, HEADERS, STATEMENTS, function, outputs
@@ -77,8 +78,18 @@ def schema_seeds(_):
     yield b'{"type": "number", "multipleOf": 0.25, "exclusiveMinimum": -1.5, "format": "date"}'
 
 
+def image_seeds(_):
+    picture = noise(9, 7)
+    yield from every_kind(picture).values()
+    for kind in "JPEG", "PNG", "WEBP":
+        yield encode(picture, kind, orientation=6)
+    yield encode(picture.convert("LA"), "WEBP", save_all=True, append_images=[noise(9, 7, seed=1)])
+    yield data_url(encode(picture)).encode()
+
+
 SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds, "schema": schema_seeds}
 SEEDS |= {"jinja": jinja_seeds, "tokenizer": tokenizer_seeds, "tool_parser": tool_parser_seeds}
+SEEDS |= {"image": image_seeds}
 
 
 @pytest.mark.parametrize("target", SEEDS)

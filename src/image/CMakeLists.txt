@@ -1,0 +1,11 @@
+find_package(JPEG REQUIRED)
+find_package(PNG 1.6.32 REQUIRED)
+pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebpdemux libwebp)
+
+weir_layer(image
+  USES base
+  LIBRARIES JPEG::JPEG PNG::PNG PkgConfig::webp
+  SOURCES base64.cpp codecs.cpp image_file.cpp raster.cpp resize.cpp)
+
+# A photo's every pixel passes through these files' loops, which GCC vectorises only at -O3.
+set_source_files_properties(raster.cpp resize.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,78 @@
+#include "weir/image_file.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+
+#include "base/error.h"
+#include "image/base64.h"
+#include "image/codecs.h"
+
+namespace weir {
+namespace {
+
+void check_bytes(std::size_t bytes, const ImageLimits& limits) {
+  if (bytes <= limits.bytes) return;
+  fail(ErrorKind::invalid_argument, "the image's file is over the limit of ", limits.bytes,
+       " bytes; scale it down, or compress it more");
+}
+
+/// What follows the comma of a data URL, or all of a text that is no URL.
+std::string_view base64_of(std::string_view text) {
+  if (text.find(':') == text.npos) return text;
+  std::string head(text.substr(0, std::min<std::size_t>(text.find(','), 1024)));
+  std::ranges::transform(head, head.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (!head.starts_with("data:")) {
+    fail(ErrorKind::invalid_argument,
+         "the image is an address, and Weir fetches nothing; send the file itself, as "
+         "data:image/png;base64,...");
+  }
+  if (!head.ends_with(";base64") || !text.substr(head.size()).starts_with(',')) {
+    fail(ErrorKind::invalid_argument,
+         "the image's data URL is not in base64; write it as data:image/png;base64,...");
+  }
+  return text.substr(head.size() + 1);
+}
+
+}  // namespace
+
+Image decode_image(std::string_view bytes, const ImageLimits& limits) {
+  check_bytes(bytes.size(), limits);
+  return image::develop(image::decode(bytes, limits.pixels));
+}
+
+Image decode_image_url(std::string_view text, const ImageLimits& limits) {
+  if (text.size() > limits.characters) {
+    fail(ErrorKind::invalid_argument, "the image's text has ", text.size(),
+         " characters, and the limit is ", limits.characters, "; send a smaller file");
+  }
+  const std::string_view base64 = base64_of(text);
+  check_bytes(image::measure_base64(base64), limits);
+  return decode_image(image::decode_base64(base64), limits);
+}
+
+Image read_image(const std::filesystem::path& path, const ImageLimits& limits) {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  std::string piece(1 << 16, '\0');
+  while (file && bytes.size() <= limits.bytes) {
+    file.read(piece.data(), std::ssize(piece));
+    bytes.append(piece, 0, file.gcount());
+  }
+  if (!file && !file.eof()) {
+    const char* cause = std::strerror(errno);
+    const bool is_address = path.native().find(":/") != std::string::npos;
+    fail(
+        ErrorKind::invalid_argument, "cannot read the image ", quote(path.native()), ": ",
+        is_address ? "Weir fetches nothing; download it first" : concat(cause, "; check the path"));
+  }
+  try {
+    return decode_image(bytes, limits);
+  } catch (const Error& error) {
+    fail(error.kind(), quote(path.native()), ": ", error.what());
+  }
+}
+
+}  // namespace weir

@@ -1,0 +1,103 @@
+#include "image/raster.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+
+namespace weir::image {
+namespace {
+
+/// In place: each pixel is read before anything is written over it.
+template <class Mix>
+void mix_to_rgb(std::vector<std::uint8_t>& samples, const Mix& mix) {
+  const std::size_t pixels = samples.size() / 4;
+  std::uint8_t* data = samples.data();
+  for (std::size_t i = 0; i < pixels; ++i) {
+    const unsigned fourth = data[4 * i + 3];
+    for (int c = 0; c < 3; ++c) data[3 * i + c] = (mix(data[4 * i + c], fourth) + 127) / 255;
+  }
+  samples.resize(3 * pixels);
+}
+
+Image turn_upright(const Raster& raster) {
+  // The steps through the stored pixels that go across and down the upright picture.
+  const int orientation = raster.orientation;
+  const bool mirrored = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  std::ptrdiff_t across = mirrored ? -1 : 1;
+  std::ptrdiff_t down = flipped ? -raster.width : raster.width;
+  const std::ptrdiff_t corner =
+      (mirrored ? raster.width - 1 : 0) + (flipped ? -down * (raster.height - 1) : 0);
+  std::ptrdiff_t width = raster.width;
+  std::ptrdiff_t height = raster.height;
+  if (orientation >= 5) {
+    std::swap(across, down);
+    std::swap(width, height);
+  }
+
+  std::vector<std::uint8_t> rgb(raster.samples.size());
+  constexpr std::ptrdiff_t band = 64;  // So that a quarter turn reads each cache line once.
+  for (std::ptrdiff_t left = 0; left < width; left += band) {
+    for (std::ptrdiff_t y = 0; y < height; ++y) {
+      for (std::ptrdiff_t x = left; x < std::min(left + band, width); ++x) {
+        std::memcpy(&rgb[3 * (y * width + x)],
+                    &raster.samples[3 * (corner + x * across + y * down)], 3);
+      }
+    }
+  }
+  return {static_cast<int>(width), static_cast<int>(height), std::move(rgb)};
+}
+
+}  // namespace
+
+Raster::Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t most_pixels)
+    : width(static_cast<int>(columns)), height(static_cast<int>(rows)), colours(kind) {
+  const std::uint64_t pixels = std::uint64_t{columns} * rows;
+  if (const auto most = std::min<std::uint64_t>(most_pixels, INT_MAX / 4); pixels > most) {
+    fail(ErrorKind::invalid_argument, "the image has ", pixels, " pixels (", columns, " x ", rows,
+         "), and the limit is ", most, "; scale it down");
+  }
+  samples.resize(pixels * channels());
+}
+
+// The block is a TIFF file: a byte order, the place of a directory, and there entries of 12 bytes.
+int exif_orientation(std::string_view exif) {
+  using namespace std::string_view_literals;
+  if (exif.starts_with("Exif\0\0"sv)) exif.remove_prefix(6);
+  const bool big_endian = exif.starts_with("MM");
+  if (!big_endian && !exif.starts_with("II")) return 1;
+  const auto number = [&](std::uint64_t at, int bytes) {  // 0 past the end.
+    std::uint64_t value = 0;
+    for (int i = 0; i < bytes && at + bytes <= exif.size(); ++i) {
+      value = value << 8 | static_cast<std::uint8_t>(exif[at + (big_endian ? i : bytes - 1 - i)]);
+    }
+    return value;
+  };
+  constexpr std::uint64_t orientation_tag = 0x112;
+  constexpr std::uint64_t long_type = 4;
+  const std::uint64_t directory = number(4, 4);
+  for (std::uint64_t i = 0; i < number(directory, 2); ++i) {
+    const std::uint64_t entry = directory + 2 + 12 * i;
+    if (number(entry, 2) != orientation_tag) continue;
+    const std::uint64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
+    if (value >= 1 && value <= 8) return static_cast<int>(value);
+  }
+  return 1;
+}
+
+Image develop(Raster raster) {
+  if (raster.colours == Raster::Colours::rgba) {
+    mix_to_rgb(raster.samples, [](unsigned colour, unsigned alpha) {
+      return colour * alpha + 255 * (255 - alpha);
+    });
+  } else if (raster.colours == Raster::Colours::cmyk) {
+    mix_to_rgb(raster.samples, [](unsigned colour, unsigned black) { return colour * black; });
+  }
+  if (raster.orientation != 1) return turn_upright(raster);
+  return {raster.width, raster.height, std::move(raster.samples)};
+}
+
+}  // namespace weir::image

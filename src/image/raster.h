@@ -1,0 +1,41 @@
+// From a file's samples to the picture that a viewer shows.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "weir/image.h"
+
+namespace weir::image {
+
+/// 8-bit samples in the order of their file.
+struct Raster {
+  enum class Colours {
+    rgb,
+    rgba,
+    cmyk,  ///< As Adobe stores it, where 255 is no ink.
+  };
+
+  /// Throws, before it allocates, if there are more than `most_pixels`.
+  Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t most_pixels);
+
+  int channels() const { return colours == Colours::rgb ? 3 : 4; }
+  std::uint8_t* row(std::size_t y) { return samples.data() + y * width * channels(); }
+
+  int width;
+  int height;
+  Colours colours;
+  std::vector<std::uint8_t> samples;
+  int orientation = 1;  ///< As EXIF numbers them, from 1 to 8.
+};
+
+/// The orientation in an EXIF block, with or without its "Exif" prefix. It is 1, upright, if the
+/// block has none or is damaged, since viewers then show the picture as it is stored.
+int exif_orientation(std::string_view exif);
+
+/// Upright, in RGB, and over white.
+Image develop(Raster raster);
+
+}  // namespace weir::image
