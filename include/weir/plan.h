@@ -43,6 +43,12 @@ struct EngineInfo {
   std::vector<WeightInfo> tower_weights;
   std::uint64_t tower_bytes = 0;
   std::uint64_t tower_activation_bytes = 0;
+
+  /// Those that may draft, of "mtp", "dflash", "model" and "lookup".
+  std::vector<std::string> drafters;
+  /// Why `Draft::automatic` goes without an MTP head: "absent" or "unused". Otherwise empty.
+  std::string without_mtp;
+  std::uint64_t draft_bytes = 0;  ///< Their weights, with their slice of the head.
 };
 
 /// What an Engine would do, without loading anything. Throws if the model cannot fit.
@@ -51,6 +57,7 @@ EngineInfo plan(const Model& model, const EngineOptions& options = {});
 /// One line of `key=value` fields, for people and scripts. Fields may be added, but never change:
 ///
 ///   ready device=cpu isa=avx2 weights=q4:151,q8:36 threads=2 context=262144 tuned=187/187
+///   draft=mtp,lookup
 std::string ready_line(const EngineInfo& info);
 
 }  // namespace weir

@@ -22,6 +22,7 @@ enum class Role {
   convolution,
   decay,
   time_bias,
+  base_kernel,  ///< Of a DFlash2 convolution: [2 sides, taps, width].
 };
 
 struct TensorSpec {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 namespace weir::cpu {
@@ -20,6 +21,11 @@ int group_size(const ops::AttentionShape& shape) { return shape.heads / shape.kv
 /// The positions that a segment's token may see.
 int visible(const ops::Segment& segment, int token) {
   return segment.position + (segment.causal ? token + 1 : segment.rows);
+}
+
+/// The first of those that it does see.
+int first_seen(const ops::Attention& op, const ops::Segment& segment, int token) {
+  return std::max(op.first_position, op.window > 0 ? segment.position + token - op.window + 1 : 0);
 }
 
 template <class Element>
@@ -167,6 +173,9 @@ class TileWork {
     return op_.q[query_row(query)] + head(query) * size_ * (op_.shape.gated ? 2 : 1);
   }
   int visible_to(int query) const { return visible(*tile_.segment, tile_.first + query / group_); }
+  int hidden_from(int query) const {
+    return first_seen(op_, *tile_.segment, tile_.first + query / group_);
+  }
 
   Partial saved_span(float* saved, int span) const {
     return {saved + tile_.saved + span * Partial::floats(queries_, width_), queries_, width_};
@@ -192,10 +201,12 @@ class TileWork {
   }
 
   void walk(int span, const Partial& result) const {
-    std::fill_n(result.largest, queries_, -INFINITY);
+    // Finite, so that a page which is wholly hidden from a query leaves its result as it was.
+    std::fill_n(result.largest, queries_, std::numeric_limits<float>::lowest());
     std::fill_n(result.sum, queries_, 0.F);
-    const int first = span * span_pages;
-    const int end = std::min(first + span_pages, divide_up(visible_to(queries_ - 1), page_size));
+    const int start = (tile_.first_span + span) * span_pages;
+    const int first = std::max(start, hidden_from(0) / page_size);
+    const int end = std::min(start + span_pages, divide_up(visible_to(queries_ - 1), page_size));
     for (int page = first; page < end; ++page) add_page(page, result, page == first);
   }
 
@@ -220,6 +231,7 @@ class TileWork {
       float* scores = scores_[query];
       const int seen = seen_by(query);
       if (is_coded<Element>) kernels_.scale(scores, 1, page.key_scales, scores, seen);
+      std::fill_n(scores, std::clamp(hidden_from(query) - index * page_size, 0, seen), -INFINITY);
       const float largest = std::max(result.largest[query], kernels_.maximum(scores, seen));
       keep_[query] = result.largest[query] - largest;
       result.largest[query] = largest;
@@ -303,9 +315,10 @@ std::size_t Attention::plan(const ops::Batch& batch, const ops::Attention& op) {
       for (int first = segment.rows - queries, tokens = 0; first < segment.rows; first += tokens) {
         const int left_in_page = page_size - (segment.position + first) % page_size;
         tokens = std::min({most_tokens, left_in_page, segment.rows - first});
-        const int spans = divide_up(visible(segment, first), span_pages * page_size);
+        const int first_span = first_seen(op, segment, first) / (span_pages * page_size);
+        const int spans = divide_up(visible(segment, first), span_pages * page_size) - first_span;
         const int tile = static_cast<int>(tiles_.size());
-        tiles_.push_back({&segment, kv_head, first, tokens, spans, saved});
+        tiles_.push_back({&segment, kv_head, first, tokens, first_span, spans, saved});
         if (spans == 1 || queries > few_tokens || context_.pool.size() == 1) {
           tasks_.push_back({tile, all_spans});
           continue;

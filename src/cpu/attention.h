@@ -27,7 +27,8 @@ class Attention {
     int kv_head;
     int first;  ///< Within the segment.
     int tokens;
-    int spans;
+    int first_span;     ///< Those before it are hidden from all its tokens.
+    int spans;          ///< From that one on.
     std::size_t saved;  ///< Where its spans' results are kept, if they are computed apart.
   };
 

@@ -54,9 +54,10 @@ class KeyHeadTask {
     for (int first = 0; first < segment_.rows; first += run_tokens) {
       const int tokens = std::min(run_tokens, segment_.rows - first);
       for (int t = 0; t < tokens; ++t) {
+        unit_vector(first + t, key_channel(), 1, k + t * shape_.key_size);
+        if (is_fold()) continue;
         unit_vector(first + t, query_channel(), 1 / std::sqrt(static_cast<float>(shape_.key_size)),
                     q + t * shape_.key_size);
-        unit_vector(first + t, key_channel(), 1, k + t * shape_.key_size);
       }
       for (int member = 0; member < group_; ++member) {
         const int head = value_head(member);
@@ -64,7 +65,7 @@ class KeyHeadTask {
         if (first == 0 && !from_) std::fill_n(state, layout_.head, 0.F);
         const float* before = first == 0 && from_ ? from_ + head * layout_.head : state;
         run_head(head, first,
-                 {before, state, shape_.key_size, tokens, q, k, decay, beta, values,
+                 {before, state, shape_.key_size, tokens, is_fold() ? k : q, k, decay, beta, values,
                   static_cast<std::size_t>(layout_.padded_values)},
                  decay, beta);
       }
@@ -79,6 +80,9 @@ class KeyHeadTask {
   }
 
  private:
+  /// Only the state is wanted, so any vector will do for the query.
+  bool is_fold() const { return op_.out.data == nullptr; }
+
   float* slot(int index) const {
     return index == ops::no_slot ? nullptr : reinterpret_cast<float*>(op_.states[index]);
   }
@@ -133,6 +137,7 @@ class KeyHeadTask {
       kernels_.delta_rule(slab);
     }
 
+    if (is_fold()) return;
     for (int t = 0; t < run.tokens; ++t) {
       float* values = run.values + t * run.stride;
       context_.normalise(values, op_.norm, values, size);

@@ -91,9 +91,18 @@ class CpuDevice final : public ops::Device {
     auto matrix = std::make_unique<PackedMatrix>(source, choose_layout(source, format));
     matrix->memory = arena_.allocate(matrix->bytes());
     context_.pool.run(matrix->panels(), [&](int panel, int thread) {
-      matrix->pack_panel(context_.kernels, source, panel, context_.scratch[thread]);
+      matrix->pack_panel(context_.kernels, source, panel * panel_rows, panel,
+                         context_.scratch[thread]);
     });
     return matrix;
+  }
+
+  void repack(const MatrixSource& source, ops::Matrix& matrix, int first_row) override {
+    static_assert(ops::repack_rows == panel_rows);
+    context_.pool.run(1, [&](int, int thread) {
+      static_cast<PackedMatrix&>(matrix).pack_panel(
+          context_.kernels, source, 0, first_row / panel_rows, context_.scratch[thread]);
+    });
   }
 
   void project(const ops::Input& input,
@@ -125,6 +134,29 @@ class CpuDevice final : public ops::Device {
   }
 
   void rowwise(const ops::Rowwise& op) override { cpu::rowwise(context_, op); }
+
+  void normalise(const ops::Input& input, ops::Rows out) override {
+    context_.pool.run(
+        out.count,
+        [&](int row, int) { context_.normalise(input.x[row], input.norm, out[row], out.width); },
+        out.count > 2);
+  }
+
+  void convolve(const ops::BlockConvolution& op) override {
+    const int width = op.x.width;
+    context_.pool.run(op.x.count, [&](int row, int) {
+      float* out = op.out[row];
+      if (!op.add) std::fill_n(out, width, 0.F);
+      for (int tap = 0; tap < op.taps && tap <= row % op.block; ++tap) {
+        const float* x = op.x[row - tap];
+        const float* base = op.base + tap * width;
+        const float* gain = op.gains[row] + op.first_gain + tap * (width / op.group);
+        for (int first = 0; first < width; first += op.group, ++gain) {
+          for (int c = first; c < first + op.group; ++c) out[c] += (base[c] + *gain) * x[c];
+        }
+      }
+    });
+  }
 
   void gather(ops::Rows in, const std::int32_t* indices, ops::Rows out) override {
     for (int row = 0; row < out.count; ++row) std::copy_n(in[indices[row]], in.width, out[row]);

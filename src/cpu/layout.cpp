@@ -152,12 +152,12 @@ class RotatedLayout final : public Layout {
 
 }  // namespace
 
-void PackedMatrix::pack_panel(const Kernels& kernels, const MatrixSource& source, int index,
-                              Scratch& scratch) const {
+void PackedMatrix::pack_panel(const Kernels& kernels, const MatrixSource& source, int first_row,
+                              int index, Scratch& scratch) const {
   std::byte* panel = memory.get() + index * panel_stride();
-  if (strands() == 1) return layout->pack(kernels, source, index * panel_rows, panel, scratch);
+  if (strands() == 1) return layout->pack(kernels, source, first_row, panel, scratch);
   std::vector<std::byte> plain(strands() * panel_stride());
-  layout->pack(kernels, source, index * panel_rows, plain.data(), scratch);
+  layout->pack(kernels, source, first_row, plain.data(), scratch);
   const Braid braid(panel, strand_bytes());
   for (unsigned line = 0; line < plain.size() / line_bytes; ++line) {
     std::memcpy(panel + (braid.line(line) - panel), &plain[line * line_bytes], line_bytes);

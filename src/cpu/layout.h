@@ -58,7 +58,8 @@ struct PackedMatrix final : ops::Matrix {
   int panels() const { return divide_up(rows, panel_rows); }
   std::size_t bytes() const { return strands() * strand_bytes(); }
 
-  void pack_panel(const Kernels& kernels, const MatrixSource& source, int index,
+  /// Packs the source's rows from `first_row` on into the panel with that index.
+  void pack_panel(const Kernels& kernels, const MatrixSource& source, int first_row, int index,
                   Scratch& scratch) const;
 
   /// Fills in the product's weights with this panel, and runs it.

@@ -44,7 +44,7 @@ void Products::run(std::span<const Product> products) {
         .product = &product,
         .weights_encoding = find_encoding(product, *product.weights),
         .gate_encoding = product.gate ? find_encoding(product, *product.gate) : -1,
-        .panels = packed(*product.weights).panels(),
+        .panels = divide_up(product.out.width, panel_rows),
         .slab_tokens = slab_tokens(product.out.count),
         .first_task = tasks,
     });

@@ -147,8 +147,8 @@ Token Sampler::race(const ops::Draw& draw) const {
   double best_time = INFINITY;
   for (const Candidate& candidate : candidates_) {
     if (candidate.weight < floor) continue;
-    const auto bits =
-        static_cast<std::int64_t>(math::random_bits(draw.noise, candidate.token) >> 12);
+    const Token id = draw.ids ? draw.ids[candidate.token] : candidate.token;
+    const auto bits = static_cast<std::int64_t>(math::random_bits(draw.noise, id) >> 12);
     const double uniform = (static_cast<double>(bits) + 0.5) * 0x1p-52;
     // The variate -log(1 - u) is above u, so most tokens lose without a logarithm.
     if (uniform > 1.001 * best_time * candidate.weight) continue;

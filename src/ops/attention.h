@@ -41,6 +41,8 @@ struct Attention {
   Rows out;  ///< [tokens, heads * head_size]
   /// `q` and `out` have rows for the segments' outputs alone. The other tokens only leave k and v.
   bool outputs_only = false;
+  int first_position = 0;  ///< No key before this one is seen, and no query lies before it.
+  int window = 0;          ///< If positive, a query at p sees no key before p - window + 1.
 };
 
 }  // namespace weir::ops

@@ -32,7 +32,8 @@ struct DeltaShape {
 ///   S ← g · S + k uᵀ
 ///   out = norm(Sᵀq) ⊙ silu(z)
 ///
-/// A slot holds every S, in f32, and the last three rows of `qkv`.
+/// A slot holds every S, in f32, and the last three rows of `qkv`. With no `out` there is no `z`
+/// either, and only the slots change: that folds in rows which an earlier call did not commit.
 struct GatedDelta {
   DeltaShape shape;
   Rows qkv;                        ///< [tokens, channels]

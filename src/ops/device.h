@@ -11,6 +11,7 @@
 #include "base/matrix_source.h"
 #include "ops/attention.h"
 #include "ops/batch.h"
+#include "ops/convolution.h"
 #include "ops/delta.h"
 #include "ops/linear.h"
 #include "ops/memory.h"
@@ -52,6 +53,9 @@ class Device {
   /// The contents are no longer needed, and take no memory until they are next written.
   virtual void discard(void* memory, std::size_t bytes) = 0;
   virtual std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) = 0;
+  /// Packs at most `repack_rows` rows over a matrix's own, from a multiple of that on. The source
+  /// is plain floats of the type and width that the matrix was packed from.
+  virtual void repack(const MatrixSource& source, Matrix& matrix, int first_row) = 0;
   /// A matrix's device memory. The same source and format give the same bytes.
   virtual std::span<const std::byte> contents(const Matrix& matrix) const = 0;
 
@@ -67,6 +71,11 @@ class Device {
   virtual void gated_delta(const Batch& batch, const GatedDelta& op) = 0;
   virtual void attend(const Batch& batch, const Attention& op) = 0;
   virtual void rowwise(const Rowwise& op) = 0;
+
+  /// out = the input after its norm. `out` may be the input's own rows.
+  virtual void normalise(const Input& input, Rows out) = 0;
+
+  virtual void convolve(const BlockConvolution& op) = 0;
 
   /// out[i] = in[indices[i]], with `indices` in device memory.
   virtual void gather(Rows in, const std::int32_t* indices, Rows out) = 0;

@@ -40,6 +40,9 @@ class ForwardingDevice : public Device {
   std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) override {
     return inner_.pack(source, format);
   }
+  void repack(const MatrixSource& source, Matrix& matrix, int first_row) override {
+    inner_.repack(source, matrix, first_row);
+  }
   std::span<const std::byte> contents(const Matrix& matrix) const override {
     return inner_.contents(matrix);
   }
@@ -58,6 +61,8 @@ class ForwardingDevice : public Device {
   }
   void attend(const Batch& batch, const Attention& op) override { inner_.attend(batch, op); }
   void rowwise(const Rowwise& op) override { inner_.rowwise(op); }
+  void normalise(const Input& input, Rows out) override { inner_.normalise(input, out); }
+  void convolve(const BlockConvolution& op) override { inner_.convolve(op); }
   void gather(Rows in, const std::int32_t* indices, Rows out) override {
     inner_.gather(in, indices, out);
   }

@@ -37,6 +37,9 @@ class Matrix {
   Matrix(int row_count, int column_count) : rows(row_count), columns(column_count) {}
 };
 
+/// The rows of a matrix that can be packed again at a time.
+constexpr int repack_rows = 32;
+
 /// y = x / sqrt(mean(x²) + epsilon) ⊙ weights. With no weights, y = x.
 struct Norm {
   const float* weights = nullptr;
@@ -49,7 +52,8 @@ struct Input {
   Norm norm;
 };
 
-/// out = W · input, or out += W · input. `out` may be the input's own rows.
+/// out = W · input, or out += W · input. `out` may be the input's own rows. If it is narrower than
+/// W is high, only W's first rows are used.
 struct Projection {
   const Matrix* weights = nullptr;
   Rows out;

@@ -34,6 +34,9 @@ struct Draw {
   int tokens = 0;                           ///< Rows of the head from this one on are never drawn.
   std::optional<int> logprobs;              ///< Score the token, and this many of the likeliest.
   std::optional<Token> forced;              ///< Take this token instead of drawing one.
+  /// In device memory, or null. Where the logits are a slice of a head, the token whose noise each
+  /// of them takes. All else here, and the result, counts in columns of the slice.
+  const Token* ids = nullptr;
 };
 
 struct Drawn {

@@ -28,7 +28,7 @@ std::vector<OperationTime> TimedDevice::times() const {
 
 void TimedDevice::project(const Input& input, std::initializer_list<Projection> projections) {
   int outputs = 0;
-  for (const Projection& projection : projections) outputs += projection.weights->rows;
+  for (const Projection& projection : projections) outputs += projection.out.width;
   time(concat("project ", input.x.width, " to ", outputs),
        [&] { inner_.project(input, projections); });
 }
@@ -42,7 +42,7 @@ void TimedDevice::mix_experts(const Input& input, const Experts& weights, Rows r
 }
 
 void TimedDevice::gated_delta(const Batch& batch, const GatedDelta& op) {
-  time("gated_delta", [&] { inner_.gated_delta(batch, op); });
+  time(op.out.data ? "gated_delta" : "fold", [&] { inner_.gated_delta(batch, op); });
 }
 
 void TimedDevice::attend(const Batch& batch, const Attention& op) {
@@ -51,6 +51,14 @@ void TimedDevice::attend(const Batch& batch, const Attention& op) {
 
 void TimedDevice::rowwise(const Rowwise& op) {
   time("rowwise", [&] { inner_.rowwise(op); });
+}
+
+void TimedDevice::normalise(const Input& input, Rows out) {
+  time("normalise", [&] { inner_.normalise(input, out); });
+}
+
+void TimedDevice::convolve(const BlockConvolution& op) {
+  time("convolve", [&] { inner_.convolve(op); });
 }
 
 void TimedDevice::gather(Rows in, const std::int32_t* indices, Rows out) {

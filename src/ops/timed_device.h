@@ -25,6 +25,8 @@ class TimedDevice final : public ForwardingDevice {
   void gated_delta(const Batch& batch, const GatedDelta& op) override;
   void attend(const Batch& batch, const Attention& op) override;
   void rowwise(const Rowwise& op) override;
+  void normalise(const Input& input, Rows out) override;
+  void convolve(const BlockConvolution& op) override;
   void gather(Rows in, const std::int32_t* indices, Rows out) override;
   void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) override;
 

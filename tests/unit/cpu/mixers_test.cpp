@@ -52,7 +52,9 @@ class DeltaCase {
   }
 
   /// Runs the tokens in these segments, one batch each.
-  std::vector<float> run(ops::Device& device, const std::vector<ops::Segment>& segments) {
+  /// The `folded` one, if any, is run with no output.
+  std::vector<float> run(ops::Device& device, const std::vector<ops::Segment>& segments,
+                         const ops::Segment* folded = nullptr) {
     std::vector<std::byte> states = dirty(2 * device.state_bytes(shape_));
     std::vector<float> out(z_.size());
     const ops::GatedDelta op{shape_,
@@ -66,7 +68,11 @@ class DeltaCase {
                              {norm_.data(), 1e-6F},
                              {states.data(), device.state_bytes(shape_)},
                              rows_of(out, tokens_)};
-    for (const ops::Segment& segment : segments) device.gated_delta({{&segment, 1}}, op);
+    ops::GatedDelta fold = op;
+    fold.z = fold.out = {};
+    for (const ops::Segment& segment : segments) {
+      device.gated_delta({{&segment, 1}}, &segment == folded ? fold : op);
+    }
     return out;
   }
 
@@ -131,6 +137,22 @@ TEST(GatedDelta, LeavesItsSourceAloneUnlessItCommitsThere) {
   });
 }
 
+TEST(GatedDelta, FoldsInRowsThatWereNotCommitted) {
+  DeltaCase mixer({2, 4, 16, 32}, 20);
+  test::on_every_device([&](ops::Device& device) {
+    std::vector<float> out = mixer.run(device, {{.rows = 20}});
+    for (int kept = 1; kept <= 5; ++kept) {
+      const std::vector<ops::Segment> segments = {
+          {.rows = 10, .state_to = 0},
+          {.first_row = 10, .rows = 5, .state_from = 0},
+          {.first_row = 10, .rows = kept, .state_from = 0, .state_to = 0},
+          {.first_row = 10 + kept, .rows = 10 - kept, .state_from = 0}};
+      EXPECT_TRUE(test::same_bits(out, mixer.run(device, segments, &segments[2])));
+    }
+    return out;
+  });
+}
+
 class AttentionCase {
  public:
   AttentionCase(ops::AttentionShape shape, int angles, int tokens)
@@ -142,6 +164,9 @@ class AttentionCase {
     }
   }
 
+  int first_position = 0;
+  int window = 0;
+
   Vector oracle(bool causal) const {
     const int size = shape_.head_size;
     const int stride = size * (shape_.gated ? 2 : 1);
@@ -151,12 +176,13 @@ class AttentionCase {
       std::vector<Vector> keys(tokens_);
       for (int t = 0; t < tokens_; ++t)
         keys[t] = turned(&k_[(t * shape_.kv_heads + kv_head) * size], t);
-      for (int t = 0; t < tokens_; ++t) {
+      for (int t = first_position; t < tokens_; ++t) {
         const float* projected = &q_[(t * shape_.heads + head) * stride];
         const Vector q = turned(projected, t);
         double* o = &out[(t * shape_.heads + head) * size];
         double total = 0;
-        for (int p = 0; p < (causal ? t + 1 : tokens_); ++p) {
+        const int from = std::max(first_position, window > 0 ? t - window + 1 : 0);
+        for (int p = from; p < (causal ? t + 1 : tokens_); ++p) {
           const double weight = std::exp(dot(q, keys[p]) / std::sqrt(size));
           total += weight;
           for (int d = 0; d < size; ++d)
@@ -181,17 +207,27 @@ class AttentionCase {
         const ops::Rows rows = rows_of(all, tokens_);
         return ops::Rows{rows[first], end - first, rows.width};
       };
-      const ops::Segment segment{.rows = end - first, .position = first, .causal = causal};
+      const int hidden = std::max(first_position - first, 0);
+      const ops::Segment segment{.rows = end - first,
+                                 .position = first,
+                                 .causal = causal,
+                                 .outputs = end - first - hidden};
+      const auto queries = [&](std::vector<float>& all) {
+        return ops::Rows{part(all)[hidden], segment.outputs, part(all).width};
+      };
       device.attend({{&segment, 1}, &segment, pages.data()},
                     {shape_,
-                     part(q_),
+                     queries(q_),
                      part(k_),
                      part(v_),
                      norm(),
                      norm(),
                      part(rotations_),
                      {memory.data(), device.page_bytes(shape_)},
-                     part(out)});
+                     queries(out),
+                     hidden > 0,
+                     first_position,
+                     window});
       first = end;
     }
     return out;
@@ -249,6 +285,44 @@ TEST(Attention, MatchesTheOracleHoweverItIsCut) {
               : c.shape.kv_type == KvType::f16 ? 1e-3
                                                : 2e-6);
   }
+}
+
+TEST(Attention, SeesNothingBeforeItsWindowOrItsFirstPosition) {
+  for (const auto& [first_position, window] : {std::pair(1, 0), {0, 5}, {0, 64}, {3, 530}}) {
+    AttentionCase mixer({2, 1, 16, false, ops::KvType::f32}, 8, 1100);
+    mixer.first_position = first_position;
+    mixer.window = window;
+    const std::vector<float> whole = test::on_every_device([&](ops::Device& device) {
+      std::vector<float> out = mixer.run(device, {1100});
+      EXPECT_TRUE(test::same_bits(out, mixer.run(device, {1, 70, 512, 520, 1035, 1048, 1100})));
+      return out;
+    });
+    EXPECT_LT(test::relative_error(whole, mixer.oracle(true)), 2e-6) << window;
+  }
+}
+
+TEST(BlockConvolution, MatchesItsFormula) {
+  constexpr int rows = 8, block = 4, width = 12, taps = 3, group = 4, first_gain = 2;
+  test::Random random(7);
+  std::vector<float> x = random.normals(rows * width);
+  std::vector<float> gains = random.normals(rows * (first_gain + taps * width / group));
+  const std::vector<float> base = random.normals(taps * width);
+  const std::vector<float> residual = random.normals(x.size());
+  Vector oracle(residual.begin(), residual.end());
+  for (int i = 0; i < rows * width; ++i) {
+    for (int tap = 0, row = i / width; tap < taps && (row - tap + block) / block > row / block;
+         ++tap) {
+      const float gain = rows_of(gains, rows)[row][first_gain + (tap * width + i % width) / group];
+      oracle[i] += (double{base[tap * width + i % width]} + gain) * x[i - tap * width];
+    }
+  }
+  const std::vector<float> result = test::on_every_device([&](ops::Device& device) {
+    std::vector<float> out = residual;
+    device.convolve({rows_of(x, rows), block, taps, group, base.data(), rows_of(gains, rows),
+                     first_gain, rows_of(out, rows), true});
+    return out;
+  });
+  EXPECT_LT(test::relative_error(result, oracle), 1e-6);
 }
 
 TEST(Attention, SeesTheWholeSegmentWhenItIsNotCausal) {
