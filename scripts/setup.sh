@@ -53,7 +53,9 @@ install_packages() {
 crosses_to_arm() { [[ $(uname -m) == x86_64 ]]; }
 
 install_test_packages() {
-  if crosses_to_arm; then install_packages build test cross; else install_packages build test; fi
+  local groups=(build package python test)
+  if crosses_to_arm; then groups+=(cross); fi
+  install_packages "${groups[@]}"
 }
 
 # Fills $venv, which every checkout shares. The stamp is written last, so a cut-off run is repeated.

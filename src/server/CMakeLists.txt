@@ -14,4 +14,8 @@ weir_layer(server
           protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp
           protocols/completions.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
           protocols/reading.cpp protocols/responses_reply.cpp protocols/responses_request.cpp
-          protocols/tokens.cpp protocols/toolbox.cpp protocols/writing.cpp)
+          protocols/tokens.cpp protocols/toolbox.cpp protocols/writing.cpp
+          page.cpp protocols/render.cpp)
+
+include(${PROJECT_SOURCE_DIR}/web/embed.cmake)
+weir_embed_page(weir_server)

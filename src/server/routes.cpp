@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "server/page.h"
+#include "server/protocols/render.h"
 #include "server/status.h"
 
 namespace weir::server {
@@ -15,17 +17,24 @@ constexpr std::array routes = {
     Route{"/v1/messages/count_tokens", count_message_tokens},
     Route{"/v1/models", describe_models},
     Route{"/v1/models/", describe_model},
+    Route{"/v1/chat/completions/render", render_chat_completion},
+    Route{"/v1/completions/render", render_completion},
+    Route{"/v1/responses/render", render_response},
     Route{"/tokenize", tokenize},
     Route{"/detokenize", detokenize},
     Route{"/health", describe_health, true},
     Route{"/metrics", describe_metrics},
     Route{"/version", describe_version},
     Route{"/server_info", describe_server},
+    Route{"/assets/", describe_page, true},
 };
+
+constexpr Route home = {"/", describe_page, true};
 
 }  // namespace
 
 const Route* find_route(std::string_view path) {
+  if (path == home.path) return &home;
   if (path.ends_with('/')) path.remove_suffix(1);
   for (const Route& route : routes) {
     if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path)

@@ -80,6 +80,8 @@ HttpResponse describe_server(const Service& service, const HttpHead&) {
       // Weir's.
       {"architecture", model.architecture},
       {"parameters", model.parameters},
+      {"sees", model.sees},
+      {"decider", model.decider},
       {"isa", to_string(options.isa)},
       {"threads", options.threads},
       {"weight_bytes", info.weight_bytes},

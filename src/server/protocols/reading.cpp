@@ -61,6 +61,15 @@ constexpr std::array foreign_settings = {
     Foreign{"xtc_probability", 0},
 };
 
+/// vllm-router adds these to every request, with the values that ask for nothing.
+constexpr std::array<std::pair<std::string_view, double>, 5> router_settings = {{
+    {"include_reasoning", 1},
+    {"no_stop_trim", 0},
+    {"return_hidden_states", 0},
+    {"separate_reasoning", 1},
+    {"stream_reasoning", 1},
+}};
+
 bool asks_for_nothing(const Field& field, std::optional<double> neutral) {
   if (!field) return true;
   if (field.is(Json::Kind::number)) return field.number() == neutral;
@@ -140,6 +149,9 @@ void drop_billing_line(std::vector<Message>& messages) {
 Task read_settings(const Field& body) {
   for (const auto& [key, neutral, way_out] : foreign_settings) {
     if (!asks_for_nothing(body[key], neutral)) body[key].unsupported(way_out);
+  }
+  for (const auto& [key, neutral] : router_settings) {
+    if (!asks_for_nothing(body[key], neutral)) body[key].pass_over();
   }
   allow(body, {"model", "user", "metadata", "store", "service_tier", "safety_identifier",
                "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"});

@@ -1,0 +1,32 @@
+#include "server/protocols/render.h"
+
+namespace weir::server {
+namespace {
+
+Json rendered(const Prompt& prompt) {
+  Json ids = Json::array();
+  for (const Token token : prompt.tokens) ids.push(token);
+  Json reply = Json::object();
+  reply.add("token_ids", std::move(ids));
+  return reply;
+}
+
+}  // namespace
+
+Json render_chat_completion(const Field& body, const Context& context) {
+  return rendered(translate_chat_completion(body, context).prompts.front());
+}
+
+Json render_response(const Field& body, const Context& context) {
+  return rendered(translate_response(body, context).prompts.front());
+}
+
+Json render_completion(const Field& body, const Context& context) {
+  Json prompts = Json::array();
+  for (const Prompt& prompt : translate_completion(body, context).prompts) {
+    prompts.push(rendered(prompt));
+  }
+  return prompts;
+}
+
+}  // namespace weir::server

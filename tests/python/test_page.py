@@ -1,0 +1,233 @@
+"""The web page, in headless Chromium, against a real server."""
+
+import json
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from serving import PATIENCE, Server, user
+
+expect.set_options(timeout=1000 * PATIENCE)
+CHAT = "**/v1/chat/completions"
+LETTERS = {"logit_bias": dict.fromkeys(map(ord, "abc "), 100), "ignore_eos": True}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
+
+
+@pytest.fixture
+def visit(browser):
+    """visit(server) is a fresh tab, in which no script may fail nor a request go elsewhere."""
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    faults = []
+
+    def open_page(server, fragment=""):
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on(
+            "request", lambda r: r.url.startswith((server.url, "data:")) or faults.append(r.url)
+        )
+        page.goto(f"{server.url}/{fragment}")
+        return page
+
+    yield open_page
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def tiny(weir):
+    with Server(weir, "random:tiny", "--isa", "scalar") as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def practice(weir, shared):
+    with Server(weir, shared / "practice-model/model") as server:
+        yield server
+
+
+def steer(page, fields):
+    """Adds fields to the page's requests, so that a random model writes what the test needs."""
+    sent = []
+
+    def amend(route):
+        sent.append(route.request.post_data_json)
+        route.continue_(post_data=json.dumps(sent[-1] | fields))
+
+    page.route(CHAT, amend)
+    return sent
+
+
+def finished(page):
+    reply = page.get_by_role("article", name="Reply").last
+    expect(reply).to_have_attribute("aria-busy", "false")
+    return reply
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.get_by_label("Message").press("Enter")
+    return finished(page)
+
+
+def answer(reply):
+    return reply.locator("> .markdown")
+
+
+def test_the_files_are_served_under_a_policy_and_nothing_else_is(tiny):
+    index = tiny.get("/")
+    assert index.headers["Content-Type"] == "text/html; charset=utf-8"
+    assert "default-src 'none'; script-src 'self';" in index.headers["Content-Security-Policy"]
+    assert tiny.get("/?from=here").body == index.body
+    for path in ["/assets/", "/assets/missing.js", "/assets/../index.html", "/app.js"]:
+        assert tiny.get(path).status == 404
+    assert tiny.post("/", {}).status == 405
+
+
+def test_a_chat_shows_the_servers_reply_and_figures_and_survives_a_reload(visit, tiny):
+    page = visit(tiny)
+    sent = steer(page, LETTERS)
+    page.get_by_role("button", name="Settings").click()
+    for label, value in [("System prompt", "Be brief."), ("Most tokens", "24"), ("Seed", "7")]:
+        page.get_by_label(label).fill(value)
+    first = say(page, "Hi")
+    messages = [{"role": "system", "content": "Be brief."}, *user("Hi")]
+    body = {"messages": messages, "max_tokens": 24, "seed": 7}
+    assert sent == [body | {"stream": True}]
+    text = tiny.post("/v1/chat/completions", body | LETTERS).json["choices"][0]["message"][
+        "content"
+    ]
+    expect(answer(first)).to_have_text(text)
+    expect(first).to_contain_text(re.compile(r"Cut off.*tokens/s.*24 tokens"))
+
+    page.reload()
+    expect(say(page, "More")).to_contain_text(re.compile(r", [1-9]\d+ of \d+ cached"))
+    assert sent[1]["messages"] == [*messages, {"role": "assistant", "content": text}, *user("More")]
+
+    page.get_by_role("button", name="Edit").click()
+    expect(page.get_by_label("Message")).to_have_value("More")
+    expect(page.get_by_role("article")).to_have_count(2)
+    page.get_by_role("button", name="New chat").click()
+    expect(page.get_by_role("article")).to_have_count(0)
+
+
+def test_escape_stops_a_stream_and_retry_asks_again(visit, tiny):
+    page = visit(tiny)
+    fields = dict(LETTERS)
+    sent = steer(page, fields)
+    page.keyboard.type("Go\n")  # The message has the focus from the start.
+    expect(page.locator("[aria-busy=true] > .markdown")).not_to_be_empty()
+    page.keyboard.press("Escape")
+    expect(finished(page)).to_contain_text("Stopped")
+    expect(answer(finished(page))).not_to_be_empty()
+    tiny.logged("chat/completions 499")
+
+    fields["max_tokens"] = 3
+    page.get_by_role("button", name="Retry").click()
+    expect(finished(page)).to_contain_text("3 tokens")
+    assert [body["messages"] for body in sent] == [user("Go")] * 2
+
+
+def test_html_from_the_user_or_the_model_stays_text(visit, tiny):
+    html = "<script>alert(1)</script> <img src=x onerror=alert(2)> <b>bold</b> <!-- hidden -->"
+    page = visit(tiny)
+    schema = {"name": "html", "schema": {"const": html}}
+    steer(page, {"response_format": {"type": "json_schema", "json_schema": schema}})
+    expect(answer(say(page, html))).to_have_text(f'"{html}"')
+    expect(page.get_by_role("article", name="You")).to_have_text(html)
+    expect(page.get_by_role("log").locator("script, img, b")).to_have_count(0)
+
+
+def test_markdown_is_rendered_but_fetches_and_runs_nothing(visit, tiny):
+    code = 'def f():\n    return "<i>"'
+    text = (
+        f"# Title\n\n**Bold** ![picture]({tiny.url}/picture) [run](javascript:alert(1))\n\n"
+        f"<div onclick=alert(2)>block</div>\n\n```python\n{code}\n```\n\n| a |\n| - |\n| b |\n"
+    )
+    deltas = [{"reasoning_content": "Let me see."}, *({"content": letter} for letter in text)]
+    events = "".join(f"data: {json.dumps({'choices': [{'delta': d}]})}\n\n" for d in deltas)
+    page = visit(tiny)
+    page.route(CHAT, lambda route: route.fulfill(body=events))
+    reply = say(page, "Hi")
+    expect(reply.locator("h1, strong, td")).to_have_text(["Title", "Bold", "b"])
+    expect(reply.get_by_role("link")).to_have_text(["picture"])
+    expect(reply.locator("img, i, [onclick]")).to_have_count(0)
+    expect(reply).to_contain_text("<div onclick=alert(2)>block</div>")
+    expect(reply.locator(".hljs-keyword")).to_have_text(["def", "return"])
+    reply.get_by_role("button", name="Copy the code").click()
+    assert page.evaluate("navigator.clipboard.readText()") == code
+
+    expect(reply.get_by_text("Let me see.")).to_be_hidden()
+    reply.get_by_text("Reasoning").click()
+    expect(reply.get_by_text("Let me see.")).to_be_visible()
+    expect(reply).to_contain_text("The connection broke")  # That stream had no [DONE].
+
+
+def test_a_key_is_asked_for_and_failures_are_explained(visit, weir):
+    with Server(weir, "random:tiny", "--api-key", "clé 1", "--context", 128) as server:
+        page = visit(server)
+        key = page.get_by_role("dialog").get_by_label("Key")
+        key.fill("wrong")
+        key.press("Enter")
+        expect(page.get_by_text("The server refused that key.")).to_be_visible()
+        key.fill("clé 1 ")
+        key.press("Enter")
+        expect(page).to_have_title("random:tiny · Weir")
+        page.reload()
+        expect(say(page, "x" * 200)).to_contain_text("maximum context length is 128 tokens")
+    page.get_by_role("button", name="Retry").click()
+    expect(finished(page)).to_contain_text("The server cannot be reached.")
+
+
+def test_the_status_follows_the_servers_metrics(visit, tiny):
+    page = visit(tiny)
+    page.get_by_role("tab", name="Chat").press("ArrowLeft")
+    expect(page.get_by_role("tab", name="Status")).to_be_focused()
+    expect(page.locator("#facts")).to_contain_text("8,192 tokens")
+    expect(page.locator(".chart").first).to_contain_text("peak 0")
+    for _ in range(2):
+        tiny.post("/v1/completions", {"prompt": "status " * 20, "max_tokens": 8} | LETTERS)
+    hits, queries = (tiny.metrics()[f"vllm:prefix_cache_{n}_total"] for n in ("hits", "queries"))
+    expect(page.locator("#gauges")).to_contain_text(f"{hits:,.0f} of {queries:,.0f} prompt tokens")
+    expect(page.locator(".chart").first).to_contain_text(re.compile("peak [1-9]"))
+
+
+def test_no_tab_is_wider_than_a_phone_and_the_theme_is_kept(visit, tiny):
+    page = visit(tiny)
+    page.set_viewport_size({"width": 340, "height": 700})
+    steer(page, {"logit_bias": {ord("w"): 100}, "max_tokens": 80})
+    say(page, "w" * 80)
+    too_wide = """[...document.querySelectorAll("body, section, #scroller")]
+        .filter((node) => node.scrollWidth > node.clientWidth).map((node) => node.id)"""
+    for tab in page.get_by_role("tab").all():
+        tab.click()
+        expect(tab).to_have_attribute("aria-selected", "true")
+        assert page.evaluate(too_wide) == []
+
+    page.get_by_role("button", name="Light or dark").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 23, 26)")
+
+
+def test_a_trained_model_reasons_and_remembers(visit, practice):
+    page = visit(practice)
+    page.get_by_role("button", name="Settings").click()
+    page.get_by_label("Temperature").fill("0")
+    say(page, "My name is Ada.")
+    expect(answer(say(page, "What is my name?"))).to_have_text("Your name is Ada.")
+    page.get_by_role("button", name="New chat").click()
+    page.get_by_label("Reasoning").select_option("On")
+    reply = say(page, "What is the capital of Peru?")
+    expect(answer(reply)).to_have_text("The capital of Peru is Lima.")
+    reply.get_by_text("Reasoning").click()
+    expect(reply.locator(".reasoning .markdown")).to_contain_text("Peru")
