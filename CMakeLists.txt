@@ -31,6 +31,7 @@ if(NOT WEIR_CORE_ONLY)
 
   # The library and its front ends.
   weir_add_layers(api server cli)
+  add_subdirectory(packaging)
 endif()
 
 if(WEIR_TESTS AND NOT WEIR_CORE_ONLY)

@@ -14,8 +14,8 @@ function(weir_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES;SOURCES")
   list(TRANSFORM arg_USES PREPEND weir_)
   add_library(weir_${name} STATIC ${arg_SOURCES})
-  target_include_directories(weir_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
-                                                 ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(weir_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                 $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(weir_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
 endfunction()
 

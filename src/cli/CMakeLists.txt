@@ -6,7 +6,8 @@ pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 weir_layer(cli
   USES api server
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
-  SOURCES console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
+  SOURCES complete.cpp
+          console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           commands/bench.cpp commands/eval.cpp commands/inspect.cpp commands/list.cpp
           commands/pull.cpp commands/quantize.cpp commands/run.cpp commands/serve.cpp

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "cli/command.h"
+#include "cli/complete.h"
 #include "cli/console.h"
 #include "cli/parser.h"
 #include "weir/engine.h"
@@ -42,6 +43,22 @@ std::string overview() {
   return text + "\n`weir COMMAND --help` lists its options, and `weir --version` the version.\n";
 }
 
+std::string completions_for(std::span<char*> words) {
+  Completions completions{words.empty() ? "" : words.back()};
+  for (const Entry& command : commands) {
+    if (words.size() < 2) {
+      completions.offer(command.name, command.summary);
+    } else if (command.name == words[0]) {
+      complete(command.make()->options(), words.subspan(1, words.size() - 2), completions);
+    }
+  }
+  if (words.size() < 2 && completions.typed.starts_with('-')) {
+    completions.offer("--help", "List the commands");
+    completions.offer("--version", "Show the version");
+  }
+  return completions.text();
+}
+
 void dispatch(std::span<char*> arguments) {
   if (arguments.empty()) {
     fail(ErrorKind::invalid_argument, "no command was given; try `weir run`, or `weir --help`");
@@ -49,6 +66,7 @@ void dispatch(std::span<char*> arguments) {
   const std::string_view name = arguments[0];
   if (name == "--help" || name == "-h" || name == "help") return print(overview());
   if (name == "--version") return print(concat("weir ", version(), '\n'));
+  if (name == "__complete") return print(completions_for(arguments.subspan(1)));
 
   const auto* entry = std::ranges::find(commands, name, &Entry::name);
   if (entry == commands.end()) {
