@@ -3,11 +3,12 @@ find_package(nlohmann_json 3.11 REQUIRED)
 weir_layer(checkpoint
   USES base
   LIBRARIES nlohmann_json::nlohmann_json
-  SOURCES catalogue.cpp checkpoint.cpp config.cpp random.cpp stored.cpp tensors.cpp
+  SOURCES catalogue.cpp checkpoint.cpp config.cpp random.cpp stored.cpp tensors.cpp vision.cpp
           calibrated/draft_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
           gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp gguf/types.cpp
           safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp
-          safetensors/json.cpp safetensors/quantised.cpp safetensors/text_files.cpp)
+          safetensors/json.cpp safetensors/quantised.cpp safetensors/text_files.cpp
+          calibrated/tower.cpp gguf/tower.cpp safetensors/tower.cpp)
 
 # Every weight passes through these files' loops, which GCC vectorises only at -O3.
 set_source_files_properties(random.cpp stored.cpp gguf/types.cpp safetensors/quantised.cpp

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
+#include "checkpoint/vision.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -39,6 +40,7 @@ constexpr NamedShape shapes[] = {
     {"smollm2-135m", llama, 576, 30, 9, 3, 64, 0, 1536, true},
     {"smollm2-360m", llama, 960, 32, 15, 5, 64, 0, 2560, true},
     {"tiny", qwen3_5, 128, 4, 4, 2, 32, 4, 320, true},
+    {"tiny-vision", qwen3_5, 128, 4, 4, 2, 32, 4, 320, true},
     {"tiny-moe", qwen3_5, 128, 4, 4, 2, 32, 6, 0, false, {8, 2, 64, 96}},
     {"tiny-llama", llama, 96, 2, 6, 2, 16, 0, 160, false},
 };
@@ -66,6 +68,7 @@ Config make_config(const NamedShape& shape) {
                     rope_frequencies(theta, hybrid ? shape.head_size / 4 : shape.head_size)},
       .experts = shape.experts};
   if (hybrid) {
+    config.attention.rope_axes = interleaved_axes(config.attention.rope_frequencies.size(), {});
     config.delta = tiny ? DeltaConfig{2, shape.value_heads, 32, 32}
                         : DeltaConfig{16, shape.value_heads, 128, 128};
   }
@@ -123,14 +126,42 @@ Source make_tensor(const TensorSpec& spec) {
   }
 }
 
-// Token n is byte n, and these follow. The first three are control tokens.
-constexpr std::string_view added_tokens[] = {
-    "<|endoftext|>", "<|im_start|>", "<|im_end|>",      "<think>",         "</think>",
-    "<tool_call>",   "</tool_call>", "<tool_response>", "</tool_response>"};
+// Which of the published towers a shape has, or one of no depth.
+VisionConfig tower_shape(const NamedShape& shape) {
+  const int out = shape.hidden;
+  if (shape.name == "tiny-vision") {
+    return {.depth = 2,
+            .width = 72,
+            .heads = 3,
+            .ffn_width = 100,
+            .output_width = out,
+            .least_pixels = 64 * 64};
+  }
+  if (shape.family != qwen3_5 || shape.name.starts_with("tiny") || out == 8192) return {};
+  if (out == 1024) return {12, 768, 12, 3072, out};
+  if (out <= 2560 && shape.experts.count == 0) return {24, 1024, 16, 4096, out};
+  return {27, 1152, 16, 4304, out};
+}
 
-std::string byte_tokenizer() {
+Module make_module(const ModuleSpec& spec) {
+  const Role role = spec.kind == ModuleSpec::Kind::norm ? Role::norm : Role::projection;
+  Module module{make_tensor({spec.name, role, spec.rows, spec.columns})};
+  if (spec.bias_size() > 0) {
+    module.bias = make_tensor({spec.name + ".bias", Role::projection, 1, spec.bias_size()});
+  }
+  return module;
+}
+
+// Token n is byte n, and these follow. The first three are control tokens, and only a model that
+// sees has the last three.
+constexpr std::string_view added_tokens[] = {
+    "<|endoftext|>",    "<|im_start|>",     "<|im_end|>",     "<think>",
+    "</think>",         "<tool_call>",      "</tool_call>",   "<tool_response>",
+    "</tool_response>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>"};
+
+std::string byte_tokenizer(bool sees) {
   std::string added;
-  for (int i = 0; i < std::ssize(added_tokens); ++i) {
+  for (int i = 0; i < std::ssize(added_tokens) - (sees ? 0 : 3); ++i) {
     added += concat(i ? "," : "", R"({"id":)", 256 + i, R"(,"content":")", added_tokens[i],
                     R"(","single_word":false,"lstrip":false,"rstrip":false,"normalized":false,)",
                     R"("special":)", i < 3 ? "true}" : "false}");
@@ -153,18 +184,31 @@ std::string byte_tokenizer() {
 }
 
 constexpr std::string_view chat_template = R"({%- for message in messages -%}
-  {{- '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' -}}
+  {{- '<|im_start|>' + message.role + '\n' -}}
+  {%- for part in ([{'text': message.content}] if message.content is string else message.content) -%}
+    {{- part.text if 'text' in part else '<|vision_start|><|image_pad|><|vision_end|>' -}}
+  {%- endfor -%}
+  {{- '<|im_end|>\n' -}}
 {%- endfor -%}
 {%- if add_generation_prompt -%}
   {{- '<|im_start|>assistant\n' -}}
   {%- if enable_thinking -%}{{- '<think>\n' -}}{%- endif -%}
 {%- endif -%})";
 
-TextAssets make_text() {
-  return {.tokenizer_json = byte_tokenizer(),
+TextAssets make_text(bool sees) {
+  return {.tokenizer_json = byte_tokenizer(sees),
           .chat_template = std::string(chat_template),
           .eos_token = "<|im_end|>",
           .end_tokens = {256, 258}};
+}
+
+std::unique_ptr<Checkpoint> make_model(const NamedShape& shape) {
+  const Config config = make_config(shape);
+  const VisionConfig tower = tower_shape(shape);
+  const bool sees = tower.depth > 0;
+  auto text_model = make_catalogue(config, make_tensor, [sees] { return make_text(sees); });
+  if (!sees) return text_model;
+  return with_tower(std::move(text_model), {std::make_shared<Vision>(tower, config, make_module)});
 }
 
 }  // namespace
@@ -173,9 +217,7 @@ std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   std::string known;
   for (const NamedShape& named : shapes) {
-    if (std::ranges::equal(shape, named.name, {}, lower)) {
-      return make_catalogue(make_config(named), make_tensor, make_text);
-    }
+    if (std::ranges::equal(shape, named.name, {}, lower)) return make_model(named);
     known += concat(known.empty() ? "" : ", ", named.name);
   }
   fail(ErrorKind::bad_model, "there is no random model of shape ", quote(shape), "; choose from ",

@@ -98,6 +98,21 @@ const Gguf* find_gguf(const std::vector<Gguf>& models, std::string_view quant) {
   return near.size() == 1 ? near[0] : nullptr;
 }
 
+/// One vision tower for a model's file: from its own folder or else the top one, and the first by
+/// name, which puts BF16 before F16 and Q8_0.
+std::vector<std::string> select_tower(const Listing& listing, std::string_view model) {
+  const auto folder_of = [](std::string_view path) { return path.substr(0, path.rfind('/') + 1); };
+  for (const std::string_view folder : {folder_of(model), std::string_view()}) {
+    for (const auto& [path, file] : listing) {
+      if (folder_of(path) == folder && path.ends_with(".gguf") &&
+          path.find("mmproj", folder.size()) != path.npos) {
+        return {path};
+      }
+    }
+  }
+  return {};
+}
+
 Selection select_gguf(const Id& id, const Listing& listing) {
   const std::vector<Gguf> models = gguf_models(listing);
   if (models.empty() && has_safetensors(listing)) {
@@ -120,7 +135,9 @@ Selection select_gguf(const Id& id, const Listing& listing) {
     fail(ErrorKind::bad_model, quote(id.repo), " holds ", model->parts.size(), " of the ",
          model->expected_parts, " parts of ", quote(model->stem), "; choose another quantisation");
   }
-  return {.essential = model->parts, .entry = model->parts[0]};
+  return {.essential = model->parts,
+          .settings = select_tower(listing, model->parts[0]),
+          .entry = model->parts[0]};
 }
 
 bool wants_gguf(const Id& id, const Listing& listing) {

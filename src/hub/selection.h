@@ -13,7 +13,8 @@ namespace weir::hub {
 struct Selection {
   /// Without these the model cannot start. They are all in the listing, as are the next.
   std::vector<std::string> essential;
-  /// Small files that refine it: the template, the sampling defaults, the image settings.
+  /// Files that refine it: the template, the sampling defaults, the image settings, and a GGUF
+  /// model's vision tower.
   std::vector<std::string> settings;
   /// The GGUF file to open, or empty for the folder.
   std::string entry;

@@ -36,6 +36,7 @@ class Inventory final : public checkpoint::Checkpoint {
 
   const checkpoint::Config& config() const override { return inner_.config(); }
   checkpoint::TextAssets text() const override { return inner_.text(); }
+  std::shared_ptr<const checkpoint::Vision> vision() const override { return inner_.vision(); }
   std::vector<float> vector(std::string_view name) const override { return inner_.vector(name); }
   std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
     return sources_.at(std::string(name));

@@ -47,6 +47,7 @@ GGUFS = {
         "BF16/M-1.5B-BF16-00001-of-00002.gguf",
         "BF16/M-1.5B-BF16-00002-of-00002.gguf",
         "mmproj-BF16.gguf",
+        "mmproj-F16.gguf",
         "mtp-M-1.5B-Q8_0.gguf",
     ]
 }
@@ -172,10 +173,10 @@ def test_a_damaged_file_is_replaced(client, hub, snapshot, command, size):
         (":BF16", [name for name in GGUFS if name.startswith("BF16/")]),
     ],
 )
-def test_chooses_a_gguf_file(client, hub, quant, names):
+def test_chooses_a_gguf_file_and_one_vision_tower(client, hub, quant, names):
     snapshot = hub.publish(REPO, GGUFS | {"config.json": b"{}"})
     assert client("resolve", REPO + quant) == str(snapshot / names[0])
-    assert contents(snapshot) == {name: GGUFS[name] for name in names}
+    assert contents(snapshot) == {name: GGUFS[name] for name in [*names, "mmproj-BF16.gguf"]}
     (listed,) = client("list").splitlines()
     assert client("resolve", listed.split()[0], HF_HUB_OFFLINE=1) == str(snapshot / names[0])
 

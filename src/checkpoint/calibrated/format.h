@@ -1,7 +1,8 @@
 // The folder that `weir quantize` writes. docs/quantisation.md describes it for other readers.
 //
 // Users keep these. A change to anything here, or to the meaning of a tensor, needs a new version,
-// and the reader must go on opening the old ones.
+// and the reader must go on opening the old ones. A new part that older readers can leave unread,
+// as they can the vision tower, needs none.
 #pragma once
 
 #include <string>

@@ -5,6 +5,7 @@
 
 #include "base/rotated_source.h"
 #include "checkpoint/calibrated/format.h"
+#include "checkpoint/calibrated/tower.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/safetensors/container.h"
@@ -68,6 +69,13 @@ Config read_config(const Json& manifest) {
   }
   for (const Json& frequency : manifest["attention"]["rope_frequencies"].items()) {
     config.attention.rope_frequencies.push_back(static_cast<float>(frequency.number()));
+  }
+  for (const Json& axis : manifest["attention"]["rope_axes"].items()) {
+    config.attention.rope_axes.push_back(static_cast<int>(axis.integer(0, 2)));
+  }
+  if (const std::size_t frequencies = config.attention.rope_frequencies.size();
+      config.family == Family::qwen3_5 && config.attention.rope_axes.size() != frequencies) {
+    config.attention.rope_axes = interleaved_axes(frequencies, {});
   }
   const bool has_delta = std::ranges::count(config.layers, Mixer::delta) > 0;
   const bool has_experts = manifest["experts"]["count"].integer(0, max_experts) > 0;
@@ -133,13 +141,14 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder) {
   StoredTensors tensors;
   for (int layer = -1; layer < std::ssize(config.layers); ++layer)
     tensors.add_file(folder / weights_file(layer));
-  return make_catalogue(
+  auto text_model = make_catalogue(
       config,
       [&](const TensorSpec& spec) -> Source {
         if (spec.is_matrix()) return std::make_shared<StoredRotated>(tensors, spec);
         return tensors.at(spec.name).of_shape({spec.columns}).floats(1, spec.columns);
       },
       [folder, manifest] { return read_text(folder, manifest["text"]); });
+  return with_tower(std::move(text_model), read_tower(folder, manifest["vision"], config));
 }
 
 }  // namespace weir::checkpoint::calibrated

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "checkpoint/calibrated/format.h"
+#include "checkpoint/calibrated/tower.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {
@@ -27,7 +28,17 @@ json describe(const Config& config) {
   for (const Mixer mixer : config.layers)
     manifest["model"]["layers"].push_back(mixer_names[static_cast<int>(mixer)]);
   manifest["attention"]["rope_frequencies"] = config.attention.rope_frequencies;
+  manifest["attention"]["rope_axes"] = config.attention.rope_axes;
   return manifest;
+}
+
+json describe(const VisionConfig& config) {
+  json vision = {{"epsilon", config.epsilon},
+                 {"rope_theta", config.rope_theta},
+                 {"mean", config.mean},
+                 {"deviation", config.deviation}};
+  for_each_tower_size(config, [&](const char* key, int value, int) { vision[key] = value; });
+  return vision;
 }
 
 json describe(const TextAssets& assets) {
@@ -53,7 +64,7 @@ json describe(const StoredVocabulary& vocabulary) {
 /// One safetensors file's table of contents.
 struct Header {
   void add(const std::string& name, std::string_view type, const std::vector<int>& shape) {
-    std::uint64_t size = type == "F32" ? 4 : 1;
+    std::uint64_t size = type == "F32" ? 4 : type.ends_with("16") ? 2 : 1;
     for (const int length : shape) size *= length;
     tensors[name] = {{"dtype", type}, {"shape", shape}, {"data_offsets", {bytes, bytes + size}}};
     bytes += size;
@@ -74,6 +85,10 @@ Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
     const std::vector<float> values = source.vector(spec.name);
     put_tensor(spec.layer, spec.name, std::as_bytes(std::span(values)));
   });
+  for (const TowerTensor& tensor : tower_tensors(source)) {
+    draft_.put(tower_file, unwritten_.at(tensor.name), tensor.bytes());
+    unwritten_.erase(tensor.name);
+  }
 }
 
 void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
@@ -93,12 +108,19 @@ void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
                {spec.rows, RotatedRows::row_bytes(bits, spec.columns)});
   });
 
-  for (const auto& [layer, header] : headers) {
+  std::map<std::string, Header> files;
+  for (auto& [layer, header] : headers) files[weights_file(layer)] = std::move(header);
+  for (const TowerTensor& tensor : tower_tensors(source_)) {
+    files[std::string(tower_file)].add(tensor.name, tensor.type(),
+                                       {tensor.source->rows(), tensor.source->columns()});
+  }
+
+  for (const auto& [file, header] : files) {
     std::string text = dump(header.tensors);
     text.resize(round_up(text.size(), 8), ' ');
     const std::uint64_t length = text.size();
     text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
-    draft_.put(weights_file(layer), 0, std::as_bytes(std::span(text)), header.bytes);
+    draft_.put(file, 0, std::as_bytes(std::span(text)), header.bytes);
     for (const auto& tensor : header.tensors.items()) {
       unwritten_[tensor.key()] =
           text.size() + tensor.value()["data_offsets"][0].get<std::uint64_t>();
@@ -124,6 +146,7 @@ void Writer::finish() {
   }
   json manifest = describe(source_.config());
   manifest["text"] = describe(text);
+  if (const auto vision = source_.vision()) manifest["vision"] = describe(vision->config());
   put_text(manifest_file, dump(manifest, 1) + '\n');
   draft_.commit();
 }

@@ -245,6 +245,31 @@ Field Contents::operator[](std::string_view key) const {
   return found == fields.end() ? Field{.key = std::string(key)} : found->second;
 }
 
+const Tensor& Contents::at(const std::string& name, const Shape& shape) const {
+  const auto found = tensors.find(name);
+  if (found == tensors.end()) damaged("tensor ", quote(name), " is missing");
+  if (squeezed(found->second.shape) != squeezed(shape)) {
+    damaged("tensor ", quote(name), " has the shape ", describe(found->second.shape),
+            ", but the GGUF's fields call for ", describe(shape));
+  }
+  return found->second;
+}
+
+Source Tensor::matrix(std::string_view name, std::uint64_t first_row, int rows, int columns,
+                      float factor) const {
+  const Location first = start + first_row * columns / type->block_weights * type->block_bytes;
+  if (type->float_type) return float_matrix(first, *type->float_type, rows, columns);
+  if (!type->unpack || columns % type->block_weights != 0) {
+    unsupported("the type ", type->name(), " of tensor ", quote(name));
+  }
+  return block_matrix(first, *type, rows, columns, factor);
+}
+
+Shape squeezed(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 fs::path first_part(const fs::path& path) {
   return is_part(path.native()) ? part_path(path, 0) : path;
 }

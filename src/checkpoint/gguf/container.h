@@ -40,6 +40,10 @@ struct Tensor {
   const TensorType* type;
   Shape shape;
   Location start;
+
+  /// Some of its rows, or throws if Weir cannot read its type. `factor` is an NVFP4 tensor's scale.
+  Source matrix(std::string_view name, std::uint64_t first_row, int rows, int columns,
+                float factor = 1) const;
 };
 
 struct Contents {
@@ -47,7 +51,13 @@ struct Contents {
   std::map<std::string, Tensor, std::less<>> tensors;
 
   Field operator[](std::string_view key) const;
+
+  /// Throws unless the tensor is there, and has this shape but for dimensions of 1.
+  const Tensor& at(const std::string& name, const Shape& shape) const;
 };
+
+/// The shape without its dimensions of 1.
+Shape squeezed(Shape shape);
 
 /// Reads a file's header. Given any part of a split model, it reads those of all the parts.
 Contents read_contents(const std::filesystem::path& path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checkpoint/damage.h"
+#include "checkpoint/vision.h"
 
 namespace weir::checkpoint::gguf {
 namespace {
@@ -89,6 +90,10 @@ AttentionConfig read_attention(const ModelFields& model, const Config& config) {
     unsupported("RoPE over part of a head in this architecture");
   const Field theta = model["rope.freq_base"];
   attention.rope_frequencies = rope_frequencies(theta ? theta.number() : 10000, turned);
+  if (attention.gated) {
+    attention.rope_axes =
+        interleaved_axes(turned / 2, model["rope.dimension_sections"].integers(0, max_head_size));
+  }
   return attention;
 }
 

@@ -6,6 +6,7 @@
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/gguf/metadata.h"
+#include "checkpoint/gguf/tower.h"
 
 namespace weir::checkpoint::gguf {
 namespace {
@@ -204,23 +205,11 @@ class Weights {
 
   Source open(const Slice& slice, int rows, int columns, int expert = -1) {
     const std::string name = concat(slice.module, slice.suffix);
-    const auto found = contents_.tensors.find(name);
-    if (found == contents_.tensors.end()) damaged("tensor ", quote(name), " is missing");
+    const Tensor& tensor = contents_.at(name, slice.shape);
     used_.insert(name);
-    const Tensor& tensor = found->second;
-    if (squeezed(tensor.shape) != squeezed(slice.shape)) {
-      damaged("tensor ", quote(name), " has the shape ", describe(tensor.shape),
-              ", but the GGUF's fields call for ", describe(slice.shape));
-    }
-    const TensorType& type = *tensor.type;
-    const Location start =
-        tensor.start + slice.first_row * columns / type.block_weights * type.block_bytes;
-    if (type.float_type) return float_matrix(start, *type.float_type, rows, columns);
-    if (!type.unpack || columns % type.block_weights != 0) {
-      unsupported("the type ", type.name(), " of tensor ", quote(name));
-    }
-    const bool scaled = type.name() == "NVFP4" && name != slice.module + ".scale";
-    return block_matrix(start, type, rows, columns, scaled ? read_scale(slice.module, expert) : 1);
+    const bool scaled = tensor.type->name() == "NVFP4" && name != slice.module + ".scale";
+    return tensor.matrix(name, slice.first_row, rows, columns,
+                         scaled ? read_scale(slice.module, expert) : 1);
   }
 
   // An NVFP4 tensor may have one scale beside it, or one for each expert.
@@ -231,11 +220,6 @@ class Weights {
     const Slice slice{
         module, {each ? config_.experts.count : 1}, each ? expert + 0U : 0U, ".scale"};
     return read_all(*open(slice, 1, 1))[0];
-  }
-
-  static Shape squeezed(Shape shape) {
-    std::erase(shape, 1);
-    return shape;
   }
 
   const Contents& contents_;
@@ -257,7 +241,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& path) {
   auto checkpoint = make_catalogue(
       config, [&](const TensorSpec& spec) { return weights.find(spec); }, text);
   weights.refuse_leftovers();
-  return checkpoint;
+  return with_tower(std::move(checkpoint), find_tower(path, contents, config));
 }
 
 fs::path find_in(const fs::path& folder) {

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "checkpoint/damage.h"
+#include "checkpoint/vision.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -117,6 +118,15 @@ std::vector<float> read_rope(const Json& text, const Config& config) {
   return frequencies;
 }
 
+std::vector<int> read_rope_axes(const Json& text, std::size_t frequencies) {
+  const Json rope = text["rope_scaling"].or_else(text["rope_parameters"]);
+  std::vector<std::int32_t> sections;
+  for (const Json& section : rope["mrope_section"].items()) {
+    sections.push_back(static_cast<std::int32_t>(section.integer(0, max_head_size)));
+  }
+  return interleaved_axes(frequencies, sections);
+}
+
 DeltaConfig read_delta(const Json& text) {
   const int taps = size_or(text["linear_conv_kernel_dim"], max_width, 4);
   if (taps != 4) unsupported("a convolution of ", taps, " taps ('linear_conv_kernel_dim'), only 4");
@@ -168,6 +178,7 @@ Config read_config(const Json& file) {
   attention.gated = hybrid;
   attention.qk_norm = !llama;
   attention.rope_frequencies = read_rope(text, config);
+  if (hybrid) attention.rope_axes = read_rope_axes(text, attention.rope_frequencies.size());
 
   if (hybrid) config.delta = read_delta(text);
   if (architecture.experts) {

@@ -10,6 +10,7 @@
 #include "checkpoint/safetensors/container.h"
 #include "checkpoint/safetensors/quantised.h"
 #include "checkpoint/safetensors/text_files.h"
+#include "checkpoint/safetensors/tower.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -124,10 +125,12 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
   const Quantisation quantisation = read_quantisation(json, folder);
   StoredTensors tensors;
   for (const fs::path& file : weight_files(folder, weights)) tensors.add_file(file);
+  FoundTower tower = find_tower(folder, json, config, tensors, quantisation);
   const Weights stored(config, quantisation, std::move(tensors));
-  return make_catalogue(
+  auto text_model = make_catalogue(
       config, [&](const TensorSpec& spec) { return stored.find(spec); },
       [folder] { return read_text_files(folder); });
+  return with_tower(std::move(text_model), std::move(tower));
 }
 
 }  // namespace weir::checkpoint

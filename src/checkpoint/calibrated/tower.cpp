@@ -1,0 +1,81 @@
+#include "checkpoint/calibrated/tower.h"
+
+#include <cstring>
+
+#include "base/format.h"
+#include "base/half.h"
+#include "checkpoint/catalogue.h"
+#include "checkpoint/safetensors/container.h"
+#include "checkpoint/safetensors/tower.h"
+
+namespace weir::checkpoint::calibrated {
+namespace {
+
+template <class Element>
+std::vector<std::byte> stored_as(const std::vector<float>& values) {
+  std::vector<std::byte> bytes(values.size() * sizeof(Element));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto element = round_to<Element>(values[i]);
+    std::memcpy(&bytes[i * sizeof element], &element, sizeof element);
+  }
+  return bytes;
+}
+
+VisionConfig read_shape(const Json& section) {
+  VisionConfig config{.epsilon = static_cast<float>(section["epsilon"].number()),
+                      .rope_theta = static_cast<float>(section["rope_theta"].number())};
+  for_each_tower_size(config, [&](const char* key, int& field, int most) {
+    field = static_cast<int>(section[key].integer(1, most));
+  });
+  read_channels(section["mean"], config.mean);
+  read_channels(section["deviation"], config.deviation);
+  return config;
+}
+
+}  // namespace
+
+std::string_view TowerTensor::type() const {
+  const FloatType exact = source->exact_type();
+  return exact == FloatType::f16 ? "F16" : exact == FloatType::bf16 ? "BF16" : "F32";
+}
+
+std::vector<std::byte> TowerTensor::bytes() const {
+  const std::vector<float> values = read_all(*source);
+  switch (source->exact_type()) {
+    case FloatType::f16: return stored_as<F16>(values);
+    case FloatType::bf16: return stored_as<BF16>(values);
+    default: return stored_as<float>(values);
+  }
+}
+
+std::vector<TowerTensor> tower_tensors(const Checkpoint& checkpoint) {
+  std::vector<TowerTensor> tensors;
+  if (const auto vision = checkpoint.vision()) {
+    for_each_module(vision->config(), [&](const ModuleSpec& spec) {
+      const auto& [weights, bias] = (*vision)[spec.name];
+      tensors.push_back({concat("visual.", spec.name, ".weight"), weights});
+      if (bias) tensors.push_back({concat("visual.", spec.name, ".bias"), bias});
+    });
+  }
+  return tensors;
+}
+
+FoundTower read_tower(const std::filesystem::path& folder, const Json& section,
+                      const Config& text) {
+  if (!section) return {};
+  return try_tower([&] {
+    StoredTensors tensors;
+    tensors.add_file(folder / tower_file);
+    return std::make_shared<const Vision>(read_shape(section), text, [&](const ModuleSpec& spec) {
+      const auto find = [&](std::string_view part, int rows, int columns) {
+        return tensors.at(concat("visual.", spec.name, part))
+            .of_shape({rows, columns})
+            .floats(rows, columns);
+      };
+      return Module{find(".weight", spec.rows, spec.columns),
+                    spec.bias_size() > 0 ? find(".bias", 1, spec.bias_size()) : nullptr};
+    });
+  });
+}
+
+}  // namespace weir::checkpoint::calibrated

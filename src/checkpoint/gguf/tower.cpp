@@ -1,0 +1,168 @@
+#include "checkpoint/gguf/tower.h"
+
+#include <algorithm>
+#include <set>
+
+#include "checkpoint/damage.h"
+
+namespace weir::checkpoint {
+namespace gguf {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Our names and GGUF's. Those of a block come after "blocks.N." and "v.blk.N.".
+constexpr std::pair<std::string_view, std::string_view> names[] = {
+    {"patch_embed.proj", "v.patch_embd"},
+    {"pos_embed", "v.position_embd"},
+    {"norm1", "ln1"},
+    {"attn.qkv", "attn_qkv"},
+    {"attn.proj", "attn_out"},
+    {"norm2", "ln2"},
+    {"mlp.linear_fc1", "ffn_up"},
+    {"mlp.linear_fc2", "ffn_down"},
+    {"merger.norm", "v.post_ln"},
+    {"merger.linear_fc1", "mm.0"},
+    {"merger.linear_fc2", "mm.2"},
+};
+
+std::string gguf_name(std::string_view name) {
+  constexpr std::string_view blocks = "blocks.";
+  std::string block;
+  if (name.starts_with(blocks)) {
+    const std::size_t end = name.find('.', blocks.size()) + 1;
+    block = concat("v.blk.", name.substr(blocks.size(), end - blocks.size()));
+    name.remove_prefix(end);
+  }
+  return concat(block,
+                std::ranges::find(names, name, [](auto pair) { return pair.first; })->second);
+}
+
+void read_channels(const Field& field, std::array<float, 3>& values) {
+  constexpr std::uint32_t f32 = 6;
+  if (!field) return;
+  if (field.type != f32 || field.count != 3) damaged(quote(field.key), " should be three floats");
+  values = load<std::array<float, 3>>(field.bytes.data());
+}
+
+VisionConfig read_shape(const Contents& contents) {
+  const Field projector = contents[contents["clip.projector_type"] ? "clip.projector_type"
+                                                                   : "clip.vision.projector_type"];
+  if (!projector) {
+    fail(ErrorKind::bad_model, "this GGUF is no vision tower; name the model's mmproj file");
+  }
+  if (projector.string() != "qwen3vl_merger") {
+    unsupported("vision towers of the type ", quote(projector.string()));
+  }
+  const auto field = [&](std::string_view key) { return contents[concat("clip.vision.", key)]; };
+  const auto size = [&](std::string_view key, int most) {
+    return static_cast<int>(field(key).integer(1, most));
+  };
+  if (size("patch_size", max_width) != patch_side ||
+      size("spatial_merge_size", max_width) != merge_side ||
+      std::ranges::count(field("is_deepstack_layers").integers(0, 1), 1) > 0) {
+    unsupported("vision towers with deepstack layers, or patches other than Qwen3.5's");
+  }
+  VisionConfig config{
+      .depth = size("block_count", max_layers),
+      .width = size("embedding_length", max_width),
+      .heads = size("attention.head_count", max_heads),
+      .ffn_width = size("feed_forward_length", max_width),
+      .output_width = size("projection_dim", max_width),
+      .table_side = std::max(1, size("image_size", 1 << 15) / patch_side),
+      .epsilon = static_cast<float>(field("attention.layer_norm_epsilon").number())};
+  const auto read_area = [&](std::string_view key, int& area) {
+    if (field(key)) area = std::min(size(key, INT32_MAX), max_tower_pixels);
+  };
+  read_area("image_min_pixels", config.least_pixels);
+  read_area("image_max_pixels", config.most_pixels);
+  read_channels(field("image_mean"), config.mean);
+  read_channels(field("image_std"), config.deviation);
+  return config;
+}
+
+Module find_module(const Contents& contents, const ModuleSpec& spec) {
+  const std::string name = gguf_name(spec.name);
+  const auto open = [&](const char* suffix, const Shape& shape, int rows, int columns) {
+    return contents.at(name + suffix, shape).matrix(name + suffix, 0, rows, columns);
+  };
+  const auto matrix = [&](const char* suffix, const Shape& shape) {
+    return open(suffix, shape, spec.rows, spec.columns);
+  };
+  const int biases = spec.bias_size();
+  const Source bias = biases > 0 ? open(".bias", {biases}, 1, biases) : nullptr;
+  if (spec.name != "patch_embed.proj") return {matrix(".weight", {spec.rows, spec.columns}), bias};
+
+  const Shape frame{spec.rows, 3, patch_side, patch_side};
+  const auto add_frames = [first = matrix(".weight", frame), second = matrix(".weight.1", frame)](
+                              int row, std::span<float> out) {
+    std::vector<float> other(out.size());
+    first->read(row, out);
+    second->read(row, other);
+    std::ranges::transform(out, other, out.begin(), std::plus());
+  };
+  return {computed_matrix(spec.rows, patch_values, FloatType::f32, add_frames), bias};
+}
+
+std::shared_ptr<const Vision> read_tower(const Contents& contents, const Config& text) {
+  return std::make_shared<const Vision>(read_shape(contents), text, [&](const ModuleSpec& spec) {
+    return find_module(contents, spec);
+  });
+}
+
+/// In the order of their names, which puts BF16 before F16 and Q8_0.
+std::set<fs::path> list_mmproj(const fs::path& folder) {
+  std::set<fs::path> files;
+  std::error_code unreadable;
+  for (const fs::path& path : fs::directory_iterator(folder, unreadable)) {
+    const std::string name = path.filename();
+    if (name.ends_with(".gguf") && name.find("mmproj") != name.npos) files.insert(path);
+  }
+  return files;
+}
+
+std::string general_name(const Contents& contents) { return contents["general.name"].bytes; }
+
+}  // namespace
+
+FoundTower find_tower(const fs::path& model, const Contents& contents, const Config& text) {
+  if (text.family != Family::qwen3_5) return {};
+  const fs::path folder = fs::absolute(model).parent_path();
+  std::set<fs::path> files = list_mmproj(folder);
+  // A large model has a folder that is named after its quantisation, below the tower.
+  if (files.empty() && model.filename().native().find(folder.filename()) != std::string::npos) {
+    files = list_mmproj(folder.parent_path());
+  }
+
+  FoundTower none{.fault =
+                      "no mmproj file is beside its GGUF; put the model's own there, or name "
+                      "it with --mmproj"};
+  std::map<std::string, FoundTower> fitting;  // The first for each model's name.
+  for (const fs::path& file : files) {
+    std::string name;
+    FoundTower tower = try_tower([&] {
+      const Contents mmproj = read_contents(file);
+      name = general_name(mmproj);
+      return read_tower(mmproj, text);
+    });
+    if (!tower.vision) {
+      none.fault = concat("in ", name_of(file), ", ", tower.fault);
+    } else if (name == general_name(contents)) {
+      return tower;
+    } else {
+      fitting.try_emplace(name, std::move(tower));
+    }
+  }
+  if (fitting.size() > 1) {
+    none.fault = "the mmproj files of several models are beside its GGUF; name one with --mmproj";
+  }
+  return fitting.size() == 1 ? fitting.begin()->second : none;
+}
+
+}  // namespace gguf
+
+std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text) {
+  return gguf::read_tower(gguf::read_contents(path), text);
+}
+
+}  // namespace weir::checkpoint

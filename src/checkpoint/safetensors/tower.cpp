@@ -1,0 +1,121 @@
+#include "checkpoint/safetensors/tower.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "checkpoint/damage.h"
+
+namespace weir::checkpoint {
+namespace {
+
+constexpr int frames = 2;
+
+int size_or(const Json& field, int most, int absent) {
+  return field ? static_cast<int>(field.integer(1, most)) : absent;
+}
+
+void require(const Json& section, const char* key, int value) {
+  if (size_or(section[key], max_width, value) != value) {
+    unsupported("a vision tower whose ", quote(key), " is not ", value);
+  }
+}
+
+// The defaults are transformers' own, which it may leave out of the file.
+VisionConfig read_shape(const Json& vision) {
+  require(vision, "patch_size", patch_side);
+  require(vision, "spatial_merge_size", merge_side);
+  require(vision, "temporal_patch_size", frames);
+  require(vision, "in_channels", 3);
+  const std::string activation = vision["hidden_act"].string_or("gelu_pytorch_tanh");
+  if (activation != "gelu_pytorch_tanh" && activation != "gelu_new") {
+    unsupported("the activation ", quote(activation), " in a vision tower");
+  }
+  const int positions = size_or(vision["num_position_embeddings"], max_width, 2304);
+  return {
+      .depth = size_or(vision["depth"], max_layers, 27),
+      .width = size_or(vision["hidden_size"], max_width, 1152),
+      .heads = size_or(vision["num_heads"], max_heads, 16),
+      .ffn_width = size_or(vision["intermediate_size"], max_width, 4304),
+      .output_width = size_or(vision["out_hidden_size"], max_width, 3584),
+      .table_side = static_cast<int>(std::sqrt(positions)),
+      .rope_theta = static_cast<float>(vision["rope_parameters"]["rope_theta"].number_or(10000))};
+}
+
+void read_processor(const std::filesystem::path& folder, VisionConfig& config) {
+  const Json processor =
+      Json::read_if_present(folder / "processor_config.json")["image_processor"].or_else(
+          Json::read_if_present(folder / "preprocessor_config.json"));
+  const auto read_area = [&](const char* key, const char* edge, int& area) {
+    const Json field =
+        processor[key].or_else(processor["size"][key]).or_else(processor["size"][edge]);
+    if (field) area = std::min<std::int64_t>(field.integer(1, INT64_MAX), max_tower_pixels);
+  };
+  read_area("min_pixels", "shortest_edge", config.least_pixels);
+  read_area("max_pixels", "longest_edge", config.most_pixels);
+  read_channels(processor["image_mean"], config.mean);
+  read_channels(processor["image_std"], config.deviation);
+  constexpr int bicubic = 3;
+  if (processor["resample"].number_or(bicubic) != bicubic ||
+      std::abs(processor["rescale_factor"].number_or(1.0 / 255) * 255 - 1) > 1e-6 ||
+      !processor["do_rescale"].boolean_or(true) || !processor["do_normalize"].boolean_or(true)) {
+    unsupported("image processors that do not resize bicubically, divide by 255 and normalise");
+  }
+}
+
+Source add_frames(const StoredTensor& kernel, int rows) {
+  constexpr int plane = patch_side * patch_side;
+  const Source both = kernel.of_shape({rows, 3, frames, patch_side, patch_side})
+                          .floats(rows, frames * patch_values);
+  return computed_matrix(rows, patch_values, FloatType::f32, [both](int row, std::span<float> out) {
+    std::vector<float> values(frames * out.size());
+    both->read(row, values);
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      const std::size_t first = i / plane * frames * plane + i % plane;
+      out[i] = values[first] + values[first + plane];
+    }
+  });
+}
+
+/// Empty if there is no tower: text-only fine-tunes often keep its config.
+std::string find_prefix(const StoredTensors& tensors) {
+  constexpr std::string_view table = "pos_embed.weight";
+  for (const auto& [name, tensor] : tensors.by_name) {
+    if (name.ends_with("visual.pos_embed.weight"))
+      return name.substr(0, name.size() - table.size());
+  }
+  return {};
+}
+
+}  // namespace
+
+void read_channels(const Json& field, std::array<float, 3>& values) {
+  if (!field) return;
+  const std::vector<Json> items = field.is_array() ? field.items() : std::vector(3, field);
+  if (items.size() != 3) damaged("the image processor's mean and deviation must have 3 channels");
+  for (int c = 0; c < 3; ++c) values[c] = static_cast<float>(items[c].number());
+}
+
+FoundTower find_tower(const std::filesystem::path& folder, const Json& json, const Config& text,
+                      const StoredTensors& tensors, const Quantisation& quantisation) {
+  const std::string prefix = json["vision_config"] ? find_prefix(tensors) : "";
+  if (prefix.empty()) return {};
+  const auto vector = [&](const std::string& name, int size) {
+    return tensors.at(name).of_shape({size}).floats(1, size);
+  };
+  const auto find = [&](const ModuleSpec& spec) -> Module {
+    const std::string name = prefix + spec.name;
+    const Source bias = spec.bias_size() > 0 ? vector(name + ".bias", spec.bias_size()) : nullptr;
+    if (spec.kind == ModuleSpec::Kind::norm) return {vector(name + ".weight", spec.columns), bias};
+    if (spec.name == "patch_embed.proj") {
+      return {add_frames(tensors.at(name + ".weight"), spec.rows), bias};
+    }
+    return {linear_weights(tensors, quantisation, name, spec.rows, spec.columns), bias};
+  };
+  return try_tower([&] {
+    VisionConfig config = read_shape(json["vision_config"]);
+    read_processor(folder, config);
+    return std::make_shared<const Vision>(config, text, find);
+  });
+}
+
+}  // namespace weir::checkpoint

@@ -1,0 +1,141 @@
+#include "checkpoint/vision.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "base/math.h"
+#include "checkpoint/catalogue.h"
+#include "checkpoint/damage.h"
+
+namespace weir::checkpoint {
+namespace {
+
+void check(const VisionConfig& config, const Config& text) {
+  if (text.family != Family::qwen3_5) unsupported("images in this architecture");
+  if (config.output_width != text.hidden) {
+    fail(ErrorKind::bad_model, "the vision tower is for a model of width ", config.output_width,
+         ", not ", text.hidden, "; take both from one model");
+  }
+  // RoPE gives a quarter of a head to each half of the row's and the column's pairs.
+  if (config.width % (4 * config.heads) != 0 || config.width / config.heads > max_head_size) {
+    unsupported("a vision tower of width ", config.width, " with ", config.heads, " heads");
+  }
+  const bool normalises =
+      std::ranges::all_of(config.mean, [](float mean) { return std::isfinite(mean); }) &&
+      std::ranges::all_of(config.deviation, [](float size) { return std::isnormal(size); });
+  if (!normalises || !(config.epsilon > 0 && config.epsilon < 1) ||
+      !(config.rope_theta >= 1 && config.rope_theta < 1e29F)) {
+    damaged("the vision tower's mean, deviation, epsilon or RoPE base is out of range");
+  }
+}
+
+class WithTower final : public Checkpoint {
+ public:
+  WithTower(std::unique_ptr<Checkpoint> inner, FoundTower tower)
+      : inner_(std::move(inner)), tower_(std::move(tower)) {}
+
+  std::shared_ptr<const Vision> vision() const override { return tower_.vision; }
+  std::string why_blind() const override { return tower_.fault; }
+
+  const Config& config() const override { return inner_->config(); }
+  TextAssets text() const override { return inner_->text(); }
+  Source matrix(std::string_view name) const override { return inner_->matrix(name); }
+  std::vector<float> vector(std::string_view name) const override { return inner_->vector(name); }
+  const DecisionConfig* decision() const override { return inner_->decision(); }
+
+ private:
+  std::unique_ptr<Checkpoint> inner_;
+  FoundTower tower_;
+};
+
+class ComputedMatrix final : public MatrixSource {
+ public:
+  using Compute = std::function<void(int, std::span<float>)>;
+
+  ComputedMatrix(int rows, int columns, FloatType exact_type, Compute compute)
+      : MatrixSource(rows, columns, exact_type), compute_(std::move(compute)) {}
+
+  void read(int first_row, std::span<float> out) const override { compute_(first_row, out); }
+
+ private:
+  Compute compute_;
+};
+
+}  // namespace
+
+void for_each_module(const VisionConfig& config,
+                     const std::function<void(const ModuleSpec&)>& visit) {
+  using enum ModuleSpec::Kind;
+  const int width = config.width;
+  visit({"patch_embed.proj", linear, width, patch_values});
+  visit({"pos_embed", table, config.table_side * config.table_side, width});
+  for (int block = 0; block < config.depth; ++block) {
+    const std::string at = concat("blocks.", block, '.');
+    visit({at + "norm1", norm, 1, width});
+    visit({at + "attn.qkv", linear, 3 * width, width});
+    visit({at + "attn.proj", linear, width, width});
+    visit({at + "norm2", norm, 1, width});
+    visit({at + "mlp.linear_fc1", linear, config.ffn_width, width});
+    visit({at + "mlp.linear_fc2", linear, width, config.ffn_width});
+  }
+  const int merged = merged_patches * width;
+  visit({"merger.norm", norm, 1, width});
+  visit({"merger.linear_fc1", linear, merged, merged});
+  visit({"merger.linear_fc2", linear, config.output_width, merged});
+}
+
+Vision::Vision(const VisionConfig& config, const Config& text,
+               const std::function<Module(const ModuleSpec&)>& find)
+    : config_(config) {
+  check(config, text);
+  for_each_module(config, [&](const ModuleSpec& spec) { modules_[spec.name] = find(spec); });
+}
+
+std::uint64_t Vision::digest() const {
+  std::uint64_t digest = config_.heads;
+  const auto add = [&](std::span<const float> values) {
+    for (const float value : values) {
+      digest = math::random_bits(digest, std::bit_cast<std::uint32_t>(value));
+    }
+  };
+  add(std::array{config_.epsilon, config_.rope_theta});
+  add(config_.mean);
+  add(config_.deviation);
+  for (const auto& [name, module] : modules_) {
+    std::vector<float> row(module.weights->columns());
+    module.weights->read(0, row);
+    add(row);
+    if (module.bias) add(read_all(*module.bias));
+  }
+  return digest;
+}
+
+FoundTower try_tower(const std::function<std::shared_ptr<const Vision>()>& open) {
+  try {
+    return {.vision = open()};
+  } catch (const Error& error) {
+    return {.fault = error.what()};
+  }
+}
+
+std::unique_ptr<Checkpoint> with_tower(std::unique_ptr<Checkpoint> checkpoint, FoundTower tower) {
+  return std::make_unique<WithTower>(std::move(checkpoint), std::move(tower));
+}
+
+std::vector<int> interleaved_axes(std::size_t frequencies, std::span<const std::int32_t> sections) {
+  constexpr std::array<std::int32_t, 3> usual{11, 11, 10};
+  if (sections.empty()) sections = usual;
+  std::vector<int> axes(frequencies);
+  for (int i = 0; i < std::ssize(axes); ++i) {
+    if (i % 3 < std::ssize(sections) && i / 3 < sections[i % 3]) axes[i] = i % 3;
+  }
+  return axes;
+}
+
+Source computed_matrix(int rows, int columns, FloatType exact_type,
+                       std::function<void(int first_row, std::span<float> out)> compute) {
+  return std::make_shared<ComputedMatrix>(rows, columns, exact_type, std::move(compute));
+}
+
+}  // namespace weir::checkpoint
