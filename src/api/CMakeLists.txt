@@ -1,5 +1,5 @@
 weir_layer(api
-  USES base chat checkpoint cpu engine hub model ops quantiser text
+  USES base chat checkpoint cpu engine hub image model ops quantiser text
   SOURCES
     calibration_text.cpp
     devices.cpp
@@ -7,6 +7,7 @@ weir_layer(api
     evaluate.cpp
     generation.cpp
     hub.cpp
+    images.cpp
     job.cpp
     model.cpp
     plan.cpp

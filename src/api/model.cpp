@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <tuple>
 
+#include "api/images.h"
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "base/math.h"
@@ -85,8 +86,9 @@ bool is_cached(std::string_view id) {
 
 }  // namespace
 
-Model Model::open(std::string_view name, const Observer& observer, std::string_view /*mmproj*/) {
-  std::unique_ptr<checkpoint::Checkpoint> checkpoint = open_checkpoint(name, observer);
+Model Model::open(std::string_view name, const Observer& observer, std::string_view mmproj) {
+  std::unique_ptr<checkpoint::Checkpoint> checkpoint =
+      api::choose_tower(open_checkpoint(name, observer), mmproj);
   const checkpoint::Config& config = checkpoint->config();
   const checkpoint::TextAssets text = checkpoint->text();
   const text::Tokenizer tokenizer = make_tokenizer(text);
@@ -102,7 +104,8 @@ Model Model::open(std::string_view name, const Observer& observer, std::string_v
                .shape = describe_shape(config),
                .parameters = checkpoint::count_parameters(config),
                .vocabulary = config.vocabulary,
-               .context = config.context},
+               .context = config.context,
+               .sees = checkpoint->vision() != nullptr},
       .checkpoint = std::move(checkpoint),
       .is_random = name.starts_with(random_prefix),
       .tokenizer = tokenizer,
@@ -156,7 +159,7 @@ std::string Model::detokenize(std::span<const Token> tokens) const {
 }
 
 Prompt Model::prompt(const Conversation& conversation) const {
-  return parts_->prompter.render(conversation);
+  return parts_->prompter.render(api::scale_images(conversation, *this));
 }
 
 Prompt Model::prompt(std::string_view text) const { return {.tokens = tokenize(text)}; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/devices.h"
+#include "api/images.h"
 #include "api/model_parts.h"
 #include "api/readiness.h"
 #include "base/error.h"
@@ -43,8 +44,11 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
   if (!model.parts().checkpoint->config().causal) notices = read_whole_prompts(options, limit);
   device = open_device(options);
   const std::uint64_t available = device->available_memory();
-  engine::MemoryPlan memory = engine::plan_memory(options, limit, available, [&](Quant quant) {
-    return model::measure_footprint(*model.parts().checkpoint, *device, {quant, options.kv});
+  const TowerPlan tower(model, *device, options.quant);
+  engine::MemoryPlan memory = tower.share(available, [&](std::uint64_t bytes) {
+    return engine::plan_memory(options, limit, bytes, [&](Quant quant) {
+      return model::measure_footprint(*model.parts().checkpoint, *device, {quant, options.kv});
+    });
   });
   memory.notices.insert(memory.notices.end(), notices.begin(), notices.end());
   memory.options.kv = model::Precision(memory.options.quant, options.kv).kv;
@@ -63,6 +67,7 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
           .available_bytes = available,
           .operations_per_token = footprint.operations_per_token,
           .notices = std::move(memory.notices)};
+  tower.add_to(*this);
   if (info.options.quant == Quant::q4 && footprint.quantised_weights == 0 &&
       !model.parts().is_random) {
     info.notices.emplace_back(

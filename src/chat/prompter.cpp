@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "chat/images.h"
 #include "chat/tags.h"
 #include "chat/template_traits.h"
 #include "chat/template_variables.h"
@@ -82,6 +83,7 @@ text::MarkedText Prompter::render_text(const Conversation& conversation) const {
 Prompt Prompter::render(const Conversation& conversation) const {
   Prompt prompt;
   prompt.tokens = parts_->tokenizer.encode(render_text(conversation));
+  place_images(conversation, parts_->tokenizer, prompt);
   prompt.opening = opening_after(prompt.tokens, parts_->tokenizer);
   prompt.tools = conversation.tools;
   for (int i = 0; i < std::ssize(prompt.tokens); ++i) {

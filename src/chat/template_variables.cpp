@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "chat/images.h"
 #include "chat/tags.h"
 #include "text/jinja/json.h"
 #include "text/utf8.h"
@@ -81,6 +82,7 @@ Dict message_value(const Message& message, bool json_literals) {
             message.role == "assistant"
                 ? from_model(message.content, {think_open, think_close, call_open, call_close})
                 : from_user(message.content));
+  if (!message.images.empty()) value.set("content", content_parts(message));
   if (!message.reasoning.empty()) {
     const Value reasoning = from_model(message.reasoning, {call_open, call_close});
     value.set("reasoning_content", reasoning);
@@ -105,6 +107,7 @@ void check(const Conversation& conversation, const TemplateTraits& traits) {
       refuse("messages[", i, "].role is ", quote(messages[i].role),
              "; use system, developer, user, assistant or tool");
     }
+    check_images(messages[i], i);
     if (!traits.tools && !messages[i].tool_calls.empty()) {
       refuse("messages[", i,
              "].tool_calls cannot be used: this model's chat template has no tools");

@@ -4,6 +4,7 @@ weir_layer(model
     decoder.cpp
     footprint.cpp
     label_head.cpp
-    shapes.cpp
+    patches.cpp shapes.cpp
     step.cpp
-    weights.cpp)
+    tower.cpp tower_weights.cpp
+          weights.cpp)

@@ -1,0 +1,104 @@
+#include "api/images.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "checkpoint/vision.h"
+#include "image/resize.h"
+#include "model/tower.h"
+#include "weir/image_file.h"
+
+namespace weir {
+namespace {
+
+std::shared_ptr<const checkpoint::Vision> require_tower(const Model& model) {
+  const checkpoint::Checkpoint& checkpoint = *model.parts().checkpoint;
+  if (auto vision = checkpoint.vision()) return vision;
+  const std::string why = checkpoint.why_blind();
+  fail(
+      ErrorKind::invalid_argument, quote(model.info().name), " cannot see images: ",
+      why.empty() ? "it has no vision tower; send only text, or choose a model that has one" : why);
+}
+
+}  // namespace
+
+Image Model::scale(const Image& image, int max_pixels) const {
+  const checkpoint::VisionConfig config = require_tower(*this)->config();
+  if (max_pixels == 0) max_pixels = default_image_pixels;
+  if (max_pixels < least_image_pixels) {
+    fail(ErrorKind::invalid_argument, "the budget for an image must be at least ",
+         least_image_pixels, " pixels, not ", max_pixels);
+  }
+  const int most = std::min(max_pixels, config.most_pixels);
+  return image::resize(image, image::fit({image.width(), image.height()}, model::token_pixels,
+                                         std::min(config.least_pixels, most), most));
+}
+
+namespace api {
+
+std::unique_ptr<checkpoint::Checkpoint> choose_tower(
+    std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj) {
+  if (mmproj.empty()) return checkpoint;
+  checkpoint::FoundTower tower;
+  if (mmproj == "none") {
+    tower.fault = "it was opened with --mmproj none; leave that out";
+  } else {
+    tower.vision = checkpoint::open_mmproj(mmproj, checkpoint->config());
+  }
+  return checkpoint::with_tower(std::move(checkpoint), std::move(tower));
+}
+
+Conversation scale_images(Conversation conversation, const Model& model) {
+  for (Message& message : conversation.messages) {
+    for (MessageImage& placed : message.images) {
+      require_tower(model);
+      if (placed.scaled) continue;
+      placed.image = model.scale(placed.image, conversation.max_image_pixels.value_or(0));
+    }
+  }
+  return conversation;
+}
+
+TowerPlan::TowerPlan(const Model& model, ops::Device& device, Quant quant) : quant_(quant) {
+  const auto vision = model.parts().checkpoint->vision();
+  if (!vision) return;
+  const auto tower = std::make_shared<model::Tower>(vision, device, quant);
+  model::TowerFootprint footprint(*vision, device, quant);
+  encoder_ = tower;
+  weights_ = std::move(footprint.matrices);
+  weight_bytes_ = footprint.bytes;
+  activation_bytes_ =
+      tower->activation_bytes(std::min(default_image_pixels, vision->config().most_pixels));
+}
+
+engine::MemoryPlan TowerPlan::share(
+    std::uint64_t available, const std::function<engine::MemoryPlan(std::uint64_t)>& plan) const {
+  if (!encoder_) return plan(available);
+  const std::uint64_t bytes = weight_bytes_ + activation_bytes_;
+  std::optional<engine::MemoryPlan> beside;
+  try {
+    beside = plan(available - std::min(bytes, available));
+    if (quant_ != Quant::automatic || beside->options.quant != Quant::q4) return *beside;
+  } catch (const Error&) {
+    // If text alone does not fit either, its own plan says so.
+  }
+  engine::MemoryPlan alone = plan(available);
+  if (beside && beside->options.quant == alone.options.quant) return *beside;
+  alone.notices.push_back(
+      concat("memory is short, so none is set aside for the vision tower; an "
+             "image is refused unless ",
+             format_bytes(bytes), " is free when it comes"));
+  return alone;
+}
+
+void TowerPlan::add_to(Plan& plan) const {
+  plan.settings.image_encoder = encoder_;
+  plan.info.tower_weights = weights_;
+  plan.info.tower_bytes = weight_bytes_;
+  plan.info.tower_activation_bytes = activation_bytes_;
+}
+
+}  // namespace api
+}  // namespace weir

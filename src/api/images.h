@@ -1,0 +1,43 @@
+// Joins the vision tower to a model, its prompts and its plan.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "api/plan.h"
+#include "checkpoint/checkpoint.h"
+#include "engine/memory_plan.h"
+#include "weir/model.h"
+
+namespace weir::api {
+
+/// The checkpoint with the tower that Model::open was told to use.
+std::unique_ptr<checkpoint::Checkpoint> choose_tower(
+    std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj);
+
+/// The conversation with every image at the size that the model reads.
+Conversation scale_images(Conversation conversation, const Model& model);
+
+/// A model's tower, if it has one, and the memory to set aside for that.
+class TowerPlan {
+ public:
+  TowerPlan(const Model& model, ops::Device& device, Quant quant);
+
+  /// Calls `plan` with what the tower leaves of the memory. Where text would pay for that with
+  /// coarser weights or a refusal, the tower gets no share, and a notice says so.
+  engine::MemoryPlan share(std::uint64_t available,
+                           const std::function<engine::MemoryPlan(std::uint64_t)>& plan) const;
+
+  void add_to(Plan& plan) const;
+
+ private:
+  Quant quant_;
+  std::shared_ptr<model::ImageEncoder> encoder_;
+  std::vector<WeightInfo> weights_;
+  std::uint64_t weight_bytes_ = 0;
+  std::uint64_t activation_bytes_ = 0;
+};
+
+}  // namespace weir::api

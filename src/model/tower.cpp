@@ -1,0 +1,202 @@
+#include "model/tower.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/integers.h"
+#include "base/math.h"
+#include "model/patches.h"
+
+namespace weir::model {
+namespace {
+
+using checkpoint::merged_patches;
+using checkpoint::patch_values;
+
+constexpr int patch_pixels = checkpoint::patch_side * checkpoint::patch_side;
+static_assert(checkpoint::patch_side * checkpoint::merge_side == token_pixels);
+
+/// The pixels, q with k and v, and the MLP's values take turns in one buffer.
+int shared_width(const checkpoint::VisionConfig& config) {
+  return std::max({patch_values, 3 * config.width, config.ffn_width});
+}
+
+/// Of all the activations, for each patch.
+std::uint64_t patch_floats(const checkpoint::VisionConfig& config) {
+  return 2 * config.width + config.width / config.heads + shared_width(config);
+}
+
+std::vector<std::int32_t> page_numbers(int patches) {
+  std::vector<std::int32_t> pages(divide_up(patches, ops::page_size));
+  std::iota(pages.begin(), pages.end(), 0);
+  return pages;
+}
+
+/// Fills device rows from the host, with fill(row, values), a band at a time.
+template <class Fill>
+void upload_rows(ops::Device& device, ops::Rows rows, const Fill& fill) {
+  constexpr int band = 256;
+  std::vector<float> host;
+  for (int first = 0; first < rows.count; first += band) {
+    const int count = std::min(band, rows.count - first);
+    host.resize(static_cast<std::size_t>(count) * rows.width);
+    for (int i = 0; i < count; ++i) fill(first + i, &host[i * rows.width]);
+    device.upload(std::as_bytes(std::span(host)), rows[first]);
+  }
+}
+
+}  // namespace
+
+/// A row for each patch.
+struct Tower::Activations {
+  ops::Rows x;       ///< The residual stream.
+  ops::Rows normed;  ///< A norm's output, and then attention's.
+  float* shared;
+  ops::Rows rotations;
+
+  /// The `index`th array of this width in the shared buffer.
+  ops::Rows take(int width, int index = 0) const {
+    return {shared + static_cast<std::size_t>(index) * x.count * width, x.count, width};
+  }
+};
+
+Tower::Tower(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device, Quant quant)
+    : vision_(std::move(vision)),
+      config_(vision_->config()),
+      device_(device),
+      quant_(tower_quant(quant)),
+      shape_{.heads = config_.heads,
+             .kv_heads = config_.heads,
+             .head_size = config_.width / config_.heads,
+             .kv_type = quant == Quant::none ? ops::KvType::f32 : ops::KvType::f16} {}
+
+std::uint64_t Tower::activation_bytes(int pixels) const {
+  const int patches = pixels / patch_pixels;
+  // A product's input is held a second time, encoded.
+  const std::uint64_t floats =
+      patch_floats(config_) + shared_width(config_) + config_.output_width / merged_patches;
+  return sizeof(float) * floats * patches +
+         device_.page_bytes(shape_) * divide_up(patches, ops::page_size);
+}
+
+std::uint64_t Tower::identity() const {
+  if (!identity_) identity_ = math::random_bits(vision_->digest(), static_cast<int>(quant_));
+  return *identity_;
+}
+
+void Tower::encode(const Image& image, ops::Rows out) {
+  make_room(image);
+  const Activations at = lay_out(merged_patches * out.count);
+  const ops::Segment whole{.rows = at.x.count, .causal = false};
+  const std::vector<std::int32_t> pages = page_numbers(at.x.count);
+  device_.upload(std::as_bytes(std::span(&whole, 1)), segment_.data());
+  const ops::Batch batch{{&whole, 1}, segment_.data(), page_table_.data(), pages};
+
+  embed(image, at);
+  for (const BlockWeights& block : weights_->blocks) {
+    attend(batch, block, at);
+    feed_forward(block, at);
+  }
+  merge(at, out);
+
+  device_.discard(floats_.data(), floats_.size * sizeof(float));
+  device_.discard(pages_.data(), pages_.size);
+}
+
+/// x = W · pixels + bias + position.
+void Tower::embed(const Image& image, const Activations& at) {
+  const Patches patches(config_, weights_->pos_embed, image);
+  const ops::Rows pixels = at.take(patch_values);
+  upload_rows(device_, pixels, [&](int i, float* row) { patches.pixels(i, row); });
+  upload_rows(device_, at.x, [&](int i, float* row) { patches.position(i, row); });
+  upload_rows(device_, at.rotations, [&](int i, float* row) { patches.rotation(i, row); });
+  accumulate(weights_->patch_embed, pixels, at.x);
+}
+
+/// x += proj(Attention(norm1(x))), where each patch sees them all.
+void Tower::attend(const ops::Batch& batch, const BlockWeights& weights, const Activations& at) {
+  const ops::Attention op{.shape = shape_,
+                          .q = at.take(config_.width, 0),
+                          .k = at.take(config_.width, 1),
+                          .v = at.take(config_.width, 2),
+                          .rotations = at.rotations,
+                          .pages = {pages_.data(), device_.page_bytes(shape_)},
+                          .out = at.normed};
+  normalise(weights.norm1, at.x, at.normed);
+  device_.project({at.normed}, {{weights.q.weights.get(), op.q},
+                                {weights.k.weights.get(), op.k},
+                                {weights.v.weights.get(), op.v}});
+  add_bias(weights.q, op.q);
+  add_bias(weights.k, op.k);
+  add_bias(weights.v, op.v);
+  device_.attend(batch, op);
+  accumulate(weights.proj, op.out, at.x);
+}
+
+/// x += fc2(gelu(fc1(norm2(x)))).
+void Tower::feed_forward(const BlockWeights& weights, const Activations& at) {
+  const ops::Rows hidden = at.take(config_.ffn_width);
+  normalise(weights.norm2, at.x, at.normed);
+  apply(weights.fc1, at.normed, hidden, ops::Activation::gelu_tanh);
+  accumulate(weights.fc2, hidden, at.x);
+}
+
+/// A token's patches are neighbours, so they read as one row.
+void Tower::merge(const Activations& at, ops::Rows out) {
+  const ops::Rows joined{at.normed.data, out.count, merged_patches * config_.width};
+  const ops::Rows hidden{at.shared, joined.count, joined.width};
+  normalise(weights_->merger_norm, at.x, at.normed);
+  apply(weights_->merger_fc1, joined, hidden, ops::Activation::gelu_erf);
+  apply(weights_->merger_fc2, hidden, out);
+}
+
+void Tower::normalise(const LayerNorm& norm, ops::Rows in, ops::Rows out) {
+  device_.rowwise({.in = in,
+                   .norm = {norm.weights.data(), config_.epsilon},
+                   .bias = norm.bias.data(),
+                   .out = out});
+}
+
+void Tower::add_bias(const Linear& linear, ops::Rows rows, ops::Activation activation) {
+  device_.rowwise({.in = rows, .bias = linear.bias.data(), .activation = activation, .out = rows});
+}
+
+void Tower::apply(const Linear& linear, ops::Rows in, ops::Rows out, ops::Activation activation) {
+  device_.project({in}, {{linear.weights.get(), out}});
+  add_bias(linear, out, activation);
+}
+
+void Tower::accumulate(const Linear& linear, ops::Rows in, ops::Rows residual) {
+  device_.project({in}, {{.weights = linear.weights.get(), .out = residual, .add = true}});
+  add_bias(linear, residual);
+}
+
+/// Loads the weights if this is the first image, and grows the buffers if it is the largest.
+void Tower::make_room(const Image& image) {
+  const int patches = merged_patches * count_tokens(image);
+  if (patches <= capacity_) return;
+  const std::uint64_t needed = activation_bytes(patches * patch_pixels) +
+                               (weights_ ? 0 : TowerFootprint(*vision_, device_, quant_).bytes);
+  if (const std::uint64_t available = device_.available_memory(); needed > available) {
+    fail(ErrorKind::resources, "an image of ", image.width(), " x ", image.height(), " needs ",
+         format_bytes(needed), " and ", format_bytes(available),
+         " of memory is free; lower --image-pixels, --context or --cache-size");
+  }
+  if (!weights_) weights_ = std::make_unique<const TowerWeights>(*vision_, device_, quant_);
+  capacity_ = 0;
+  page_table_ = device_.adopt<std::int32_t>(page_numbers(patches));
+  segment_ = device_.allocate<ops::Segment>(1);
+  floats_ = device_.allocate<float>(patches * patch_floats(config_));
+  pages_ = device_.allocate<std::byte>(page_table_.size * device_.page_bytes(shape_));
+  capacity_ = patches;
+}
+
+Tower::Activations Tower::lay_out(int patches) const {
+  const ops::Rows x{floats_.data(), patches, config_.width};
+  const ops::Rows normed{x[patches], patches, config_.width};
+  const ops::Rows shared{normed[patches], patches, shared_width(config_)};
+  return {x, normed, shared.data, {shared[patches], patches, shape_.head_size}};
+}
+
+}  // namespace weir::model

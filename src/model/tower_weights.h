@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "checkpoint/vision.h"
+#include "ops/device.h"
+#include "weir/options.h"
+#include "weir/plan.h"
+
+namespace weir::model {
+
+struct Linear {
+  std::unique_ptr<ops::Matrix> weights;
+  ops::Array<float> bias;
+};
+
+struct LayerNorm {
+  ops::Array<float> weights;
+  ops::Array<float> bias;
+};
+
+struct BlockWeights {
+  LayerNorm norm1;
+  Linear q;
+  Linear k;
+  Linear v;
+  Linear proj;
+  LayerNorm norm2;
+  Linear fc1;
+  Linear fc2;
+};
+
+/// The tower's precision beside the text model's. It is never coarser than `q8`: a tower only reads
+/// prompts, where 4 bits would gain little speed.
+inline Quant tower_quant(Quant text) {
+  return text == Quant::none || text == Quant::bf16 ? text : Quant::q8;
+}
+
+/// A vision tower's weights on a device.
+struct TowerWeights {
+  TowerWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant);
+
+  Linear patch_embed;
+  std::vector<float> pos_embed;  ///< On the host.
+  std::vector<BlockWeights> blocks;
+  LayerNorm merger_norm;
+  Linear merger_fc1;
+  Linear merger_fc2;
+};
+
+/// What those would take, without loading them.
+struct TowerFootprint {
+  TowerFootprint(const checkpoint::Vision& vision, const ops::Device& device, Quant quant);
+
+  std::vector<WeightInfo> matrices;
+  std::uint64_t bytes = 0;  ///< With the vectors and the table.
+};
+
+}  // namespace weir::model

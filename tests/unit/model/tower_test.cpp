@@ -1,0 +1,80 @@
+#include "model/tower.h"
+
+#include "cpu/device.h"
+#include "cpu/on_every_device.h"
+#include "ops/forwarding_device.h"
+#include "support/testing.h"
+
+namespace weir::model {
+namespace {
+
+Image noise(int width, int height) {
+  test::Random random(width);
+  std::vector<std::uint8_t> rgb(3 * width * height);
+  for (std::uint8_t& sample : rgb) sample = random.between(0, 255);
+  return {width, height, std::move(rgb)};
+}
+
+std::shared_ptr<const checkpoint::Vision> tiny_tower() {
+  return checkpoint::make_random("tiny-vision")->vision();
+}
+
+std::vector<float> encode(Tower& tower, const Image& image) {
+  std::vector<float> rows(count_tokens(image) * 128);
+  tower.encode(image, test::rows_of(rows, count_tokens(image)));
+  return rows;
+}
+
+TEST(Tower, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
+  for (const Quant quant : {Quant::none, Quant::q8}) {
+    test::on_every_device([&](ops::Device& device) {
+      Tower tower(tiny_tower(), device, quant);
+      const std::vector<float> small = encode(tower, noise(32, 96));
+      std::vector<float> large = encode(tower, noise(192, 96));
+      EXPECT_TRUE(test::same_bits(encode(tower, noise(32, 96)), small));
+      EXPECT_TRUE(std::ranges::all_of(large, [](float x) { return std::isnormal(x); }));
+      return large;
+    });
+  }
+}
+
+/// Counts what is taken from it.
+class Meter final : public ops::ForwardingDevice {
+ public:
+  using ForwardingDevice::ForwardingDevice;
+
+  std::uint64_t available_memory() const override { return free; }
+  std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
+    taken += bytes;
+    return inner_.allocate_bytes(bytes);
+  }
+  std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override {
+    taken += place(source, format).bytes;
+    return inner_.pack(source, format);
+  }
+
+  std::uint64_t free = 0;
+  std::uint64_t taken = 0;
+};
+
+TEST(Tower, TakesNothingBeforeAnImageAndThenNoMoreThanItsPlan) {
+  const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
+  Meter meter(*cpu);
+  Tower tower(tiny_tower(), meter, Quant::q4);
+  const std::uint64_t planned =
+      TowerFootprint(*tiny_tower(), meter, Quant::q4).bytes + tower.activation_bytes(512 * 256);
+
+  meter.free = planned - 1;
+  EXPECT_TRUE(test::fails_with(ErrorKind::resources, "--image-pixels",
+                               [&] { encode(tower, noise(512, 256)); }));
+  EXPECT_EQ(meter.taken, 0U);
+
+  meter.free = planned;
+  encode(tower, noise(512, 256));
+  encode(tower, noise(256, 512));
+  EXPECT_LE(meter.taken, planned);
+  EXPECT_GT(meter.taken, planned / 3);
+}
+
+}  // namespace
+}  // namespace weir::model
