@@ -12,7 +12,7 @@ weir_layer(server
   SOURCES api_error.cpp call.cpp decompress.cpp exchange.cpp field.cpp guard.cpp json.cpp
           metrics.cpp relay.cpp routes.cpp server.cpp status.cpp transport.cpp
           protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp
-          protocols/completions.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
+          protocols/completions.cpp protocols/content.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
           protocols/reading.cpp protocols/responses_reply.cpp protocols/responses_request.cpp
           protocols/tokens.cpp protocols/toolbox.cpp protocols/writing.cpp
           page.cpp protocols/render.cpp)

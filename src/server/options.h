@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "weir/conversation.h"
+#include "weir/image_file.h"
 
 namespace weir::server {
 
@@ -20,6 +21,7 @@ struct ServerOptions {
   int keep_alive_seconds = 5;
   bool keep_billing_line = false;
   Departures departures;
+  int image_pixels = default_image_pixels;  ///< A larger image is scaled down to this area.
 
   std::size_t most_body_bytes() const { return std::size_t{1 << 20} * max_body_mib; }
 };

@@ -270,7 +270,7 @@ def holding(part):
 
 
 FUNCTION = {"type": "function", "function": {"name": "f"}}
-IMAGE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image"}]}
+FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "document"}]}
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ IMAGE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": 
         (CHAT, {"messages": [7]}, "messages[0]"),
         (CHAT, {"messages": [{"role": "robot"}]}, "messages[0].role"),
         (CHAT, {"messages": user(7)}, "messages[0].content"),
-        (CHAT, {"messages": holding({"type": "image_url"})}, "messages[0].content[1]"),
+        (CHAT, {"messages": holding({"type": "input_audio"})}, "messages[0].content[1]"),
         (CHAT, {"temperature": -1}, "temperature"),
         (CHAT, {"temperature": "hot"}, "temperature"),
         (CHAT, {"temperature": 1e300}, "temperature"),
@@ -316,11 +316,11 @@ IMAGE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": 
         (RESPONSES, {"truncation": "auto"}, "truncation"),
         (RESPONSES, {"input": []}, "input"),
         (RESPONSES, {"input": [{"type": "item_reference", "id": "1"}]}, "input[0]"),
-        (RESPONSES, {"input": holding({"type": "input_image"})}, "input[0].content[1]"),
+        (RESPONSES, {"input": holding({"type": "input_file"})}, "input[0].content[1]"),
         (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0]"),
         (MESSAGES, {"max_tokens": None}, "max_tokens"),
-        (MESSAGES, {"messages": holding({"type": "image"})}, "messages[0].content[1]"),
-        (MESSAGES, {"messages": user([IMAGE_RESULT])}, "messages[0].content[0].content[0]"),
+        (MESSAGES, {"messages": holding({"type": "document"})}, "messages[0].content[1]"),
+        (MESSAGES, {"messages": user([FILE_RESULT])}, "messages[0].content[0].content[0]"),
         (
             MESSAGES,
             {"messages": [*user("a"), {"role": "assistant", "content": "b"}]},

@@ -6,6 +6,7 @@
 #include "base/format.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/image_options.h"
 #include "cli/shared_options.h"
 #include "weir/plan.h"
 
@@ -21,7 +22,8 @@ struct Family {
 std::string without_numbers(std::string_view name) {
   std::string pattern;
   for (const char letter : name) {
-    if (!std::isdigit(static_cast<unsigned char>(letter))) {
+    const bool in_index = pattern.ends_with('.') || pattern.ends_with('*');
+    if (!in_index || !std::isdigit(static_cast<unsigned char>(letter))) {
       pattern += letter;
     } else if (!pattern.ends_with('*')) {
       pattern += '*';
@@ -53,7 +55,9 @@ std::string describe_weights(const EngineInfo& info, bool one_by_one) {
   constexpr std::string_view row = "{:<44} {:>6} {:>14}  {:<8} {:<8} {:>10}  {}\n";
   std::string text =
       fmt::format(row, "weights", "count", "shape", "stored", "runs as", "size", "kernel");
-  for (const auto& [weight, count] : group(info.weights, one_by_one)) {
+  std::vector<WeightInfo> weights = info.weights;
+  weights.insert(weights.end(), info.tower_weights.begin(), info.tower_weights.end());
+  for (const auto& [weight, count] : group(weights, one_by_one)) {
     text += fmt::format(row, weight.name, count, concat(weight.rows, " x ", weight.columns),
                         weight.stored_type, weight.type, format_bytes(count * weight.bytes),
                         weight.kernel + (weight.tuned ? "" : " (slow)"));
@@ -66,6 +70,10 @@ std::string describe_memory(const EngineInfo& info) {
     return fmt::format("{:<12} {:>10}  {}\n", what, format_bytes(bytes), note);
   };
   const EngineOptions& options = info.options;
+  const std::string vision =
+      line("vision", info.tower_bytes + info.tower_activation_bytes,
+           concat("taken at the first image: ", format_bytes(info.tower_bytes), " of weights, and ",
+                  format_bytes(info.tower_activation_bytes), " while one is read"));
   return line("weights", info.weight_bytes,
               fmt::format("{:.2f} bits a weight; a token reads {}", info.bits_per_weight,
                           format_bytes(info.active_weight_bytes))) +
@@ -77,20 +85,22 @@ std::string describe_memory(const EngineInfo& info) {
                      " a token, taken as needed; a context of ", options.context)) +
          line("activations", info.activation_bytes,
               concat("chunks of ", options.chunk, " tokens")) +
+         (info.tower_weights.empty() ? "" : vision) +
          line("free", info.available_bytes, "before loading");
 }
 
 class Inspect final : public Command {
  public:
   Options options() override {
-    return join({{required_positional("MODEL", model_help, model_name_),
-                  flag("--all", "List every weight, not each kind once", all_),
-                  count("--streams", "Plan for this many requests at once", options_.streams, 1)},
-                 engine_options(options_)});
+    return join(
+        {{required_positional("MODEL", model_help, model_name_),
+          flag("--all", "List every weight, not each kind once", all_), mmproj_option(mmproj_),
+          count("--streams", "Plan for this many requests at once", options_.streams, 1)},
+         engine_options(options_)});
   }
 
   void run() override {
-    const Model model = Model::open(model_name_, console_observer());
+    const Model model = Model::open(model_name_, console_observer(), mmproj_);
     const ModelInfo& about = model.info();
     print_text(Stream::output,
                fmt::format("{}\n{}, {} parameters, {}\nvocabulary {}, context {}\n\n", about.name,
@@ -104,6 +114,7 @@ class Inspect final : public Command {
 
  private:
   std::string model_name_;
+  std::string mmproj_;
   bool all_ = false;
   EngineOptions options_;
 };

@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/image_options.h"
 #include "cli/input.h"
 #include "cli/shared_options.h"
 
@@ -20,6 +21,7 @@ class Quantize final : public Command {
                   {"--calibration", "TEXTFILE",
                    "Text like that which the model will meet; otherwise it writes its own",
                    [this](const std::string& path) { calibration_file_ = path; }},
+                  mmproj_option(mmproj_),
                   count("--calibration-tokens", "The most tokens of it to use (16384)",
                         options_.calibration_tokens, 1)},
                  processor_options(options_.isa, options_.threads)});
@@ -28,12 +30,13 @@ class Quantize final : public Command {
   void run() override {
     if (calibration_file_) options_.calibration = read_document(*calibration_file_);
     const Observer observer = console_observer();
-    quantize(Model::open(model_name_, observer), folder_, options_, observer);
+    quantize(Model::open(model_name_, observer, mmproj_), folder_, options_, observer);
     print_text(Stream::output, folder_ + '\n');
   }
 
  private:
   std::string model_name_;
+  std::string mmproj_;
   std::string folder_;
   std::optional<std::string> calibration_file_;
   QuantizeOptions options_;

@@ -1,22 +1,26 @@
+#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/image_options.h"
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
 #include "cli/reply_printer.h"
 #include "cli/shared_options.h"
 #include "weir/engine.h"
+#include "weir/image_file.h"
 
 namespace weir::cli {
 namespace {
 
 constexpr std::string_view chat_help =
     "Ctrl-C stops a reply, and Ctrl-D or /exit ends the chat. /clear starts a new one.\n"
-    "End a line with \\ to go on to the next.\n";
+    "End a line with \\ to go on to the next. /image FILE adds a picture to the next message.\n";
 
 bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == text.npos; }
 
@@ -42,6 +46,10 @@ class Run final : public Command {
              [this](const std::string& text) { system_ = text; }},
             {"--schema", "FILE", "Answer with JSON that this JSON Schema accepts",
              [this](const std::string& path) { schema_file_ = path; }},
+            {"--image", "FILE", "Show the model this JPEG, PNG or WebP file; may be repeated",
+             [this](const std::string& path) { image_files_.push_back(path); }},
+            image_pixels_option(image_pixels_),
+            mmproj_option(mmproj_),
             flag("--think", "Reason before answering", think_),
             flag("--no-think", "Answer at once", no_think_),
             flag("--raw", "Continue the text, with no chat template", raw_),
@@ -62,8 +70,8 @@ class Run final : public Command {
     }
     start_conversation();
     const std::optional<std::string> message = single_message();
-    const Model model = model_name_ ? Model::open(*model_name_, console_observer())
-                                    : Model::open_default(console_observer());
+    const Model model = open_model(model_name_, mmproj_, console_observer());
+    for (const std::string& path : image_files_) attach(model, path);
     // A chat's options and system message are tried out too, before the weights are read.
     const Request request = request_for(model, message.value_or("?"));
     validate(request, model, engine_options_);
@@ -80,9 +88,9 @@ class Run final : public Command {
     if (think_ && no_think_) {
       fail(ErrorKind::invalid_argument, "--think and --no-think conflict; give one of them");
     }
-    if (raw_ && (system_ || think_ || no_think_)) {
+    if (raw_ && (system_ || think_ || no_think_ || !image_files_.empty())) {
       fail(ErrorKind::invalid_argument,
-           "--raw uses no chat template, so it takes no --system, --think or --no-think");
+           "--raw uses no chat template, so it takes no --system, --think, --no-think or --image");
     }
     std::error_code ignored;
     if (model_name_ && !prompt_ && model_name_->find(' ') != std::string::npos &&
@@ -110,17 +118,37 @@ class Run final : public Command {
     const std::string prompt = decode(prompt_.value_or(""));
     if (!raw_ && !message.empty() && !prompt.empty()) message += "\n\n";
     message += prompt;
-    if (raw_ ? message.empty() : is_blank(message)) {
+    if (raw_ ? message.empty() : is_blank(message) && image_files_.empty()) {
       fail(ErrorKind::invalid_argument,
            "the prompt is empty; give one after the model, pipe one in, or chat in a terminal");
     }
     return message;
   }
 
+  /// The image goes before the text of the next message.
+  void attach(const Model& model, const std::string& path) {
+    const Image whole = read_image(path);
+    const Image scaled = model.scale(whole, image_pixels_);
+    if (std::int64_t{whole.width()} * whole.height() > image_pixels_) {
+      notice(concat(quote(path), " is scaled from ", whole.width(), " x ", whole.height(), " to ",
+                    scaled.width(), " x ", scaled.height(), "; --image-pixels sets the budget"));
+    }
+    attached_.push_back({.image = scaled, .scaled = true});
+  }
+
+  void attach_in_chat(const Model& model, std::string_view typed) try {
+    if (raw_)
+      fail(ErrorKind::invalid_argument, "--raw uses no chat template, so it takes no image");
+    attach(model, typed_path(typed));
+    notice("the picture goes with the next message");
+  } catch (const Error& error) {
+    report(error);
+  }
+
   /// The conversation so far and then `message`. In raw mode each message stands alone.
   Request request_for(const Model& model, const std::string& message) const {
     Conversation conversation = conversation_;
-    conversation.messages.push_back({.role = "user", .content = message});
+    conversation.messages.push_back({.role = "user", .content = message, .images = attached_});
     Request request = request_;
     request.prompt = raw_ ? model.prompt(message) : model.prompt(conversation);
     return request;
@@ -167,7 +195,10 @@ class Run final : public Command {
         print_text(Stream::error, chat_help, Style::dim);
       } else if (*line == "/clear") {
         start_conversation();
+        attached_.clear();
         notice("the conversation is cleared");
+      } else if (*line == "/image" || line->starts_with("/image ")) {
+        attach_in_chat(engine.model(), line->substr(std::strlen("/image")));
       } else if (!is_blank(*line)) {
         take_turn(engine, decode_message(*line), interrupts);
         interrupts.take();
@@ -180,7 +211,8 @@ class Run final : public Command {
     try {
       const Reply reply = answer(engine, request_for(engine.model(), message), interrupts);
       if (reply.finish_reason == FinishReason::cancelled && reply.text.empty()) return;
-      conversation_.messages.push_back({.role = "user", .content = message});
+      conversation_.messages.push_back(
+          {.role = "user", .content = message, .images = std::exchange(attached_, {})});
       conversation_.messages.push_back(
           {.role = "assistant", .content = reply.text, .reasoning = reply.reasoning});
     } catch (const Error& error) {
@@ -193,6 +225,10 @@ class Run final : public Command {
   std::optional<std::string> prompt_;
   std::optional<std::string> system_;
   std::optional<std::string> schema_file_;
+  std::vector<std::string> image_files_;
+  int image_pixels_ = default_image_pixels;
+  std::string mmproj_;
+  std::vector<MessageImage> attached_;  ///< For the next message.
   bool think_ = false;
   bool no_think_ = false;
   bool raw_ = false;

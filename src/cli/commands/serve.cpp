@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/image_options.h"
 #include "cli/shared_options.h"
 #include "server/server.h"
 #include "weir/engine.h"
@@ -58,6 +59,8 @@ class Serve final : public Command {
                   options_.keep_alive_seconds, 1),
             flag("--keep-billing-line", "Keep Claude Code's first line, which defeats the cache",
                  options_.keep_billing_line),
+            image_pixels_option(options_.image_pixels),
+            mmproj_option(mmproj_),
             stock_template_option(options_.departures),
         },
         engine_options(engine_options_),
@@ -76,8 +79,7 @@ class Serve final : public Command {
       notice(message);
       notices.emplace_back(message);
     };
-    const Model model =
-        model_name_ ? Model::open(*model_name_, observer) : Model::open_default(observer);
+    const Model model = open_model(model_name_, mmproj_, observer);
     Engine engine(model, engine_options_, console_observer());
     std::ranges::copy(engine.info().notices, std::back_inserter(notices));
     server.serve(engine, std::move(notices));
@@ -85,6 +87,7 @@ class Serve final : public Command {
 
  private:
   std::optional<std::string> model_name_;
+  std::string mmproj_;
   server::ServerOptions options_;
   EngineOptions engine_options_{.streams = 16};
 };

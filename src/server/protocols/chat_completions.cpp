@@ -3,6 +3,7 @@
 #include <set>
 
 #include "server/protocols/choice_writer.h"
+#include "server/protocols/content.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/toolbox.h"
 #include "server/protocols/writing.h"
@@ -10,14 +11,14 @@
 namespace weir::server {
 namespace {
 
-Message read_message(const Field& item) {
+Message read_message(const Field& item, ContentReader& reader) {
   Message message;
   message.role = item["role"].one_of({"system", "developer", "user", "assistant", "tool"});
-  message.content = read_content(item["content"].otherwise(item["refusal"]), "");
+  reader.add(item["content"].otherwise(item["refusal"]), "", message);
   message.reasoning = item["reasoning_content"].otherwise(item["reasoning"]).text_or("");
   message.tool_call_id = item["tool_call_id"].text_or("");
   if (item["function_call"]) item["function_call"].unsupported("use tool_calls");
-  if (item["audio"]) item["audio"].unsupported("this server reads only text");
+  if (item["audio"]) item["audio"].unsupported("this server reads only text and images");
   for (const Field& call : item["tool_calls"].items()) {
     const Field function = call["function"];
     message.tool_calls.push_back(
@@ -147,8 +148,9 @@ class ChatWriter final : public ChoiceWriter {
 
 Prompt read_chat_prompt(const Field& body, const Context& context, Request& request) {
   Conversation conversation;
+  ContentReader reader(context);
   for (const Field& item : body["messages"].required().items()) {
-    conversation.messages.push_back(read_message(item));
+    conversation.messages.push_back(read_message(item, reader));
   }
   request.parallel_tool_calls = body["parallel_tool_calls"].flag().value_or(true);
   read_tools(body).move_into(conversation, request);

@@ -1,3 +1,4 @@
+#include "server/protocols/content.h"
 #include "server/protocols/messages.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/toolbox.h"
@@ -18,12 +19,12 @@ Message& turn(const std::string& role, std::vector<Message>& messages) {
   return messages.back();
 }
 
-void read_block(const Field& block, const std::string& role, std::vector<Message>& messages) {
+void read_block(const Field& block, const std::string& role, ContentReader& reader,
+                std::vector<Message>& messages) {
   const std::string& type = block["type"].text();
   if (role == "user" && type == "tool_result") {
-    messages.push_back({.role = "tool",
-                        .content = read_content(block["content"], "\n\n"),
-                        .tool_call_id = block["tool_use_id"].text()});
+    messages.push_back({.role = "tool", .tool_call_id = block["tool_use_id"].text()});
+    reader.add(block["content"], "\n\n", messages.back());
   } else if (role == "assistant" && type == "tool_use") {
     turn(role, messages)
         .tool_calls.push_back(
@@ -33,11 +34,12 @@ void read_block(const Field& block, const std::string& role, std::vector<Message
   } else if (type == "redacted_thinking") {
     block.pass_over();
   } else {
-    add_paragraph(turn(role, messages).content, read_part(block));
+    reader.add_part(block, "\n\n", turn(role, messages));
   }
 }
 
-std::vector<Message> read_messages(const Field& body) {
+std::vector<Message> read_messages(const Field& body, const Context& context) {
+  ContentReader reader(context);
   std::vector<Message> messages;
   if (std::string system = read_content(body["system"], "\n\n"); !system.empty()) {
     messages.push_back({"system", std::move(system)});
@@ -48,9 +50,9 @@ std::vector<Message> read_messages(const Field& body) {
     const std::string& role = item["role"].one_of({"user", "assistant", "system"});
     const Field content = item["content"];
     if (content.is(Json::Kind::array)) {
-      for (const Field& block : content.items()) read_block(block, role, messages);
+      for (const Field& block : content.items()) read_block(block, role, reader, messages);
     } else {
-      add_paragraph(turn(role, messages).content, read_content(content, ""));
+      reader.add(content, "\n\n", turn(role, messages));
     }
   }
   return messages;
@@ -103,7 +105,7 @@ Prompt read_prompt(const Field& body, const Context& context, Request& request) 
   if (!body["mcp_servers"].items().empty()) {
     body["mcp_servers"].unsupported("this server runs no tools; call them in the client");
   }
-  Conversation conversation{.messages = read_messages(body), .think = false};
+  Conversation conversation{.messages = read_messages(body, context), .think = false};
   conversation.reasoning_effort = read_effort(body["output_config"]["effort"]);
   read_thinking(body["thinking"], conversation, request);
   read_thinking_budget(body, request);

@@ -194,7 +194,9 @@ const std::string& read_part(const Field& part) {
   const std::string& type = part["type"].text();
   if (type == "refusal") return part["refusal"].text();
   if (type == "text" || type.ends_with("_text")) return part["text"].text();
-  part.unsupported(concat("it has the type ", quote(type), ", and this server reads only text"));
+  part.unsupported(
+      concat("it has the type ", quote(type),
+             "; this server reads text, and images in a user's message or a tool's result"));
 }
 
 std::string read_content(const Field& content, std::string_view separator) {

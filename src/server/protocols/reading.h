@@ -21,7 +21,7 @@ std::vector<std::string> read_stop(const Field& stop);
 
 std::vector<Token> read_tokens(const Field& array, const Model& model);
 
-/// A part's text. An image or any other kind of part is refused by name.
+/// A part's text. Any other kind of part is refused by name.
 const std::string& read_part(const Field& part);
 
 /// A string, nothing, or text parts with `separator` between them.

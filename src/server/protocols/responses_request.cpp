@@ -1,4 +1,5 @@
 #include "server/protocols/choice_writer.h"
+#include "server/protocols/content.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/responses.h"
 #include "server/protocols/toolbox.h"
@@ -96,13 +97,13 @@ Message& assistant_turn(std::vector<Message>& messages) {
   return messages.back();
 }
 
-void read_item(const Field& item, std::vector<Message>& messages) {
+void read_item(const Field& item, ContentReader& reader, std::vector<Message>& messages) {
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
     const std::string& role = item["role"].one_of({"system", "developer", "user", "assistant"});
-    std::string content = read_content(item["content"], "\n\n");
-    if (role == "assistant") return add_paragraph(assistant_turn(messages).content, content);
-    messages.push_back({role, std::move(content)});
+    if (role != "assistant") messages.push_back({role});
+    reader.add(item["content"], "\n\n",
+               role == "assistant" ? assistant_turn(messages) : messages.back());
   } else if (type == "reasoning") {
     std::string text = read_content(item["content"], "\n\n");
     if (text.empty()) text = read_content(item["summary"], "\n\n");
@@ -115,9 +116,8 @@ void read_item(const Field& item, std::vector<Message>& messages) {
     assistant_turn(messages).tool_calls.push_back(
         {item["call_id"].text_or(""), flat_name(item), std::move(arguments)});
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back({.role = "tool",
-                        .content = read_content(item["output"], "\n\n"),
-                        .tool_call_id = item["call_id"].text_or("")});
+    messages.push_back({.role = "tool", .tool_call_id = item["call_id"].text_or("")});
+    reader.add(item["output"], "\n\n", messages.back());
   } else if (type == "item_reference") {
     item.unsupported(stateless);
   } else {
@@ -126,7 +126,8 @@ void read_item(const Field& item, std::vector<Message>& messages) {
   }
 }
 
-std::vector<Message> read_input(const Field& body) {
+std::vector<Message> read_input(const Field& body, const Context& context) {
+  ContentReader reader(context);
   std::vector<Message> messages;
   if (std::string instructions = body["instructions"].text_or(""); !instructions.empty()) {
     messages.push_back({"system", std::move(instructions)});
@@ -135,7 +136,7 @@ std::vector<Message> read_input(const Field& body) {
   if (input.required().is(Json::Kind::string)) {
     messages.push_back({"user", input.text()});
   } else {
-    for (const Field& item : input.items()) read_item(item, messages);
+    for (const Field& item : input.items()) read_item(item, reader, messages);
   }
   if (messages.empty()) input.refuse("is empty; a conversation needs at least one message");
   return messages;
@@ -203,7 +204,7 @@ Task translate_response(const Field& body, const Context& context) {
   request.parallel_tool_calls = body["parallel_tool_calls"].flag().value_or(true);
   read_thinking_budget(body, request);
 
-  Conversation conversation{.messages = read_input(body)};
+  Conversation conversation{.messages = read_input(body, context)};
   conversation.reasoning_effort = read_effort(body["reasoning"]["effort"]);
   Tools tools(body);
   tools.box.move_into(conversation, request);

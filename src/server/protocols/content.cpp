@@ -1,0 +1,83 @@
+#include "server/protocols/content.h"
+
+#include <algorithm>
+
+#include "server/protocols/reading.h"
+#include "weir/error.h"
+#include "weir/image_file.h"
+
+namespace weir::server {
+namespace {
+
+constexpr int low_detail_pixels = 512 * 512;
+constexpr std::uint64_t most_decoded_pixels = 1'000'000'000;
+constexpr std::uint64_t most_scaled_pixels = 256 << 20;  // 262,144 tokens, the longest context.
+
+bool is_image(const Field& part) {
+  if (part.is(Json::Kind::string)) return false;
+  const std::string& type = part["type"].text();
+  return type == "image_url" || type == "input_image" || type == "image";
+}
+
+/// The field that has an image's data, and the one that has its `detail`.
+std::pair<Field, Field> locate(const Field& part) {
+  constexpr std::string_view no_files = "this server keeps no files; send the image in base64";
+  if (part["type"].text() == "image") {
+    const Field source = part["source"];
+    const std::string& type = source.required()["type"].one_of({"base64", "url", "file"});
+    if (type == "file") source.unsupported(no_files);
+    return {source[type == "url" ? "url" : "data"], part["detail"]};
+  }
+  const Field url = part["image_url"];
+  if (!url && part["file_id"]) part["file_id"].unsupported(no_files);
+  if (url.is(Json::Kind::object)) return {url["url"], url["detail"]};
+  return {url, part["detail"]};
+}
+
+void add_text(std::string_view text, std::string_view separator, Message& message) {
+  const std::size_t since = message.images.empty() ? 0 : message.images.back().offset;
+  if (message.content.size() > since && !text.empty()) message.content += separator;
+  message.content += text;
+}
+
+}  // namespace
+
+void ContentReader::add(const Field& content, std::string_view separator, Message& message) {
+  if (!content.is(Json::Kind::array)) {
+    return add_text(read_content(content, separator), separator, message);
+  }
+  for (const Field& part : content.items()) add_part(part, separator, message);
+}
+
+void ContentReader::add_part(const Field& part, std::string_view separator, Message& message) {
+  if (!is_image(part)) return add_text(read_part(part), separator, message);
+  if (message.role != "user" && message.role != "tool") {
+    part.unsupported("an image goes in a user's message or a tool's result");
+  }
+  message.images.push_back({message.content.size(), read_image(part), true});
+}
+
+Image ContentReader::read_image(const Field& part) {
+  const auto [data, detail] = locate(part);
+  int budget = context_.options.image_pixels;
+  if (detail && detail.one_of({"auto", "low", "high", "original"}) == "low") {
+    budget = std::min(budget, low_detail_pixels);
+  }
+  const std::string& text = data.text();
+  const auto area = [](const Image& image) { return image.rgb().size() / 3; };
+  try {
+    const Image whole = decode_image_url(text);
+    Image scaled = context_.model.scale(whole, budget);
+    decoded_pixels_ += area(whole);
+    scaled_pixels_ += area(scaled);
+    if (decoded_pixels_ <= most_decoded_pixels && scaled_pixels_ <= most_scaled_pixels)
+      return scaled;
+  } catch (const Error& error) {
+    part.refuse("cannot be used: ", error.what());
+  }
+  part.refuse("is one image too many: a request's images may have ", most_decoded_pixels,
+              " pixels in all, and ", most_scaled_pixels,
+              " once scaled; send fewer or smaller ones");
+}
+
+}  // namespace weir::server

@@ -1,0 +1,283 @@
+"""The vision tower against transformers, from each kind of file, and the practice model's sight."""
+
+import json
+import re
+import shutil
+
+import gguf
+import numpy as np
+import pytest
+import torch
+import transformers
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from formats import Type, byte_tokenizer, gguf_tensors, make_model, write_gguf
+from pictures import as_shown, encode, every_kind, halves, noise
+
+TOLERANCE = 1e-3  # At --quant none, with the decoding and the scaling.
+RED, GREEN, BLUE = (220, 30, 30), (30, 180, 50), (30, 60, 220)
+QUESTION = "What colour is this?"
+TEMPLATE = """{%- for message in messages %}{{ message.role }}:
+{%- if message.content is string %}{{ message.content }}{% else %}{% for part in message.content %}
+{{- '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}
+{%- endfor %}{% endif %}{% endfor %}assistant:"""
+# Heads of 24, and widths that fill no block of a kernel.
+TOWER = {"depth": 2, "hidden_size": 72, "num_heads": 3, "intermediate_size": 100}
+TOWER |= {"num_position_embeddings": 49, "out_hidden_size": 256}
+SETTINGS = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.3, 0.4, 0.5], "patch_size": 16}
+LEAST, MOST = 4096, 200_000
+
+
+@pytest.fixture(scope="module")
+def seeing(tmp_path_factory):
+    """The folder of a random model with a tower, as transformers saves it."""
+    folder = tmp_path_factory.mktemp("seeing")
+    rope = {"rope_theta": 100.0, "partial_rotary_factor": 0.25, "mrope_section": [4, 3, 1]}
+    text = make_model("qwen35", rope_parameters=rope | {"rope_type": "default"})
+    tokens = {"vision_start_token_id": 257, "vision_end_token_id": 258, "image_token_id": 259}
+    config = transformers.Qwen3_5Config(
+        text_config=text.config.to_dict(), vision_config=TOWER, tie_word_embeddings=True, **tokens
+    )
+    model = transformers.Qwen3_5ForConditionalGeneration(config)
+    model.model.language_model.load_state_dict(text.model.state_dict())
+    for name, weight in model.model.visual.named_parameters():
+        spread = weight[0].numel() ** -0.5 * 1.5 if weight.ndim > 1 and "pos" not in name else 0.5
+        centre = 1 if "norm" in name and "weight" in name else 0
+        weight.data = (centre + spread * torch.randn(weight.shape)).bfloat16().float()
+    model.save_pretrained(folder)
+
+    tokenizer = byte_tokenizer()
+    tokenizer.add_special_tokens(["<|vision_start|>", "<|vision_end|>", "<|image_pad|>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer)
+    tokenizer.chat_template = TEMPLATE
+    tokenizer.save_pretrained(folder)
+    size = {"shortest_edge": LEAST, "longest_edge": MOST}
+    transformers.Qwen2VLImageProcessor(size=size, **SETTINGS).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def ask(cli, tmp_path):
+    """The reply of `weir run --json` to the question about these files' contents."""
+
+    def call(model, files, *options):
+        for i, data in enumerate(files):
+            (tmp_path / f"{i}.image").write_bytes(data)
+        images = [f"--image={tmp_path}/{i}.image" for i in range(len(files))]
+        return cli.json("run", model, QUESTION, "--threads=1", *images, *options)
+
+    return call
+
+
+SAMPLED = ["--temperature=1", "--top-k=0", "--presence-penalty=0", "--seed=1", "--logprobs"]
+SAMPLED += ["--max-tokens=12", "--ignore-eos"]
+EXACT = [*SAMPLED, "--quant=none"]
+PAIR = [encode(noise(203, 131), "JPEG", orientation=6), encode(noise(40, 90, "RGBA"))]
+
+
+def reference_logprobs(folder, files, reply):
+    """Of the reply's tokens, by transformers in f32."""
+    model = transformers.Qwen3_5ForConditionalGeneration.from_pretrained(folder, dtype="float32")
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    processor = transformers.Qwen2VLImageProcessor.from_pretrained(folder)
+    images = processor([as_shown(data) for data in files], return_tensors="pt")
+    content = [*({"type": "image"} for _ in files), {"type": "text", "text": QUESTION}]
+    messages = [{"role": "user", "content": content}]
+    text = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    counts = iter(images["image_grid_thw"].prod(-1).tolist())
+    text = re.sub(r"<\|image_pad\|>", lambda pad: pad[0] * (next(counts) // 4), text)
+    prompt = tokenizer.encode(text)
+    assert reply["timings"]["prompt_n"] == len(prompt)
+    ids = torch.tensor([prompt + reply["tokens"]])
+    kinds = (ids == model.config.image_token_id).int()
+    assert not kinds[0, len(prompt) :].any(), "the reply has a pad token; choose another seed"
+    with torch.no_grad():
+        logits = model(ids, mm_token_type_ids=kinds, **images).logits[0, len(prompt) - 1 : -1]
+    return logits.log_softmax(-1)[range(len(logits)), reply["tokens"]].numpy()
+
+
+def difference(folder, files, reply):
+    largest = np.abs(reference_logprobs(folder, files, reply) - reply["logprobs"]).max()
+    print(f"largest difference {largest:.1e}")
+    return largest
+
+
+@pytest.mark.parametrize(
+    "files",
+    [[encode(noise(20, 30))], PAIR, [encode(noise(900, 500), "WEBP")]],
+    ids=["scaled up", "two images", "scaled down to more than a span of pages"],
+)
+def test_log_probabilities_are_those_of_transformers(ask, seeing, files):
+    assert difference(seeing, files, ask(seeing, files, *EXACT, "--chunk=16")) < TOLERANCE
+
+
+def test_the_comparison_depends_on_the_picture(ask, seeing):
+    reply = ask(seeing, [encode(noise(64, 64))], *EXACT)
+    assert difference(seeing, [encode(noise(64, 64).rotate(180))], reply) > 100 * TOLERANCE
+
+
+def test_the_tower_at_8_bits_stays_close(ask, seeing):
+    assert difference(seeing, PAIR, ask(seeing, PAIR, *SAMPLED, "--quant=q8")) < 0.15
+
+
+def test_the_practice_model_against_transformers(ask, shared):
+    folder = shared / "practice-model/model"
+    assert difference(folder, PAIR, ask(folder, PAIR, *EXACT)) < TOLERANCE
+
+
+def edited(seeing, folder, rename=lambda name: name, **vision):
+    """A copy whose tensors have other names, or None to go, and whose tower has another config."""
+    shutil.copytree(seeing, folder)
+    tensors = {rename(name): t for name, t in load_file(seeing / "model.safetensors").items()}
+    save_file({name: t for name, t in tensors.items() if name}, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    config["vision_config"] |= vision
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def write_mmproj(path, seeing, name="seeing", width=256):
+    """By the names and fields that the gguf library gives them."""
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_name(name)
+    writer.add_clip_projector_type(gguf.VisionProjectorType.QWEN3VL)
+    fields = {"projection_dim": width, "image_size": 7 * 16, "patch_size": 16, "block_count": 2}
+    fields |= {"embedding_length": 72, "feed_forward_length": 100, "head_count": 3}
+    fields |= {"spatial_merge_size": 2, "min_pixels": LEAST, "max_pixels": MOST}
+    fields |= {key: SETTINGS[key] for key in ("image_mean", "image_std")}
+    for key, value in (fields | {"attention_layernorm_eps": 1e-6}).items():
+        getattr(writer, f"add_vision_{key}")(value)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, 2)
+    merger = {"norm": "v.post_ln", "linear_fc1": "mm.0", "linear_fc2": "mm.2"}
+    for stored, tensor in load_file(seeing / "model.safetensors").items():
+        module, _, kind = stored.removeprefix("model.").rpartition(".")
+        if not module.startswith("visual."):
+            continue
+        base = merger[module.split(".")[-1]] if "merger" in module else names.get_name(module)
+        if tensor.ndim == 5:
+            writer.add_tensor(f"{base}.weight.1", tensor[:, :, 1].contiguous().numpy())
+            tensor = tensor[:, :, 0].contiguous()
+        if tensor.ndim == 2:
+            data = gguf.quantize(tensor.numpy(), Type.BF16)
+            writer.add_tensor(f"{base}.{kind}", data, raw_dtype=Type.BF16)
+        else:
+            writer.add_tensor(f"{base}.{kind}", tensor.numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def test_every_kind_of_file_gives_the_same_tower(ask, cli, seeing, tmp_path):
+    def logprobs(model, *options):
+        return ask(model, PAIR, *EXACT, *options)["logprobs"]
+
+    expected = logprobs(seeing)
+    bare = edited(seeing, tmp_path / "bare", lambda name: name.removeprefix("model."))
+    assert logprobs(bare) == expected
+    blind = edited(seeing, tmp_path / "blind", lambda name: "visual" not in name and name)
+    mmproj = write_mmproj(tmp_path / "tower.gguf", seeing)
+    assert logprobs(blind, "--mmproj", mmproj) == expected
+
+    (tmp_path / "text").write_text("A weir raises the level of a river. " * 4)
+    copy = tmp_path / "copy"
+    cli("quantize", seeing, copy, "--quant=q8", "--calibration", tmp_path / "text", "--threads=1")
+    assert logprobs(copy) == logprobs(copy, "--mmproj", mmproj)
+    np.testing.assert_allclose(logprobs(copy)[0], expected[0], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"rename": lambda name: "visual" not in name and name}, "it has no vision tower"),
+        ({"rename": lambda name: "merger.norm.bias" not in name and name}, "merger.norm.bias"),
+        ({"patch_size": 14}, "'patch_size' is not 16"),
+        ({"out_hidden_size": 512}, "a model of width 512"),
+    ],
+)
+def test_a_tower_that_cannot_be_used_stops_only_images(cli, seeing, tmp_path, changes, words):
+    folder = edited(seeing, tmp_path / "model", **changes)
+    (tmp_path / "a.png").write_bytes(PAIR[1])
+    assert cli.json("run", folder, "Hi", "--max-tokens=1")["tokens"]
+    line = cli.error(2, "run", folder, "Hi", "--image", tmp_path / "a.png")
+    assert "cannot see images" in line
+    assert words in line
+
+
+def test_which_mmproj_goes_with_a_gguf(cli, seeing, tmp_path):
+    (tmp_path / "BF16").mkdir()
+    text = make_model("qwen35")
+    model = write_gguf(tmp_path / "BF16/m-BF16.gguf", "qwen35", text, gguf_tensors("qwen35", text))
+    (tmp_path / "a.png").write_bytes(PAIR[1])
+
+    def refusal(*options, status=2):
+        return cli.error(status, "run", model, "Hi", "--image", tmp_path / "a.png", *options)
+
+    def sees():
+        return re.search("^vision .* taken at the first image", cli("inspect", model), re.M)
+
+    assert not sees()
+    assert "no mmproj file is beside" in refusal()
+    other = write_mmproj(tmp_path / "mmproj-4B.gguf", seeing, "another", width=512)
+    assert "'mmproj-4B.gguf', the vision tower is for a model of width 512" in refusal()
+    assert "width 512" in refusal("--mmproj", other, status=1)
+    assert "no vision tower" in refusal("--mmproj", model, status=1)
+    write_mmproj(tmp_path / "mmproj-BF16.gguf", seeing)
+    write_mmproj(tmp_path / "mmproj-F16.gguf", seeing)
+    assert sees()
+    assert "--mmproj none" in refusal("--mmproj=none")
+    write_mmproj(tmp_path / "tuned.mmproj.gguf", seeing, "a fine-tune")
+    assert "several models" in refusal()
+
+
+GREEDY = ["--temperature=0", "--max-tokens=20"]
+
+
+def test_the_practice_model_names_colours_in_each_format_and_orientation(ask, shared):
+    model = shared / "practice-model/model"
+    picture = halves(RED, BLUE)
+    files = every_kind(picture)
+    for kind in "JPEG", "PNG", "WEBP":
+        files |= {f"{kind} {turn}": encode(picture, kind, turn) for turn in range(2, 9)}
+    replies = {name: ask(model, [data], *GREEDY)["text"] for name, data in files.items()}
+    assert replies == dict.fromkeys(files, "It is red above blue.")
+
+    clear = Image.new("RGBA", (100, 100), (0, 0, 0, 0))
+    clear.paste((*GREEN, 255), (0, 50, 100, 100))
+    assert ask(model, [encode(clear)], *GREEDY)["text"] == "It is white above green."
+    grey = encode(halves((15,) * 3, (245,) * 3).convert("L"))
+    assert ask(model, [grey], *GREEDY)["text"] == "It is black above white."
+
+
+@pytest.mark.parametrize("name", ["model", "gguf/practice-BF16.gguf", "gguf/practice-Q4_K_M.gguf"])
+def test_the_practice_model_tells_two_pictures_of_one_size_apart(ask, shared, name):
+    """An mmproj file does not say how small the model's pictures were."""
+    red, green = (encode(halves(colour, colour, (128, 128))) for colour in (RED, GREEN))
+    model, options = shared / "practice-model" / name, [*GREEDY, "--image-pixels=16384"]
+    assert ask(model, [red, green], *options)["text"] == "They are red and green."
+    assert ask(model, [green, red], *options)["text"] == "They are green and red."
+
+
+def test_a_24_megapixel_photo_is_scaled_to_the_budget(ask, cli):
+    photo = encode(halves(RED, BLUE, (6000, 4000)), "JPEG")
+    small = ask("random:tiny-vision", [photo], "--max-tokens=1", "--image-pixels=1024")
+    reply = ask("random:tiny-vision", [photo], "--max-tokens=1")
+    assert "scaled from 6000 x 4000 to 1248 x 832" in cli.log
+    assert reply["timings"]["prompt_n"] - small["timings"]["prompt_n"] == 39 * 26 - 1
+
+
+def test_a_wrong_call_with_an_image(cli, tmp_path):
+    def refusal(model, path, *options):
+        return cli.error(2, "run", model, "Hi", "--image", path, *options)
+
+    (tmp_path / "a.png").write_bytes(PAIR[1])
+    (tmp_path / "b.png").write_bytes(PAIR[1][:-40])
+    assert "cannot see images" in refusal("random:tiny", tmp_path / "a.png")
+    assert "--raw" in refusal("random:tiny-vision", tmp_path / "a.png", "--raw")
+    assert "b.png': the PNG image cannot be read" in refusal(
+        "random:tiny-vision", tmp_path / "b.png"
+    )
+    assert "No such file" in refusal("random:tiny-vision", tmp_path / "c.png")
+    assert "Is a directory" in refusal("random:tiny-vision", tmp_path)
