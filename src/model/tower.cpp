@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 
 #include "base/error.h"
 #include "base/integers.h"
@@ -81,7 +82,13 @@ std::uint64_t Tower::activation_bytes(int pixels) const {
 }
 
 std::uint64_t Tower::identity() const {
-  if (!identity_) identity_ = math::random_bits(vision_->digest(), static_cast<int>(quant_));
+  try {
+    if (!identity_) identity_ = math::random_bits(vision_->digest(), static_cast<int>(quant_));
+  } catch (const Error&) {
+    // `encode` tells the request that the file cannot be read. Till then, match nothing saved.
+    std::random_device entropy;
+    identity_ = math::random_bits(entropy(), entropy());
+  }
   return *identity_;
 }
 

@@ -3,6 +3,7 @@
 import base64
 import select
 import socket
+import subprocess
 
 import pytest
 
@@ -178,6 +179,16 @@ def test_a_text_only_model_refuses_an_image(weir):
     with Server(weir, "random:tiny") as server:
         for route in ROUTES:
             assert "cannot see images" in refusal(server, route, user(image(route, PICTURE)))
+
+
+def test_a_tower_whose_file_has_shrunk_fails_only_its_requests(weir, tmp_path):
+    (tmp_path / "text").write_text("A weir raises the level of a river. " * 4)
+    quantize = [weir, "quantize", "random:tiny-vision", tmp_path / "copy", "--quant=q8"]
+    subprocess.run([*quantize, "--calibration", tmp_path / "text"], check=True)
+    with Server(weir, tmp_path / "copy") as server:
+        (tmp_path / "copy/vision.safetensors").write_bytes(b"")
+        assert "the file is cut off" in refusal(server, CHAT, user(image(CHAT, PICTURE)))
+        assert ask(server, CHAT, [user(text(CHAT, "a"))])[1] > 0
 
 
 @pytest.mark.full

@@ -7,6 +7,7 @@ import time
 import pexpect
 import pytest
 
+from pictures import encode, noise
 from program import READY
 
 TINY = "random:tiny"  # Byte n is token n.
@@ -89,6 +90,18 @@ def test_a_chat_reads_only_the_new_message(chat, shared):
     session = chat(shared / "practice-model/model", "--temperature", "0", "--json")
     first, second = session.ask("Hello"), session.ask("Count to 5.")
     assert second["timings"]["cache_n"] == prompt_size(first) + len(first["tokens"]) - 1
+
+
+def test_a_picture_goes_with_the_next_message_and_is_read_once(chat, tmp_path):
+    (tmp_path / "a b.png").write_bytes(encode(noise(96, 64)))
+    session = chat("random:tiny-vision", "--json", "--max-tokens", "2", *always("a"))
+    plain = prompt_size(session.ask("Hi"))
+    for path in f"'{tmp_path}/a b.png' ", "~/a\\ b.png":
+        session.type("/clear\r")
+        assert "No such file" in session.type("/image missing.png\r")
+        assert "goes with the next message" in session.type(f"/image {path}\r")
+        assert prompt_size(session.ask("Hi")) == plain + 8
+    assert session.ask("And?")["timings"]["cache_n"] > plain + 8
 
 
 def test_the_practice_model_remembers_until_it_is_cleared(chat, shared):

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from formats import Type, byte_tokenizer, gguf_tensors, make_model, write_gguf
 from pictures import as_shown, encode, every_kind, halves, noise
 
-TOLERANCE = 1e-3  # At --quant none, with the decoding and the scaling.
+TOLERANCE = 1e-4  # At --quant none, with the decoding and the scaling.
 RED, GREEN, BLUE = (220, 30, 30), (30, 180, 50), (30, 60, 220)
 QUESTION = "What colour is this?"
 TEMPLATE = """{%- for message in messages %}{{ message.role }}:
@@ -70,9 +70,8 @@ def ask(cli, tmp_path):
     return call
 
 
-SAMPLED = ["--temperature=1", "--top-k=0", "--presence-penalty=0", "--seed=1", "--logprobs"]
-SAMPLED += ["--max-tokens=12", "--ignore-eos"]
-EXACT = [*SAMPLED, "--quant=none"]
+EXACT = ["--temperature=1", "--top-k=0", "--presence-penalty=0", "--seed=1", "--logprobs"]
+EXACT += ["--max-tokens=12", "--ignore-eos", "--quant=none"]
 PAIR = [encode(noise(203, 131), "JPEG", orientation=6), encode(noise(40, 90, "RGBA"))]
 
 
@@ -117,13 +116,29 @@ def test_the_comparison_depends_on_the_picture(ask, seeing):
     assert difference(seeing, [encode(noise(64, 64).rotate(180))], reply) > 100 * TOLERANCE
 
 
-def test_the_tower_at_8_bits_stays_close(ask, seeing):
-    assert difference(seeing, PAIR, ask(seeing, PAIR, *SAMPLED, "--quant=q8")) < 0.15
-
-
 def test_the_practice_model_against_transformers(ask, shared):
     folder = shared / "practice-model/model"
     assert difference(folder, PAIR, ask(folder, PAIR, *EXACT)) < TOLERANCE
+
+
+def test_the_practice_models_gguf_files_against_transformers(ask, shared):
+    """The mmproj is rounded to F16, and would scale to other sizes than this."""
+    folder, files = shared / "practice-model", [encode(noise(160, 96))]
+    reply = ask(folder / "gguf/practice-BF16.gguf", files, *EXACT, f"--image-pixels={160 * 96}")
+    assert difference(folder / "model", files, reply) < 10 * TOLERANCE
+
+
+def test_a_saved_cache_serves_only_the_same_picture_through_the_same_tower(ask, seeing, tmp_path):
+    def cached(files, *options):
+        reply = ask(seeing, files, *EXACT, "--cache-dir", tmp_path / "cache", *options)
+        return reply["timings"]["cache_n"]
+
+    picture = [encode(noise(400, 400))]
+    assert cached(picture) == 0
+    assert cached(picture) > 144
+    assert cached([encode(noise(400, 400, seed=1))]) < 10
+    other = write_mmproj(tmp_path / "other.gguf", seeing, image_mean=[0.5] * 3)
+    assert cached(picture, "--mmproj", other) < 10
 
 
 def edited(seeing, folder, rename=lambda name: name, **vision):
@@ -137,16 +152,16 @@ def edited(seeing, folder, rename=lambda name: name, **vision):
     return folder
 
 
-def write_mmproj(path, seeing, name="seeing", width=256):
+def write_mmproj(path, seeing, name="seeing", **changes):
     """By the names and fields that the gguf library gives them."""
     writer = gguf.GGUFWriter(path, "clip")
     writer.add_name(name)
     writer.add_clip_projector_type(gguf.VisionProjectorType.QWEN3VL)
-    fields = {"projection_dim": width, "image_size": 7 * 16, "patch_size": 16, "block_count": 2}
+    fields = {"projection_dim": 256, "image_size": 7 * 16, "patch_size": 16, "block_count": 2}
     fields |= {"embedding_length": 72, "feed_forward_length": 100, "head_count": 3}
     fields |= {"spatial_merge_size": 2, "min_pixels": LEAST, "max_pixels": MOST}
     fields |= {key: SETTINGS[key] for key in ("image_mean", "image_std")}
-    for key, value in (fields | {"attention_layernorm_eps": 1e-6}).items():
+    for key, value in (fields | {"attention_layernorm_eps": 1e-6} | changes).items():
         getattr(writer, f"add_vision_{key}")(value)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, 2)
     merger = {"norm": "v.post_ln", "linear_fc1": "mm.0", "linear_fc2": "mm.2"}
@@ -185,7 +200,8 @@ def test_every_kind_of_file_gives_the_same_tower(ask, cli, seeing, tmp_path):
     copy = tmp_path / "copy"
     cli("quantize", seeing, copy, "--quant=q8", "--calibration", tmp_path / "text", "--threads=1")
     assert logprobs(copy) == logprobs(copy, "--mmproj", mmproj)
-    np.testing.assert_allclose(logprobs(copy)[0], expected[0], atol=0.1)
+    axes = json.loads((copy / "weir.json").read_text())["attention"]["rope_axes"]
+    assert axes == [0, 1, 2, 0, 1, 0, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +236,7 @@ def test_which_mmproj_goes_with_a_gguf(cli, seeing, tmp_path):
 
     assert not sees()
     assert "no mmproj file is beside" in refusal()
-    other = write_mmproj(tmp_path / "mmproj-4B.gguf", seeing, "another", width=512)
+    other = write_mmproj(tmp_path / "mmproj-4B.gguf", seeing, "another", projection_dim=512)
     assert "'mmproj-4B.gguf', the vision tower is for a model of width 512" in refusal()
     assert "width 512" in refusal("--mmproj", other, status=1)
     assert "no vision tower" in refusal("--mmproj", model, status=1)

@@ -130,7 +130,7 @@ FoundTower find_tower(const fs::path& model, const Contents& contents, const Con
   const fs::path folder = fs::absolute(model).parent_path();
   std::set<fs::path> files = list_mmproj(folder);
   // A large model has a folder that is named after its quantisation, below the tower.
-  if (files.empty() && model.filename().native().find(folder.filename()) != std::string::npos) {
+  if (files.empty() && model.stem().native().find(folder.filename()) != std::string::npos) {
     files = list_mmproj(folder.parent_path());
   }
 

@@ -217,6 +217,7 @@ class Run final : public Command {
           {.role = "assistant", .content = reply.text, .reasoning = reply.reasoning});
     } catch (const Error& error) {
       report(error);
+      attached_.clear();
       notice("that message was left out, and the chat goes on; /clear starts a new one");
     }
   }

@@ -38,6 +38,19 @@ TEST(Tower, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
   }
 }
 
+TEST(Tower, StaysCloseAt8BitsAndGoesNoLower) {
+  const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
+  const auto rows_at = [&](Quant quant) {
+    Tower tower(tiny_tower(), *cpu, quant);
+    return encode(tower, noise(96, 96));
+  };
+  const std::vector<float> exact = rows_at(Quant::none);
+  EXPECT_LT(
+      test::relative_error(rows_at(Quant::q8), std::vector<double>(exact.begin(), exact.end())),
+      0.03);
+  EXPECT_TRUE(test::same_bits(rows_at(Quant::q4), rows_at(Quant::q8)));
+}
+
 /// Counts what is taken from it.
 class Meter final : public ops::ForwardingDevice {
  public:
