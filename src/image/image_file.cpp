@@ -22,6 +22,7 @@ void check_bytes(std::size_t bytes, const ImageLimits& limits) {
 /// What follows the comma of a data URL, or all of a text that is no URL.
 std::string_view base64_of(std::string_view text) {
   if (text.find(':') == text.npos) return text;
+  text.remove_prefix(text.find_first_not_of(" \t\r\n"));
   std::string head(text.substr(0, std::min<std::size_t>(text.find(','), 1024)));
   std::ranges::transform(head, head.begin(), [](unsigned char c) { return std::tolower(c); });
   if (!head.starts_with("data:")) {

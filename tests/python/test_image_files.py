@@ -146,6 +146,7 @@ def test_each_spelling_of_base64(decode):
         data = encode(PICTURE) + bytes(padding)
         for text in [
             data_url(data),
+            f" {data_url(data)}\r\n",
             data_url(data, "image/jpeg;name=a.jpg").replace("data", "DATA", 1),
             base64.encodebytes(data).decode(),
             base64.urlsafe_b64encode(data).decode().rstrip("="),
