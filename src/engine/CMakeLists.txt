@@ -1,5 +1,5 @@
 weir_layer(engine
-  USES base model ops
+  USES base checkpoint model ops
   LIBRARIES Threads::Threads
   SOURCES
     cache/disk.cpp
@@ -16,4 +16,12 @@ weir_layer(engine
     pacer.cpp
     scheduler.cpp
     sequence.cpp
+    speculation/controller.cpp
+    speculation/costs.cpp
+    speculation/guests.cpp
+    speculation/lookup.cpp
+    speculation/network.cpp
+    speculation/sliced_drafter.cpp
+    speculation/small_model.cpp
+    speculation/speculator.cpp
     worker.cpp)

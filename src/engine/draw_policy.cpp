@@ -1,5 +1,6 @@
 #include "engine/draw_policy.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -26,24 +27,47 @@ ops::Draw DrawPolicy::next() {
                                                                    : bias->second;
     }
   }
+  ops::Draw draw = unadjusted(drawn_);
+  draw.adjustments = adjustments_;
+  draw.allowed = allowed;
+  draw.logprobs = job_.logprobs;
+  return draw;
+}
+
+void DrawPolicy::accept(Token token) {
+  ++drawn_;
+  penalise(adjustment(token), ++uses_[token]);
+}
+
+ops::Draw DrawPolicy::ahead(std::span<const Token> drafts,
+                            std::vector<ops::Adjustment>& adjustments) const {
+  adjustments = adjustments_;
+  for (const Token draft : drafts) {
+    auto change = std::ranges::find(adjustments, draft, &ops::Adjustment::token);
+    if (change == adjustments.end()) change = adjustments.insert(change, {.token = draft});
+    const auto before = uses_.find(draft);
+    penalise(*change, (before == uses_.end() ? 0 : before->second) +
+                          static_cast<int>(std::ranges::count(drafts, draft)));
+  }
+  return unadjusted(drawn_ + static_cast<int>(drafts.size()));
+}
+
+/// The draw for that place in the reply.
+ops::Draw DrawPolicy::unadjusted(int place) const {
+  const Sampling& sampling = job_.sampling;
   return {.temperature = sampling.temperature.value_or(0),
           .top_k = sampling.top_k.value_or(0),
           .top_p = sampling.top_p.value_or(1),
           .min_p = sampling.min_p.value_or(0),
-          .noise = math::random_bits(math::mix(sampling.seed.value_or(0)), drawn_),
-          .adjustments = adjustments_,
-          .allowed = allowed,
-          .tokens = job_.tokens,
-          .logprobs = job_.logprobs};
+          .noise = math::random_bits(math::mix(sampling.seed.value_or(0)), place),
+          .tokens = job_.tokens};
 }
 
-void DrawPolicy::accept(Token token) {
+void DrawPolicy::penalise(ops::Adjustment& change, int uses) const {
   const Sampling& sampling = job_.sampling;
-  ++drawn_;
-  ops::Adjustment& change = adjustment(token);
   change.repetition = sampling.repetition_penalty.value_or(1);
   change.penalty = sampling.presence_penalty.value_or(0) +
-                   sampling.frequency_penalty.value_or(0) * static_cast<float>(++uses_[token]);
+                   sampling.frequency_penalty.value_or(0) * static_cast<float>(uses);
 }
 
 ops::Adjustment& DrawPolicy::adjustment(Token token) {

@@ -19,7 +19,13 @@ class DrawPolicy {
 
   void accept(Token token);
 
+  /// For a drafter: as near as can be to the draw that would follow these drafts, with the same
+  /// noise. It has no mask, and its adjustments are left in `adjustments`.
+  ops::Draw ahead(std::span<const Token> drafts, std::vector<ops::Adjustment>& adjustments) const;
+
  private:
+  ops::Draw unadjusted(int place) const;
+  void penalise(ops::Adjustment& change, int uses) const;
   ops::Adjustment& adjustment(Token token);
   bool must_go_on(std::span<const std::uint64_t> allowed) const;
 

@@ -19,11 +19,23 @@ constexpr int least_context = 512;
 constexpr std::uint64_t overhead = 96 << 20;  // The program, the tokenizer, stacks and buffers.
 constexpr std::uint64_t default_cache_dir_size = std::uint64_t{16} << 30;
 
+/// One stream may have all its drafts, and many streams a few each: past that, a row costs a step
+/// as much as a stream does.
+int draft_rows(const EngineOptions& options, int streams) {
+  if (options.draft == Draft::none) return 0;
+  if (options.draft_tokens > 0) return streams * options.draft_tokens;
+  return std::max(Drafting::most, 3 * streams);
+}
+
+/// The drafts, and the newest token of each stream that has any.
+int logged_rows(int streams, int drafts) { return drafts + std::min(streams, drafts); }
+
 /// The sizes of one way to run the model.
 class Budget {
  public:
   Budget(const model::Footprint& footprint, const EngineOptions& options, std::uint64_t available)
       : footprint_(footprint),
+        options_(options),
         chunk_(options.chunk > 0 ? options.chunk : default_chunk),
         staging_(options.cache_dir.empty()
                      ? 0
@@ -33,8 +45,10 @@ class Budget {
   int chunk() const { return chunk_; }
 
   std::uint64_t activations(int streams) const {
-    return footprint_.row_bytes * (chunk_ + streams) +
-           footprint_.output_bytes * std::max(streams, least_outputs);
+    const int drafts = draft_rows(options_, streams);
+    return footprint_.row_bytes * (chunk_ + streams + drafts) +
+           footprint_.log_bytes * logged_rows(streams, drafts) +
+           footprint_.output_bytes * std::max(streams + drafts, least_outputs);
   }
 
   std::uint64_t kv(int context) const {
@@ -42,8 +56,8 @@ class Budget {
   }
 
   std::uint64_t total(int streams, int context) const {
-    return overhead + staging_ + footprint_.weight_bytes + activations(streams) +
-           footprint_.slot_bytes * streams + kv(context);
+    return overhead + staging_ + footprint_.weight_bytes + footprint_.draft_bytes +
+           activations(streams) + footprint_.slot_bytes * streams + kv(context);
   }
 
   bool fits(int streams, int context) const { return total(streams, context) <= available_; }
@@ -62,6 +76,7 @@ class Budget {
 
  private:
   const model::Footprint& footprint_;
+  const EngineOptions& options_;
   int chunk_;
   std::uint64_t staging_;
   std::uint64_t available_;
@@ -134,8 +149,8 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
   if (const int context = context_or(least_context); !budget.fits(least_streams, context)) {
     fail(ErrorKind::resources, "the model needs ",
          format_bytes(budget.total(least_streams, context)), " at ", to_string(chosen.quant),
-         " (weights ", format_bytes(plan.footprint.weight_bytes), ", KV for ", context, " tokens ",
-         format_bytes(budget.kv(context)), ", state ",
+         " (weights ", format_bytes(plan.footprint.weight_bytes + plan.footprint.draft_bytes),
+         ", KV for ", context, " tokens ", format_bytes(budget.kv(context)), ", state ",
          format_bytes(plan.footprint.slot_bytes * least_streams), ", activations ",
          format_bytes(budget.activations(least_streams)), ") and ", format_bytes(available),
          " of memory is free; ", remedy(options, chosen.quant, context, available, footprint_at));
@@ -183,7 +198,10 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
                                    std::min(left, plan.kv_bytes + cache_size),
                    .cache_bytes = cache_size,
                    .cache_dir = chosen.cache_dir,
-                   .cache_dir_bytes = chosen.cache_dir_size};
+                   .cache_dir_bytes = chosen.cache_dir_size,
+                   .drafting = {.fixed = options.draft_tokens,
+                                .rows = draft_rows(options, chosen.streams),
+                                .simulated_acceptance = options.simulated_acceptance}};
   plan.capacity = capacity_for(plan.settings, plan.footprint.page_bytes, plan.footprint.slot_bytes);
   return plan;
 }
@@ -195,10 +213,12 @@ model::Capacity capacity_for(const Settings& settings, std::uint64_t page_bytes,
   };
   // A stream that resumes reads one slot and writes another.
   const std::uint64_t for_slots = 2 * slot_bytes * settings.streams + settings.cache_bytes;
-  return {.rows = settings.chunk + settings.streams,
-          .outputs = std::max(settings.streams, least_outputs),
+  const int drafts = settings.drafting.rows;
+  return {.rows = settings.chunk + settings.streams + drafts,
+          .outputs = std::max(settings.streams + drafts, least_outputs),
           .pages = count(settings.memory_bytes, page_bytes),
-          .slots = count(std::min(settings.memory_bytes, for_slots), slot_bytes)};
+          .slots = count(std::min(settings.memory_bytes, for_slots), slot_bytes),
+          .logged_rows = logged_rows(settings.streams, drafts)};
 }
 
 }  // namespace weir::engine

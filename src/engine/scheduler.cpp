@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/speculation/round.h"
+
 namespace weir::engine {
 namespace {
 
@@ -18,10 +20,12 @@ void guarded(Sequence& sequence, const Action& action) {
 
 }  // namespace
 
-Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings)
+Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings,
+                     std::unique_ptr<NetworkDrafter> drafter)
     : decoder_(decoder),
       settings_(settings),
-      cache_(decoder, settings),
+      speculator_(settings_, std::move(drafter)),
+      cache_(decoder, settings, speculator_.guest()),
       images_(settings.image_encoder.get(), decoder.device(), decoder.config().hidden),
       pacer_(settings.chunk) {}
 
@@ -43,6 +47,7 @@ void Scheduler::step() {
   retire();
   images_.trim(running_, waiting_);
   cache_.tend();
+  speculator_.tend();
 }
 
 void Scheduler::cancel_all() {
@@ -69,6 +74,7 @@ void Scheduler::retire() {
   for (const auto& sequence : ended) {
     sequence->report();
     cache_.settle(*sequence);
+    speculator_.release(*sequence);
   }
 }
 
@@ -79,6 +85,7 @@ void Scheduler::make_room() {
       ++i;
     } else {
       cache_.release(*running_.back());
+      speculator_.release(*running_.back());
       waiting_.push_front(std::move(running_.back()));
       running_.pop_back();
       ++counts_.pauses;
@@ -112,20 +119,26 @@ void Scheduler::run_batch() {
   build_step();
   if (stepped_.empty()) return;
   const auto began = settings_.clock();
-  decoder_.forward(step_);
+  decoder_.forward(step_, speculator_.taps());
   const std::size_t most = decoder_.capacity().outputs;
   for (std::size_t first = 0; first < outputs_.size(); first += most) {
     publish(std::span(outputs_).subspan(first, std::min(most, outputs_.size() - first)));
   }
   for (const Output& question : questions_) answer(question);
-  pacer_.record(std::chrono::duration<double>(settings_.clock() - began).count());
+  commit();
+  const double seconds = std::chrono::duration<double>(settings_.clock() - began).count();
+  pacer_.record(seconds);
+  speculator_.conclude(seconds);
   for (Sequence* sequence : stepped_) cache_.advance(*sequence);
 }
 
-/// Every sequence that is decoding gets its token. Those that are still reading share a chunk.
+/// Every sequence that is decoding gets its token and its drafts. Those that are still reading
+/// share a chunk.
 void Scheduler::build_step() {
   readers_.clear();
+  decoding_.clear();
   for (const auto& sequence : running_) {
+    if (sequence->decoding()) decoding_.push_back(sequence.get());
     if (sequence->unread() == 1) continue;
     readers_.push_back({sequence->lease.computed, sequence->unread(), cache_.readable(*sequence)});
   }
@@ -139,8 +152,16 @@ void Scheduler::build_step() {
   stepped_.clear();
   outputs_.clear();
   questions_.clear();
+  speculator_.draft(decoding_, decoding_.size() == running_.size(), cache_, images_);
+  for (Sequence* sequence : decoding_) {
+    if (!sequence->drafts().empty()) add_round(*sequence);
+  }
+  rounds_ = stepped_.size();
+  step_.logged = static_cast<int>(step_.tokens.size());
+
   auto reader = readers_.begin();
   for (const auto& sequence : running_) {
+    if (sequence->decoding() && !sequence->drafts().empty()) continue;
     const int count = sequence->unread() == 1 ? 1 : reader++->count;
     if (count == 0) continue;
     guarded(*sequence, [&] { images_.prepare(*sequence, count); });
@@ -168,31 +189,62 @@ void Scheduler::add_segment(Sequence& sequence, int count) {
   lease.computed = end;
 }
 
-void Scheduler::publish(std::span<const Output> outputs) {
-  rows_.clear();
-  draws_.clear();
-  for (const auto& [sequence, position, number] : outputs) {
-    ops::Draw draw{.forced = 0};
-    guarded(*sequence, [&, s = sequence, at = position] {
-      if (!s->wants_raw_logits(at)) draw = s->draw_at(at);
-    });
-    draw.row = static_cast<int>(rows_.size());
-    draws_.push_back(draw);
-    rows_.push_back(number);
+/// The segment commits nothing: `commit` folds in as much of it as turns out to be right.
+void Scheduler::add_round(Sequence& sequence) {
+  const Lease& lease = sequence.lease;
+  std::vector<Token> tokens{sequence.tokens().back()};
+  tokens.insert(tokens.end(), sequence.drafts().begin(), sequence.drafts().end());
+  for (int depth = 0; depth < std::ssize(tokens); ++depth) {
+    outputs_.push_back(
+        {&sequence, lease.computed + depth, static_cast<int>(step_.outputs.size()) + depth, depth});
   }
+  step_.add(tokens, {.position = lease.computed, .state_from = lease.state}, lease.pages,
+            images_.spans(sequence));
+  stepped_.push_back(&sequence);
+}
+
+/// A draw depends on the tokens before it, through penalties, grammars and stops. So the head runs
+/// once for all the rows, but they are drawn from a depth at a time.
+void Scheduler::publish(std::span<const Output> outputs) {
+  rows_.resize(outputs.size());
+  std::ranges::transform(outputs, rows_.begin(), &Output::number);
   const ops::Rows logits = decoder_.logits(rows_);
+  const int deepest = std::ranges::max(outputs, {}, &Output::depth).depth;
+  for (int depth = 0; depth <= deepest; ++depth) draw(logits, outputs, depth);
+}
+
+void Scheduler::draw(ops::Rows logits, std::span<const Output> outputs, int depth) {
+  draws_.clear();
+  for (int row = 0; row < logits.count; ++row) {
+    const Output& output = outputs[row];
+    Sequence& sequence = *output.sequence;
+    if (output.depth != depth) continue;
+    if (depth > 0 && (sequence.done() || sequence.job().sink->cancelled ||
+                      !may_draw(sequence.drafts(), sequence.chosen()))) {
+      continue;
+    }
+    ops::Draw draw{.forced = 0};
+    guarded(sequence, [&] {
+      if (!sequence.wants_raw_logits(output.position)) draw = sequence.draw_at(output.position);
+    });
+    draw.row = row;
+    draws_.push_back(draw);
+  }
+  if (draws_.empty()) return;
   drawn_.resize(draws_.size());
   decoder_.device().sample(logits, draws_, drawn_);
 
-  for (int i = 0; i < logits.count; ++i) {
-    Sequence& sequence = *outputs[i].sequence;
-    if (sequence.wants_raw_logits(outputs[i].position) &&
+  for (std::size_t i = 0; i < draws_.size(); ++i) {
+    const int row = draws_[i].row;
+    Sequence& sequence = *outputs[row].sequence;
+    if (sequence.wants_raw_logits(outputs[row].position) &&
         drawn_[i].fault == ops::Drawn::Fault::none) {
       host_logits_.resize(logits.width);
-      decoder_.device().download(logits[i], std::as_writable_bytes(std::span(host_logits_)));
+      decoder_.device().download(logits[row], std::as_writable_bytes(std::span(host_logits_)));
       guarded(sequence, [&] { sequence.take(host_logits_); });
     } else {
       const int before = sequence.length();
+      speculator_.simulate(sequence, drawn_[i]);
       guarded(sequence, [&] { sequence.take(drawn_[i]); });
       counts_.generated_tokens += sequence.length() - before;
     }
@@ -204,6 +256,22 @@ void Scheduler::answer(const Output& output) {
   guarded(sequence, [&] {
     sequence.take_labels(decoder_.label_logits(output.number, sequence.job().labels));
   });
+}
+
+/// A round keeps a row for each token that was drawn, which is what plain decoding would have read.
+void Scheduler::commit() {
+  kept_ = step_.segments;
+  for (std::size_t i = 0; i < rounds_; ++i) {
+    Sequence& sequence = *stepped_[i];
+    // A sequence that failed in its first draw has drawn none.
+    kept_[i].rows = kept_[i].outputs = std::max(static_cast<int>(sequence.chosen().size()), 1);
+    kept_[i].state_to = sequence.lease.slot;
+    sequence.lease.computed += kept_[i].rows;
+    counts_.draft_tokens += sequence.drafts().size();
+    counts_.accepted_tokens += count_accepted(sequence.drafts(), sequence.chosen());
+  }
+  decoder_.fold(std::span(kept_).first(rounds_));
+  speculator_.absorb(step_, kept_);
 }
 
 void Scheduler::post_stats() {

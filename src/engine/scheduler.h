@@ -10,6 +10,7 @@
 #include "engine/pacer.h"
 #include "engine/sequence.h"
 #include "engine/settings.h"
+#include "engine/speculation/speculator.h"
 #include "model/decoder.h"
 #include "weir/stats.h"
 
@@ -22,13 +23,14 @@ namespace weir::engine {
 class Scheduler {
  public:
   /// The decoder needs the capacity that `capacity_for` gives for these settings.
-  Scheduler(model::Decoder& decoder, const Settings& settings);
+  Scheduler(model::Decoder& decoder, const Settings& settings,
+            std::unique_ptr<NetworkDrafter> drafter = nullptr);
 
   void add(Job job);
   bool idle() const { return running_.empty() && waiting_.empty(); }
 
   /// Whether the cache has work left for its folder, which goes on between steps, even idle ones.
-  bool saving() const { return cache_.saving(); }
+  bool saving() const { return cache_.saving() || speculator_.saving(); }
 
   /// Runs one batch. It does not throw: a failure goes to the jobs that it concerns.
   void step();
@@ -46,7 +48,8 @@ class Scheduler {
   struct Output {
     Sequence* sequence;
     int position;
-    int number;  ///< Among the step's outputs.
+    int number;     ///< Among the step's outputs.
+    int depth = 0;  ///< The drafts before it. It counts only if they are all accepted.
   };
 
   void retire();
@@ -55,12 +58,16 @@ class Scheduler {
   void run_batch();
   void build_step();
   void add_segment(Sequence& sequence, int count);
+  void add_round(Sequence& sequence);
   void publish(std::span<const Output> outputs);
+  void draw(ops::Rows logits, std::span<const Output> outputs, int depth);
   void answer(const Output& output);
+  void commit();
   void post_stats();
 
   model::Decoder& decoder_;
   const Settings settings_;
+  Speculator speculator_;
   StateCache cache_;
   ImageStore images_;
   Pacer pacer_;
@@ -69,7 +76,10 @@ class Scheduler {
 
   model::Step step_;
   std::vector<Pacer::Reader> readers_;
-  std::vector<Sequence*> stepped_;
+  std::vector<Sequence*> decoding_;
+  std::vector<Sequence*> stepped_;  ///< One for each segment. Those with drafts come first.
+  std::size_t rounds_ = 0;          ///< How many those are.
+  std::vector<ops::Segment> kept_;
   std::vector<Output> outputs_;
   std::vector<Output> questions_;  ///< Those that want only their labels.
   std::vector<std::int32_t> rows_;

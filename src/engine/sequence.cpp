@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "engine/speculation/round.h"
 
 namespace weir::engine {
 
@@ -65,6 +66,21 @@ void Sequence::append(const ScoredToken& choice) {
   if (job_.guide) job_.guide->accept(choice.token);
 }
 
+void Sequence::open_round(std::span<const Token> drafts) {
+  accepted_ += count_accepted(drafts_, chosen());
+  // A round ends where a tool call opens, since the cache may want the state just before that.
+  drafts_.assign(drafts.begin(), std::ranges::find(drafts, job_.call_token.value_or(-1)));
+  drafted_ += static_cast<int>(drafts_.size());
+  round_start_ = length();
+}
+
+void Sequence::follow(std::span<const Token> tokens) {
+  const auto gained = tokens.subspan(tokens_.size());
+  tokens_.insert(tokens_.end(), gained.begin(), gained.end());
+  keys_.insert(keys_.end(), gained.begin(), gained.end());
+  wanted_ = length() - 1;
+}
+
 bool Sequence::start(const Reuse& reuse) {
   if (reuse_) return false;
   reuse_ = reuse;
@@ -91,7 +107,9 @@ void Sequence::report() noexcept {
 Timings Sequence::timings() const {
   using Milliseconds = std::chrono::duration<double, std::milli>;
   const auto rate = [](int count, double ms) { return ms > 0 ? 1000 * count / ms : 0; };
-  Timings timings{.predicted_n = replied()};
+  Timings timings{.predicted_n = replied(),
+                  .draft_n = drafted_,
+                  .draft_n_accepted = accepted_ + count_accepted(drafts_, chosen())};
   if (!reuse_) return timings;
   timings.cache_n = reuse_->tokens;
   const int read = replied() > 0 ? length() - replied() : lease.computed;

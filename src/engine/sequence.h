@@ -27,6 +27,9 @@ class Sequence {
   std::span<const Token> keys() const { return keys_; }  ///< The same, as the cache knows them.
   int length() const { return static_cast<int>(tokens_.size()); }
   int unread() const { return length() - lease.computed; }
+  int replied() const { return length() - static_cast<int>(job_.prompt.size()); }
+  bool decoding() const { return unread() == 1 && replied() > 0; }
+  const DrawPolicy& policy() const { return policy_; }
 
   /// The first position whose logits are still wanted. Every later one's are too.
   int first_wanted() const { return wanted_; }
@@ -39,6 +42,14 @@ class Sequence {
   void take(const ops::Drawn& drawn);
   void take(std::span<const float> logits);
   void take_labels(std::span<const float> logits);
+
+  /// Begins a round, in which these are to follow the newest token. There may be none.
+  void open_round(std::span<const Token> drafts);
+  std::span<const Token> drafts() const { return drafts_; }  ///< Of the last round that it began.
+  std::span<const Token> chosen() const { return tokens().subspan(round_start_); }  ///< Since then.
+
+  /// For a drafter's shadow of another sequence: takes on the tokens that the other has gained.
+  void follow(std::span<const Token> tokens);
 
   /// Returns false if it has run before.
   bool start(const Reuse& reuse);
@@ -57,7 +68,6 @@ class Sequence {
 
   /// Whether the logits at this position predict a token of the prompt.
   bool in_prompt(int position) const { return position + 1 < std::ssize(job_.prompt); }
-  int replied() const { return length() - static_cast<int>(job_.prompt.size()); }
   [[noreturn]] void fail_not_finite() const;
   void append(const ScoredToken& choice);
   Timings timings() const;
@@ -67,6 +77,10 @@ class Sequence {
   std::vector<Token> tokens_;
   std::vector<Token> keys_;
   int wanted_;
+  std::vector<Token> drafts_;
+  int round_start_ = length();
+  int drafted_ = 0;
+  int accepted_ = 0;  ///< In the rounds before the last.
   std::optional<Reuse> reuse_;
   std::optional<Outcome> outcome_;
   std::exception_ptr failure_;

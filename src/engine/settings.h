@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -13,10 +14,19 @@ class ImageEncoder;
 
 namespace weir::engine {
 
+struct Drafting {
+  static constexpr int most = 15;  ///< Drafts for one sequence in one round.
+
+  bool lookup = false;
+  int fixed = 0;  ///< Drafts in every round. 0 leaves that to the controller.
+  int rows = 0;   ///< The most drafts in one step, of all sequences together.
+  std::optional<float> simulated_acceptance;
+};
+
 /// The bounds that a scheduler works within. The memory plan chooses them.
 struct Settings {
-  int chunk =
-      0;  ///< The most prompt tokens in a step. A model that is not causal reads whole prompts.
+  /// The most prompt tokens in a step. A model that is not causal reads whole prompts.
+  int chunk = 0;
   int streams = 0;
   /// For all KV pages and state slots, running or cached. It must hold any one job.
   std::uint64_t memory_bytes = 0;
@@ -24,9 +34,10 @@ struct Settings {
   std::string cache_dir;
   std::uint64_t cache_dir_bytes = 0;
   std::function<void(std::string_view)> notice;  ///< May be empty.
-  /// Times the steps. It sizes chunks, and changes no result.
+  /// Times the steps. It sizes chunks and rounds, and changes no result.
   std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
   std::shared_ptr<model::ImageEncoder> image_encoder;  ///< Null if the model sees nothing.
+  Drafting drafting;
 };
 
 }  // namespace weir::engine

@@ -2,8 +2,9 @@
 
 namespace weir::engine {
 
-Worker::Worker(model::Decoder& decoder, const Settings& settings)
-    : scheduler_(decoder, settings), thread_([this] { run(); }) {}
+Worker::Worker(model::Decoder& decoder, const Settings& settings,
+               std::unique_ptr<NetworkDrafter> drafter)
+    : scheduler_(decoder, settings, std::move(drafter)), thread_([this] { run(); }) {}
 
 Worker::~Worker() {
   {

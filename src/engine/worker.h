@@ -12,7 +12,8 @@ namespace weir::engine {
 /// The engine's thread. It steps the scheduler while there is work, and sleeps otherwise.
 class Worker {
  public:
-  Worker(model::Decoder& decoder, const Settings& settings);
+  Worker(model::Decoder& decoder, const Settings& settings,
+         std::unique_ptr<NetworkDrafter> drafter = nullptr);
   ~Worker();  ///< Cancels every job.
 
   /// From any thread. Jobs that come together arrive before the same step.

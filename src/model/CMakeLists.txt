@@ -1,7 +1,7 @@
 weir_layer(model
   USES base checkpoint ops
   SOURCES
-    decoder.cpp
+    decoder.cpp dflash.cpp head_slice.cpp mtp.cpp stack.cpp
     footprint.cpp
     label_head.cpp
     patches.cpp shapes.cpp

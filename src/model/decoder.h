@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
 #include "model/label_head.h"
 #include "model/shapes.h"
+#include "model/stack.h"
 #include "model/step.h"
 #include "model/weights.h"
 #include "ops/device.h"
@@ -21,6 +21,10 @@ struct Capacity {
   int outputs = 0;  ///< Rows of logits at a time.
   int pages = 0;
   int slots = 0;
+  int logged_rows = 0;
+  // Room at the end of each page and slot, for a drafter that keeps its state with the model's.
+  std::size_t guest_page_bytes = 0;
+  std::size_t guest_slot_bytes = 0;
 };
 
 /// The text model: its weights, every sequence's KV pages and state slots, and the forward pass.
@@ -37,11 +41,21 @@ class Decoder {
   const Weights& weights() const { return weights_; }
 
   /// Whole pages and slots, with every layer's share. A stride is 0 if no layer has one.
-  ops::Store pages() const { return {pages_.get(), layout_.page_bytes}; }
-  ops::Store slots() const { return {slots_.get(), layout_.slot_bytes}; }
+  ops::Store pages() const {
+    return {pages_.get(), layout_.page_bytes + capacity_.guest_page_bytes};
+  }
+  ops::Store slots() const {
+    return {slots_.get(), layout_.slot_bytes + capacity_.guest_slot_bytes};
+  }
+  ops::Store guest_pages() const { return {pages_.get() + layout_.page_bytes, pages().stride}; }
+  ops::Store guest_slots() const { return {slots_.get() + layout_.slot_bytes, slots().stride}; }
 
   /// Runs every layer over the step. The last one finishes only the step's outputs.
-  void forward(const Step& step);
+  void forward(const Step& step, std::span<const Tap> taps = {});
+
+  /// Commits the first rows of segments that the last step logged and did not commit. The states
+  /// get the bits that committing those rows alone would have given. The step must still exist.
+  void fold(std::span<const ops::Segment> segments) { stack_.fold(segments); }
 
   /// What the head would read, for every output of the last step.
   ops::Input hidden() const { return {x_, weights_.norm}; }
@@ -50,28 +64,17 @@ class Decoder {
   /// Valid until the next call.
   ops::Rows logits(std::span<const std::int32_t> outputs);
 
+  /// The first `width` rows of any head, for at most as many rows. It shares the logits' memory.
+  ops::Rows score(const ops::Input& input, const ops::Matrix& head, int width);
+
   /// Only these rows of the head, for one output.
   std::vector<float> label_logits(int output, std::span<const Token> labels);
 
  private:
-  /// The rows that go on after a mixer, unless all do.
-  using Kept = std::optional<std::span<const std::int32_t>>;
-
-  ops::Batch stage(const Step& step);
-  void embed(const Step& step);
-  void rotate(std::span<const Place> places);
-  void keep_only(std::span<const std::int32_t> rows);
-  void mix(const ops::Batch& batch, const ops::Input& input, const DeltaWeights& weights, int layer,
-           Kept kept);
-  void mix(const ops::Batch& batch, const ops::Input& input, const AttentionWeights& weights,
-           int layer, Kept kept);
-
-  template <class T>
-  const T* upload(std::span<const T> host, ops::Array<T>& array);
+  void check_outputs(int count) const;
 
   const checkpoint::Config config_;
   ops::Device& device_;
-  const Kv kv_;
   const Capacity capacity_;
   const SequenceLayout layout_;
   const Weights weights_;
@@ -79,18 +82,12 @@ class Decoder {
 
   std::shared_ptr<std::byte> pages_;
   std::shared_ptr<std::byte> slots_;
+  Stack stack_;
 
-  ops::Array<float> residual_;
-  ops::Array<float> kept_;
-  ops::Array<float> mixer_;
-  ops::Array<float> rotations_;
   ops::Array<float> picked_;
   ops::Array<float> logits_;
-  ops::Array<ops::Segment> segments_;
-  ops::Array<std::int32_t> page_table_;
-  ops::Array<std::int32_t> picks_;
-  std::vector<float> host_row_;
-  ops::Rows x_;  ///< The residual stream of the current step.
+  Staged<std::int32_t> picks_;
+  ops::Rows x_;  ///< The residual stream of the last step's outputs.
 };
 
 }  // namespace weir::model

@@ -1,20 +1,24 @@
 #include "model/footprint.h"
 
+#include <algorithm>
+
 #include "base/coded_source.h"
+#include "base/integers.h"
 #include "model/shapes.h"
 
 namespace weir::model {
+namespace {
 
-Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
-                            Precision precision) {
-  const checkpoint::Config& config = checkpoint.config();
+template <class Files>
+Footprint measure(const Files& files, const checkpoint::Config& config, const ops::Device& device,
+                  Precision precision) {
   const checkpoint::ExpertsConfig& experts = config.experts;
   Footprint footprint;
   std::uint64_t values = 0;
   std::uint64_t unpacked_bytes = 0;
-  checkpoint::for_each_tensor(config, [&](const checkpoint::TensorSpec& tensor) {
+  checkpoint::for_each_tensor(files, [&](const checkpoint::TensorSpec& tensor) {
     if (!tensor.is_matrix()) return;
-    const auto source = checkpoint.matrix(tensor.name);
+    const auto source = files.matrix(tensor.name);
     const bool is_quantised = source->coded() || source->rotated();
     values += tensor.size();
     if (!is_packed(tensor, config)) {
@@ -54,7 +58,28 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
                                                : experts.active * (experts.width + config.hidden) +
                                                      experts.shared_width + config.hidden;
   footprint.row_bytes = sizeof(float) * (3 * config.hidden + mixer_width(config) + 2 * ffn);
-  footprint.output_bytes = sizeof(float) * 2 * config.vocabulary;
+  footprint.log_bytes = sizeof(float) * log_width(config) *
+                        std::ranges::count(config.layers, checkpoint::Mixer::delta);
+  return footprint;
+}
+
+}  // namespace
+
+Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
+                            Precision precision) {
+  Footprint footprint = measure(checkpoint, checkpoint.config(), device, precision);
+  footprint.output_bytes = sizeof(float) * 2 * checkpoint.config().vocabulary;
+  return footprint;
+}
+
+Footprint measure_footprint(const checkpoint::Drafter& drafter, const ops::Device& device,
+                            Precision precision) {
+  Footprint footprint = measure(drafter, drafter.config, device, precision);
+  const std::uint64_t row = sizeof(float) * drafter.config.hidden;
+  // Its inputs are held twice, apart and joined, beside a few rows of its own.
+  const std::uint64_t inputs = drafter.dflash ? drafter.dflash->target_layers.size() : 2;
+  footprint.row_bytes += (2 * inputs + 4) * row;
+  if (!drafter.dflash) footprint.slot_bytes = round_up(row, 256);
   return footprint;
 }
 

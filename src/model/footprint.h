@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/drafter.h"
 #include "model/shapes.h"
 #include "ops/device.h"
 #include "weir/plan.h"
@@ -16,9 +16,11 @@ struct Footprint {
   std::uint64_t weight_bytes = 0;
   std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.
   std::uint64_t operations_per_token = 0;  ///< In the layers' products.
+  std::uint64_t draft_bytes = 0;           ///< The weights of a network that drafts for it.
   std::uint64_t slot_bytes = 0;
   std::uint64_t page_bytes = 0;
   std::uint64_t row_bytes = 0;     ///< Activations, for each token of a step.
+  std::uint64_t log_bytes = 0;     ///< What is kept of each row that verifies a draft.
   std::uint64_t output_bytes = 0;  ///< Logits and the sampler's room, for each row of the head.
   double bits_per_weight = 0;      ///< An embedding that stays in its file counts as it is there.
   int quantised_weights = 0;       ///< Matrices that the checkpoint holds quantised,
@@ -27,6 +29,10 @@ struct Footprint {
 };
 
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
+                            Precision precision);
+
+/// Its slot and page are the room that it needs as a guest in the target's.
+Footprint measure_footprint(const checkpoint::Drafter& drafter, const ops::Device& device,
                             Precision precision);
 
 }  // namespace weir::model

@@ -2,28 +2,12 @@
 
 #include <algorithm>
 
+#include "model/chosen_rows.h"
+
 namespace weir::model {
 namespace {
 
 constexpr std::size_t most_kept = 1024;
-
-class ChosenRows final : public MatrixSource {
- public:
-  ChosenRows(const MatrixSource& whole, std::span<const Token> chosen)
-      : MatrixSource(static_cast<int>(chosen.size()), whole.columns(), whole.exact_type()),
-        whole_(whole),
-        chosen_(chosen) {}
-
-  void read(int first_row, std::span<float> out) const override {
-    for (int row = first_row; !out.empty(); out = out.subspan(columns())) {
-      whole_.read(chosen_[row++], out.first(columns()));
-    }
-  }
-
- private:
-  const MatrixSource& whole_;
-  std::span<const Token> chosen_;
-};
 
 }  // namespace
 

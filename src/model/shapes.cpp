@@ -60,12 +60,15 @@ SequenceLayout::SequenceLayout(const checkpoint::Config& config, Precision preci
   }
 }
 
+int log_width(const checkpoint::Config& config) {
+  return delta_shape(config).channels() + 2 * config.delta.value_heads;
+}
+
 int mixer_width(const checkpoint::Config& config) {
   const ops::DeltaShape delta = delta_shape(config);
   const checkpoint::AttentionConfig& attention = config.attention;
   const int vectors = attention.heads * (attention.gated ? 3 : 2) + 2 * attention.kv_heads;
-  return std::max(delta.channels() + 2 * delta.value_width() + 2 * delta.value_heads,
-                  vectors * attention.head_size);
+  return std::max(log_width(config) + 2 * delta.value_width(), vectors * attention.head_size);
 }
 
 }  // namespace weir::model

@@ -44,4 +44,7 @@ struct SequenceLayout {
 /// The activations of one token in the wider kind of mixer, from its projections to its output.
 int mixer_width(const checkpoint::Config& config);
 
+/// The inputs of one token to one layer's recurrence.
+int log_width(const checkpoint::Config& config);
+
 }  // namespace weir::model

@@ -58,6 +58,13 @@ void Step::clear() {
   segments.clear();
   pages.clear();
   outputs.clear();
+  logged = 0;
+}
+
+void Step::drop_outputs() {
+  for (ops::Segment& segment : segments) segment.outputs = segment.first_output = 0;
+  outputs.clear();
+  logged = 0;
 }
 
 }  // namespace weir::model

@@ -39,6 +39,7 @@ struct Step {
   void add(std::span<const Token> new_tokens, ops::Segment segment,
            std::span<const std::int32_t> sequence_pages, std::span<const ImageSpan> images = {});
   void clear();
+  void drop_outputs();
 
   std::vector<Token> tokens;
   std::vector<Place> places;  ///< One for each token.
@@ -46,6 +47,7 @@ struct Step {
   std::vector<ops::Segment> segments;
   std::vector<std::int32_t> pages;
   std::vector<std::int32_t> outputs;  ///< The rows whose results are wanted.
+  int logged = 0;  ///< The first rows, whose inputs to the recurrence are kept for Decoder::fold.
 };
 
 }  // namespace weir::model

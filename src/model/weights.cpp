@@ -1,9 +1,6 @@
 #include "model/weights.h"
 
-#include <unordered_map>
-
 #include "base/format.h"
-#include "model/shapes.h"
 
 namespace weir::model {
 namespace {
@@ -22,43 +19,46 @@ std::vector<float> by_tap(const std::vector<float>& conv) {
 
 class Loader {
  public:
-  Loader(const checkpoint::Checkpoint& checkpoint, ops::Device& device)
-      : checkpoint_(checkpoint), config_(checkpoint.config()), device_(device) {}
+  Loader(const checkpoint::Config& config, ops::Device& device, Precision precision)
+      : config_(config), device_(device), precision_(precision) {}
 
-  Weights load(Quant quant, const Observer& observer) {
-    move_to_device(quant, observer);
-    weights_.embed_tokens = checkpoint_.matrix("embed_tokens");
+  /// Moves the tensors to the device, and finds the layers and the last norm under the prefix.
+  template <class Files>
+  Weights load(const Files& files, const std::string& prefix, const Observer& observer) {
+    move_to_device(files, observer);
     for (std::size_t i = 0; i < config_.layers.size(); ++i) {
-      weights_.layers.push_back(layer(concat("layers.", i, '.'), config_.layers[i]));
+      weights_.layers.push_back(layer(concat(prefix, "layers.", i, '.'), config_.layers[i]));
     }
-    weights_.norm = norm("norm");
-    weights_.lm_head = matrix(checkpoint::head_name(config_));
+    weights_.norm = norm(prefix + "norm");
     return std::move(weights_);
   }
 
  private:
-  void move_to_device(Quant quant, const Observer& observer) {
+  template <class Files>
+  void move_to_device(const Files& files, const Observer& observer) {
     std::uint64_t total = 0;
     std::uint64_t done = 0;
-    checkpoint::for_each_tensor(config_, [&](const TensorSpec& tensor) {
+    checkpoint::for_each_tensor(files, [&](const TensorSpec& tensor) {
       if (is_packed(tensor, config_)) total += 2 * tensor.size();
     });
-    checkpoint::for_each_tensor(config_, [&](const TensorSpec& tensor) {
+    checkpoint::for_each_tensor(files, [&](const TensorSpec& tensor) {
       if (!tensor.is_matrix()) {
-        std::vector<float> values = checkpoint_.vector(tensor.name);
+        std::vector<float> values = files.vector(tensor.name);
         if (tensor.role == checkpoint::Role::convolution) values = by_tap(values);
-        vectors_[tensor.name] = weights_.vectors.emplace_back(device_.adopt<float>(values)).data();
+        weights_.vector_names[tensor.name] =
+            weights_.vectors.emplace_back(device_.adopt<float>(values)).data();
       } else if (is_packed(tensor, config_)) {
-        const auto source = checkpoint_.matrix(tensor.name);
-        auto packed = device_.pack(*source, weight_format(tensor, *source, quant));
-        matrices_[tensor.name] = weights_.matrices.emplace_back(std::move(packed)).get();
+        const auto source = files.matrix(tensor.name);
+        auto packed = device_.pack(*source, weight_format(tensor, *source, precision_.quant));
+        weights_.matrix_names[tensor.name] =
+            weights_.matrices.emplace_back(std::move(packed)).get();
         if (observer.progress) observer.progress("loading", done += 2 * tensor.size(), total);
       }
     });
   }
 
-  const ops::Matrix* matrix(const std::string& name) const { return matrices_.at(name); }
-  const float* vector(const std::string& name) const { return vectors_.at(name); }
+  const ops::Matrix* matrix(const std::string& name) const { return weights_.matrix(name); }
+  const float* vector(const std::string& name) const { return weights_.vector(name); }
   ops::Norm norm(const std::string& name) const { return {vector(name), config_.epsilon}; }
 
   LayerWeights layer(const std::string& at, checkpoint::Mixer mixer) {
@@ -111,19 +111,26 @@ class Loader {
     return experts;
   }
 
-  const checkpoint::Checkpoint& checkpoint_;
   const checkpoint::Config& config_;
   ops::Device& device_;
+  const Precision precision_;
   Weights weights_;
-  std::unordered_map<std::string, const ops::Matrix*> matrices_;
-  std::unordered_map<std::string, const float*> vectors_;
 };
 
 }  // namespace
 
-Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& device, Quant quant,
+Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& device,
+                     Precision precision, const Observer& observer) {
+  const checkpoint::Config& config = checkpoint.config();
+  Weights weights = Loader(config, device, precision).load(checkpoint, "", observer);
+  weights.embed_tokens = checkpoint.matrix("embed_tokens");
+  weights.lm_head = weights.matrix(checkpoint::head_name(config));
+  return weights;
+}
+
+Weights load_weights(const checkpoint::Drafter& drafter, ops::Device& device, Precision precision,
                      const Observer& observer) {
-  return Loader(checkpoint, device).load(quant, observer);
+  return Loader(drafter.config, device, precision).load(drafter, drafter.prefix(), observer);
 }
 
 }  // namespace weir::model

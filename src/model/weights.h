@@ -2,10 +2,12 @@
 
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/drafter.h"
+#include "model/shapes.h"
 #include "ops/device.h"
 #include "weir/observer.h"
 #include "weir/options.h"
@@ -49,13 +51,23 @@ struct Weights {
   ops::Norm norm;
   const ops::Matrix* lm_head = nullptr;
 
+  /// Any of them, by its whole name.
+  const ops::Matrix* matrix(const std::string& name) const { return matrix_names.at(name); }
+  const float* vector(const std::string& name) const { return vector_names.at(name); }
+
   // What the pointers above point to.
   std::vector<std::unique_ptr<ops::Matrix>> matrices;
   std::vector<ops::Array<float>> vectors;
   std::vector<std::vector<ops::FeedForward>> experts;
+  std::unordered_map<std::string, const ops::Matrix*> matrix_names;
+  std::unordered_map<std::string, const float*> vector_names;
 };
 
-Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& device, Quant quant,
+Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& device,
+                     Precision precision, const Observer& observer);
+
+/// A drafter has no embedding and no head.
+Weights load_weights(const checkpoint::Drafter& drafter, ops::Device& device, Precision precision,
                      const Observer& observer);
 
 }  // namespace weir::model

@@ -35,6 +35,7 @@ void add_weights(Digest& digest, const model::Weights& weights, const ops::Devic
   for (const ops::Array<float>& vector : weights.vectors) {
     digest.add_device(std::as_bytes(std::span(vector.data(), vector.size)));
   }
+  if (!weights.embed_tokens) return;
   const MatrixSource& embedding = *weights.embed_tokens;
   constexpr int rows = 64;
   std::vector<float> values;
@@ -67,9 +68,10 @@ void add_trial(Digest& digest, model::Decoder& decoder) {
 
 }  // namespace
 
-Hash fingerprint(model::Decoder& decoder) {
+Hash fingerprint(model::Decoder& decoder, const model::Weights* guest) {
   Digest digest(decoder.device());
   add_weights(digest, decoder.weights(), decoder.device());
+  if (guest) add_weights(digest, *guest, decoder.device());
   digest.add_host(decoder.config().attention.rope_frequencies);
   digest.add_host(std::vector{decoder.config().epsilon});
   add_trial(digest, decoder);

@@ -42,12 +42,13 @@ std::optional<CacheMiss> explain(const Sequence& sequence, const Match& match) {
 
 }  // namespace
 
-StateCache::StateCache(model::Decoder& decoder, const Settings& settings)
+StateCache::StateCache(model::Decoder& decoder, const Settings& settings,
+                       const model::Weights* guest)
     : device_(decoder.device()),
       budget_(settings.cache_bytes),
       memory_(decoder, settings.memory_bytes) {
   if (enabled() && !settings.cache_dir.empty()) {
-    disk_ = std::make_unique<Disk>(settings, fingerprint(decoder), memory_.pages.unit(),
+    disk_ = std::make_unique<Disk>(settings, fingerprint(decoder, guest), memory_.pages.unit(),
                                    memory_.slots.unit());
   }
 }
@@ -81,6 +82,10 @@ bool StateCache::should_wait(const Sequence& sequence, Sequences others) {
   const auto near = marks.lower_bound(shared - snapshot_slack);
   if (near == marks.end() || *near > shared) marks.insert(shared);
   return true;
+}
+
+int StateCache::held(const Sequence& sequence) const {
+  return tree_.find(prefix_of(sequence), sequence.first_wanted()).tokens;
 }
 
 std::optional<Reuse> StateCache::acquire(Sequence& sequence, int spare_pages) {
@@ -145,9 +150,9 @@ bool StateCache::restore_from_disk(Sequence& sequence, int beyond) {
   return true;
 }
 
-bool StateCache::grow(Sequence& sequence) {
+bool StateCache::grow(Sequence& sequence, int ahead) {
   std::vector<std::int32_t>& pages = sequence.lease.pages;
-  while (std::ssize(pages) * page_size < sequence.length()) {
+  while (std::ssize(pages) * page_size < sequence.length() + ahead) {
     if (!make_room(memory_.pages.unit())) return false;
     pages.push_back(memory_.take(memory_.pages));
   }

@@ -18,7 +18,9 @@ class StateCache {
  public:
   using Sequences = std::span<const std::unique_ptr<Sequence>>;
 
-  StateCache(model::Decoder& decoder, const Settings& settings);
+  /// `guest` are the weights of a drafter that keeps its state in the decoder's pages and slots.
+  StateCache(model::Decoder& decoder, const Settings& settings,
+             const model::Weights* guest = nullptr);
   ~StateCache();  ///< Finishes writing to the folder.
 
   bool enabled() const { return budget_ > 0; }
@@ -29,12 +31,15 @@ class StateCache {
   /// one will then leave a snapshot where the two part.
   bool should_wait(const Sequence& sequence, Sequences others);
 
+  /// The tokens that it would resume after, from memory.
+  int held(const Sequence& sequence) const;
+
   /// Gives a sequence memory for all of its tokens, with as many as can be already computed.
   /// Nothing, and no change, unless there is room for that and for `spare_pages` more.
   std::optional<Reuse> acquire(Sequence& sequence, int spare_pages);
 
-  /// Gives it the pages for tokens that it has gained, if there is room.
-  bool grow(Sequence& sequence);
+  /// Gives it the pages for tokens that it has gained, and for `ahead` more, if there is room.
+  bool grow(Sequence& sequence, int ahead = 0);
 
   /// The tokens that its next step may read: no more than lead to its next snapshot.
   int readable(const Sequence& sequence) const;

@@ -10,13 +10,15 @@ constexpr std::uint64_t gib = 1 << 30;
 constexpr int model_context = 262144;
 
 /// About a 9B: 8 GiB at q8, 2 MiB a page, so 8 GiB of KV for its whole context.
-MemoryPlan plan(const EngineOptions& options, std::uint64_t available) {
+MemoryPlan plan(EngineOptions options, std::uint64_t available) {
+  if (options.draft_tokens == 0) options.draft = Draft::none;
   return plan_memory(options, model_context, available, [](Quant quant) {
     const std::uint64_t bits = quant == Quant::none ? 16 : quant == Quant::q8 ? 8 : 4;
     return model::Footprint{.weight_bytes = bits * gib,
                             .slot_bytes = 50 * mib,
                             .page_bytes = 2 * mib,
                             .row_bytes = mib / 8,
+                            .log_bytes = mib / 2,
                             .output_bytes = mib};
   });
 }
@@ -80,6 +82,14 @@ TEST(MemoryPlan, TheCacheCostsNoContextAndSaysWhenItIsCutDown) {
   EXPECT_NE(greedy.notices.back().find("the cache holds"), std::string::npos);
   EXPECT_EQ(plan({}, 12 * gib).options.cache_size, greedy.settings.cache_bytes / 2);
   EXPECT_EQ(plan({.cache_size = gib}, 32 * gib).settings.cache_bytes, gib);
+}
+
+TEST(MemoryPlan, CountsTheRowsThatVerifyDrafts) {
+  const MemoryPlan plain = plan({.streams = 16}, 32 * gib);
+  const MemoryPlan drafted = plan({.streams = 16, .draft_tokens = 4}, 32 * gib);
+  EXPECT_EQ(drafted.capacity.rows - plain.capacity.rows, 64);
+  EXPECT_EQ(drafted.capacity.logged_rows, 80);
+  EXPECT_EQ(drafted.activation_bytes - plain.activation_bytes, 64 * (mib / 8 + mib) + 40 * mib);
 }
 
 TEST(MemoryPlan, RefusesWithTheSizesAndOptionsThatFit) {

@@ -7,7 +7,9 @@
 #include "cpu/device.h"
 #include "engine/memory_plan.h"
 #include "engine/scheduler.h"
+#include "engine/speculation/network.h"
 #include "model/shapes.h"
+#include "ops/forwarding_device.h"
 
 namespace weir::engine {
 
@@ -71,13 +73,43 @@ struct RigOptions {
   std::string folder;
   std::uint64_t folder_bytes = 1 << 30;
   std::shared_ptr<model::ImageEncoder> image_encoder;
+  Drafting drafting;
+  std::optional<Network> network;
+  /// In place of a network.
+  std::function<std::unique_ptr<NetworkDrafter>()> drafter;
+};
+
+/// The CPU, showing the logits of each draw and the rows of each delta layer.
+struct WatchedDevice final : ops::ForwardingDevice {
+  explicit WatchedDevice(std::unique_ptr<ops::Device> cpu)
+      : ForwardingDevice(*cpu), owned(std::move(cpu)) {}
+
+  void sample(ops::Rows logits, std::span<const ops::Draw> draws,
+              std::span<ops::Drawn> results) override {
+    for (const ops::Draw& draw : draws) {
+      if (on_draw) on_draw(draw, std::span(logits[draw.row], logits.width));
+    }
+    inner_.sample(logits, draws, results);
+  }
+
+  void gated_delta(const ops::Batch& batch, const ops::GatedDelta& op) override {
+    if (on_delta && op.out.data) on_delta(op.out.count);
+    inner_.gated_delta(batch, op);
+  }
+
+  std::unique_ptr<ops::Device> owned;
+  std::function<void(int rows)> on_delta;
+  std::function<void(const ops::Draw&, std::span<const float> logits)> on_draw;
 };
 
 struct Rig {
   explicit Rig(const RigOptions& options) : Rig(options, *checkpoint::make_random(options.shape)) {}
 
   Rig(const RigOptions& options, const checkpoint::Checkpoint& checkpoint)
-      : layout(checkpoint.config(), {options.quant, options.kv}, *device),
+      : precision(options.quant, options.kv),
+        layout(checkpoint.config(), precision, *device),
+        guest(options.network ? with_network({}, checkpoint, *options.network, *device, precision)
+                              : model::Footprint()),
         settings{.chunk = options.chunk,
                  .streams = options.streams,
                  .memory_bytes = bytes(options.pages, options.slots),
@@ -86,13 +118,22 @@ struct Rig {
                  .cache_dir_bytes = options.folder_bytes,
                  .notice = [this](std::string_view text) { (notices += text) += '\n'; },
                  .clock = [this] { return now += std::chrono::milliseconds(1); },
-                 .image_encoder = options.image_encoder},
-        decoder(checkpoint, *device, {options.quant, options.kv},
-                capacity_for(settings, layout.page_bytes, layout.slot_bytes)),
-        scheduler(decoder, settings) {}
+                 .image_encoder = options.image_encoder,
+                 .drafting = options.drafting},
+        capacity(capacity_for(settings, layout.page_bytes, layout.slot_bytes)),
+        lodging(options.network
+                    ? lodge(settings, capacity, checkpoint, *options.network, *device, precision)
+                    : Lodging()),
+        decoder(checkpoint, *device, precision, capacity),
+        scheduler(decoder, settings,
+                  options.network
+                      ? make_drafter(*options.network, lodging, checkpoint, decoder, precision)
+                  : options.drafter ? options.drafter()
+                                    : nullptr) {}
 
   std::uint64_t bytes(int pages, int slots) const {
-    return pages * layout.page_bytes + slots * layout.slot_bytes;
+    return pages * (layout.page_bytes + guest.page_bytes) +
+           slots * (layout.slot_bytes + guest.slot_bytes);
   }
 
   std::shared_ptr<Recorder> add(Job job) {
@@ -117,9 +158,14 @@ struct Rig {
 
   std::string notices;
   std::chrono::steady_clock::time_point now;  ///< Every step takes as long, so runs repeat.
-  std::unique_ptr<ops::Device> device = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
+  std::unique_ptr<WatchedDevice> device =
+      std::make_unique<WatchedDevice>(cpu::make_device(cpu::kernels_for(Isa::automatic), 1));
+  model::Precision precision;
   model::SequenceLayout layout;
+  model::Footprint guest;  ///< What a network adds.
   Settings settings;
+  model::Capacity capacity;
+  Lodging lodging;
   model::Decoder decoder;
   Scheduler scheduler;
 };

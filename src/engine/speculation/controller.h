@@ -1,0 +1,73 @@
+// Who drafts for each stream, and how many: arithmetic on chances and costs, with no model in it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/speculation/costs.h"
+
+namespace weir::engine {
+
+/// What one drafter expects for one stream.
+struct Offer {
+  /// The ith is the chance that the first i + 1 drafts are all accepted, so none rises.
+  std::vector<float> chances;
+  int backlog = 0;  ///< Tokens that the drafter must read before it can start.
+};
+
+struct Stream {
+  Offer lookup;
+  Offer network;
+  int horizon = 1;  ///< The tokens to come over which a backlog must pay for itself.
+};
+
+struct Choice {
+  bool network = false;  ///< Otherwise look-up.
+  int count = 0;
+
+  bool operator==(const Choice&) const = default;
+};
+
+/// In plain steps.
+struct Prices {
+  std::vector<double> steps;  ///< By the drafts that a step verifies. There can be no more.
+  NetworkTraits network;
+  double pass = 0;
+  double read = 0;
+};
+
+/// The choices that give the most tokens in the least time, over all the streams together. With no
+/// drafts that is a token for each stream in one step, and whatever is chosen beats it.
+std::vector<Choice> best_choices(std::span<const Stream> streams, const Prices& prices);
+
+/// That many drafts for each stream that can have them, from the drafter that expects more.
+std::vector<Choice> fixed_choices(std::span<const Stream> streams);
+
+/// Makes the best choices at measured prices, and spends a little on keeping its figures true.
+class Controller {
+ public:
+  /// The fewest rounds without the network before it is tried again, and the share of the time that
+  /// such probes may take.
+  static constexpr int probe_rounds = 32;
+  static constexpr double probe_share = 0.005;
+
+  Controller(NetworkTraits network, int most_drafts)
+      : network_(network), most_drafts_(most_drafts), costs_(network) {}
+
+  /// `timed` says that the step reads no prompt, so that `record` will follow.
+  std::vector<Choice> choose(std::span<const Stream> streams, bool timed);
+
+  void record(const RoundTimes& round) { costs_.record(round); }
+
+ private:
+  Prices price(std::span<const Stream> streams) const;
+  void probe(std::span<const Stream> streams, const Prices& prices, std::vector<Choice>& choices);
+
+  NetworkTraits network_;
+  int most_drafts_;
+  Costs costs_;
+  int idle_rounds_ = 0;  ///< Since the network last drafted.
+  double credit_ = 0;    ///< Plain steps that probes may spend.
+};
+
+}  // namespace weir::engine

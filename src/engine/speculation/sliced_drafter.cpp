@@ -1,0 +1,98 @@
+#include "engine/speculation/sliced_drafter.h"
+
+#include <algorithm>
+
+#include "base/integers.h"
+#include "engine/speculation/round.h"
+
+namespace weir::engine {
+namespace {
+
+constexpr float first_chance = 0.7F;    // Until there is evidence.
+constexpr int recent_context = 4096;    // The tokens of a prompt that the slice takes in.
+constexpr float widening_share = 0.2F;  // Missing more than this costs more than the whole head.
+
+}  // namespace
+
+Offer SlicedDrafter::offer(const Sequence& sequence, int most) {
+  Record& record = records_[&sequence];
+  const bool is_new = record.seen == 0;
+  if (is_new) record.seen = std::max(sequence.length() - recent_context, 0);
+  for (; record.seen < sequence.length(); ++record.seen) {
+    const bool held = slice_.include(sequence.tokens()[record.seen]);
+    if (!is_new) record.missed += ((held ? 0 : 1) - record.missed) / Tally::request_window;
+  }
+
+  const float usual = first_.chance(first_chance);
+  const float first = record.first.chance(usual);
+  // Later drafts are right about as often as first ones, by whatever ratio holds for the engine.
+  const float later = record.later.chance(std::min(first * later_.chance(usual) / usual, 0.98F));
+  Offer offer;
+  for (float chance = first; std::ssize(offer.chances) < most; chance *= later) {
+    offer.chances.push_back(chance);
+  }
+  return offer;
+}
+
+void SlicedDrafter::learn(const Sequence& sequence) {
+  Record& record = records_.at(&sequence);
+  const int accepted = count_accepted(sequence.drafts(), sequence.chosen());
+  // A probe that succeeds opens the question again.
+  if (accepted > 0 && sequence.length() - record.judged_at >= Controller::probe_rounds) {
+    record.first.fade(0.25F);
+    record.later.fade(0.25F);
+  }
+  record.judged_at = sequence.length();
+  for (int i = 0; i < count_judged(sequence.drafts(), sequence.chosen()); ++i) {
+    (i == 0 ? record.first : record.later).add(i < accepted, Tally::request_window);
+    (i == 0 ? first_ : later_).add(i < accepted, Tally::engine_window);
+  }
+}
+
+std::span<Proposal> SlicedDrafter::wanting(std::span<Proposal> proposals, int depth) {
+  const auto wants = [&](const Proposal& proposal) { return proposal.count > depth; };
+  return {proposals.begin(), std::ranges::partition_point(proposals, wants)};
+}
+
+ops::Rows SlicedDrafter::logits(const ops::Input& input, std::span<const Proposal> proposals) {
+  return slice_.logits(input, std::ranges::any_of(proposals, [&](const Proposal& proposal) {
+                         return records_.at(proposal.sequence).missed > widening_share;
+                       }));
+}
+
+void SlicedDrafter::draw(ops::Rows logits, int first_row, std::span<Proposal> proposals,
+                         std::span<const Shortlist> shortlists) {
+  const std::size_t count = proposals.size();
+  std::vector<ops::Draw> draws(count);
+  std::vector<std::vector<ops::Adjustment>> adjustments(count);
+  std::vector<std::vector<std::uint64_t>> masks(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    std::vector<ops::Adjustment>& changes = adjustments[i];
+    ops::Draw& draw = draws[i] =
+        proposals[i].sequence->policy().ahead(proposals[i].drafts, changes);
+    for (ops::Adjustment& change : changes) change.token = slice_.column(change.token);
+    std::erase_if(changes, [](const ops::Adjustment& change) { return change.token < 0; });
+    if (!shortlists.empty()) {
+      masks[i].resize(divide_up(logits.width, 64));
+      for (const auto& [column, bias] : shortlists[i]) {
+        masks[i][column / 64] |= std::uint64_t{1} << column % 64;
+        const auto found = std::ranges::find(changes, column, &ops::Adjustment::token);
+        (found != changes.end() ? *found : changes.emplace_back(ops::Adjustment{column})).bias +=
+            bias;
+      }
+    }
+    draw.row = first_row + static_cast<int>(i);
+    draw.adjustments = changes;
+    draw.allowed = masks[i];
+    draw.tokens = slice_.columns_below(draw.tokens);
+    draw.ids = slice_.device_ids();
+  }
+  std::vector<ops::Drawn> drawn(count);
+  device_.sample(logits, draws, drawn);
+  // A draw that faults gives token 0, which is as harmless as any other wrong draft.
+  for (std::size_t i = 0; i < count; ++i) {
+    proposals[i].drafts.push_back(slice_.token(drawn[i].choice.token));
+  }
+}
+
+}  // namespace weir::engine

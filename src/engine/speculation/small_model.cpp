@@ -1,0 +1,111 @@
+#include "engine/speculation/small_model.h"
+
+#include <algorithm>
+
+namespace weir::engine {
+
+SmallModelDrafter::SmallModelDrafter(std::unique_ptr<model::Decoder> decoder,
+                                     const Settings& settings, model::HeadSlice slice,
+                                     double weight)
+    : SlicedDrafter(std::move(slice), decoder->device(), {weight}),
+      decoder_(std::move(decoder)),
+      chunk_(settings.chunk),
+      cache_(*decoder_, settings) {}
+
+Offer SmallModelDrafter::offer(const Sequence& sequence, int most) {
+  Shadow& shadow = shadows_[&sequence];
+  const bool is_new = !shadow.sequence;
+  if (is_new) {
+    const Job& job = sequence.job();
+    shadow.sequence = std::make_unique<Sequence>(
+        Job{.prompt = job.prompt, .salt = job.salt, .turns = job.turns}, job.prompt);
+  }
+  shadow.sequence->follow(sequence.tokens());
+  if (is_new) shadow.cached = cache_.held(*shadow.sequence);
+
+  const int context = decoder_->config().context;
+  Offer offer = SlicedDrafter::offer(sequence, std::min(most, context - sequence.length()));
+  const int unread = shadow.leased ? shadow.sequence->unread() : sequence.length() - shadow.cached;
+  // The tokens of the last round go in with the first pass.
+  offer.backlog = unread > std::ssize(sequence.chosen()) ? unread - 1 : 0;
+  return offer;
+}
+
+bool SmallModelDrafter::make_room(Shadow& shadow, int drafts) {
+  shadow.leased = shadow.leased || cache_.acquire(*shadow.sequence, 0).has_value();
+  return shadow.leased && cache_.grow(*shadow.sequence, drafts);
+}
+
+void SmallModelDrafter::read(Sequence& shadow, int count, int outputs) {
+  Lease& lease = shadow.lease;
+  step_.add(shadow.tokens().subspan(lease.computed, count),
+            {.position = lease.computed,
+             .state_from = lease.state,
+             .state_to = lease.slot,
+             .outputs = outputs},
+            lease.pages);
+  lease.computed += count;
+}
+
+/// No more than a chunk in a round, so that the other streams keep flowing. A sequence that is
+/// still behind after that gets no drafts yet.
+int SmallModelDrafter::catch_up(std::span<Proposal> proposals) {
+  constexpr int few = 16;
+  const int tail = std::min(few, decoder_->capacity().rows / static_cast<int>(proposals.size()));
+  int room = chunk_;
+  for (Proposal& proposal : proposals) {
+    Shadow& shadow = shadows_.at(proposal.sequence);
+    Sequence& sequence = *shadow.sequence;
+    const auto is_behind = [&] {
+      return sequence.unread() > std::min(tail, cache_.readable(sequence));
+    };
+    const bool has_room = make_room(shadow, proposal.count);
+    while (has_room && room > 0 && is_behind()) {
+      const int count = std::min({room, cache_.readable(sequence), sequence.unread() - 1});
+      step_.clear();
+      read(sequence, count, 0);
+      decoder_->forward(step_);
+      cache_.advance(sequence);
+      room -= count;
+    }
+    if (!has_room || is_behind()) proposal.count = 0;
+  }
+  return chunk_ - room;
+}
+
+void SmallModelDrafter::propose(std::span<Proposal> proposals) {
+  const bool recurrent = decoder_->slots().stride > 0;
+  for (int depth = 0; !(proposals = wanting(proposals, depth)).empty(); ++depth) {
+    step_.clear();
+    for (const Proposal& proposal : proposals) {
+      Sequence& shadow = *shadows_.at(proposal.sequence).sequence;
+      if (depth == 0) {
+        read(shadow, shadow.unread(), 1);
+        continue;
+      }
+      // Drafts are never committed, so a recurrent state goes over all of them again.
+      const int first = recurrent ? 0 : depth - 1;
+      const Lease& lease = shadow.lease;
+      step_.add(std::span(proposal.drafts).subspan(first),
+                {.position = lease.computed + first, .state_from = lease.state, .outputs = 1},
+                lease.pages);
+    }
+    decoder_->forward(step_);
+    for (std::size_t i = 0; depth == 0 && i < proposals.size(); ++i) {
+      cache_.advance(*shadows_.at(proposals[i].sequence).sequence);
+    }
+    draw(logits(decoder_->hidden(), proposals), 0, proposals);
+  }
+}
+
+void SmallModelDrafter::release(const Sequence& sequence) {
+  SlicedDrafter::release(sequence);
+  const auto entry = shadows_.extract(&sequence);
+  if (!entry || !entry.mapped().leased) return;
+  Sequence& shadow = *entry.mapped().sequence;
+  if (sequence.failed()) shadow.fail(std::make_exception_ptr(std::exception()));
+  cache_.release(shadow);
+  cache_.settle(shadow);
+}
+
+}  // namespace weir::engine
