@@ -1,33 +1,14 @@
 #include "server/json.h"
 
-#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "base/format.h"
+#include "base/json_text.h"
 #include "server/api_error.h"
 
 namespace weir::server {
 namespace {
-
-/// The code unit of a \uXXXX escape at `at`, or 0.
-unsigned escaped_unit(std::string_view text, std::size_t at) {
-  if (at + 6 > text.size() || text.substr(at, 2) != "\\u") return 0;
-  unsigned unit = 0;
-  const char* end = text.data() + at + 6;
-  return std::from_chars(end - 4, end, unit, 16).ptr == end ? unit : 0;
-}
-
-void replace_lone_surrogates(std::string& text) {
-  for (std::size_t at = 0; (at = text.find('\\', at)) != text.npos; at += 2) {
-    const unsigned unit = escaped_unit(text, at);
-    if ((unit & 0xFC00) == 0xD800 && (escaped_unit(text, at + 6) & 0xFC00) == 0xDC00) {
-      at += 6;
-    } else if ((unit & 0xF800) == 0xD800) {
-      text.replace(at + 2, 4, "fffd");
-    }
-  }
-}
 
 std::string string_literal(const std::string& text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -56,21 +37,17 @@ class Json::Builder {
   }
 
   bool parse_error(std::size_t position, const std::string&, const std::exception& error) {
-    std::string_view reason = error.what();
-    reason = reason.substr(0, reason.find("; last read"));
-    const std::size_t dash = reason.find(" - ");
-    reason = dash == reason.npos ? "a number is out of range" : reason.substr(dash + 3);
     throw ApiError(400, "invalid_json",
-                   concat("the body is not valid JSON at byte ", position, ": ", reason));
+                   "the body is " + describe_json_fault(position, error.what()));
   }
 
   Json take() { return std::move(root_); }
 
  private:
   bool place(Json value) {
-    if (++values_ > most_values) {
+    if (++values_ > most_json_values) {
       throw ApiError(413, "request_too_large",
-                     concat("the body holds more than ", most_values, " JSON values"));
+                     concat("the body holds more than ", most_json_values, " JSON values"));
     }
     if (open_.empty()) {
       root_ = std::move(value);

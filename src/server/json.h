@@ -18,7 +18,6 @@ class Json {
   enum class Kind { null, boolean, number, string, array, object, verbatim };
 
   static constexpr std::size_t most_depth = 128;
-  static constexpr std::size_t most_values = 1 << 20;
 
   Json(std::nullptr_t = nullptr);
   Json(bool value);

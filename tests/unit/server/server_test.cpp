@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "base/json_text.h"
 #include "server/guard.h"
 #include "server/protocols/messages.h"
 #include "server/protocols/responses.h"
@@ -39,7 +40,7 @@ TEST(Json, StopsAtItsLimitsAndNoSooner) {
   EXPECT_THROW(Json::parse(nested(Json::most_depth + 1)), ApiError);
 
   std::string wide = "{";
-  for (std::size_t i = 2; i < Json::most_values; ++i) wide += concat('"', i, "\":0,");
+  for (std::size_t i = 2; i < most_json_values; ++i) wide += concat('"', i, "\":0,");
   EXPECT_NO_THROW(Json::parse(wide + R"("a":0})"));
   EXPECT_THROW(Json::parse(wide + R"("a":0,"b":0})"), ApiError);
 }
