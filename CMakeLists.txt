@@ -26,6 +26,9 @@ if(NOT WEIR_CORE_ONLY)
   # Image files.
   weir_add_layers(image)
 
+  # Typed decisions.
+  weir_add_layers(decide)
+
   # Downloads.
   weir_add_layers(hub)
 

@@ -8,6 +8,8 @@
 
 #include "weir/ceilings.h"
 #include "weir/conversation.h"
+#include "weir/decide.h"
+#include "weir/decision_tasks.h"
 #include "weir/engine.h"
 #include "weir/error.h"
 #include "weir/evaluate.h"

@@ -1,7 +1,8 @@
 weir_layer(api
-  USES base chat checkpoint cpu engine hub image model ops quantiser text
+  USES base chat checkpoint cpu decide engine hub image model ops quantiser text
   SOURCES
     calibration_text.cpp
+    decide.cpp
     devices.cpp
     engine.cpp
     evaluate.cpp
@@ -12,7 +13,9 @@ weir_layer(api
     model.cpp
     plan.cpp
     quantize.cpp
+    questions.cpp
     readiness.cpp
     sampling_defaults.cpp
-    validate.cpp)
+    validate.cpp
+    verify.cpp)
 set_source_files_properties(engine.cpp PROPERTIES COMPILE_DEFINITIONS WEIR_VERSION="${PROJECT_VERSION}")

@@ -6,6 +6,7 @@
 #include "api/generation.h"
 #include "api/job.h"
 #include "api/model_parts.h"
+#include "api/verify.h"
 #include "base/error.h"
 #include "engine/cache/folder.h"
 #include "ops/timed_device.h"
@@ -30,9 +31,9 @@ class LogitsSink final : public engine::Sink {
   std::promise<void> done_;
 };
 
-/// The user hears what the plan holds, and of a folder that will not do, before waiting for the
-/// weights.
-api::Plan announce(api::Plan plan, const Observer& observer) {
+/// The user hears what the plan holds, and of a folder or a file that will not do, before
+/// waiting for the weights.
+api::Plan announce(api::Plan plan, const Model& model, const Observer& observer) {
   for (const std::string& notice : plan.info.notices) {
     if (observer.notice) observer.notice(notice);
   }
@@ -40,6 +41,7 @@ api::Plan announce(api::Plan plan, const Observer& observer) {
   if (plan.settings.cache_bytes > 0 && !plan.settings.cache_dir.empty()) {
     engine::Folder::prepare(plan.settings.cache_dir);
   }
+  api::verify_decider(model, plan.info.options.threads, observer);
   return plan;
 }
 
@@ -47,7 +49,7 @@ api::Plan announce(api::Plan plan, const Observer& observer) {
 
 Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
     : model(opened),
-      plan(announce({model, options}, observer)),
+      plan(announce({model, options}, model, observer)),
       decoder(*model.parts().checkpoint, *plan.device,
               {plan.info.options.quant, plan.info.options.kv}, plan.capacity, observer),
       worker(decoder, plan.settings) {}

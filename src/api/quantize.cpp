@@ -37,6 +37,10 @@ double bit_budget(const QuantizeOptions& options) {
 
 void quantize(const Model& model, const std::filesystem::path& folder,
               const QuantizeOptions& options, const Observer& observer) {
+  if (model.info().decider) {
+    fail(ErrorKind::invalid_argument, "a calibrated copy of a decider is not supported; run it ",
+         "with --quant q4 or q8, which round its weights as they load");
+  }
   const EngineOptions hardware =
       api::choose_hardware({.isa = options.isa, .threads = options.threads});
   quantiser::Settings settings{.bits_per_weight = bit_budget(options),

@@ -92,6 +92,10 @@ void validate(const Request& request, const Model& model, const EngineOptions& o
 void api::check_fit(const Request& request, const Model& model, const EngineOptions& options) {
   validate(request);
   const ModelInfo& info = model.info();
+  if (info.decider) {
+    fail(ErrorKind::invalid_argument, "this model is a decider, which predicts no text; ask it ",
+         "typed questions, with `weir decide` or POST /v1/systemone");
+  }
   const std::vector<Token>& prompt = request.prompt.tokens;
   if (prompt.empty())
     fail(ErrorKind::invalid_argument, "the prompt is empty; give at least one token");

@@ -1,6 +1,7 @@
 weir_layer(base
   SOURCES
     coded_source.cpp
+    decision_formats.cpp
     file.cpp
     format.cpp
     hash.cpp

@@ -3,7 +3,8 @@ find_package(nlohmann_json 3.11 REQUIRED)
 weir_layer(checkpoint
   USES base
   LIBRARIES nlohmann_json::nlohmann_json
-  SOURCES catalogue.cpp checkpoint.cpp config.cpp drafter.cpp random.cpp stored.cpp tensors.cpp vision.cpp
+  SOURCES catalogue.cpp checkpoint.cpp config.cpp decision.cpp drafter.cpp random.cpp stored.cpp
+          tensors.cpp vision.cpp
           calibrated/draft_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
           gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp gguf/types.cpp
           safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
+#include "checkpoint/decision.h"
 #include "checkpoint/vision.h"
 
 namespace weir::checkpoint {
@@ -43,6 +44,22 @@ constexpr NamedShape shapes[] = {
     {"tiny-vision", qwen3_5, 128, 4, 4, 2, 32, 4, 320, true},
     {"tiny-moe", qwen3_5, 128, 4, 4, 2, 32, 6, 0, false, {8, 2, 64, 96}},
     {"tiny-llama", llama, 96, 2, 6, 2, 16, 0, 160, false},
+};
+
+struct NamedDecider {
+  std::string_view name;
+  std::string_view backbone;
+  DecisionConfig::Wording wording;
+};
+
+using enum DecisionConfig::Wording;
+
+// Their attention is not causal.
+constexpr NamedDecider deciders[] = {
+    {"d3-lite", "qwen3.5-0.8b", d3},
+    {"d3-mini", "qwen3.5-4b", d3},
+    {"pplx-decider-v1.1-27b", "qwen3.8-27b", pplx},
+    {"tiny-decider", "tiny", pplx},
 };
 
 Config make_config(const NamedShape& shape) {
@@ -211,6 +228,15 @@ std::unique_ptr<Checkpoint> make_model(const NamedShape& shape) {
   return with_tower(std::move(text_model), {std::make_shared<Vision>(tower, config, make_module)});
 }
 
+std::unique_ptr<Checkpoint> make_random_decider(const NamedDecider& named) {
+  constexpr int codes = 255;
+  const Config config = make_config(*std::ranges::find(shapes, named.backbone, &NamedShape::name));
+  Decider decider{{.wording = named.wording, .causal = false},
+                  make_tensor({"readout", Role::head, codes, config.hidden})};
+  for (int i = 0; i < codes; ++i) decider.config.codes.push_back(nth_code(i));
+  return make_decider(std::move(decider), config, make_tensor, [] { return make_text(false); });
+}
+
 }  // namespace
 
 std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
@@ -219,6 +245,10 @@ std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
   for (const NamedShape& named : shapes) {
     if (std::ranges::equal(shape, named.name, {}, lower)) return make_model(named);
     known += concat(known.empty() ? "" : ", ", named.name);
+  }
+  for (const NamedDecider& named : deciders) {
+    if (std::ranges::equal(shape, named.name, {}, lower)) return make_random_decider(named);
+    known += concat(", ", named.name);
   }
   fail(ErrorKind::bad_model, "there is no random model of shape ", quote(shape), "; choose from ",
        known);

@@ -6,13 +6,13 @@ pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 weir_layer(cli
   USES api server
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
-  SOURCES complete.cpp
+  SOURCES complete.cpp decisions.cpp
           console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           image_options.cpp
-          commands/bench.cpp commands/eval.cpp commands/inspect.cpp commands/list.cpp
-          commands/pull.cpp commands/quantize.cpp commands/run.cpp commands/serve.cpp
-          commands/tokenize.cpp)
+          commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp
+          commands/list.cpp commands/pull.cpp commands/quantize.cpp commands/run.cpp
+          commands/serve.cpp commands/tokenize.cpp)
 
 # Reading a command line takes no time, and optimising CLI11 takes a lot.
 set_source_files_properties(parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

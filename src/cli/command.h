@@ -20,6 +20,7 @@ class Command {
 
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_serve();
+std::unique_ptr<Command> make_decide();
 std::unique_ptr<Command> make_pull();
 std::unique_ptr<Command> make_list();
 std::unique_ptr<Command> make_tokenize();

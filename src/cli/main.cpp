@@ -24,12 +24,13 @@ struct Entry {
 constexpr std::array commands = {
     Entry{"run", "Chat in the terminal, or answer one prompt", make_run},
     Entry{"serve", "Serve the OpenAI and Anthropic protocols over HTTP", make_serve},
+    Entry{"decide", "Answer a System One request's typed questions", make_decide},
     Entry{"pull", "Download a model from the hub, or update it", make_pull},
     Entry{"list", "List the downloaded models", make_list},
     Entry{"tokenize", "Turn standard input into a JSON array of token ids", make_tokenize},
     Entry{"inspect", "Show a model's shape, weights, kernels and memory plan", make_inspect},
     Entry{"quantize", "Write a calibrated 4-bit or 8-bit copy of a model", make_quantize},
-    Entry{"eval", "Measure perplexity, and divergence from a reference", make_eval},
+    Entry{"eval", "Measure perplexity, divergence from a reference, or decisions", make_eval},
     Entry{"bench", "Measure the speed of prompts and of generation", make_bench},
 };
 

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "base/decision_formats.h"
 #include "base/error.h"
 #include "base/file.h"
 
@@ -147,14 +148,20 @@ bool wants_gguf(const Id& id, const Listing& listing) {
 }  // namespace
 
 Selection select_files(const Id& id, const Listing& listing) {
+  refuse_other_deciders([&](const char* name) { return listing.contains(name); });
   if (wants_gguf(id, listing)) return select_gguf(id, listing);
   Selection selection;
   const char* weights = listing.contains(index_file) ? index_file : single_file;
-  for (const char* name : {"config.json", "tokenizer.json", weights}) {
+  for (const char* name :
+       {"config.json", "tokenizer.json", decision_config_file, readout_file, weights}) {
     if (listing.contains(name)) selection.essential.emplace_back(name);
   }
   for (const char* name : settings_files) {
     if (listing.contains(name)) selection.settings.emplace_back(name);
+  }
+  for (const char* name : manifest_files) {
+    if (listing.contains(readout_file) && listing.contains(name))
+      selection.settings.emplace_back(name);
   }
   return selection;
 }

@@ -10,7 +10,8 @@ weir_layer(server
   LIBRARIES Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB
             PkgConfig::libutf8proc PkgConfig::libzstd
   SOURCES api_error.cpp call.cpp decompress.cpp exchange.cpp field.cpp guard.cpp json.cpp
-          metrics.cpp relay.cpp routes.cpp server.cpp status.cpp transport.cpp
+          metrics.cpp multipart.cpp relay.cpp routes.cpp server.cpp status.cpp
+          system_one.cpp transport.cpp
           protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp
           protocols/completions.cpp protocols/content.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
           protocols/reading.cpp protocols/responses_reply.cpp protocols/responses_request.cpp

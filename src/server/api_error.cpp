@@ -61,6 +61,7 @@ ApiError ApiError::from(const std::exception_ptr& failure, const FieldNames& nam
 }
 
 Json ApiError::body(Dialect dialect) const {
+  if (dialect == Dialect::typesafe) return Json::object({{"detail", what()}});
   if (dialect == Dialect::anthropic) {
     const Json error = Json::object({{"type", anthropic_type(status_)}, {"message", what()}});
     return Json::object({{"type", "error"}, {"error", error}});

@@ -12,7 +12,7 @@
 namespace weir::server {
 
 /// Whose error shape a client expects.
-enum class Dialect { openai, anthropic };
+enum class Dialect { openai, anthropic, typesafe };
 
 /// The library's name for a setting and a protocol's, where they differ.
 using FieldNames = std::vector<std::pair<std::string_view, std::string>>;

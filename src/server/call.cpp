@@ -34,6 +34,7 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
 
   void on_hang_up() override {
     if (relay_) relay_->cancel();
+    if (decision_) decision_->cancel();
     exchange_->abandon();
   }
 
@@ -75,9 +76,12 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
   void prepare() {
     try {
       if (exchange_->over()) return;
-      Body body(
-          Json::parse(decompress(std::move(body_), exchange_->head().header("content-encoding"),
-                                 service_.options.most_body_bytes())));
+      std::string text = decompress(std::move(body_), exchange_->head().header("content-encoding"),
+                                    service_.options.most_body_bytes());
+      if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
+        return adopt((*decide)(service_, exchange_, text));
+      }
+      Body body(Json::parse(std::move(text)));
       const Engine& engine = *service_.engine;
       const Context context{engine.model(), service_.options, exchange_->id(),
                             engine.info().options.context};
@@ -95,6 +99,14 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
         [self = shared_from_this()] { self->refusing([&] { self->proceed(); }); });
   }
 
+  /// Hands a decision to the I/O thread, where a hang-up can reach it.
+  void adopt(const std::optional<PendingDecision>& decision) {
+    service_.transport.post([self = shared_from_this(), decision] {
+      self->decision_ = decision;
+      if (decision && self->exchange_->over()) decision->cancel();
+    });
+  }
+
   void proceed() {
     if (failure_) std::rethrow_exception(failure_);
     exchange_->report_ignored(ignored_);
@@ -108,6 +120,7 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
   const std::shared_ptr<Exchange> exchange_;
   const Route* route_ = nullptr;
   std::shared_ptr<Relay> relay_;
+  std::optional<PendingDecision> decision_;
 
   // `prepare` alone uses these while it runs.
   std::string body_;

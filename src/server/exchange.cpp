@@ -76,6 +76,12 @@ void Exchange::respond(HttpResponse response) {
     response.headers.emplace_back("Retry-After", "1");
   }
   if (response.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (dialect_of(head_) == Dialect::typesafe) {
+    const auto took = std::chrono::round<std::chrono::microseconds>(Clock::now() - arrival_);
+    response.headers.emplace_back("X-TypeSafe-Request-Id", id_);
+    response.headers.emplace_back("Server-Timing",
+                                  concat("total;dur=", static_cast<double>(took.count()) / 1000));
+  }
   finish(response.status);
   responder_.respond(response);
 }

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "weir/conversation.h"
-#include "weir/image_file.h"
 
 namespace weir::server {
 
@@ -21,7 +21,8 @@ struct ServerOptions {
   int keep_alive_seconds = 5;
   bool keep_billing_line = false;
   Departures departures;
-  int image_pixels = default_image_pixels;  ///< A larger image is scaled down to this area.
+  std::optional<double> decision_temperature;  ///< As in DecisionRequest.
+  int image_pixels = 0;  ///< A larger image is scaled down to this area. 0 is the usual one.
 
   std::size_t most_body_bytes() const { return std::size_t{1 << 20} * max_body_mib; }
 };

@@ -15,6 +15,7 @@ constexpr std::array routes = {
     Route{"/v1/responses", translate_response},
     Route{"/v1/messages", translate_message},
     Route{"/v1/messages/count_tokens", count_message_tokens},
+    Route{"/v1/systemone", start_decision},
     Route{"/v1/models", describe_models},
     Route{"/v1/models/", describe_model},
     Route{"/v1/chat/completions/render", render_chat_completion},
@@ -44,6 +45,9 @@ const Route* find_route(std::string_view path) {
 }
 
 Dialect dialect_of(const HttpHead& head) {
+  if (head.path.starts_with("/v1/systemone") || !head.header("x-typesafe-sdk").empty()) {
+    return Dialect::typesafe;
+  }
   const bool anthropic =
       head.path.starts_with("/v1/messages") || !head.header("anthropic-version").empty();
   return anthropic ? Dialect::anthropic : Dialect::openai;

@@ -5,6 +5,7 @@
 
 #include "server/protocols/protocol.h"
 #include "server/service.h"
+#include "server/system_one.h"
 
 namespace weir::server {
 
@@ -15,9 +16,11 @@ struct Route {
   using Compute = Json (*)(const Field& body, const Context&);
   /// A POST that generates.
   using Translate = Task (*)(const Field& body, const Context&);
+  /// A POST that decides.
+  using Decide = decltype(&start_decision);
 
   std::string_view path;  ///< One that ends in a slash takes everything below it.
-  std::variant<Describe, Compute, Translate> handler;
+  std::variant<Describe, Compute, Translate, Decide> handler;
   bool open = false;  ///< It needs neither the API key nor a warm engine.
 
   std::string_view method() const {

@@ -3,6 +3,7 @@
 #include "server/call.h"
 #include "server/protocols/writing.h"
 #include "server/service.h"
+#include "weir/decide.h"
 
 namespace weir::server {
 namespace {
@@ -15,6 +16,10 @@ TransportOptions transport_options(const ServerOptions& options) {
 
 /// Touches every weight, and shows that the model runs, before a client is told so.
 void warm_up(Engine& engine) {
+  if (engine.model().info().decider) {
+    submit(engine, {.questions = {Question()}, .cache_salt = "warm-up " + random_id()}).wait();
+    return;
+  }
   engine.generate({.prompt = {.tokens = {0}},
                    .max_tokens = 2,
                    .ignore_eos = true,

@@ -95,7 +95,14 @@ HttpResponse describe_server(const Service& service, const HttpHead&) {
 
 HttpResponse describe_models(const Service& service, const HttpHead& head) {
   const Json model = model_json(service, dialect_of(head));
+  const ModelInfo& info = service.engine->model().info();
+  const Json for_typesafe = Json::object(
+      {{"name", info.name},
+       {"description",
+        info.decider ? "A decider" : "A chat model, which decides by its labels' logits"},
+       {"release_date", rfc_3339(service.started).substr(0, 10)}});
   return answer(Json::object({{"object", "list"},
+                              {"models", Json::array({for_typesafe})},
                               {"data", Json::array({model})},
                               {"has_more", false},
                               {"first_id", *model.find("id")},

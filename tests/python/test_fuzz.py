@@ -13,10 +13,12 @@ import pytest
 from tokenizers import AddedToken, models
 
 from conftest import ROOT
+from deciders import REQUEST, asset, picture
 from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
 from pictures import data_url, encode, every_kind, noise
 from test_grammar import random_pattern, random_schema
 from test_safetensors import FORMATS, quantise
+from test_server_decisions import multipart
 from test_templates import EXPRESSIONS, HEADERS, STATEMENTS, function, outputs
 from text_probe import SCRIPTS, assemble
 
@@ -87,9 +89,18 @@ def image_seeds(_):
     yield data_url(encode(picture)).encode()
 
 
+def multipart_seeds(_):
+    assets = {"<a>": {"type": "image", "part": "a"}, "<a>b": asset(picture(0, (2, 2)))}
+    request = json.dumps(REQUEST | {"state": {"x": ["<a>b <a>", 1e-7]}, "assets": assets}).encode()
+    body, headers = multipart([("request", request), ("a", picture(1, (2, 2)))])
+    yield headers["Content-Type"].encode() + b"\0" + body
+    yield b"application/json\0" + json.dumps(REQUEST).encode()
+
+
 SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds, "schema": schema_seeds}
 SEEDS |= {"jinja": jinja_seeds, "tokenizer": tokenizer_seeds, "tool_parser": tool_parser_seeds}
 SEEDS |= {"image": image_seeds}
+SEEDS |= {"multipart": multipart_seeds}
 
 
 @pytest.mark.parametrize("target", SEEDS)

@@ -186,7 +186,7 @@ def test_wrong_calls_name_their_cause(cli, tmp_path, texts):
     assert "has 10 tokens" in cli.error(1, *quantize, "--calibration", short)
     assert "No such file" in cli.error(1, *quantize, "--calibration", tmp_path / "absent")
     assert "has 10 tokens" in cli.error(1, "eval", "random:tiny", short)
-    assert "Is a directory" in cli.error(1, "eval", "random:tiny", tmp_path)
+    assert "holds no tasks" in cli.error(2, "eval", "random:tiny", tmp_path)
     cli("eval", "random:tiny", texts[0], "--reference", VERSION_1, *SCORE, status=1)
     assert "different vocabularies" in cli.log
 

@@ -1,4 +1,5 @@
 #include "checkpoint/gguf/metadata.h"
+#include "base/decision_formats.h"
 
 #include <algorithm>
 
@@ -36,6 +37,9 @@ Family find_family(const std::string& architecture) {
 }
 
 void refuse_variants(const ModelFields& model) {
+  if (const Field decider = model["decision.type"]) {
+    refuse_decision_format(concat("a GGUF file (", quote(decider.key), ')'));
+  }
   const Field scaling = model["rope.scaling.type"];
   if (scaling && scaling.string() == "yarn") unsupported("YaRN RoPE scaling");
   if (scaling && scaling.string() != "none") {

@@ -6,6 +6,7 @@
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/decision.h"
 #include "checkpoint/safetensors/config_json.h"
 #include "checkpoint/safetensors/container.h"
 #include "checkpoint/safetensors/quantised.h"
@@ -116,6 +117,7 @@ class Weights {
 }  // namespace
 
 std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& weights) {
+  std::optional<Decider> decider = read_decider(folder);
   if (!fs::exists(folder / "config.json")) {
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no config.json; name a model's folder, or download the whole model");
@@ -127,9 +129,10 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
   for (const fs::path& file : weight_files(folder, weights)) tensors.add_file(file);
   FoundTower tower = find_tower(folder, json, config, tensors, quantisation);
   const Weights stored(config, quantisation, std::move(tensors));
-  auto text_model = make_catalogue(
-      config, [&](const TensorSpec& spec) { return stored.find(spec); },
-      [folder] { return read_text_files(folder); });
+  const auto find = [&](const TensorSpec& spec) { return stored.find(spec); };
+  const auto text = [folder] { return read_text_files(folder); };
+  auto text_model = decider ? make_decider(std::move(*decider), config, find, text)
+                            : make_catalogue(config, find, text);
   return with_tower(std::move(text_model), std::move(tower));
 }
 

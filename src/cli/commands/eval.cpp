@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/decisions.h"
 #include "cli/input.h"
 #include "cli/json.h"
 #include "cli/shared_options.h"
@@ -10,22 +12,36 @@
 namespace weir::cli {
 namespace {
 
+constexpr int usual_window = 512;
+
 class Eval final : public Command {
  public:
   Options options() override {
     return join(
         {{required_positional("MODEL", model_help, model_name_),
-          required_positional("TEXTFILE", "The text to score", text_file_),
+          required_positional(
+              "TEXTFILE", "The text to score; or labelled decisions, in a .jsonl file or a folder",
+              text_file_),
           {"--reference", "MODEL", "Also give the KL divergence from this model at --quant none",
            [this](const std::string& name) { reference_name_ = name; }},
           count("--window", "Tokens in a window, of which the second half is scored (512)", window_,
                 4),
           number("--windows", "The most windows to score", windows_),
+          decision_temperature_option(temperature_),
           flag("--json", "Print one JSON object", json_)},
          engine_options(options_)});
   }
 
   void run() override {
+    const bool tasks = holds_tasks(text_file_);
+    if (tasks ? reference_name_ || windows_ || window_ != usual_window : temperature_.has_value()) {
+      fail(ErrorKind::invalid_argument, "--reference, --window and --windows go with a text, and ",
+           "--decision-temperature with a .jsonl file of tasks");
+    }
+    if (tasks) return evaluate_tasks(model_name_, text_file_, options_, temperature_, json_);
+
+    options_.streams = 1;
+    options_.cache_size = options_.cache_size.value_or(0);
     const Observer observer = console_observer();
     const std::string text = read_document(text_file_);
     const Model model = Model::open(model_name_, observer);
@@ -67,10 +83,11 @@ class Eval final : public Command {
   std::string model_name_;
   std::string text_file_;
   std::optional<std::string> reference_name_;
-  int window_ = 512;
+  std::optional<double> temperature_;
+  int window_ = usual_window;
   std::optional<int> windows_;
   bool json_ = false;
-  EngineOptions options_{.streams = 1, .cache_size = 0};
+  EngineOptions options_{.draft = Draft::none};
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/decisions.h"
 #include "cli/image_options.h"
 #include "cli/shared_options.h"
 #include "server/server.h"
@@ -61,6 +62,7 @@ class Serve final : public Command {
                  options_.keep_billing_line),
             image_pixels_option(options_.image_pixels),
             mmproj_option(mmproj_),
+            decision_temperature_option(options_.decision_temperature),
             stock_template_option(options_.departures),
         },
         engine_options(engine_options_),

@@ -59,7 +59,8 @@ void ContentReader::add_part(const Field& part, std::string_view separator, Mess
 
 Image ContentReader::read_image(const Field& part) {
   const auto [data, detail] = locate(part);
-  int budget = context_.options.image_pixels;
+  const int given = context_.options.image_pixels;
+  int budget = given > 0 ? given : default_image_pixels;
   if (detail && detail.one_of({"auto", "low", "high", "original"}) == "low") {
     budget = std::min(budget, low_detail_pixels);
   }

@@ -1,0 +1,77 @@
+#include "api/verify.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <utility>
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "checkpoint/damage.h"
+#include "checkpoint/decision.h"
+#include "hub/blob.h"
+
+namespace weir::api {
+namespace {
+
+void check_hashes(const checkpoint::Manifest& manifest, int threads, const Observer& observer) {
+  std::uint64_t total = 0;
+  for (const auto& [path, hash] : manifest.entries) total += File(path).size();
+  std::atomic<std::uint64_t> done = 0;
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < manifest.entries.size(); i = next++) {
+      const auto& [path, hash] = manifest.entries[i];
+      std::uint64_t counted = 0;
+      const auto count = [&](std::uint64_t bytes) {
+        done += bytes - std::exchange(counted, bytes);
+      };
+      hub::FileInfo wanted{.size = File(path).size(), .sha256 = hash};
+      for (char& digit : wanted.sha256) digit = static_cast<char>(digit | 0x20);  // Lower case.
+      if (hub::has_content(path, wanted, count)) continue;
+      next = manifest.entries.size();
+      fail(ErrorKind::bad_model, checkpoint::name_of(path), " does not have the SHA-256 that ",
+           quote(manifest.name), " gives; download it again, or remove the manifest if you have ",
+           "changed the model");
+    }
+  };
+  const auto report = [&](std::uint64_t bytes) {
+    if (observer.progress) observer.progress("verifying", bytes, total);
+  };
+
+  std::vector<std::future<void>> workers(std::min<std::size_t>(threads, manifest.entries.size()));
+  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  for (auto& worker : workers) {
+    while (worker.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+      report(std::min(done.load(), total - 1));
+    }
+    worker.get();
+  }
+  report(total);
+}
+
+}  // namespace
+
+void verify_decider(const Model& model, int threads, const Observer& observer) {
+  const checkpoint::DecisionConfig* decider = model.parts().checkpoint->decision();
+  if (!decider) return;
+  const auto notice = [&](const auto&... parts) {
+    if (observer.notice) observer.notice(concat(parts...));
+  };
+  for (std::size_t i = 0; i < decider->code_tokens.size(); ++i) {
+    const Token token = decider->code_tokens[i];
+    if (model.parts().tokenizer.bytes(token) == decider->codes[i]) continue;
+    notice("warning: the answer code ", quote(decider->codes[i]), " is not token ", token,
+           ", as the decider's config says; its tokenizer may be another model's");
+    break;
+  }
+  if (!decider->manifest) return;
+  if (decider->manifest->entries.empty()) {
+    return notice("no hash was checked, since ", quote(decider->manifest->name),
+                  " gives none that Weir can read");
+  }
+  check_hashes(*decider->manifest, threads, observer);
+}
+
+}  // namespace weir::api

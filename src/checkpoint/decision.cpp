@@ -1,0 +1,175 @@
+#include "checkpoint/decision.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/decision_formats.h"
+#include "checkpoint/damage.h"
+#include "checkpoint/safetensors/container.h"
+#include "checkpoint/safetensors/json.h"
+
+namespace weir::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The frame that deciders are trained on, whatever template their backbone came with.
+constexpr std::string_view frame = R"({%- for message in messages -%}
+  {{- '<|im_start|>' + message.role + '\n' -}}
+  {%- if message.content is string -%}
+    {{- message.content -}}
+  {%- else -%}
+    {%- for part in message.content -%}
+      {{- part.text if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' -}}
+    {%- endfor -%}
+  {%- endif -%}
+  {{- '<|im_end|>\n' -}}
+{%- endfor -%}
+{%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n<think>\n\n</think>\n\n' -}}{%- endif -%})";
+
+class DeciderCheckpoint final : public Checkpoint {
+ public:
+  DeciderCheckpoint(std::unique_ptr<Checkpoint> tensors, DecisionConfig decision)
+      : tensors_(std::move(tensors)), decision_(std::move(decision)) {}
+
+  const Config& config() const override { return tensors_->config(); }
+  Source matrix(std::string_view name) const override { return tensors_->matrix(name); }
+  std::vector<float> vector(std::string_view name) const override { return tensors_->vector(name); }
+  const DecisionConfig* decision() const override { return &decision_; }
+
+  TextAssets text() const override {
+    TextAssets text = tensors_->text();
+    text.chat_template = frame;
+    return text;
+  }
+
+ private:
+  std::unique_ptr<Checkpoint> tensors_;
+  DecisionConfig decision_;
+};
+
+/// The index of a setting's value among `known`, of which the first is the default.
+int choose(const Json& file, const char* key, std::initializer_list<const char*> known) {
+  const std::string value = file[key].string_or(*known.begin());
+  const auto* found = std::ranges::find(known, value);
+  if (found == known.end()) {
+    refuse_decision_format(concat("a decider whose '", key, "' is ", quote(value)));
+  }
+  return static_cast<int>(found - known.begin());
+}
+
+DecisionConfig read_decision_config(const Json& file) {
+  if (const double version = file["format_version"].number_or(1); version != 1) {
+    refuse_decision_format(concat(version == 2 ? "pplx-decider v1.2 and v1.3" : "a decider",
+                                  " ('format_version' ", version, ')'));
+  }
+  choose(file, "format_id", {"d3-code-readout-v1"});
+  choose(file, "pooling", {"last"});
+  if (!file["codes"]) refuse_decision_format("a decider with no 'codes' in its config");
+
+  DecisionConfig config{
+      .wording = static_cast<DecisionConfig::Wording>(choose(file, "prompt", {"pplx", "d3"})),
+      .temperature = file["temperature"].number(),
+      .causal = choose(file, "attention_mode", {"causal", "noncausal_full_attention"}) == 0};
+  for (const Json& code : file["codes"].items()) config.codes.push_back(code.string());
+  for (const Json& id : file["token_ids"].items()) {
+    config.code_tokens.push_back(static_cast<Token>(id.integer(0, max_width)));
+  }
+  const std::set distinct(config.codes.begin(), config.codes.end());
+  if (distinct.empty() || distinct.size() != config.codes.size() || distinct.contains("")) {
+    damaged("the 'codes' of '", decision_config_file, "' are empty or repeat");
+  }
+  if (file["token_ids"] && config.code_tokens.size() != config.codes.size()) {
+    damaged('\'', decision_config_file, "' has ", config.codes.size(), " 'codes', but ",
+            config.code_tokens.size(), " 'token_ids'");
+  }
+  if (!(config.temperature > 0)) {
+    damaged("the 'temperature' of '", decision_config_file, "' is ", config.temperature);
+  }
+  return config;
+}
+
+/// Files are listed in `files` or `files_sha256`: as hashes or records by name, or as records.
+Manifest read_manifest(const fs::path& path) {
+  Manifest manifest{path.filename()};
+  const auto add = [&](const fs::path& name, const Json& entry) {
+    const fs::path file = path.parent_path() / name;
+    const bool is_read = name == name.filename() && name != path.filename() &&
+                         (name.extension() == ".safetensors" || name.extension() == ".json");
+    if (!is_read || !fs::exists(file)) return;
+    if (const Json hash = entry.is_string() ? entry : entry["sha256"]) {
+      manifest.entries.push_back({file, hash.string()});
+    }
+  };
+  const Json json = Json::read(path);
+  const Json files = json["files_sha256"].or_else(json["files"]).or_else(json);
+  if (!files.is_array()) {
+    for (const std::string& name : files.keys()) add(name, files[name]);
+    return manifest;
+  }
+  for (const Json& entry : files.items()) {
+    if (entry.is_string()) continue;
+    add(entry["path"].or_else(entry["name"]).or_else(entry["file"]).string_or(""), entry);
+  }
+  return manifest;
+}
+
+Source read_readout(const fs::path& path, std::size_t codes) {
+  StoredTensors tensors;
+  tensors.add_file(path);
+  if (tensors.find("bias")) refuse_decision_format("a read-out with a bias");
+  const StoredTensor* weight = tensors.find("weight");
+  if (!weight || weight->shape.size() != 2 || std::cmp_greater(weight->shape[1], max_width)) {
+    damaged(name_of(path), " holds no matrix named 'weight'");
+  }
+  if (std::cmp_not_equal(weight->shape[0], codes)) {
+    damaged(name_of(path), " has ", weight->shape[0], " rows, but '", decision_config_file,
+            "' has ", codes, " codes");
+  }
+  return weight->floats(static_cast<int>(codes), static_cast<int>(weight->shape[1]));
+}
+
+}  // namespace
+
+std::optional<Decider> read_decider(const fs::path& folder) {
+  const auto has = [&](const char* file) { return fs::exists(folder / file); };
+  const auto require = [&](const char* file) {
+    if (has(file)) return folder / file;
+    fail(ErrorKind::bad_model, quote(folder.native()), " is a decider with no ", file,
+         "; download the whole model");
+  };
+  refuse_other_deciders(has);
+  if (!has(decision_config_file) && !has(readout_file)) return std::nullopt;
+
+  DecisionConfig config = read_decision_config(Json::read(require(decision_config_file)));
+  Source readout = read_readout(require(readout_file), config.codes.size());
+  for (const char* name : manifest_files) {
+    if (has(name)) config.manifest = read_manifest(folder / name);
+  }
+  return Decider{std::move(config), std::move(readout)};
+}
+
+std::unique_ptr<Checkpoint> make_decider(Decider decider, Config backbone,
+                                         const std::function<Source(const TensorSpec&)>& find,
+                                         std::function<TextAssets()> text) {
+  if (decider.readout->columns() != backbone.hidden) {
+    damaged('\'', readout_file, "' has ", decider.readout->columns(),
+            " columns, but the model's 'hidden_size' is ", backbone.hidden);
+  }
+  backbone.readout = decider.readout->rows();
+  backbone.causal = decider.config.causal;
+  backbone.mtp = false;
+  const auto find_any = [&](const TensorSpec& spec) {
+    return spec.role == Role::head ? decider.readout : find(spec);
+  };
+  return std::make_unique<DeciderCheckpoint>(
+      make_catalogue(std::move(backbone), find_any, std::move(text)), std::move(decider.config));
+}
+
+std::string nth_code(int index) {
+  const std::string last(1, static_cast<char>('A' + index % 26));
+  return index < 26 ? last : static_cast<char>('A' + index / 26 - 1) + last;
+}
+
+}  // namespace weir::checkpoint

@@ -1,0 +1,74 @@
+#include "weir/decide.h"
+
+#include "base/format.h"
+#include "cli/command.h"
+#include "cli/console.h"
+#include "cli/decisions.h"
+#include "cli/image_options.h"
+#include "cli/input.h"
+#include "cli/json.h"
+#include "cli/shared_options.h"
+
+namespace weir::cli {
+namespace {
+
+class Decide final : public Command {
+ public:
+  Options options() override {
+    return join(
+        {{required_positional("MODEL", model_help, model_name_),
+          required_positional("FILE", "A System One request, or - for standard input", file_),
+          decision_temperature_option(temperature_), image_pixels_option(image_pixels_),
+          mmproj_option(mmproj_),
+          flag("--show-prompts", "Print each question's prompt as JSON, and decide nothing",
+               show_prompts_)},
+         engine_options(options_)});
+  }
+
+  void run() override {
+    DecisionRequest request = read_decision_request(read_document(file_));
+    request.temperature = temperature_;
+    if (image_pixels_ > 0) request.max_image_pixels = image_pixels_;
+    for (const std::string& field : request.ignored) {
+      notice(concat("the request's field ", quote(field), " has no effect"));
+    }
+    const Model model = Model::open(model_name_, console_observer(), mmproj_);
+    const std::vector<Prompt> prompts = decision_prompts(model, request, options_);
+    if (show_prompts_) return show(request, prompts, model);
+
+    Engine engine = load_engine(model, options_);
+    const Decision decision = submit(engine, request).wait();
+    print_text(Stream::output, to_json(decision) + '\n');
+    if (!decision.calibrated) {
+      notice(
+          "a chat model's probabilities are uncalibrated; `weir eval` fits a "
+          "--decision-temperature on labelled tasks");
+    }
+  }
+
+ private:
+  static void show(const DecisionRequest& request, const std::vector<Prompt>& prompts,
+                   const Model& model) {
+    for (std::size_t i = 0; i < prompts.size(); ++i) {
+      const std::vector<Token>& tokens = prompts[i].tokens;
+      print(Json::object({{"id", request.questions[i].id},
+                          {"text", model.detokenize(tokens)},
+                          {"tokens", tokens}})
+                .line());
+    }
+  }
+
+  std::string model_name_;
+  std::string file_;
+  std::optional<double> temperature_;
+  int image_pixels_ = 0;
+  std::string mmproj_;
+  bool show_prompts_ = false;
+  EngineOptions options_{.draft = Draft::none};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_decide() { return std::make_unique<Decide>(); }
+
+}  // namespace weir::cli

@@ -1,0 +1,99 @@
+#include "decide/request.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+namespace weir {
+namespace {
+
+/// "questions.tone.criteria[2]". A key that is not a plain word is quoted.
+std::string describe(const DecisionError::Location& location) {
+  constexpr std::size_t longest_word = 64;
+  const auto is_plain = [](unsigned char letter) { return letter > '.' && letter <= '~'; };
+  std::string path;
+  for (const auto& step : location) {
+    if (const auto* key = std::get_if<std::string>(&step)) {
+      const bool bare =
+          !key->empty() && key->size() <= longest_word && std::ranges::all_of(*key, is_plain);
+      path += concat(path.empty() ? "" : ".", bare ? *key : quote(*key));
+    } else {
+      path += concat('[', std::get<int>(step), ']');
+    }
+  }
+  return path.empty() ? "the request" : path;
+}
+
+void check_count(const DecisionError::Location& location, std::size_t count, std::size_t most,
+                 std::string_view things) {
+  if (count >= 1 && count <= most) return;
+  decide::refuse(location, count == 0 ? "too_short" : "too_long", "must have from 1 to ", most, ' ',
+                 things, ", not ", count);
+}
+
+void check_options(const Question& question) {
+  const DecisionError::Location criteria = {"questions", question.id, "criteria"};
+  const std::vector<Question::Option>& options = question.options;
+  if (question.kind == Question::Kind::choice) {
+    check_count(criteria, options.size(), decide::most_choices, "options");
+    std::set<std::string_view> keys;
+    for (const Question::Option& option : options) {
+      if (keys.insert(option.key).second) continue;
+      decide::refuse(criteria, "value_error", "repeats the key ", quote(option.key));
+    }
+  } else if (question.kind == Question::Kind::score) {
+    check_count(criteria, options.size(), decide::most_levels, "levels");
+    if (std::ranges::any_of(options, [](const auto& level) { return !level.description; })) {
+      decide::refuse(criteria, "missing", "must describe every level");
+    }
+  } else if (!options.empty() && options.size() != 2) {
+    decide::refuse(criteria, "value_error", "must have two options, false and true, or none");
+  }
+}
+
+}  // namespace
+
+DecisionError::DecisionError(Location location, const char* type, const std::string& problem)
+    : Error(ErrorKind::invalid_argument, concat(describe(location), ' ', problem)),
+      location_(std::move(location)),
+      type_(type) {}
+
+std::string_view to_string(Question::Kind kind) {
+  switch (kind) {
+    case Question::Kind::choice: return "choice";
+    case Question::Kind::score: return "score";
+    default: return "noul";
+  }
+}
+
+void decide::check(const DecisionRequest& request) {
+  check_count({"questions"}, request.questions.size(), most_questions, "questions");
+  std::set<std::string_view> ids;
+  for (const Question& question : request.questions) {
+    if (!ids.insert(question.id).second) {
+      refuse({"questions"}, "value_error", "repeats the id ", quote(question.id));
+    }
+    check_options(question);
+  }
+  if (const auto value = request.temperature; value && !(*value > 0 && std::isfinite(*value))) {
+    refuse({"temperature"}, "greater_than", "must be a finite number above 0, not ", *value);
+  }
+  for_each_passage(request, [](const Passage& passage) {
+    if (!std::ranges::is_sorted(passage.images, {}, &MessageImage::offset) ||
+        (!passage.images.empty() && passage.images.back().offset > passage.text.size())) {
+      refuse({}, "value_error", "has images that are out of order, or past the end of their text");
+    }
+  });
+}
+
+std::vector<std::string> decide::option_names(const Question& question) {
+  if (question.kind == Question::Kind::noul) return {"false", "true"};
+  std::vector<std::string> names;
+  names.reserve(question.options.size());
+  for (const Question::Option& option : question.options) {
+    names.push_back(question.kind == Question::Kind::choice ? option.key : concat(names.size()));
+  }
+  return names;
+}
+
+}  // namespace weir

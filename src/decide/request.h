@@ -1,0 +1,42 @@
+// What holds for a decision's request on any model.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/format.h"
+#include "weir/decide.h"
+
+namespace weir::decide {
+
+inline constexpr int most_tokens = 8192;  ///< In one question's prompt.
+inline constexpr int most_questions = 1024;
+inline constexpr int most_choices = 255;
+inline constexpr int most_levels = 10;
+
+/// Throws a DecisionError of the form "LOCATION parts...".
+template <class... Parts>
+[[noreturn]] void refuse(DecisionError::Location location, const char* type,
+                         const Parts&... parts) {
+  throw DecisionError(std::move(location), type, concat(parts...));
+}
+
+/// Throws a DecisionError unless every count and setting is in range.
+void check(const DecisionRequest& request);
+
+/// As in Answer::options.
+std::vector<std::string> option_names(const Question& question);
+
+/// Calls `visit` with the state, and with each question's instructions and descriptions.
+template <class Request, class Visit>
+void for_each_passage(Request& request, const Visit& visit) {
+  if (request.state) visit(*request.state);
+  for (auto& question : request.questions) {
+    visit(question.instructions);
+    for (auto& option : question.options) {
+      if (option.description) visit(*option.description);
+    }
+  }
+}
+
+}  // namespace weir::decide

@@ -1,0 +1,38 @@
+#include <algorithm>
+
+#include "decide/reader.h"
+#include "text/jinja/printing.h"
+#include "weir/decision_tasks.h"
+
+namespace weir {
+namespace {
+
+int read_expected(const decide::Place& expected, const Question& question) {
+  const text::jinja::Value& value = expected.required().value();
+  std::string name(value.is_string() ? value.bytes() : text::jinja::to_json(value).bytes());
+  if (question.kind == Question::Kind::noul) {
+    name = name == "yes" ? "true" : name == "no" ? "false" : name;
+  }
+  const std::vector<std::string> names = decide::option_names(question);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    expected.refuse("value_error", "is ", quote(name), ", which is not an option of its question");
+  }
+  return static_cast<int>(found - names.begin());
+}
+
+}  // namespace
+
+DecisionTask read_decision_task(std::string_view json) {
+  const decide::Place root = decide::Place::parse(json);
+  const decide::Place request = root["request"];
+  DecisionTask task{request ? decide::read_request(request, request["questions"].members())
+                            : decide::read_request(root, {root["question"].required()})};
+  const decide::Place expected = root["expected"];
+  for (const Question& question : task.request.questions) {
+    task.expected.push_back(read_expected(request ? expected[question.id] : expected, question));
+  }
+  return task;
+}
+
+}  // namespace weir

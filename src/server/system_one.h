@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "server/exchange.h"
+#include "weir/decide.h"
+
+namespace weir::server {
+
+/// POST /v1/systemone. Off the I/O thread, it reads a body and starts its decision. The exchange
+/// gets the answer or the refusal later; with a refusal, there is no decision to cancel.
+std::optional<PendingDecision> start_decision(Service& service,
+                                              const std::shared_ptr<Exchange>& exchange,
+                                              std::string_view body);
+
+}  // namespace weir::server

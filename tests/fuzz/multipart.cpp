@@ -1,0 +1,28 @@
+// An input is a Content-Type, a zero byte and a body, which is read as /v1/systemone reads it.
+#include "server/multipart.h"
+
+#include <cstddef>
+#include <cstdlib>
+
+#include "server/api_error.h"
+#include "weir/decide.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  const std::string_view input(data, size);
+  const std::string_view type = input.substr(0, input.find('\0'));
+  const std::string_view body = input.substr(type.size() + (type.size() < size));
+  try {
+    std::map<std::string, std::string_view> parts = {{"request", body}};
+    if (weir::server::is_multipart(type)) parts = weir::server::split_multipart(type, body);
+    for (const auto& [name, bytes] : parts) {
+      if (bytes.begin() < body.begin() || bytes.end() > body.end()) std::abort();
+    }
+    const auto json = parts.extract("request");
+    if (json) weir::read_decision_request(json.mapped(), parts);
+  } catch (const weir::server::ApiError&) {
+    return 0;  // A refusal is the right answer to most inputs.
+  } catch (const weir::DecisionError&) {
+    return 0;
+  }
+  return 0;
+}
