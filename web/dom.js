@@ -18,7 +18,7 @@ export function shape(tag, attributes = {}, ...children) {
   return node;
 }
 
-const icon = (name) => shape("svg", {}, shape("use", { href: `#icon-${name}` }));
+const icon = (name) => shape("svg", { "aria-hidden": true }, shape("use", { href: `#icon-${name}` }));
 
 export function iconButton(name, label, onclick) {
   return element("button.icon", { type: "button", title: label, ariaLabel: label, onclick }, icon(name));

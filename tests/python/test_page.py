@@ -1,10 +1,13 @@
 """The web page, in headless Chromium, against a real server."""
 
+import base64
+import io
 import json
 import re
 import shutil
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from serving import PATIENCE, Server, user
@@ -231,3 +234,62 @@ def test_a_trained_model_reasons_and_remembers(visit, practice):
     expect(answer(reply)).to_have_text("The capital of Peru is Lima.")
     reply.get_by_text("Reasoning").click()
     expect(reply.locator(".reasoning .markdown")).to_contain_text("Peru")
+
+
+def picture(name, colour):
+    file = io.BytesIO()
+    Image.new("RGB", (64, 64), colour).save(file, "PNG")
+    return {"name": name, "mimeType": "image/png", "buffer": file.getvalue()}
+
+
+def test_a_trained_model_sees_the_attached_images(visit, practice):
+    page = visit(practice)
+    steer(page, {"temperature": 0})
+    with page.expect_file_chooser() as opened:
+        page.get_by_role("button", name="Image").click()
+    notes = {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Hi"}
+    opened.value.set_files([*(picture(f"{c}.png", c) for c in ("green", "red", "blue")), notes])
+    expect(page.get_by_role("alert")).to_contain_text("notes.txt cannot be read")
+    page.get_by_role("button", name="Remove the image").first.click()
+    expect(answer(say(page, "What colour is this?"))).to_have_text("They are red and blue.")
+    expect(page.get_by_role("article", name="You").get_by_role("img")).to_have_count(2)
+
+
+def test_a_decisions_bars_are_the_servers_probabilities(visit, weir):
+    with Server(weir, "random:tiny-vision") as server:
+        page = visit(server, "#/decisions")
+        with page.expect_file_chooser() as opened:
+            page.get_by_role("button", name="Image").click()
+        opened.value.set_files(red := picture("red.png", "red"))
+        expect(page.get_by_alt_text("An attached image")).to_be_visible()
+        page.get_by_label("State").fill("A state")
+        options = page.get_by_label("Options, one a line").first
+        options.fill("10\n10")
+        options.press("Control+Enter")
+        expect(page.locator("#decision-outcome")).to_contain_text("“10” is there twice")
+        options.fill("10: ten: or so\n\n 2 \n<b>")
+        page.get_by_role("button", name="Decide").click()
+        expect(page.locator("#decision-outcome")).to_contain_text("Not calibrated")
+
+        keys = {"10": "ten: or so", "2": None, "<b>": None}
+        levels = ["It can wait", "This week", "Today"]
+        questions = {
+            "a": {
+                "type": "choice",
+                "instructions": "Which team should take this?",
+                "criteria": keys,
+            },
+            "b": {"type": "score", "instructions": "How urgent is it?", "criteria": levels},
+            "c": {"type": "noul", "instructions": "Is the customer upset?"},
+        }
+        images = [base64.b64encode(red["buffer"]).decode()]
+        body = {"state": "A state", "questions": questions, "images": images}
+        a, b, c = server.post("/v1/systemone", body).json["answers"].values()
+    expected = [
+        *a["probabilities"].values(),
+        *b["probabilities"].values(),
+        c["noul"],
+        1 - c["noul"],
+    ]
+    assert [float(bar.get_attribute("value")) for bar in page.locator("data").all()] == expected
+    expect(page.locator(".bars li > :first-child")).to_have_text([*keys, *levels, "Yes", "No"])
