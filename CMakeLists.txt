@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(weir VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEIR_CORE_ONLY "Build only the layers that need no compiled third-party library" OFF)
+option(WEIR_PYTHON "Build the Python module" OFF)
 option(WEIR_TESTS "Build the tests" OFF)
 option(WEIR_FUZZ "Link the fuzz targets with libFuzzer" OFF)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
@@ -34,6 +35,9 @@ if(NOT WEIR_CORE_ONLY)
 
   # The library and its front ends.
   weir_add_layers(api server cli)
+  if(WEIR_PYTHON)
+    add_subdirectory(python)
+  endif()
   add_subdirectory(packaging)
 endif()
 

@@ -45,7 +45,7 @@ def passes(command: list[str], files: list[Path]) -> bool:
 def main(arguments: list[str]) -> int:
     files = select(project_files(), arguments) if arguments else project_files()
     cpp = [file for file in files if file.suffix in {".h", ".cpp"}]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in {".py", ".pyi"}]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
     module = [sys.executable, "-m"]
     results = {

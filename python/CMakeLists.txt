@@ -1,0 +1,35 @@
+# The Python package. Outside a wheel it is laid out in the build folder, for the tests to import.
+
+if(NOT SKBUILD AND NOT Python_EXECUTABLE)
+  # The environment that scripts/setup.sh fills has nanobind.
+  find_program(WEIR_VENV_PYTHON weir/venv/bin/python
+               PATHS ENV XDG_CACHE_HOME $ENV{HOME}/.cache NO_DEFAULT_PATH)
+  if(WEIR_VENV_PYTHON)
+    set(Python_EXECUTABLE ${WEIR_VENV_PYTHON})
+  endif()
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(weir_python NB_SUPPRESS_WARNINGS binding/module.cpp)
+get_target_property(runtime weir_python LINK_LIBRARIES)
+list(FILTER runtime INCLUDE REGEX "^nanobind")
+target_compile_options(${runtime} PRIVATE -w) # Our warnings are for our own code.
+target_link_libraries(weir_python PRIVATE weir_api)
+set_target_properties(weir_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY weir)
+
+if(SKBUILD)
+  install(TARGETS weir_python LIBRARY DESTINATION weir COMPONENT python)
+  file(GLOB licence ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME LICENSE.nanobind
+          COMPONENT python)
+else()
+  file(GLOB sources CONFIGURE_DEPENDS weir/*.py)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/weir)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source FILENAME name)
+    file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/weir/${name} SYMBOLIC)
+  endforeach()
+endif()
