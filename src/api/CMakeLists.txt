@@ -4,6 +4,7 @@ weir_layer(api
     calibration_text.cpp
     decide.cpp
     devices.cpp
+    drafters.cpp
     engine.cpp
     evaluate.cpp
     generation.cpp

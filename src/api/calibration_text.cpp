@@ -65,6 +65,7 @@ std::vector<std::vector<Token>> write_calibration(const Model& model, EngineOpti
   const int size = std::min(tokens, window_size(model));
   options.context = window_size(model);
   options.cache_size = 0;
+  options.draft = Draft::none;  // Many streams fill the step already.
   std::uint64_t written = 0;
   std::uint64_t total = 0;
   std::vector<Request> requests;

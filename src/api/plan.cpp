@@ -33,7 +33,8 @@ std::vector<std::string> read_whole_prompts(EngineOptions& options, int limit) {
 
 }  // namespace
 
-api::Plan::Plan(const Model& model, const EngineOptions& asked) {
+api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& observer)
+    : drafters(model, asked, observer) {
   EngineOptions options = choose_hardware(asked);
   const int limit = model.info().context;
   if (options.context > limit) {
@@ -45,9 +46,15 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
   device = open_device(options);
   const std::uint64_t available = device->available_memory();
   const TowerPlan tower(model, *device, options.quant);
-  engine::MemoryPlan memory = tower.share(available, [&](std::uint64_t bytes) {
-    return engine::plan_memory(options, limit, bytes, [&](Quant quant) {
-      return model::measure_footprint(*model.parts().checkpoint, *device, {quant, options.kv});
+  const auto footprint_at = [&](Quant quant) {
+    const model::Precision precision(quant, options.kv);
+    return drafters.footprint(
+        model::measure_footprint(*model.parts().checkpoint, *device, precision), *device,
+        precision);
+  };
+  engine::MemoryPlan memory = drafters.plan(options, *device, [&](const EngineOptions& chosen) {
+    return tower.share(available, [&](std::uint64_t bytes) {
+      return engine::plan_memory(chosen, limit, bytes, footprint_at);
     });
   });
   memory.notices.insert(memory.notices.end(), notices.begin(), notices.end());
@@ -68,6 +75,8 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked) {
           .operations_per_token = footprint.operations_per_token,
           .notices = std::move(memory.notices)};
   tower.add_to(*this);
+  drafters.describe(info);
+  info.draft_bytes = footprint.draft_bytes;
   if (info.options.quant == Quant::q4 && footprint.quantised_weights == 0 &&
       !model.parts().is_random) {
     info.notices.emplace_back(

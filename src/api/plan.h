@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "api/drafters.h"
 #include "engine/settings.h"
 #include "model/decoder.h"
 #include "ops/device.h"
@@ -11,8 +12,9 @@ namespace weir::api {
 
 /// An open device with nothing on it yet, and what is to go there.
 struct Plan {
-  Plan(const Model& model, const EngineOptions& asked);
+  Plan(const Model& model, const EngineOptions& asked, const Observer& observer = {});
 
+  Drafters drafters;
   std::unique_ptr<ops::Device> device;
   model::Capacity capacity;
   engine::Settings settings;

@@ -25,12 +25,15 @@ std::string count_types(const EngineInfo& info, std::string WeightInfo::*type, P
 
 std::string ready_line(const EngineInfo& info) {
   const EngineOptions& options = info.options;
+  std::string drafters;
+  for (const std::string& name : info.drafters) drafters += (drafters.empty() ? "" : ",") + name;
   return concat(
       "ready device=", to_string(options.device), " isa=", to_string(options.isa),
       " weights=", count_types(info, &WeightInfo::type, [](const WeightInfo&) { return true; }),
       " threads=", options.threads, " context=", options.context,
       " tuned=", std::ranges::count(info.weights, true, &WeightInfo::tuned), '/',
-      info.weights.size());
+      info.weights.size(), " draft=", drafters.empty() ? "none" : drafters,
+      info.without_mtp.empty() ? "" : " mtp=", info.without_mtp);
 }
 
 std::optional<std::string> api::slow_route_notice(const EngineInfo& info, Isa asked) {

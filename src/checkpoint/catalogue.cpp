@@ -1,8 +1,10 @@
 #include "checkpoint/catalogue.h"
 
+#include <exception>
 #include <map>
 
 #include "base/error.h"
+#include "checkpoint/drafter.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -14,12 +16,20 @@ class Catalogue : public Checkpoint {
       : config_(std::move(config)), text_(std::move(text)) {
     for_each_tensor(config_, [&](const TensorSpec& spec) { sources_[spec.name] = find(spec); });
     sources_.try_emplace("lm_head", sources_["embed_tokens"]);
+    try {
+      if (config_.mtp)
+        for_each_mtp_tensor(config_,
+                            [&](const TensorSpec& spec) { sources_[spec.name] = find(spec); });
+    } catch (const Error&) {
+      mtp_fault_ = std::current_exception();
+    }
   }
 
   const Config& config() const override { return config_; }
   TextAssets text() const override { return text_(); }
 
   Source matrix(std::string_view name) const override {
+    if (mtp_fault_ && name.starts_with("mtp.")) std::rethrow_exception(mtp_fault_);
     const auto found = sources_.find(name);
     if (found == sources_.end()) fail(ErrorKind::internal, "the model has no tensor ", quote(name));
     return found->second;
@@ -33,6 +43,7 @@ class Catalogue : public Checkpoint {
   Config config_;
   std::function<TextAssets()> text_;
   std::map<std::string, Source, std::less<>> sources_;
+  std::exception_ptr mtp_fault_;
 };
 
 class Transformed : public MatrixSource {

@@ -11,6 +11,7 @@ namespace weir::checkpoint {
 
 /// Makes a checkpoint of any format. `find` is called here for each of the config's tensors, and
 /// throws if the files do not have it. A vector's source may have any shape of the right size.
+/// The model runs without its MTP head, so what is wrong with that is thrown only when it is read.
 std::unique_ptr<Checkpoint> make_catalogue(Config config,
                                            const std::function<Source(const TensorSpec&)>& find,
                                            std::function<TextAssets()> text);

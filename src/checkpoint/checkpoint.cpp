@@ -3,6 +3,7 @@
 #include "checkpoint/calibrated/reader.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/gguf/model.h"
+#include "checkpoint/safetensors/dflash.h"
 #include "checkpoint/safetensors/folder.h"
 
 namespace weir::checkpoint {
@@ -28,6 +29,16 @@ std::unique_ptr<Checkpoint> open(const fs::path& path) try {
 } catch (const fs::filesystem_error& error) {
   fail(ErrorKind::bad_model, "cannot open ", quote(error.path1().native()), ": ",
        error.code().message(), "; check the path");
+}
+
+std::optional<Drafter> open_drafter(const fs::path& path) {
+  std::error_code ignored;  // What cannot be reached is for `open` to explain.
+  if (fs::is_directory(path, ignored)) return open_dflash_folder(path);
+  if (!fs::is_regular_file(path, ignored)) return std::nullopt;
+  if (path.extension() == ".safetensors" || path.extension() == ".json") {
+    return open_dflash_folder(path.has_parent_path() ? path.parent_path() : ".");
+  }
+  return gguf::open_drafter(path);
 }
 
 }  // namespace weir::checkpoint

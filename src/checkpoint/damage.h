@@ -26,6 +26,11 @@ template <class... Parts>
        "; docs/models.md lists what it loads");
 }
 
+[[noreturn]] inline void not_a_model(std::string_view what) {
+  fail(ErrorKind::bad_model, "this is ", what,
+       ", not a whole model; name the model that it was made for, and give this to --draft");
+}
+
 /// Throws if a file that begins with `start` is what a failed download leaves behind.
 inline void refuse_placeholder(const std::filesystem::path& path, std::string_view start) {
   if (start.empty()) damaged(name_of(path), " is empty");

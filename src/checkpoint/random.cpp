@@ -83,7 +83,8 @@ Config make_config(const NamedShape& shape) {
       .layers = hybrid_layers(shape.layers, hybrid ? 4 : 1),
       .attention = {shape.heads, shape.kv_heads, shape.head_size, hybrid, !smol,
                     rope_frequencies(theta, hybrid ? shape.head_size / 4 : shape.head_size)},
-      .experts = shape.experts};
+      .experts = shape.experts,
+      .mtp = hybrid};
   if (hybrid) {
     config.attention.rope_axes = interleaved_axes(config.attention.rope_frequencies.size(), {});
     config.delta = tiny ? DeltaConfig{2, shape.value_heads, 32, 32}

@@ -16,6 +16,15 @@ void add_bias(Sampling& sampling, std::string_view text) {
   sampling.logit_bias[token] = parse_number<float>(text.substr(equals + 1));
 }
 
+void set_draft(EngineOptions& options, const std::string& text) {
+  if (text.empty()) fail(ErrorKind::invalid_argument, "give auto, none, mtp, lookup or a model");
+  options.draft = Draft::model;
+  for (const Draft named : {Draft::automatic, Draft::none, Draft::mtp, Draft::lookup}) {
+    if (text == to_string(named)) options.draft = named;
+  }
+  options.draft_model = options.draft == Draft::model ? text : "";
+}
+
 }  // namespace
 
 Options processor_options(Isa& isa, int& threads) {
@@ -36,6 +45,12 @@ Options engine_options(EngineOptions& options) {
       count("--chunk", "The most prompt tokens in one step", options.chunk, 1),
       count("--context", "The most tokens in a sequence (the model's limit, or what fits)",
             options.context, 1),
+      {"--draft", "auto|none|mtp|lookup|MODEL",
+       "Who guesses ahead, for speed; the text is the same. MODEL is a small model or a drafter",
+       [&options](const std::string& text) { set_draft(options, text); }},
+      count("--draft-tokens",
+            "This many drafts in every round, up to 15, even where that is slower",
+            options.draft_tokens, 1),
       {"--cache-size", "SIZE", "Memory for reusing prompts: auto, a size such as 8GiB, or 0",
        [&options](const std::string& text) {
          options.cache_size = text == "auto" ? std::nullopt : std::optional(parse_size(text));

@@ -100,6 +100,8 @@ Speed measure_speed(Engine& engine, const Workload& workload, std::mt19937& rand
     }
     speed.prompt_n += timings.prompt_n;
     speed.predicted_n += timings.predicted_n;
+    speed.draft_n += timings.draft_n;
+    speed.draft_n_accepted += timings.draft_n_accepted;
     all_begun = std::max(all_begun, progress->streams[i].front());
     for (const Token token : reply.tokens) {
       speed.tokens_digest = math::random_bits(speed.tokens_digest, token);

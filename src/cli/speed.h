@@ -23,12 +23,15 @@ struct Workload {
 struct Speed {
   std::int64_t prompt_n = 0;
   std::int64_t predicted_n = 0;
+  std::int64_t draft_n = 0;
+  std::int64_t draft_n_accepted = 0;
   double prompt_ms = 0;
   double predicted_ms = 0;
   double prompt_per_second = 0;
   double predicted_per_second = 0;
   double prompt_operations_per_second = 0;
   /// The active weights once a step; for each token, its state read and written, and its KV read.
+  /// With drafts, this is what plain decoding would move to be as fast.
   double decode_bytes_per_second = 0;
   std::uint64_t tokens_digest = 0;  ///< Of every generated token, stream by stream.
   /// Each phase's operations, if the engine times them.

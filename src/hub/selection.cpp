@@ -115,6 +115,10 @@ std::vector<std::string> select_tower(const Listing& listing, std::string_view m
 }
 
 Selection select_gguf(const Id& id, const Listing& listing) {
+  // A drafter is no model, and is had only by its whole name.
+  if (id.quant.ends_with(".gguf") && is_companion(id.quant) && listing.contains(id.quant)) {
+    return {.essential = {id.quant}, .entry = id.quant};
+  }
   const std::vector<Gguf> models = gguf_models(listing);
   if (models.empty() && has_safetensors(listing)) {
     fail(ErrorKind::bad_model, quote(id.repo), " holds safetensors and no GGUF file; leave out ",

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/rotated_source.h"
+#include "checkpoint/drafter.h"
 
 namespace weir::quantiser {
 namespace {
@@ -48,6 +49,12 @@ BitPlan plan_bits(const checkpoint::Config& config, double bits_per_weight) {
     if (cost > spare_bytes) continue;
     spare_bytes -= cost;
     plan[tensor.name] = 8;
+  }
+  if (config.mtp) {
+    checkpoint::for_each_mtp_tensor(config, [&](const TensorSpec& tensor) {
+      if (tensor.is_matrix())
+        plan[tensor.name] = tensor.role == Role::gate || bits_per_weight >= 8.5 ? 8 : 4;
+    });
   }
   return plan;
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "checkpoint/calibrated/format.h"
 #include "checkpoint/calibrated/writer.h"
 #include "cpu/device.h"
 #include "model/decoder.h"
@@ -26,15 +27,22 @@ constexpr float tied_damping = 0.3F;
 /// apart.
 class Inventory final : public checkpoint::Checkpoint {
  public:
-  explicit Inventory(const Checkpoint& inner) : inner_(inner) {
-    checkpoint::for_each_tensor(config(), [&](const TensorSpec& spec) {
+  Inventory(const Checkpoint& inner, const Observer& observer)
+      : inner_(inner), config_(inner.config()) {
+    try {
+      if (config_.mtp) checkpoint::mtp_of(inner);
+    } catch (const Error& error) {
+      config_.mtp = false;
+      if (observer.notice) observer.notice(concat("the copy has no MTP head: ", error.what()));
+    }
+    checkpoint::calibrated::for_each_stored_tensor(config_, [&](const TensorSpec& spec) {
       if (!spec.is_matrix()) return;
       specs_[(sources_[spec.name] = inner.matrix(spec.name)).get()] = spec;
       weights_ += spec.size();
     });
   }
 
-  const checkpoint::Config& config() const override { return inner_.config(); }
+  const checkpoint::Config& config() const override { return config_; }
   checkpoint::TextAssets text() const override { return inner_.text(); }
   std::shared_ptr<const checkpoint::Vision> vision() const override { return inner_.vision(); }
   std::vector<float> vector(std::string_view name) const override { return inner_.vector(name); }
@@ -47,6 +55,7 @@ class Inventory final : public checkpoint::Checkpoint {
 
  private:
   const Checkpoint& inner_;
+  checkpoint::Config config_;
   std::map<std::string, std::shared_ptr<const MatrixSource>> sources_;
   std::map<const MatrixSource*, TensorSpec> specs_;
   std::uint64_t weights_ = 0;
@@ -86,8 +95,8 @@ model::Step as_one_step(const std::vector<std::vector<Token>>& windows) {
 void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::path& folder,
               const Settings& settings, const cpu::Kernels& kernels, int threads,
               const Observer& observer) {
-  const checkpoint::Config& config = checkpoint.config();
-  const Inventory inventory(checkpoint);
+  const Inventory inventory(checkpoint, observer);
+  const checkpoint::Config& config = inventory.config();
   const std::unique_ptr<ops::Device> device = cpu::make_device(kernels, threads);
   check_memory(inventory, *device, settings.tokens);
   const BitPlan bits = plan_bits(config, settings.bits_per_weight);
@@ -117,6 +126,12 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
   } else {
     round(*inventory.matrix("lm_head"), measure_hessian(context, decoder.hidden(), damping));
     round(*embedding, identity_hessian(config.hidden));
+  }
+  if (config.mtp) {
+    // An error here costs a few drafts and no quality, so the head is not calibrated.
+    checkpoint::for_each_mtp_tensor(config, [&](const TensorSpec& spec) {
+      if (spec.is_matrix()) round(*inventory.matrix(spec.name), identity_hessian(spec.columns));
+    });
   }
   writer.finish();
 }

@@ -106,6 +106,10 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats) co
                "Prompt tokens that were reused.");
   page.counter("vllm:num_preemptions_total", since(&EngineStats::pauses),
                "Times that a request was paused for want of memory.");
+  page.counter("vllm:spec_decode_num_draft_tokens_total", since(&EngineStats::draft_tokens),
+               "Drafts that were verified.");
+  page.counter("vllm:spec_decode_num_accepted_tokens_total", since(&EngineStats::accepted_tokens),
+               "Drafts that the model itself then chose.");
   page.declare("vllm:request_success_total", "counter", "Replies, by how they ended.");
   for (const auto& [reason, count] : totals.finished) {
     page.sample("vllm:request_success_total", count, concat("finished_reason=\"", reason, "\","));

@@ -6,8 +6,7 @@
 #include <fstream>
 #include <string_view>
 
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/tensors.h"
+#include "checkpoint/drafter.h"
 #include "weir/error.h"
 
 namespace weir::fuzz {
@@ -18,17 +17,25 @@ inline void write(const char* name, std::string_view bytes) {
   std::ofstream(name, std::ios::binary) << bytes;
 }
 
-/// Reads the first and last row of every tensor. The only fit way to fail is a one-line refusal.
-inline void exercise(const char* path) try {
-  const auto model = checkpoint::open(path);
-  for_each_tensor(model->config(), [&](const checkpoint::TensorSpec& spec) {
-    const auto source = model->matrix(spec.name);
+/// Reads the first and last row of every tensor.
+template <class Files>
+void read_edges(const Files& files) {
+  for_each_tensor(files, [&](const checkpoint::TensorSpec& spec) {
+    const auto source = files.matrix(spec.name);
     if (source->size() != spec.size()) std::abort();
     std::vector<float> row(source->columns());
     source->read(0, row);
     source->read(source->rows() - 1, row);
   });
+}
+
+/// The only fit way to fail is a one-line refusal.
+inline void exercise(const char* path) try {
+  if (const auto drafter = checkpoint::open_drafter(path)) return read_edges(*drafter);
+  const auto model = checkpoint::open(path);
+  read_edges(*model);
   model->text();
+  if (model->config().mtp) read_edges(checkpoint::mtp_of(*model));
 } catch (const Error& error) {
   const std::string_view message = error.what();
   if (error.kind() != ErrorKind::bad_model || message.find('\n') != message.npos) throw;

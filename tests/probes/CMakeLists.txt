@@ -12,6 +12,7 @@ function(weir_probe name)
   target_link_libraries(${name}_probe PRIVATE ${arg_USES} ${arg_LIBRARIES})
 endfunction()
 
+weir_probe(drafts USES engine cpu)
 weir_probe(grammar USES text)
 weir_probe(hub USES hub)
 weir_probe(image USES image)

@@ -14,6 +14,7 @@ from tokenizers import AddedToken, models
 
 from conftest import ROOT
 from deciders import REQUEST, asset, picture
+from drafters import Dflash
 from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
 from pictures import data_url, encode, every_kind, noise
 from test_grammar import random_pattern, random_schema
@@ -39,6 +40,8 @@ def gguf_seeds(folder):
         tensors["blk.0.ffn_down.scale" if "moe" not in architecture else "x"] = np.float32([2])
         path = write_gguf(folder / "seed.gguf", architecture, model, tensors)
         yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+    path = Dflash(make_model("qwen3", **SMALL), second=True).write_gguf(folder / "seed.gguf")
+    yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
 
 
 def safetensors_seeds(folder):

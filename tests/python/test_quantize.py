@@ -206,9 +206,9 @@ def test_inspect_shows_the_plan_without_loading(cli):
     assert "752393024 parameters" in report
     (row,) = [line for line in report.splitlines() if "mlp.down_proj" in line]
     assert row.split()[1:7] == ["24", "1024", "x", "3584", "bf16", "q4"]
-    assert "12.0 KiB a token" in report
+    assert "14.0 KiB a token" in report  # Six layers, and the MTP head.
     assert " weights=q4:151,q8:36 " in report
-    assert report.endswith("context=4096 tuned=187/187\n")
+    assert report.endswith("context=4096 tuned=187/187 draft=mtp,lookup\n")
     assert cli.log == ""
 
 
@@ -216,7 +216,8 @@ def test_the_ready_line_and_the_slow_route(cli):
     cli("run", "random:tiny", "a", "--max-tokens", "1", "--json", "--context", "99")
     (line,) = cli.ready
     assert re.fullmatch(
-        r"weir: ready device=cpu isa=\w+ weights=q8:(\d+) threads=\d+ context=99 tuned=\1/\1\n",
+        r"weir: ready device=cpu isa=\w+ weights=q8:(\d+) threads=\d+ context=99 tuned=\1/\1 "
+        r"draft=mtp,lookup\n",
         line,
     )
     assert "weir: " not in cli.log

@@ -2,14 +2,14 @@
 //
 // Users keep these. A change to anything here, or to the meaning of a tensor, needs a new version,
 // and the reader must go on opening the old ones. A new part that older readers can leave unread,
-// as they can the vision tower, needs none.
+// as they can the vision tower and the MTP head, needs none.
 #pragma once
 
 #include <string>
 #include <string_view>
 
 #include "base/format.h"
-#include "checkpoint/tensors.h"
+#include "checkpoint/drafter.h"
 
 namespace weir::checkpoint::calibrated {
 
@@ -26,6 +26,12 @@ constexpr std::string_view mixer_names[] = {"attention", "delta"};
 
 inline std::string weights_file(int layer) {
   return layer < 0 ? "outer.safetensors" : concat("layer-", layer, ".safetensors");
+}
+
+/// The text model's, and the MTP head's, which go in the file of the layer after its last.
+inline void for_each_stored_tensor(const Config& config, const TensorVisitor& visit) {
+  for_each_tensor(config, visit);
+  if (config.mtp) for_each_mtp_tensor(config, visit);
 }
 
 /// Calls visit(section, key, field, least, most) for each whole number of a config.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "base/rotated_source.h"
 #include "checkpoint/calibrated/format.h"
@@ -89,6 +90,7 @@ Config read_config(const Json& manifest) {
   for_each_switch(config, [&](std::string_view section, std::string_view key, bool& field) {
     field = manifest[section][key].boolean();
   });
+  config.mtp = config.family == Family::qwen3_5 && manifest["model"]["mtp"].boolean_or(false);
   check(config);
   return config;
 }
@@ -141,9 +143,13 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder) {
   StoredTensors tensors;
   for (int layer = -1; layer < std::ssize(config.layers); ++layer)
     tensors.add_file(folder / weights_file(layer));
+  bool read_mtp = false;  // Only when it is asked for, so that a copy without that file runs.
   auto text_model = make_catalogue(
       config,
       [&](const TensorSpec& spec) -> Source {
+        if (spec.layer == std::ssize(config.layers) && !std::exchange(read_mtp, true)) {
+          tensors.add_file(folder / weights_file(spec.layer));
+        }
         if (spec.is_matrix()) return std::make_shared<StoredRotated>(tensors, spec);
         return tensors.at(spec.name).of_shape({spec.columns}).floats(1, spec.columns);
       },

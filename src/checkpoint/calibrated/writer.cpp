@@ -24,6 +24,7 @@ json describe(const Config& config) {
     manifest[section][key] = value;
   });
   manifest["model"]["family"] = family_names[static_cast<int>(config.family)];
+  if (config.mtp) manifest["model"]["mtp"] = true;
   manifest["model"]["epsilon"] = config.epsilon;
   for (const Mixer mixer : config.layers)
     manifest["model"]["layers"].push_back(mixer_names[static_cast<int>(mixer)]);
@@ -80,7 +81,7 @@ Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
                const std::function<int(const TensorSpec&)>& bits_of)
     : source_(source), draft_(folder) {
   start_files(bits_of);
-  for_each_tensor(source.config(), [&](const TensorSpec& spec) {
+  for_each_stored_tensor(source.config(), [&](const TensorSpec& spec) {
     if (spec.is_matrix()) return;
     const std::vector<float> values = source.vector(spec.name);
     put_tensor(spec.layer, spec.name, std::as_bytes(std::span(values)));
@@ -94,12 +95,12 @@ Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
 void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
   std::map<int, Header> headers;
   // The floats come first, which keeps them aligned.
-  for_each_tensor(source_.config(), [&](const TensorSpec& spec) {
+  for_each_stored_tensor(source_.config(), [&](const TensorSpec& spec) {
     if (!spec.is_matrix()) return headers[spec.layer].add(spec.name, "F32", {spec.columns});
     headers[spec.layer].add(spec.name + ".block_scales", "F32",
                             {spec.rows, RotatedRows::blocks(spec.columns)});
   });
-  for_each_tensor(source_.config(), [&](const TensorSpec& spec) {
+  for_each_stored_tensor(source_.config(), [&](const TensorSpec& spec) {
     if (!spec.is_matrix()) return;
     const int bits = bits_of(spec);
     Header& header = headers[spec.layer];

@@ -31,6 +31,7 @@ Family find_family(const std::string& architecture) {
   if (architecture == "clip") {
     fail(ErrorKind::bad_model, "this GGUF is a vision tower (mmproj); name the model's main file");
   }
+  if (architecture == "dflash") not_a_model("a DFlash drafter");
   if (architecture == "qwen3next") unsupported("Qwen3-Next ('qwen3next')");
   unsupported("the architecture ", quote(architecture),
               ", only Qwen3.5, 3.6, 3.8, Qwen3 and Llama");
@@ -152,13 +153,10 @@ Sampling read_sampling(const Contents& contents) {
   return sampling;
 }
 
-}  // namespace
-
-Config read_config(const Contents& contents) {
-  const ModelFields model{contents, contents["general.architecture"].string()};
+Config read_shape(const ModelFields& model, Family family) {
+  const Contents& contents = model.contents;
   Config config;
-  config.family = find_family(model.architecture);
-  refuse_variants(model);
+  config.family = family;
   config.vocabulary = count_vocabulary(contents);
   config.hidden = model.size("embedding_length", max_width);
   config.context = model.size("context_length", max_context);
@@ -174,6 +172,44 @@ Config read_config(const Contents& contents) {
   }
   check(config);
   return config;
+}
+
+}  // namespace
+
+Config read_config(const Contents& contents) {
+  const ModelFields model{contents, contents["general.architecture"].string()};
+  const Family family = find_family(model.architecture);
+  refuse_variants(model);
+  return read_shape(model, family);
+}
+
+std::pair<Config, DflashConfig> read_dflash(const Contents& contents) {
+  const ModelFields model{contents, "dflash"};
+  const Config config = read_shape(model, Family::qwen3);
+  DflashConfig dflash{
+      .block =
+          model["block_size"] ? static_cast<int>(model["block_size"].integer(2, max_block)) : 16,
+      .mask = static_cast<Token>(contents["tokenizer.ggml.mask_token_id"].integer(0, max_width))};
+  // The file counts the embedding as layer 0.
+  for (const std::int32_t layer : model["target_layers"].integers(1, max_layers)) {
+    dflash.target_layers.push_back(layer - 1);
+  }
+  if (contents.tensors.contains("selector_hidden.weight")) {
+    dflash.conv_taps = model.size("conv_kernel_size", max_conv_taps);
+    dflash.conv_group = model.size("conv_group_size", max_width);
+    dflash.selector_rank = model.size("selector_rank", max_head_size);
+    dflash.selector_top_k = model.size("selector_top_k", max_heads);
+  }
+  const Field window = model["attention.sliding_window"];
+  const Field causal = model["attention.causal"];
+  const std::vector<std::int32_t> pattern =
+      model["attention.sliding_window_pattern"].integers(0, 1);
+  for (std::size_t i = 0; i < config.layers.size(); ++i) {
+    const bool slides = window && (pattern.empty() || (i < pattern.size() && pattern[i] == 1));
+    const int size = slides ? static_cast<int>(window.integer(0, max_context)) : 0;
+    dflash.layers.push_back({size, causal ? causal.integer(0, 1) == 1 : size > 0});
+  }
+  return {config, dflash};
 }
 
 TextAssets read_text(const Contents& contents) {

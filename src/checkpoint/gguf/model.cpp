@@ -47,14 +47,28 @@ constexpr std::pair<std::string_view, std::string_view> names[] = {
     {"mlp.shared_expert.up_proj", "ffn_up_shexp"},
     {"mlp.shared_expert.down_proj", "ffn_down_shexp"},
     {"mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
+    {"mtp.fc", "nextn.eh_proj"},
+    {"mtp.pre_fc_norm_embedding", "nextn.enorm"},
+    {"mtp.pre_fc_norm_hidden", "nextn.hnorm"},
+    {"mtp.norm", "nextn.shared_head_norm"},
+    {"dflash.fc", "fc"},
+    {"dflash.hidden_norm", "enc.output_norm"},
+    {"dflash.norm", "output_norm"},
+    {"attention_conv.base_kernel", "attn_conv_base"},
+    {"attention_conv.kernel_projection", "attn_conv_proj"},
+    {"mlp_conv.base_kernel", "ffn_conv_base"},
+    {"mlp_conv.kernel_projection", "ffn_conv_proj"},
+    {"dflash.candidate_selector.hidden_projection", "selector_hidden"},
+    {"dflash.candidate_selector.predecessor_codebook", "selector_predecessor"},
+    {"dflash.candidate_selector.successor_codebook", "selector_successor"},
 };
 
 std::string_view gguf_name(const TensorSpec& spec) {
   std::string_view name = spec.name;
   if (spec.role == Role::expert) {
     name.remove_prefix(name.rfind('.') + 1);
-  } else if (spec.layer >= 0) {
-    name.remove_prefix(concat("layers.", spec.layer, '.').size());
+  } else if (const std::size_t at = name.find("layers."); at != name.npos) {
+    name.remove_prefix(name.find('.', name.find('.', at) + 1) + 1);
   }
   return std::ranges::find(names, name, [](const auto& pair) { return pair.first; })->second;
 }
@@ -179,7 +193,10 @@ class Weights {
     const bool absent = !has(slice.module + ".weight");
 
     if (spec.role == Role::convolution) slice.shape = {spec.columns / 4, 4};
-    if (spec.role == Role::decay) slice.suffix = "";
+    if (spec.role == Role::base_kernel) {
+      slice.shape = {2, spec.columns / 2 / config_.hidden, config_.hidden};
+    }
+    if (spec.role == Role::decay || spec.role == Role::base_kernel) slice.suffix = "";
     if (spec.role == Role::time_bias) slice.suffix = ".bias";
     if (name == "post_attention_norm" && config_.family != Family::qwen3_5) {
       slice.module = block + "ffn_norm";
@@ -227,7 +244,51 @@ class Weights {
   std::set<std::string> used_;
 };
 
+bool has_mtp(const Contents& contents, const Config& config) {
+  return config.family == Family::qwen3_5 &&
+         contents.tensors.contains(concat("blk.", config.layers.size(), ".nextn.enorm.weight"));
+}
+
+bool has_layers(const Contents& contents) {
+  const auto first = contents.tensors.lower_bound("blk.0.");
+  return first != contents.tensors.end() && first->first.starts_with("blk.0.");
+}
+
+// "mtp-NAME-QUANT.gguf" beside "NAME-QUANT.gguf", whatever the two quantisations. Empty if none.
+fs::path mtp_beside(const fs::path& model) {
+  std::set<fs::path> found;
+  std::error_code ignored;  // A folder that cannot be listed offers none.
+  for (const fs::path& path : fs::directory_iterator(fs::absolute(model).parent_path(), ignored)) {
+    const std::string name = path.filename();
+    const std::size_t quant = name.rfind('-');
+    if (name.starts_with("mtp-") && name.ends_with(".gguf") && quant > 4 &&
+        model.filename().native().starts_with(name.substr(4, quant - 3))) {
+      found.insert(path);
+    }
+  }
+  return found.empty() ? fs::path() : *found.begin();
+}
+
 }  // namespace
+
+std::optional<Drafter> open_drafter(const fs::path& path) {
+  const Contents contents = read_contents(path);
+  if (contents.tensors.empty()) return std::nullopt;
+  if (contents["general.architecture"].string() != "dflash") {
+    const Config config = read_config(contents);
+    if (!has_mtp(contents, config) || has_layers(contents)) return std::nullopt;
+    Weights weights(contents, config);
+    return make_mtp(config, std::bind_front(&Weights::find, &weights));
+  }
+  for (const char* name : {"d2t", "markov_w1.weight"}) {
+    if (contents.tensors.contains(name)) unsupported("drafters that have the tensor ", quote(name));
+  }
+  const auto [config, dflash] = read_dflash(contents);
+  Weights weights(contents, config);
+  Drafter drafter = make_dflash(config, dflash, std::bind_front(&Weights::find, &weights));
+  weights.refuse_leftovers();
+  return drafter;
+}
 
 std::unique_ptr<Checkpoint> open(const fs::path& path) {
   const Contents contents = read_contents(path);
@@ -238,8 +299,17 @@ std::unique_ptr<Checkpoint> open(const fs::path& path) {
   Weights weights(contents, config);
   weights.scale_rope(config.attention.rope_frequencies);
   check(config);
-  auto checkpoint = make_catalogue(
-      config, [&](const TensorSpec& spec) { return weights.find(spec); }, text);
+  const bool inside = has_mtp(contents, config);
+  if (inside && !has_layers(contents)) not_a_model("an MTP head");
+  const fs::path beside = inside || config.family != Family::qwen3_5 ? "" : mtp_beside(path);
+  config.mtp = inside || !beside.empty();
+  std::optional<Contents> head;
+  const auto find = [&](const TensorSpec& spec) {
+    if (inside || !spec.name.starts_with("mtp.")) return weights.find(spec);
+    if (!head) head = read_contents(beside);
+    return Weights(*head, config).find(spec);
+  };
+  auto checkpoint = make_catalogue(config, find, text);
   weights.refuse_leftovers();
   return with_tower(std::move(checkpoint), find_tower(path, contents, config));
 }

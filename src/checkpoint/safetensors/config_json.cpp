@@ -149,13 +149,8 @@ ExpertsConfig read_experts(const Json& text, Family family) {
           .renormalise = hybrid || text["norm_topk_prob"].boolean_or(false)};
 }
 
-}  // namespace
-
-Config read_config(const Json& file) {
-  const Architecture& architecture = find_architecture(file["model_type"].string());
-  const Json text = file["text_config"].or_else(file);
-  refuse_variants(text);
-
+Config read_shape(const Json& file, const Json& text, const Architecture& architecture,
+                  std::vector<Mixer> layers) {
   Config config;
   config.family = architecture.family;
   const bool hybrid = config.family == Family::qwen3_5;
@@ -166,7 +161,7 @@ Config read_config(const Json& file) {
   config.epsilon = static_cast<float>(text["rms_norm_eps"].number_or(1e-6));
   config.tied_head =
       file["tie_word_embeddings"].or_else(text["tie_word_embeddings"]).boolean_or(false);
-  config.layers = read_layers(text, config.family);
+  config.layers = std::move(layers);
 
   AttentionConfig& attention = config.attention;
   attention.heads = size(text["num_attention_heads"], max_heads);
@@ -188,6 +183,27 @@ Config read_config(const Json& file) {
   }
   check(config);
   return config;
+}
+
+}  // namespace
+
+Config read_config(const Json& file) {
+  if (is_dflash(file)) not_a_model("a DFlash drafter");
+  const Architecture& architecture = find_architecture(file["model_type"].string());
+  const Json text = file["text_config"].or_else(file);
+  refuse_variants(text);
+  return read_shape(file, text, architecture, read_layers(text, architecture.family));
+}
+
+Json dflash_field(const Json& file, std::string_view key) {
+  return file["dflash_config"][key].or_else(file[key]);
+}
+
+bool is_dflash(const Json& file) { return file["dflash_config"] || file["target_layer_ids"]; }
+
+Config read_dflash_body(const Json& file) {
+  return read_shape(file, file, find_architecture("qwen3"),
+                    hybrid_layers(size(file["num_hidden_layers"], max_layers), 1));
 }
 
 }  // namespace weir::checkpoint

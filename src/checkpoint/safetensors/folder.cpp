@@ -61,7 +61,8 @@ class Weights {
   }
 
   Source find(const TensorSpec& spec) const {
-    const std::string module = spec.role == Role::head ? spec.name : prefix_ + spec.name;
+    const bool outside = spec.role == Role::head || spec.name.starts_with("mtp.");
+    const std::string module = outside ? spec.name : prefix_ + spec.name;
     const std::string parent = module.substr(0, module.rfind('.'));
     refuse_bias(module, spec.rows);
     const int size = spec.columns;
@@ -116,6 +117,12 @@ class Weights {
 
 }  // namespace
 
+StoredTensors read_tensors(const fs::path& folder, const fs::path& weights) {
+  StoredTensors tensors;
+  for (const fs::path& file : weight_files(folder, weights)) tensors.add_file(file);
+  return tensors;
+}
+
 std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& weights) {
   std::optional<Decider> decider = read_decider(folder);
   if (!fs::exists(folder / "config.json")) {
@@ -123,10 +130,11 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
          " has no config.json; name a model's folder, or download the whole model");
   }
   const Json json = Json::read(folder / "config.json");
-  const Config config = read_config(json);
+  Config config = read_config(json);
   const Quantisation quantisation = read_quantisation(json, folder);
-  StoredTensors tensors;
-  for (const fs::path& file : weight_files(folder, weights)) tensors.add_file(file);
+  StoredTensors tensors = read_tensors(folder, weights);
+  // transformers drops the head's tensors when it saves a model, and keeps the config's key.
+  config.mtp = config.family == Family::qwen3_5 && tensors.find("mtp.norm.weight");
   FoundTower tower = find_tower(folder, json, config, tensors, quantisation);
   const Weights stored(config, quantisation, std::move(tensors));
   const auto find = [&](const TensorSpec& spec) { return stored.find(spec); };

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/safetensors/container.h"
 
 namespace weir::checkpoint {
 
@@ -11,5 +12,9 @@ namespace weir::checkpoint {
 /// `weights`, unless it is empty, is the safetensors file that the user named.
 std::unique_ptr<Checkpoint> open_folder(const std::filesystem::path& folder,
                                         const std::filesystem::path& weights);
+
+/// The tensors of the files that `open_folder` would read.
+StoredTensors read_tensors(const std::filesystem::path& folder,
+                           const std::filesystem::path& weights);
 
 }  // namespace weir::checkpoint

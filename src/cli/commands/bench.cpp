@@ -69,6 +69,8 @@ class Bench final : public Command {
             count("--depth", "Tokens of context before the prompt (0)", depth_, 0),
             count("--streams", "Requests that run at once (1)", engine_options_.streams, 1),
             count("--repeat", "Measurements, after a warm-up (5)", repeat_, 1),
+            number("--accept", "Simulate drafts that are each accepted with this probability",
+                   engine_options_.simulated_acceptance),
             flag("--no-ceilings", "Do not measure the hardware's limits", no_ceilings_),
             flag("--profile", "Also give the time of each operation", engine_options_.profile),
             flag("--require-telemetry",
@@ -78,11 +80,16 @@ class Bench final : public Command {
              [this](const std::string& folder) { sysfs_ = folder; }},
             flag("--json", "Print a JSON object for each repeat", json_),
         },
-        engine_options(engine_options_),
+        watch_draft(engine_options(engine_options_)),
     });
   }
 
   void run() override {
+    // Replies to random tokens tend to loop, and look-up would make a false figure of that.
+    if (!draft_named_ && !engine_options_.simulated_acceptance &&
+        engine_options_.draft_tokens == 0) {
+      engine_options_.draft = Draft::none;
+    }
     const Telemetry telemetry(sysfs_, require_telemetry_);
     const Model model = Model::open(model_name_, console_observer());
     validate({.prompt = {{0}}, .max_tokens = 0}, model, engine_options_);
@@ -117,6 +124,15 @@ class Bench final : public Command {
   }
 
  private:
+  Options watch_draft(Options options) {
+    auto& take = std::ranges::find(options, "--draft", &Option::name)->take;
+    take = [this, inner = take](const std::string& text) {
+      draft_named_ = true;
+      inner(text);
+    };
+    return options;
+  }
+
   /// Every request reads one token and draws one, so a count of zero stands for one.
   Workload fit_workload(const Model& model) {
     const std::int64_t prompt = std::max<std::int64_t>(std::int64_t{depth_} + prompt_, 1);
@@ -150,6 +166,8 @@ class Bench final : public Command {
         {"predicted_n", speed.predicted_n},
         {"predicted_ms", speed.predicted_ms},
         {"predicted_per_second", speed.predicted_per_second},
+        {"draft_n", speed.draft_n},
+        {"draft_n_accepted", speed.draft_n_accepted},
         {"peak_rss_bytes", memory_.bytes()},
         {"weight_bytes", info.weight_bytes},
         {"active_weight_bytes", info.active_weight_bytes},
@@ -161,6 +179,9 @@ class Bench final : public Command {
         {"cpus_before", Telemetry::describe(before)},
         {"cpus_after", Telemetry::describe(after)},
     };
+    if (const auto acceptance = info.options.simulated_acceptance) {
+      members.emplace_back("simulated_acceptance", *acceptance);
+    }
     if (info.options.profile) {
       members.emplace_back("prompt_profile", describe_profile(speed.prompt_profile));
       members.emplace_back("decode_profile", describe_profile(speed.decode_profile));
@@ -181,6 +202,9 @@ class Bench final : public Command {
                            format_bytes(info.weight_bytes)));
     print(fmt::format("depth {}, prompt {}, generate {}, streams {}\n\n", depth_, prompt_,
                       generate_, info.options.streams));
+    if (const auto acceptance = info.options.simulated_acceptance) {
+      print(fmt::format("SIMULATED: each draft is accepted with probability {}\n\n", *acceptance));
+    }
     print(fmt::format("{:<8}{:>14}{:>16}\n", "repeat", "prompt tok/s", "generate tok/s"));
   }
 
@@ -188,12 +212,18 @@ class Bench final : public Command {
     print_row("median", median(repeats, &Speed::prompt_per_second),
               median(repeats, &Speed::predicted_per_second));
     print(concat("\npeak memory ", format_bytes(memory_.bytes()), '\n'));
+    const Speed& last = repeats.back();
+    if (last.draft_n > 0) {
+      print(concat("the last repeat had ", last.draft_n_accepted, " of ", last.draft_n,
+                   " drafts accepted\n"));
+    }
     if (!ceilings_) return;
     const auto [read, int8] = *ceilings_;
     const double bytes = median(repeats, &Speed::decode_bytes_per_second);
     const double operations = median(repeats, &Speed::prompt_operations_per_second);
-    print(fmt::format("decode moves {:.1f} GB/s, {:.0f}% of the {:.1f} GB/s that memory can read\n",
-                      bytes / 1e9, 100 * bytes / read, read / 1e9));
+    print(fmt::format("decode {} {:.1f} GB/s, {:.0f}% of the {:.1f} GB/s that memory can read\n",
+                      last.draft_n > 0 ? "is worth" : "moves", bytes / 1e9, 100 * bytes / read,
+                      read / 1e9));
     print(fmt::format("prefill does {:.0f} Gop/s, {:.0f}% of the int8 ceiling of {:.0f} Gop/s\n",
                       operations / 1e9, 100 * operations / int8, int8 / 1e9));
   }
@@ -207,6 +237,7 @@ class Bench final : public Command {
   bool require_telemetry_ = false;
   std::string sysfs_ = "/sys";
   bool json_ = false;
+  bool draft_named_ = false;
   EngineOptions engine_options_{.streams = 1, .cache_size = 0};  // No prompt comes twice.
   std::optional<Ceilings> ceilings_;
   PeakMemory memory_;

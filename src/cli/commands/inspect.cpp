@@ -77,6 +77,7 @@ std::string describe_memory(const EngineInfo& info) {
   return line("weights", info.weight_bytes,
               fmt::format("{:.2f} bits a weight; a token reads {}", info.bits_per_weight,
                           format_bytes(info.active_weight_bytes))) +
+         (info.draft_bytes == 0 ? "" : line("drafter", info.draft_bytes, info.drafters.front())) +
          line(
              "state", info.state_bytes * options.streams,
              concat(format_bytes(info.state_bytes), " for each of ", options.streams, " streams")) +

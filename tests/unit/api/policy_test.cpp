@@ -39,8 +39,9 @@ EngineInfo info(Isa isa, bool body_tuned, bool head_tuned) {
 
 TEST(Readiness, AHealthyStartIsOneLineAndNoWarning) {
   const EngineInfo healthy = info(Isa::avx2, true, true);
-  EXPECT_EQ(ready_line(healthy),
-            "ready device=cpu isa=avx2 weights=fp8:1,q4:2 threads=2 context=512 tuned=3/3");
+  EXPECT_EQ(
+      ready_line(healthy),
+      "ready device=cpu isa=avx2 weights=fp8:1,q4:2 threads=2 context=512 tuned=3/3 draft=none");
   EXPECT_FALSE(slow_route_notice(healthy, Isa::automatic));
   EXPECT_FALSE(slow_route_notice(healthy, Isa::avx2));
 }

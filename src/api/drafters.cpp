@@ -1,0 +1,197 @@
+#include "api/drafters.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "api/model_parts.h"
+#include "base/error.h"
+#include "hub/hub.h"
+
+namespace weir::api {
+namespace {
+
+void check_options(const EngineOptions& options) {
+  if (options.draft_tokens < 0 || options.draft_tokens > engine::Drafting::most) {
+    fail(ErrorKind::invalid_argument, "--draft-tokens must be from 1 to ", engine::Drafting::most,
+         ", not ", options.draft_tokens);
+  }
+  if (const auto acceptance = options.simulated_acceptance;
+      acceptance && !(*acceptance >= 0 && *acceptance <= 1)) {
+    fail(ErrorKind::invalid_argument, "a simulated acceptance must be from 0 to 1, not ",
+         *acceptance);
+  }
+  if ((options.draft == Draft::model) == options.draft_model.empty()) {
+    fail(ErrorKind::invalid_argument,
+         "--draft takes auto, none, mtp, lookup, or the name of one model");
+  }
+}
+
+void check_same_tokens(const Model& small, const Model& target) {
+  const auto refuse = [&](const auto&... difference) {
+    fail(ErrorKind::bad_model, "the drafter ", quote(small.info().name), difference...,
+         "; choose one with the same vocabulary, or leave --draft out");
+  };
+  if (small.info().vocabulary != target.info().vocabulary) {
+    refuse(" has a vocabulary of ", small.info().vocabulary, ", and this model's is ",
+           target.info().vocabulary);
+  }
+  const text::Tokenizer& own = small.parts().tokenizer;
+  const text::Tokenizer& wanted = target.parts().tokenizer;
+  // Files of one family differ in how many of the unused ids at the end they name.
+  for (Token token = 0; token < std::min(own.size(), wanted.size()); ++token) {
+    if (!own.contains(token) || !wanted.contains(token) || own.is_control(token)) continue;
+    if (own.bytes(token) != wanted.bytes(token)) {
+      refuse(" has ", quote(own.bytes(token)), " for token ", token, ", and this model has ",
+             quote(wanted.bytes(token)));
+    }
+  }
+}
+
+bool generates(const checkpoint::Config& config) { return config.causal && config.readout == 0; }
+
+}  // namespace
+
+Drafters::Drafters(const Model& model, const EngineOptions& options, const Observer& observer)
+    : model_(model) {
+  check_options(options);
+  const Draft draft = options.draft;
+  if (!generates(model.parts().checkpoint->config())) {
+    if (draft == Draft::automatic || draft == Draft::none) return;
+    fail(ErrorKind::invalid_argument, "this model generates no text; leave --draft out");
+  }
+  // Simulated text repeats its own drafts, which look-up would take for real.
+  lookup_ = (draft == Draft::automatic && !options.simulated_acceptance) || draft == Draft::lookup;
+  if (draft == Draft::automatic || draft == Draft::mtp) open_mtp(draft == Draft::mtp);
+  if (draft == Draft::model) open(options.draft_model, observer);
+
+  if (options.simulated_acceptance && !network_) {
+    fail(ErrorKind::invalid_argument,
+         "a simulated acceptance needs a network that drafts: an MTP head, or --draft MODEL");
+  }
+  if (draft == Draft::none && options.draft_tokens > 0) {
+    notices_.emplace_back("--draft-tokens is not used, since --draft is none");
+  }
+  const auto* guest = network_ ? std::get_if<checkpoint::Drafter>(&network_->source) : nullptr;
+  if (guest && guest->dflash && options.draft_tokens >= guest->dflash->block) {
+    notices_.push_back(
+        concat("this drafter gives at most ", guest->dflash->block - 1, " drafts in a round"));
+  }
+}
+
+void Drafters::open_mtp(bool required) {
+  const checkpoint::Checkpoint& checkpoint = *model_.parts().checkpoint;
+  if (!checkpoint.config().mtp) {
+    if (required) {
+      fail(ErrorKind::bad_model, quote(model_.info().name),
+           " has no MTP head; use --draft auto, or give --draft the head's own mtp-*.gguf file");
+    }
+    without_mtp_ = "absent";
+    return;
+  }
+  try {
+    use(checkpoint::mtp_of(checkpoint), "mtp");
+  } catch (const Error& error) {
+    if (required) throw;
+    without_mtp_ = "unused";
+    notices_.push_back(concat("the MTP head is not used: ", error.what()));
+  }
+}
+
+void Drafters::open(const std::string& name, const Observer& observer) {
+  std::error_code ignored;
+  const bool on_hub = !std::filesystem::exists(name, ignored) && hub::is_id(name);
+  const std::string path = on_hub ? hub::resolve(name, observer).native() : name;
+  if (std::optional<checkpoint::Drafter> guest = checkpoint::open_drafter(path)) {
+    checkpoint::check_match(*guest, model_.parts().checkpoint->config());
+    const char* kind = guest->dflash ? "dflash" : "mtp";
+    return use(std::move(*guest), kind);
+  }
+  const auto small = std::make_shared<const Model>(Model::open(path, observer));
+  check_same_tokens(*small, model_);
+  if (!generates(small->parts().checkpoint->config())) {
+    fail(ErrorKind::bad_model, quote(name), " generates no text, so it cannot draft");
+  }
+  use(engine::Network::SmallModel(small, small->parts().checkpoint.get()), "model");
+}
+
+void Drafters::use(decltype(engine::Network::source) source, std::string name) {
+  network_ = {std::move(source), model::SliceShape::for_vocabulary(model_.info().vocabulary)};
+  network_name_ = std::move(name);
+  const text::Tokenizer& tokenizer = model_.parts().tokenizer;
+  for (Token token = 0; token < tokenizer.size(); ++token) {
+    if (tokenizer.is_control(token)) network_->special_tokens.push_back(token);
+  }
+}
+
+model::Footprint Drafters::footprint(model::Footprint target, const ops::Device& device,
+                                     model::Precision precision) const {
+  if (!network_) return target;
+  return engine::with_network(std::move(target), *model_.parts().checkpoint, *network_, device,
+                              precision);
+}
+
+engine::MemoryPlan Drafters::plan(const EngineOptions& options, const ops::Device& device,
+                                  const Planner& planner) {
+  EngineOptions asked = options;
+  if (!lookup_ && !network_) asked.draft = Draft::none;
+  const bool open_choice = asked.draft == Draft::automatic && !asked.simulated_acceptance;
+  engine::MemoryPlan plan = open_choice ? give_way(asked, planner) : planner(asked);
+  plan.settings.drafting.lookup = lookup_;
+  if (network_) {
+    lodging_ = engine::lodge(plan.settings, plan.capacity, *model_.parts().checkpoint, *network_,
+                             device, {plan.options.quant, plan.options.kv});
+  }
+  return plan;
+}
+
+engine::MemoryPlan Drafters::give_way(EngineOptions options, const Planner& planner) {
+  std::optional<engine::Network> network = std::exchange(network_, std::nullopt);
+  options.draft = Draft::none;
+  engine::MemoryPlan plain = planner(options);
+  options.draft = Draft::automatic;
+  const auto attempt = [&]() -> std::optional<engine::MemoryPlan> {
+    try {
+      engine::MemoryPlan plan = planner(options);
+      if (plan.options.quant == plain.options.quant &&
+          plan.options.streams == plain.options.streams &&
+          plan.options.context >= plain.options.context / 2) {
+        return plan;
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::resources) throw;
+    }
+    return std::nullopt;
+  };
+  const bool had_head = network.has_value();
+  if (had_head) {
+    network_ = std::move(network);
+    if (auto plan = attempt()) return std::move(*plan);
+    network_.reset();
+    without_mtp_ = "unused";
+  }
+  auto plan = attempt();
+  lookup_ = plan.has_value();
+  if (!lookup_ || had_head) {
+    notices_.emplace_back(lookup_ ? "memory is short, so the MTP head is not used"
+                                  : "memory is short, so nothing is drafted");
+  }
+  return plan ? std::move(*plan) : std::move(plain);
+}
+
+void Drafters::describe(EngineInfo& info) const {
+  if (network_) info.drafters.push_back(network_name_);
+  if (lookup_) info.drafters.emplace_back("lookup");
+  info.without_mtp = without_mtp_;
+  info.notices.insert(info.notices.end(), notices_.begin(), notices_.end());
+}
+
+std::unique_ptr<engine::NetworkDrafter> Drafters::load(model::Decoder& target,
+                                                       model::Precision precision,
+                                                       const Observer& observer) const {
+  if (!network_) return nullptr;
+  return engine::make_drafter(*network_, lodging_, *model_.parts().checkpoint, target, precision,
+                              observer);
+}
+
+}  // namespace weir::api

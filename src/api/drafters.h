@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/memory_plan.h"
+#include "engine/speculation/network.h"
+#include "weir/model.h"
+#include "weir/plan.h"
+
+namespace weir::api {
+
+/// Who is to draft for a model, as the options ask.
+class Drafters {
+ public:
+  using Planner = std::function<engine::MemoryPlan(const EngineOptions&)>;
+
+  /// Opens the drafter, and throws if it is not one for this model.
+  Drafters(const Model& model, const EngineOptions& options, const Observer& observer);
+
+  /// What the planner is to plan for, given the model's own footprint.
+  model::Footprint footprint(model::Footprint target, const ops::Device& device,
+                             model::Precision precision) const;
+
+  /// Plans for the model and its drafters. Where the choice was left open, a drafter gives way
+  /// before the model's precision, its streams or much of its context does.
+  engine::MemoryPlan plan(const EngineOptions& options, const ops::Device& device,
+                          const Planner& planner);
+
+  void describe(EngineInfo& info) const;
+
+  /// Null unless a network drafts.
+  std::unique_ptr<engine::NetworkDrafter> load(model::Decoder& target, model::Precision precision,
+                                               const Observer& observer) const;
+
+ private:
+  void open_mtp(bool required);
+  void open(const std::string& name, const Observer& observer);
+  void use(decltype(engine::Network::source) source, std::string name);
+  engine::MemoryPlan give_way(EngineOptions options, const Planner& planner);
+
+  Model model_;
+  bool lookup_ = false;
+  std::optional<engine::Network> network_;
+  std::string network_name_;
+  engine::Lodging lodging_;
+  std::string without_mtp_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace weir::api

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "checkpoint/drafter.h"
+
+namespace weir::checkpoint {
+
+/// Nothing unless the folder's config.json is a DFlash drafter's.
+std::optional<Drafter> open_dflash_folder(const std::filesystem::path& folder);
+
+}  // namespace weir::checkpoint
