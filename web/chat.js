@@ -189,11 +189,17 @@ for (const field of settings) {
   field.oninvalid = () => showSettings(true);
 }
 
-// The tab keeps its conversation across a reload. If that will not fit, the browser asks first.
+/** The tab keeps its conversation across a reload, if it has the room. */
+function save() {
+  const cut = (turn) => (running && turn === turns.at(-1) ? { ...turn, ending: "Stopped" } : turn);
+  const saved = remember("session", "turns", turns.map(cut));
+  if (!saved) remember("session", "turns", []);
+  return saved || turns.length === 0;
+}
+
+document.addEventListener("visibilitychange", save); // A phone may discard a hidden tab unasked.
 addEventListener("beforeunload", (event) => {
-  if (running && turns.length > 0) turns.at(-1).ending = "Stopped";
-  if (remember("session", "turns", turns) || turns.length === 0) return;
-  remember("session", "turns", []);
+  if (save()) return;
   toast("The browser has no room to keep this conversation.");
   event.preventDefault();
 });
