@@ -146,7 +146,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     add("--port", type=int, default=8080, metavar="N", help="the router's (%(default)s)")
     add("--router", action="append", default=[], metavar="OPTION=VALUE", help="as in policy=random")
     arguments, rest = parser.parse_known_args()
-    arguments.gpus = arguments.gpus.split(",") if arguments.gpus else []
+    arguments.gpus = (arguments.gpus or "").replace(",", " ").split()
     if arguments.replicas is None:
         arguments.replicas = len(arguments.gpus) or 2
     if arguments.replicas < 1:
@@ -182,7 +182,7 @@ def run(children: list[Child]) -> None:
     command = [router, "--host", host, "--prometheus-port", str(metrics := free_port("127.0.0.1"))]
     command += ["--worker-urls", *(f"http://127.0.0.1:{replica.port}" for replica in replicas)]
     command += [f"{name}={value}" for name, value in ROUTER_OPTIONS.items()]
-    command += [f"--{option}" for option in arguments.router]
+    command += [f"--{option.lstrip('-')}" for option in arguments.router]
     variables = {"RUST_LOG": os.environ.get("RUST_LOG", "warn"), "no_proxy": "127.0.0.1"}
     children.append(front := Child("router", command, port, os.sched_getaffinity(0), variables))
     front.await_ready(local)
