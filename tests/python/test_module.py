@@ -143,6 +143,14 @@ def test_ctrl_c_stops_a_load():
     assert len(calls) == 1
 
 
+def test_a_drafter_is_named_or_loaded_and_changes_no_reply():
+    options = {"max_tokens": 30, "seed": 3} | LETTERS
+    reply = weir.load("random:tiny", draft="random:tiny", draft_tokens=3).generate("a", **options)
+    plain = weir.load("random:tiny", draft="none").generate("a", **options)
+    assert reply.timings.draft_n_accepted > plain.timings.draft_n == 0
+    assert reply.text == plain.text
+
+
 def test_a_forked_child_is_refused_and_exits_and_the_process_keeps_its_denormals():
     script = """
 import os, weir

@@ -236,6 +236,15 @@ def test_a_trained_model_reasons_and_remembers(visit, practice):
     expect(reply.locator(".reasoning .markdown")).to_contain_text("Peru")
 
 
+def test_accepted_drafts_are_shown(visit, weir):
+    with Server(weir, "random:tiny", "--draft", "random:tiny", "--draft-tokens", 3) as server:
+        page = visit(server)
+        steer(page, LETTERS | {"max_tokens": 20})
+        drafts = re.search(r"[1-9]\d* of \d+ drafts", say(page, "Hi").inner_text())[0]
+        page.get_by_role("tab", name="Status").click()
+        expect(page.locator("#gauges")).to_contain_text(drafts)
+
+
 def picture(name, colour):
     file = io.BytesIO()
     Image.new("RGB", (64, 64), colour).save(file, "PNG")
