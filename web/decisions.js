@@ -88,9 +88,10 @@ async function decide() {
     card.querySelector(".answer").replaceChildren(...answerView(reply.answers[`q${index + 1}`], questions[index].options));
   });
   list.classList.toggle("stale", edits !== sent);
+  cards[0].querySelector(".answer").scrollIntoView({ block: "nearest" });
   byId("wire").hidden = false;
   byId("wire").lastChild.replaceChildren(codeBlock(shown, "json"), codeBlock(JSON.stringify(reply, null, 2), "json"));
-  const caveat = reply.calibrated ? "" : ". Not calibrated: take these as a ranking";
+  const caveat = reply.calibrated ? "" : ". Not calibrated";
   return `${plural(reply.usage.input_tokens, "token")} in ${duration(took)}${caveat}`;
 }
 
