@@ -2,6 +2,7 @@
 
     python3 bench/drafting.py MODEL --case copy prose --draft auto SMALL_MODEL [--quant q4] ...
 
+`--draft none` adds a second plain server, which shows how far two processes differ by themselves.
 Options that it does not know go to `weir`. It fails if any reply differs from the plain one, and
 needs only the standard library.
 """
@@ -129,7 +130,8 @@ def main() -> None:
         servers = {}
         for name in ["none", *arguments.draft]:
             arguments.options = [*options, "--context", "2048", "--draft", name]
-            servers[name] = stack.enter_context(serving(arguments))
+            label = f"{name}, again" if name in servers else name
+            servers[label] = stack.enter_context(serving(arguments))
         print("| Case | `--draft` | ms a token | Speed-up | Range | Accepted |")
         print("| --- | --- | --: | --: | --: | --: |")
         for case in arguments.case:

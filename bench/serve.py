@@ -206,7 +206,8 @@ def main() -> None:
     for name, default in (sizes | {"repeat": 3}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"({default})")
     arguments, options = parser.parse_known_args()
-    arguments.options = options
+    # Replies to random tokens tend to loop, and look-up would make a false figure of that.
+    arguments.options = options if "--draft" in options else [*options, "--draft", "none"]
     measures[arguments.measure](arguments)
 
 

@@ -489,7 +489,7 @@ TEST(Controller, GivesRowsToTheLikeliestDraftsAndPricesABacklog) {
   EXPECT_EQ(best_choices({&behind, 1}, prices)[0], Choice{});
 }
 
-TEST(Speculation, ADrafterThatIsWrongIsDroppedUntilAProbeFindsItRight) {
+TEST(Speculation, ADrafterThatIsWrongIsDroppedAndTakenUpAgainWhenItIsRight) {
   Rig rig(drafted(kinds[2], 0, {.streams = 1}));
   rig.device->on_delta = [&](int rows) { rig.now += std::chrono::milliseconds(10 + rows); };
   EXPECT_LT(rig.run(job({1, 2}, 600, {.frequency_penalty = 2}))->timings.draft_n, 100);
