@@ -320,7 +320,7 @@ def test_a_manifests_hashes_are_checked(cli, copy, name):
     data = shard.read_bytes()
     shard.write_bytes(data[:-2] + bytes([data[-2] ^ 1]) + data[-1:])
     assert f"'{shard.name}' does not have the SHA-256" in refusal(cli, copy)
-    manifest.write_text('{"files": []}')
+    manifest.write_text('{"files": 12}')
     decide(cli, copy, REQUEST)
     assert "no hash was checked" in cli.log
 
