@@ -45,7 +45,8 @@ class Task:
 def read_tasks(path: Path) -> list[Task]:
     """From JevBench's records, or from rows that hold a whole request."""
     tasks = []
-    for file in sorted(path.glob("*.jsonl")) if path.is_dir() else [path]:
+    files = path.iterdir() if path.is_dir() else [path]
+    for file in sorted(file for file in files if file.suffix.lower() == ".jsonl"):
         for row in (json.loads(line) for line in file.read_bytes().splitlines() if line.strip()):
             if "request" in row:
                 tasks.append(Task(row["request"], row["expected"]))

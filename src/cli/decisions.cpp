@@ -1,6 +1,7 @@
 #include "cli/decisions.h"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <cmath>
 #include <filesystem>
@@ -18,7 +19,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_task_file(const fs::path& path) { return path.extension() == ".jsonl"; }
+bool is_task_file(const fs::path& path) {
+  return ::strcasecmp(path.extension().c_str(), ".jsonl") == 0;
+}
 
 std::set<fs::path> task_files(const fs::path& path) {
   if (!fs::is_directory(path)) return {path};

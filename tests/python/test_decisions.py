@@ -365,7 +365,7 @@ def tasks(cli, models, tmp_path):
         rows[i] = {"request": request, "expected": {"q": row["expected"]}}
     (folder := tmp_path / "tasks").mkdir()
     (folder / "a.jsonl").write_text("\n\n".join(map(json.dumps, rows[:30])))
-    (folder / "b.jsonl").write_text("\r\n".join(map(json.dumps, rows[30:])) + "\r\n")
+    (folder / "b.JSONL").write_text("\r\n".join(map(json.dumps, rows[30:])) + "\r\n")
     (folder / "README.md").write_text("Not a task.")
     return folder, cases
 
