@@ -16,7 +16,7 @@ if(WEIR_TESTS)
 endif()
 
 # From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.
-weir_add_layers(base checkpoint ops cpu model engine quantiser)
+weir_add_layers(base checkpoint ops cpu model engine quantiser cuda)
 
 if(NOT WEIR_CORE_ONLY)
   find_package(PkgConfig REQUIRED)

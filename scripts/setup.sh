@@ -74,6 +74,23 @@ install_python_packages() {
   ) </dev/null >&2
 }
 
+# Prints the path of the machine's nvcc, or of one that it installs from NVIDIA's Python packages.
+# Fails if there is neither.
+find_nvcc() {
+  local home=${venv%/*}/cuda-13.0 nvcc
+  for nvcc in "$(command -v nvcc)" /usr/local/cuda/bin/nvcc; do
+    if [[ -x $nvcc ]]; then echo "$nvcc" && return; fi
+  done
+  if [[ ! -f $home/installed ]]; then
+    say "installing nvcc into $home"
+    "$venv/bin/python" -m pip install --quiet --upgrade --no-deps --target "$home" \
+      nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 \
+      nvidia-cuda-cccl==13.0.85 </dev/null >&2 || return
+    touch "$home/installed"
+  fi
+  echo "$home/nvidia/cu13/bin/nvcc"
+}
+
 # is_configured FOLDER: whether CMake set that build folder up, and for this very checkout.
 is_configured() {
   [[ -f $root/$1/build.ninja ]] &&

@@ -1,0 +1,24 @@
+weir_layer(cuda
+  USES base cpu ops
+  LIBRARIES ${CMAKE_DL_LIBS}
+  SOURCES
+    context.cpp
+    device.cpp
+    gpu.cpp
+    image.cpp
+    mixers.cpp
+    packing.cpp
+    pager.cpp
+    products.cpp
+    queue.cpp
+    sampler.cpp
+    trials.cpp)
+
+# The host's code needs no toolkit. Only the kernels' image does, and without one the program says so.
+include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
+weir_cuda_image(image kernels/module.cu)
+if(image)
+  # ccache does not cache a file that includes another by .incbin, so the image is never stale.
+  set_source_files_properties(image.cpp PROPERTIES
+    COMPILE_DEFINITIONS WEIR_CUDA_IMAGE="${image}" OBJECT_DEPENDS ${image})
+endif()

@@ -1,0 +1,249 @@
+#include "cuda/device.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+
+#include "base/error.h"
+#include "cpu/device.h"
+#include "cuda/mixers.h"
+#include "cuda/products.h"
+#include "cuda/sampler.h"
+#include "cuda/trials.h"
+
+namespace weir::cuda {
+namespace {
+
+/// Working memory that the plan does not count: the sampler's, and the spans of attention.
+constexpr std::size_t working_margin = 256 << 20;
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(std::shared_ptr<Context> context, const Options& options)
+      : context_(std::move(context)),
+        chunked_(!options.exact),
+        host_(cpu::make_device(*options.host_kernels, options.threads)),
+        packer_(*context_, *options.host_kernels, options.threads),
+        products_(
+            *context_, scratch_,
+            options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors()) {}
+
+  std::string name() const override { return context_->gpu.name(); }
+  ops::Device* host() const override { return host_.get(); }
+  std::string fault() const override { return context_->gpu.fault(); }
+
+  std::uint64_t available_memory() const override {
+    const std::size_t free = context_->gpu.free_memory() + context_->pager.movable_bytes();
+    return free - std::min(free, driver_headroom + working_margin);
+  }
+
+  ops::Placement place(const MatrixSource& source, ops::WeightFormat format) const override {
+    return cuda::place(source, format);
+  }
+
+  std::size_t state_bytes(const ops::DeltaShape& shape) const override {
+    return cuda::state_bytes(shape);
+  }
+
+  std::size_t page_bytes(const ops::AttentionShape& shape) const override {
+    return cuda::page_bytes(shape);
+  }
+
+  std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
+    context_->pager.begin_operation();
+    return context_->allocate(bytes);
+  }
+
+  std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) override {
+    return context_->reserve(bytes);
+  }
+
+  void upload(std::span<const std::byte> host, void* to) override {
+    touch({to}, host.size());
+    queue().upload(host, static_cast<std::byte*>(to));
+  }
+
+  void download(const void* from, std::span<std::byte> host) override {
+    touch({from}, host.size());
+    queue().download(static_cast<const std::byte*>(from), host);
+  }
+
+  void copy(const void* from, void* to, std::size_t bytes) override {
+    touch({from, to}, bytes);
+    queue().launch(kernel::copy, divide_up(bytes, copy_piece),
+                   {static_cast<const std::byte*>(from), static_cast<std::byte*>(to), bytes});
+  }
+
+  void discard(void* memory, std::size_t bytes) override { context_->pager.discard(memory, bytes); }
+
+  std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override {
+    return packer_.pack(source, format);
+  }
+
+  void repack(const MatrixSource& source, ops::Matrix& matrix, int first_row) override {
+    packer_.write(source, static_cast<PackedMatrix&>(matrix), first_row / panel_rows);
+  }
+
+  std::span<const std::byte> contents(const ops::Matrix& matrix) const override {
+    return {packed(&matrix).memory.get(), packed(&matrix).bytes()};
+  }
+
+  void project(const ops::Input& input,
+               std::initializer_list<ops::Projection> projections) override {
+    products_.project(input, projections);
+  }
+
+  void feed_forward(const ops::Input& input, const ops::FeedForward& weights,
+                    ops::Rows residual) override {
+    products_.feed_forward(input, weights, residual);
+  }
+
+  void mix_experts(const ops::Input& input, const ops::Experts& weights,
+                   ops::Rows residual) override {
+    if (dynamic_cast<const PackedMatrix*>(weights.router)) {
+      products_.mix_experts(input, weights, residual);
+    } else {
+      mix_on_host(input, weights, residual);
+    }
+  }
+
+  void gated_delta(const ops::Batch& batch, const ops::GatedDelta& op) override {
+    cuda::gated_delta(*context_, scratch_, batch, op, chunked_);
+  }
+
+  void attend(const ops::Batch& batch, const ops::Attention& op) override {
+    cuda::attend(*context_, scratch_, batch, op);
+  }
+
+  void rowwise(const ops::Rowwise& op) override {
+    queue().launch(kernel::map_rows, op.out.count, {.op = op, .centre = true});
+  }
+
+  void normalise(const ops::Input& input, ops::Rows out) override {
+    queue().launch(kernel::map_rows, out.count, {{.in = input.x, .norm = input.norm, .out = out}});
+  }
+
+  void gather(ops::Rows in, const std::int32_t* indices, ops::Rows out) override {
+    queue().launch(kernel::map_rows, out.count, {{.in = in, .out = out}, indices});
+  }
+
+  void convolve(const ops::BlockConvolution& op) override {
+    queue().launch(kernel::convolve_blocks, op.x.count * divide_up(op.x.width, row_threads), op);
+  }
+
+  void sample(ops::Rows logits, std::span<const ops::Draw> draws,
+              std::span<ops::Drawn> results) override {
+    sampler_.sample(logits, draws, results);
+  }
+
+  Ceilings measure_ceilings() override {
+    constexpr int loads = 32;
+    constexpr int turns = 16;
+    constexpr std::size_t piece = loads * row_threads * sizeof(Words<4>);
+    const int pieces = std::clamp<std::uint64_t>(available_memory() / 2 / piece, 1, 8192);
+    const auto memory = allocate<Words<4>>(pieces * piece / sizeof(Words<4>));
+    const int blocks = 2 * context_->gpu.multiprocessors();
+    constexpr double per_turn = 2.0 * 16 * 8 * 32 * probe_rounds * row_threads / warp_size;
+    const auto read = [&](int times) {
+      for (int i = 0; i < times; ++i)
+        queue().launch(kernel::probe_read, pieces, {memory.data(), loads});
+    };
+    const auto multiply = [&](int times) {
+      queue().launch(kernel::probe_int8, blocks, {memory.data(), times * turns});
+    };
+    return {.read_bytes_per_second = per_second(read) * pieces * piece,
+            .int8_operations_per_second = per_second(multiply) * blocks * turns * per_turn};
+  }
+
+ private:
+  Queue& queue() { return context_->queue; }
+
+  void touch(std::initializer_list<const void*> places, std::size_t bytes) {
+    context_->pager.begin_operation();
+    for (const void* place : places) context_->pager.touch(place, bytes);
+  }
+
+  /// The whole mixture runs on the processor, between one copy out and one back.
+  void mix_on_host(const ops::Input& input, const ops::Experts& weights, ops::Rows residual) {
+    const std::size_t size = std::size_t{1} * residual.count * residual.width;
+    host_rows_.resize(2 * size + residual.width);
+    const auto fetch = [&](const float* from, std::size_t at, std::size_t count) {
+      download(from, std::as_writable_bytes(std::span(host_rows_).subspan(at, count)));
+      return host_rows_.data() + at;
+    };
+    const ops::Rows sums{fetch(residual.data, 0, size), residual.count, residual.width};
+    ops::Input local{sums, {.epsilon = input.norm.epsilon}};
+    if (input.x.data != residual.data) local.x.data = fetch(input.x.data, size, size);
+    if (input.norm.weights)
+      local.norm.weights = fetch(input.norm.weights, 2 * size, residual.width);
+    host_->mix_experts(local, weights, sums);
+    upload(std::as_bytes(std::span(sums.data, size)), residual.data);
+  }
+
+  /// Doubles the work until it takes long enough to time.
+  double per_second(const std::function<void(int)>& launch) {
+    for (int times = 1;; times *= 2) {
+      queue().finish();
+      const auto start = std::chrono::steady_clock::now();
+      launch(times);
+      queue().finish();
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+      if (taken.count() > 0.1 && times > 1) return times / taken.count();
+    }
+  }
+
+  std::shared_ptr<Context> context_;
+  bool chunked_;
+  std::unique_ptr<ops::Device> host_;
+  std::vector<float> host_rows_;
+  Scratch scratch_{*context_};
+  Packer packer_;
+  Products products_;
+  Sampler sampler_{*context_, scratch_};
+};
+
+/// A trial that goes wrong names those of its kernels that no earlier trial has cleared.
+void self_check(const std::shared_ptr<Context>& context, Options options) {
+  options.exact = false;
+  options.threads = 1;
+  options.multiprocessors = 1;  // So that small products reach the wide kernels.
+  CudaDevice device(context, options);
+  std::bitset<kernel_count> cleared;
+  for (const Trial& trial : self_check_trials()) {
+    std::string problem;
+    try {
+      problem = disagreement(trial, device);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::internal) throw;
+      problem = error.what();
+    }
+    const auto launched = context->queue.take_launched();
+    if (problem.empty()) {
+      cleared |= launched;
+      continue;
+    }
+    const auto suspects = (launched & ~cleared).any() ? launched & ~cleared : launched;
+    std::string names;
+    for (int i = 0; i < kernel_count; ++i) {
+      if (suspects[i]) names += concat(names.empty() ? "" : " or ", kernel_table[i].name);
+    }
+    fail(ErrorKind::internal, "the kernel ", names, " fails its self-check on ", device.name(),
+         " (", problem, "); use --device cpu, and please report this");
+  }
+}
+
+}  // namespace
+
+bool has_driver(const Options& options) {
+  return ::dlopen(options.library.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr;
+}
+
+std::unique_ptr<Device> make_device(const Options& options) {
+  const auto context = std::make_shared<Context>(options.library, options.image);
+  if (options.self_check) self_check(context, options);
+  return std::make_unique<CudaDevice>(context, options);
+}
+
+}  // namespace weir::cuda

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "cuda/driver_api.h"
+#include "cuda/kernels/list.h"
+
+namespace weir::cuda {
+
+/// The first GPU that the driver shows, with Weir's kernels loaded.
+///
+/// After any failure but a lack of memory, nothing that the GPU holds can be trusted. So the first
+/// one is kept, and every later call throws it again.
+class Gpu {
+ public:
+  /// Throws an Error of kind `resources` that says why, if there is no GPU that will do.
+  Gpu(const std::string& library, std::span<const std::byte> image);
+  ~Gpu();
+  Gpu(const Gpu&) = delete;
+  Gpu& operator=(const Gpu&) = delete;
+
+  const std::string& name() const { return name_; }  ///< "NVIDIA H100 80GB HBM3 (sm_90)"
+  int multiprocessors() const { return multiprocessors_; }
+  bool overlaps_kernels() const { return overlaps_kernels_; }
+  driver::Function function(KernelId id) const { return functions_[static_cast<int>(id)]; }
+
+  /// The driver's functions, for the calling thread.
+  const driver::Api& api() const;
+
+  void check(driver::Result result);
+  /// As `check`, but the GPU lives on if there were not `bytes` to be had.
+  void check_allocation(driver::Result result, std::size_t bytes, const char* kind = "GPU");
+  /// Empty while all is well. From any thread.
+  std::string fault() const;
+
+  std::size_t free_memory();
+  std::size_t total_memory() const { return total_memory_; }
+
+  // Address space, and memory for parts of it, in multiples of `granule`.
+  std::size_t granule() const { return granule_; }
+  std::byte* reserve(std::size_t bytes);
+  void map(std::byte* address, std::size_t bytes);
+
+ private:
+  void find(const std::string& library);
+  void load(std::span<const std::byte> image);
+  void close() noexcept;
+  std::string describe(driver::Result result) const;
+
+  driver::Api api_{};
+  int device_ = 0;
+  driver::Context context_ = nullptr;
+  driver::Module module_ = nullptr;
+  std::array<driver::Function, kernel_count> functions_{};
+  std::string name_;
+  int capability_ = 0;
+  int multiprocessors_ = 0;
+  bool overlaps_kernels_ = false;
+  std::size_t granule_ = 0;
+  std::size_t total_memory_ = 0;
+  mutable std::mutex mutex_;  ///< Guards `fault_`.
+  std::string fault_;
+};
+
+}  // namespace weir::cuda

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <unordered_map>
+
+#include "cuda/gpu.h"
+
+namespace weir::cuda {
+
+/// Host memory that the GPU can copy to and from by itself.
+std::shared_ptr<std::byte> allocate_pinned(Gpu& gpu, std::size_t bytes);
+
+/// The GPU's work, in order.
+///
+/// Launches are held back in runs, which end at a copy or at a fixed length. A run that keeps
+/// coming back with the same arguments, as those of decode and verification do, becomes a CUDA
+/// graph.
+class Queue {
+ public:
+  explicit Queue(Gpu& gpu);
+  ~Queue();
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+
+  template <class Args>
+  void launch(Kernel<Args> kernel, std::int64_t blocks, std::type_identity_t<Args> args) {
+    clear_padding(args);
+    if (blocks > 0) record(kernel.id, blocks, &args);
+  }
+
+  /// `host` is free for reuse on return. Uploads to consecutive addresses travel as one.
+  void upload(std::span<const std::byte> host, std::byte* to);
+  /// Waits for all that came before it.
+  void download(const std::byte* from, std::span<std::byte> host);
+  /// Between the device and pinned memory, which must be left alone until `finish`.
+  void upload_pinned(const std::byte* host, std::byte* to, std::size_t bytes);
+  void download_pinned(const std::byte* from, std::byte* host, std::size_t bytes);
+
+  void finish();
+  /// Before memory is freed. A failure is left for the next call to throw.
+  void drain() noexcept;
+
+  /// The kernels that were launched since the last call.
+  std::bitset<kernel_count> take_launched();
+
+ private:
+  struct Header {
+    KernelId id;
+    unsigned blocks;
+  };
+
+  struct Replay {
+    int sightings = 0;
+    std::uint64_t last_use = 0;
+    driver::Executable graph = nullptr;
+  };
+
+  /// Runs are told apart by their bytes. Without the builtin, some may not be recognised.
+  template <class T>
+  static void clear_padding([[maybe_unused]] T& value) {
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(&value);
+#endif
+  }
+
+  /// Given a large array, g++ 12 clears more than its padding. The rest of this type has none.
+  static void clear_padding(ProductArgs& args) {
+    for (Target& target : args.targets) clear_padding(target);
+  }
+
+  void record(KernelId id, std::int64_t blocks, const void* args);
+  void flush();
+  void flush_upload();
+  void flush_run();
+  Replay& replay_of(const std::string& run);
+  driver::Result send(std::string& run);
+  driver::Executable capture(std::string& run);
+
+  Gpu& gpu_;
+  std::shared_ptr<std::byte> staging_;
+  driver::Stream stream_ = nullptr;
+  std::size_t staged_ = 0;  ///< Bytes of `staging_` that the stream may still read.
+  std::byte* upload_to_ = nullptr;
+  std::size_t upload_bytes_ = 0;  ///< The last of those staged, if they have not been sent.
+  std::string run_;               ///< Each launch's Header and arguments.
+  int run_length_ = 0;
+  std::unordered_map<std::string, Replay> replays_;
+  std::uint64_t clock_ = 0;
+  std::bitset<kernel_count> launched_;
+};
+
+}  // namespace weir::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cuda/context.h"
+
+namespace weir::cuda {
+
+/// Sends draws to the device in one copy, and takes their results back in another.
+class Sampler {
+ public:
+  Sampler(Context& context, Scratch& scratch) : context_(context), scratch_(scratch) {}
+
+  void sample(ops::Rows logits, std::span<const ops::Draw> draws, std::span<ops::Drawn> results);
+
+ private:
+  void sample_some(ops::Rows logits, std::span<const ops::Draw> draws,
+                   std::span<ops::Drawn> results);
+  const DeviceDraw* send(ops::Rows logits, std::span<const ops::Draw> draws);
+
+  Context& context_;
+  Scratch& scratch_;
+  Scratch settings_{context_};
+  std::vector<DeviceDraw> draws_;
+  std::vector<std::byte> received_;
+};
+
+}  // namespace weir::cuda

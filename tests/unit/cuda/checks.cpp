@@ -1,0 +1,340 @@
+#include "checks.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "base/format.h"
+#include "base/math.h"
+#include "cuda/trials.h"
+#include "model/decoder.h"
+#include "support/codings.h"
+
+namespace weir::test {
+namespace {
+
+using cuda::Calls;
+using cuda::Trial;
+using cuda::WeightKind;
+using ops::WeightFormat;
+using Results = std::vector<std::vector<float>>;
+
+const WeightKind q4{WeightFormat::q4};
+const WeightKind q8{WeightFormat::q8};
+const WeightKind bf16{WeightFormat::bf16, FloatType::bf16};
+
+WeightKind imported(const Coding& coding, bool shuffled = false) {
+  return {.format = WeightFormat::imported, .coding = coding, .shuffled = shuffled};
+}
+
+// A product takes the wide kernels on a GPU of one multiprocessor, and the narrow on one of many.
+constexpr int wide = 1;
+constexpr int narrow = 1 << 20;
+
+std::string compare_bits(const Results& a, const Results& b, std::string_view what) {
+  const auto same = [](const std::vector<float>& x, const std::vector<float>& y) {
+    return std::ranges::equal(std::as_bytes(std::span(x)), std::as_bytes(std::span(y)));
+  };
+  return !a.empty() && std::ranges::equal(a, b, same) ? "" : concat(what, " changes the bits");
+}
+
+Check agree(std::string name, std::vector<Trial> trials, int multiprocessors = narrow) {
+  return {std::move(name), [=, trials = std::move(trials)](cuda::Options options) {
+            options.multiprocessors = multiprocessors;
+            const auto device = cuda::make_device(options);
+            std::string problems;
+            for (std::size_t i = 0; i < trials.size(); ++i) {
+              const std::string problem = cuda::disagreement(trials[i], *device);
+              if (!problem.empty()) problems += concat("trial ", i, ": ", problem, ". ");
+            }
+            return problems;
+          }};
+}
+
+std::vector<Trial> ragged_products(const std::vector<WeightKind>& kinds) {
+  std::vector<Trial> trials;
+  for (const auto [tokens, rows, columns] : {std::array{1, 70, 2368},
+                                             {2, 33, 576},
+                                             {9, 40, 960},
+                                             {16, 150, 128},
+                                             {17, 31, 301},
+                                             {3, 16, 17}}) {
+    trials.push_back(cuda::projection_trial(kinds, tokens, rows, columns));
+  }
+  return trials;
+}
+
+std::vector<Trial> every_coding() {
+  std::vector<Trial> trials;
+  for (const Coding& coding : codings) {
+    trials.push_back(cuda::projection_trial({imported(coding)}, 3, 35, 368));
+  }
+  trials.push_back(cuda::projection_trial(
+      {imported(codings[3], true), imported(codings[3]), q8, imported(codings[9], true)}, 2, 20,
+      320));
+  return trials;
+}
+
+std::string wide_equals_narrow(cuda::Options options) {
+  for (const WeightKind& kind : {q4, q8, bf16, imported(codings[2])}) {
+    const Trial trial = cuda::projection_trial({kind}, 115, 160, 576);
+    options.multiprocessors = wide;
+    const Results first = trial.run(*cuda::make_device(options));
+    options.multiprocessors = narrow;
+    const std::string problem =
+        compare_bits(first, trial.run(*cuda::make_device(options)), "the choice of a kernel");
+    if (!problem.empty()) return problem;
+  }
+  return {};
+}
+
+std::vector<Trial> mixtures() {
+  const std::vector<WeightKind> mixed = {q8, imported(codings[3], true), q4, bf16};
+  return {cuda::experts_trial({q4}, 1, {320, 40, 8, 64, 64}),
+          cuda::experts_trial({{WeightFormat::exact}}, 19, {48, 10, 3, 24, 0, false}),
+          cuda::experts_trial(mixed, 6, {64, 5, 2, 32, 288}),
+          cuda::experts_trial({q8, q4}, 90, {64, 3, 2, 32, 96})};  // Enough for the wide kernels.
+}
+
+std::vector<Trial> delta_rules() {
+  // Snapshots, rows that are not committed, and both forms in one call.
+  const Calls calls = {{{.rows = 2, .state_to = 0}, {.first_row = 2, .rows = 70, .state_to = 1}},
+                       {{.first_row = 72, .rows = 33, .state_from = 0, .state_to = 2},
+                        {.first_row = 105, .rows = 1, .state_from = 1, .state_to = 1},
+                        {.first_row = 106, .rows = 34}},
+                       {{.first_row = 140, .rows = 18, .state_from = 2},
+                        {.first_row = 158, .rows = 1, .state_from = 0, .state_to = 0}},
+                       {{.first_row = 140, .rows = 5, .state_from = 2, .state_to = 2}},
+                       {{.first_row = 159, .rows = 3, .state_from = 2, .state_to = 3},
+                        {.first_row = 162, .rows = 3, .state_from = 1}}};
+  return {cuda::delta_trial({1, 2, 128, 128}, calls, {3}),
+          cuda::delta_trial({2, 4, 10, 40}, calls, {3}),
+          cuda::delta_trial({2, 4, 24, 8, true}, {calls[0]})};
+}
+
+std::string delta_bits(const cuda::Options& options) {
+  const auto device = cuda::make_device(options);
+  const auto rows = [](int first, int count, int to = 0) {
+    return std::vector<ops::Segment>{{.first_row = first,
+                                      .rows = count,
+                                      .state_from = first ? 0 : ops::no_slot,
+                                      .state_to = to}};
+  };
+  const auto last_rows = [&](Calls calls, std::vector<int> folds) {
+    calls.push_back(rows(19, 2));
+    return Results{
+        cuda::delta_trial({1, 1, 128, 128}, calls, std::move(folds)).run(*device).back()};
+  };
+  Calls singly(19);
+  for (int i = 0; i < 19; ++i) singly[i] = rows(i, 1);
+  return compare_bits(last_rows(singly, {}),
+                      last_rows({rows(0, 1), rows(1, 20, ops::no_slot), rows(1, 18)}, {2}),
+                      "verifying and folding");
+}
+
+std::vector<Trial> attentions() {
+  using enum ops::KvType;
+  const Calls calls = {
+      {{.rows = 70}, {.first_row = 70, .rows = 3, .first_page = 256}},
+      {{.first_row = 73, .rows = 1, .position = 3, .first_page = 256},
+       {.first_row = 74, .rows = 55, .position = 70},
+       {.first_row = 129, .rows = 40, .first_page = 512, .causal = false}},
+      {{.first_row = 169, .rows = 12, .position = 125},
+       {.first_row = 181, .rows = 4, .position = 40, .first_page = 512, .causal = false}}};
+  std::vector<Trial> trials;
+  for (const ops::AttentionShape shape : {ops::AttentionShape{6, 1, 256, true, f16},
+                                          {4, 2, 128, true, ops::KvType::q8},
+                                          {2, 2, 72, false, f16},
+                                          {3, 1, 24, false, ops::KvType::q8},
+                                          {2, 1, 24, true, f32}}) {
+    trials.push_back(cuda::attention_trial({shape}, shape.gated ? 3 : shape.head_size / 2, calls));
+  }
+  return trials;
+}
+
+std::vector<Trial> partial_attentions() {
+  using enum ops::KvType;
+  const auto rows = [](int position, int count, int outputs) {
+    return std::vector<ops::Segment>{
+        {.first_row = position, .rows = count, .position = position, .outputs = outputs}};
+  };
+  std::vector<Trial> trials;
+  for (const ops::KvType type : {f16, f32}) {
+    // Only the last rows, of two segments. Then a window, and a first position that is never
+    // stored.
+    ops::Attention settings{.shape = {2, 1, 16, true, type}, .outputs_only = true};
+    Calls calls = {rows(1, 50, 0), rows(51, 90, 40), rows(141, 130, 2), rows(271, 1, 1)};
+    calls[1].push_back({.first_row = 141,
+                        .rows = 5,
+                        .position = 1,
+                        .first_page = 256,
+                        .outputs = 2,
+                        .first_output = 40});
+    settings.first_position = 1;
+    trials.push_back(cuda::attention_trial(settings, 4, calls));
+    settings.window = 45;
+    trials.push_back(cuda::attention_trial(settings, 4, calls));
+  }
+  // Past 8,192 the spans grow.
+  trials.push_back(cuda::attention_trial({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
+                                         {rows(0, 8500, 2)}));
+  return trials;
+}
+
+/// A small model on one device. Sequence s has slot s, and three pages.
+class Reader {
+ public:
+  Reader(const char* shape, ops::Device& device, model::Precision precision)
+      : checkpoint_(checkpoint::make_random(shape)),
+        device_(device),
+        decoder_(*checkpoint_, device, precision,
+                 {.rows = 128, .outputs = 8, .pages = 9, .slots = 3}) {}
+
+  /// Puts the sequence's next tokens in the step. The last `outputs` of them get logits.
+  void add(int sequence, int count, int outputs, bool commit = true) {
+    int& position = positions_[sequence];
+    std::vector<Token> tokens(count);
+    for (int i = 0; i < count; ++i) tokens[i] = math::random_bits(sequence, position + i) % 300;
+    step_.add(tokens,
+              {.position = position,
+               .state_from = position > 0 ? sequence : ops::no_slot,
+               .state_to = commit ? sequence : ops::no_slot,
+               .outputs = outputs},
+              std::array{6 + sequence, sequence, 3 + sequence});
+    if (commit) position += count;
+  }
+
+  /// Runs the step, and keeps each output's logits.
+  void run() {
+    decoder_.forward(step_);
+    std::vector<std::int32_t> outputs(step_.outputs.size());
+    std::iota(outputs.begin(), outputs.end(), 0);
+    step_.clear();
+    if (outputs.empty()) return;
+    const ops::Rows rows = decoder_.logits(outputs);
+    for (int row = 0; row < rows.count; ++row) {
+      device_.download(rows[row],
+                       std::as_writable_bytes(std::span(logits.emplace_back(rows.width))));
+    }
+  }
+
+  Results logits;
+
+ private:
+  std::unique_ptr<checkpoint::Checkpoint> checkpoint_;
+  ops::Device& device_;
+  model::Decoder decoder_;
+  model::Step step_;
+  std::array<int, 3> positions_{};
+};
+
+/// A prompt, and then steps of decode that a second sequence joins.
+Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
+  const auto read = [=](ops::Device& device) {
+    const bool lacks_it = quant == Quant::bf16 && !device.host();
+    Reader reader(shape, device, {lacks_it ? Quant::none : quant, kv});
+    reader.add(0, 62, 2);
+    reader.run();
+    for (int i = 0; i < 3; ++i) {
+      reader.add(0, 1, 1);
+      if (i > 0) reader.add(1, 3 - i, 1);
+      reader.run();
+    }
+    return reader.logits;
+  };
+  std::string name = concat("Model_", shape, '_', to_string(quant), "_kv_", to_string(kv));
+  std::ranges::replace(name, '-', '_');
+  return {name, [=](cuda::Options options) {
+            options.exact = quant == Quant::none;
+            return cuda::disagreement({"the logits", tolerance, read}, *cuda::make_device(options));
+          }};
+}
+
+/// Four tokens: one at a time, as a draft, and one at a time among others.
+std::string reply_bits(const char* shape, const cuda::Options& options) {
+  const auto device = cuda::make_device(options);
+  const auto reply = [&](const std::function<void(Reader&)>& decode) {
+    Reader reader(shape, *device, {Quant::q4, Kv::f16});
+    reader.add(0, 62, 0);
+    reader.run();
+    decode(reader);
+    return reader.logits;
+  };
+  const Results alone = reply([](Reader& reader) {
+    for (int i = 0; i < 4; ++i) {
+      reader.add(0, 1, 1);
+      reader.run();
+    }
+  });
+  const Results other = reply([](Reader& reader) {
+    reader.add(0, 4, 4, false);
+    reader.run();
+    for (int i = 0; i < 4; ++i) {
+      reader.add(1, i == 1 ? 35 : 1, 0);
+      reader.add(0, 1, 1);
+      reader.run();
+    }
+  });
+  return compare_bits(alone, {other.begin(), other.begin() + 4}, "speculation") +
+         compare_bits(alone, {other.begin() + 4, other.end()}, "batching");
+}
+
+/// A draft's rows cross a page, a tile and a span, and each sees what it would see alone.
+std::string attention_bits(const cuda::Options& options) {
+  const auto device = cuda::make_device(options);
+  const auto draft = [&](int step) {
+    Calls calls = {{{.rows = 250}}};
+    for (int at = 250; at < 262; at += step) {
+      calls.push_back({{.first_row = at, .rows = step, .position = at}});
+    }
+    Results joined(1);
+    for (const auto& part : cuda::attention_trial({{6, 1, 32, true}}, 4, calls).run(*device)) {
+      joined[0].insert(joined[0].end(), part.begin(), part.end());
+    }
+    return joined;
+  };
+  return compare_bits(draft(1), draft(12), "speculation");
+}
+
+}  // namespace
+
+std::vector<Check> gpu_checks() {
+  const auto exact = [](FloatType type) { return WeightKind{WeightFormat::exact, type}; };
+  // Once one 8-bit code differs between the devices, their later roundings are independent.
+  constexpr double rounded = 0.04;
+  return {
+      agree("RotatedProducts", ragged_products({q4, q8})),
+      agree("FloatProducts", ragged_products({bf16, exact(FloatType::bf16), exact(FloatType::f16),
+                                              exact(FloatType::f32)})),
+      agree("ImportedProducts", every_coding()),
+      agree("WideProducts",
+            {cuda::projection_trial({q4, q8}, 130, 270, 300),
+             cuda::projection_trial({bf16, imported(codings[9], true)}, 64, 200, 528)},
+            wide),
+      {"WideProductsEqualNarrow", wide_equals_narrow},
+      agree("FeedForward", {cuda::feed_forward_trial(q8, 3, 320, 2100),
+                            cuda::feed_forward_trial(bf16, 20, 40, 100),
+                            cuda::feed_forward_trial(imported(codings[3], true), 2, 64, 96)}),
+      agree("Experts", mixtures()),
+      agree("DeltaRule", delta_rules()),
+      {"DeltaRuleFoldsAsItDecodes", delta_bits},
+      agree("Attention", attentions()),
+      agree("PartialAttention", partial_attentions()),
+      {"AttentionVerifiesAsItDecodes", attention_bits},
+      agree("Sampling", {cuda::sample_trial(70, 20), cuda::sample_trial(5000, 60),
+                         cuda::sample_trial(151'936, 5)}),
+      agree("Rows", {cuda::rows_trial(2, 6), cuda::rows_trial(9, 1152)}),
+      whole_model("tiny", Quant::none, Kv::f32, 1e-4),
+      whole_model("tiny-moe", Quant::none, Kv::f32, 1e-4),
+      whole_model("tiny", Quant::bf16, Kv::f16, 0.02),
+      whole_model("tiny", Quant::q4, Kv::f16, rounded),
+      whole_model("tiny-llama", Quant::q8, Kv::q8, rounded),
+      {"ReplyBits", [](const cuda::Options& options) { return reply_bits("tiny", options); }},
+      {"ReplyBitsWithExperts",
+       [](const cuda::Options& options) { return reply_bits("tiny-moe", options); }},
+  };
+}
+
+}  // namespace weir::test

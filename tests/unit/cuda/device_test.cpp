@@ -1,0 +1,295 @@
+// The CUDA back end on the stand-in, and the stand-in itself.
+
+#include "cuda/device.h"
+
+#include <array>
+#include <numeric>
+#include <thread>
+
+#include "checks.h"
+#include "cuda/kernels/common.h"
+#include "cuda/kernels/list.h"
+#include "cuda/pager.h"
+#include "cuda/trials.h"
+#include "stand_in/stand_in.h"
+#include "support/random.h"
+#include "support/testing.h"
+
+namespace weir::cuda {
+namespace {
+
+using stand_in::counts;
+using stand_in::settings;
+using test::fails_with;
+
+class OnStandIn : public testing::Test {
+ protected:
+  OnStandIn() {
+    settings() = {};
+    counts() = {};
+  }
+
+  ~OnStandIn() override {
+    EXPECT_EQ(counts().objects, 0);
+    EXPECT_EQ(counts().device_bytes + counts().pinned_bytes, 0U);
+  }
+
+  static constexpr std::array<std::uint32_t, 1> image = {0xBA55ED50};
+  Options options{.host_kernels = &cpu::kernels_for(Isa::automatic),
+                  .self_check = false,
+                  .library = WEIR_STAND_IN,
+                  .image = std::as_bytes(std::span(image))};
+};
+
+std::vector<float> fetch(ops::Device& device, const void* from, std::size_t count) {
+  std::vector<float> out(count);
+  device.download(from, std::as_writable_bytes(std::span(out)));
+  return out;
+}
+
+class Checks : public OnStandIn, public testing::WithParamInterface<test::Check> {};
+
+INSTANTIATE_TEST_SUITE_P(StandIn, Checks, testing::ValuesIn(test::gpu_checks()),
+                         [](const auto& each) { return each.param.name; });
+
+TEST_P(Checks, Pass) {
+  // Whole models add no kernel to what the others run in both orders.
+  const std::string& name = GetParam().name;
+  const bool once = name.starts_with("Model") || name.starts_with("Reply");
+  for (const bool backwards : {true, false}) {
+    settings().backwards = backwards;
+    EXPECT_EQ(GetParam().run(options), "") << (backwards ? "backwards" : "forwards");
+    if (once || HasFailure()) break;
+  }
+  if (name.starts_with("Reply")) {
+    EXPECT_GT(counts().replays, 0) << "decode is not replayed";
+  }
+}
+
+TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
+  options.multiprocessors = 1;
+  const auto device = make_device(options);
+  for (const Trial& trial : self_check_trials()) {
+    settings().backwards = false;
+    const auto forwards = trial.run(*device);
+    settings().backwards = true;
+    EXPECT_TRUE(trial.run(*device) == forwards) << trial.name;
+  }
+}
+
+TEST_F(OnStandIn, TheSelfCheckPassesOnEveryGeneration) {
+  options.self_check = true;
+  for (const int capability : {86, 90}) {
+    settings().capability = capability;
+    EXPECT_EQ(make_device(options)->name(), "Stand-in (sm_" + std::to_string(capability) + ")");
+  }
+}
+
+TEST_F(OnStandIn, TheSelfCheckNamesAnyKernelThatIsBroken) {
+  options.self_check = true;
+  for (const KernelInfo& kernel : kernel_table) {
+    settings().broken = kernel.name;
+    if (settings().broken.starts_with("weir_probe")) continue;
+    ASSERT_TRUE(fails_with(ErrorKind::internal, kernel.name, [&] { make_device(options); }));
+  }
+}
+
+TEST_F(OnStandIn, SaysWhyThereIsNoGpu) {
+  const auto refused = [&](std::string_view words) {
+    return fails_with(ErrorKind::resources, words, [&] { make_device(options); });
+  };
+  options.image = std::as_bytes(std::span("for another GPU"));
+  EXPECT_TRUE(refused("no kernels for Stand-in (sm_90); build it with nvcc"));
+  options.image = {};
+  EXPECT_TRUE(refused("-DWEIR_CUDA_ARCHITECTURES=90"));
+  settings().capability = 75;
+  EXPECT_TRUE(refused("(sm_75) is too old"));
+  settings().capability = 0;
+  EXPECT_TRUE(refused("shows no GPU"));
+  options.library = "libm.so.6";
+  EXPECT_TRUE(refused("has no cuInit"));
+  options.library = "libweir-has-no-such-library.so";
+  EXPECT_TRUE(refused("there is no NVIDIA driver"));
+  EXPECT_FALSE(has_driver(options));
+}
+
+TEST_F(OnStandIn, RefusesHeadsThatAreTooLarge) {
+  const auto device = make_device(options);
+  EXPECT_TRUE(fails_with(ErrorKind::bad_model, "have 512", [&] {
+    device->page_bytes({1, 1, 512});
+  }));
+  EXPECT_TRUE(fails_with(ErrorKind::bad_model, "have 192", [&] {
+    device->state_bytes({1, 1, 64, 192});
+  }));
+}
+
+TEST_F(OnStandIn, AStepThatRepeatsIsReplayedWithItsNewInputs) {
+  const auto device = make_device(options);
+  const auto x = device->allocate<float>(4);
+  const auto y = device->allocate<float>(4);
+  for (float step = 0; step < 6; ++step) {
+    const std::vector<float> values = {step, 1, 2, 3};
+    for (int i = 0; i < 4; ++i)
+      device->upload(std::as_bytes(std::span(&values[i], 1)), x.data() + i);
+    device->copy(x.data(), y.data(), 8);
+    device->copy(x.data() + 2, y.data() + 2, 8);
+    EXPECT_EQ(fetch(*device, y.data(), 4), values);
+  }
+  EXPECT_EQ(counts().launches, 4);
+  EXPECT_EQ(counts().graphs, 1);
+  EXPECT_EQ(counts().replays, 4);
+  EXPECT_EQ(counts().uploads, 6);
+}
+
+TEST_F(OnStandIn, CopiesOutlastTheStagingBufferAndTheThread) {
+  const auto device = make_device(options);
+  std::vector<float> values(9 << 20);
+  std::iota(values.begin(), values.end(), 0.F);
+  const auto array = device->adopt<float>(values);
+  std::thread([&] { EXPECT_TRUE(fetch(*device, array.data(), values.size()) == values); }).join();
+}
+
+TEST_F(OnStandIn, AFailureLastsButALackOfMemoryDoesNot) {
+  const auto device = make_device(options);
+  EXPECT_TRUE(fails_with(ErrorKind::resources, "3.0 GiB of GPU memory",
+                         [&] { device->allocate_bytes(std::size_t{3} << 30); }));
+  EXPECT_EQ(device->fault(), "");
+
+  const auto x = device->allocate<float>(4);
+  device->copy(x.data(), x.data() + 2, 12);
+  const auto read = [&] { fetch(*device, x.data(), 1); };
+  EXPECT_TRUE(fails_with(ErrorKind::internal, "outside device memory", read));
+  EXPECT_TRUE(device->fault().starts_with("the GPU has failed"));
+  EXPECT_TRUE(fails_with(ErrorKind::internal, device->fault(), read));
+}
+
+TEST_F(OnStandIn, AMatrixIsRepackedInPlaceAndItsMemoryIsReused) {
+  const auto device = make_device(options);
+  test::Random random(1);
+  test::MatrixInMemory whole(random, 70, 300);
+  const test::MatrixInMemory part(random, 32, 300);
+  const auto bytes = [&](const ops::Matrix& matrix) {
+    const auto memory = device->contents(matrix);
+    std::vector<std::byte> out(memory.size());
+    device->download(memory.data(), out);
+    return out;
+  };
+  for (const auto format : {ops::WeightFormat::q4, ops::WeightFormat::exact}) {
+    const auto changed = device->pack(test::MatrixInMemory(whole), format);
+    EXPECT_EQ(bytes(*changed).size(), device->place(whole, format).bytes);
+    device->repack(part, *changed, 32);
+    test::MatrixInMemory joined = whole;
+    std::ranges::copy(part.values, joined.values.begin() + 32 * 300);
+    EXPECT_EQ(bytes(*changed), bytes(*device->pack(joined, format)));
+  }
+  const std::size_t before = counts().device_bytes;
+  for (int i = 0; i < 40; ++i) device->pack(whole, ops::WeightFormat::exact);
+  EXPECT_EQ(counts().device_bytes, before);
+}
+
+TEST_F(OnStandIn, PagesTakeMemoryWhileAnyPartOfAGranuleIsInUse) {
+  constexpr std::size_t granule = 64 << 10;
+  constexpr std::size_t page = granule * 3 / 4;
+  const auto device = make_device(options);
+  const auto memory = device->reserve_bytes(100 * page);
+  const ops::Store pages{memory.get(), page};
+  const std::vector<float> values(page / sizeof(float), 7);
+  EXPECT_EQ(counts().device_bytes, 0U);
+  for (int i = 0; i < 4; ++i) device->upload(std::as_bytes(std::span(values)), pages[i]);
+  EXPECT_EQ(counts().device_bytes, 3 * granule);
+
+  device->discard(pages[0], page);
+  device->discard(pages[0], page);
+  device->discard(pages[2], page);
+  EXPECT_EQ(counts().device_bytes, 3 * granule);
+  device->upload(std::as_bytes(std::span(values)), pages[0]);
+  device->discard(pages[1], page);
+  EXPECT_EQ(counts().device_bytes, 2 * granule);
+  EXPECT_EQ(fetch(*device, pages[0], values.size()), values);
+  EXPECT_EQ(fetch(*device, pages[3], values.size()), values);
+}
+
+TEST_F(OnStandIn, SnapshotsMoveToTheHostAndBack) {
+  // Each slot is written, left for the others, and read again.
+  Calls calls;
+  for (int i = 0; i < 8; ++i) {
+    calls.push_back({{.first_row = i,
+                      .rows = 1,
+                      .state_from = i < 4 ? ops::no_slot : i % 4,
+                      .state_to = i % 4}});
+  }
+  const Trial trial = delta_trial({1, 4, 16, 16}, calls);
+  const auto device = make_device(options);
+  const auto roomy = trial.run(*device);
+  const int uploads = counts().uploads;
+  settings().memory = driver_headroom + 2 * device->state_bytes({1, 4, 16, 16});
+  EXPECT_EQ(trial.run(*device), roomy);
+  EXPECT_GT(counts().uploads, 2 * uploads);
+}
+
+TEST_F(OnStandIn, MeasuresItsCeilings) {
+  settings().memory = driver_headroom;
+  const Ceilings ceilings = make_device(options)->measure_ceilings();
+  EXPECT_GT(ceilings.read_bytes_per_second, 0);
+  EXPECT_GT(ceilings.int8_operations_per_second, 0);
+}
+
+TEST(Spans, CoverEveryPositionOnce) {
+  for (int span = 0; span_start(span) < 1 << 24; ++span) {
+    ASSERT_EQ(span_start(span) % tile_positions, 0);
+    ASSERT_EQ(span_of(span_start(span)), span);
+    ASSERT_EQ(span_of(span_start(span + 1) - 1), span);
+  }
+}
+
+// The stand-in is worth only as much as it catches.
+
+std::string run(const std::function<void()>& body) {
+  const auto kernel = [&] {
+    kernels::await_inputs();
+    body();
+  };
+  const std::string failure = stand_in::run_grid(kernel, 1, 64, 256);
+  return failure.substr(0, failure.find(" in block"));
+}
+
+TEST_F(OnStandIn, CatchesWhatAGpuMightLetPass) {
+  using namespace kernels;
+  const auto device = make_device(options);
+  const auto array = device->allocate<float>(8);
+  float* x = array.data();
+  float on_host = 0;
+  EXPECT_EQ(run([&] { store(x + 7, load(x)); }), "");
+  EXPECT_EQ(run([&] { load(x + 8); }), "an access outside device memory");
+  EXPECT_EQ(run([&] { store(x - 1, 0.F); }), "an access outside device memory");
+  EXPECT_EQ(run([&] { load(&on_host); }), "an access outside device memory");
+  EXPECT_EQ(run([&] { load(as<Floats<4>>(x + 2)); }), "a misaligned access");
+  EXPECT_EQ(run([] { shared_memory<float[65]>(); }), "an access outside shared memory");
+  EXPECT_EQ(run([&] { copy_async(&shared_memory<Words<4>>(), x); }),
+            "an end with a copy under way");
+  EXPECT_EQ(run([] { lane_index() < 31 && ballot(true); }),
+            "a warp whose lanes wait for different things");
+  EXPECT_TRUE(stand_in::run_grid([&] { load(x); }, 1, 32, 0).starts_with("an access before"));
+  EXPECT_DEATH(*static_cast<volatile float*>(x) = 0, "");
+}
+
+TEST_F(OnStandIn, ShowsAMissingBarrierInOneOrderOrTheOther) {
+  using namespace kernels;
+  for (const int writer : {0, 63}) {
+    for (const bool barrier : {true, false}) {
+      int wrong = 0;
+      for (const bool backwards : {false, true}) {
+        settings().backwards = backwards;
+        run([&] {
+          if (thread_index() == writer) shared_memory<float>() = 1;
+          if (barrier) sync_block();
+          wrong += shared_memory<float>() != 1;
+        });
+      }
+      EXPECT_EQ(wrong, barrier ? 0 : 63);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace weir::cuda

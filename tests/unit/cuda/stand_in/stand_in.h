@@ -1,0 +1,51 @@
+// A stand-in for a GPU and its driver. It builds as a libcuda.so.1 that runs the real kernels on
+// the host, and is stricter than a GPU wherever that is cheap:
+//
+// - A device address is not a valid one on the host. Every access is checked for bounds, alignment
+//   and mapping, and new memory is full of NaNs.
+// - Queued work happens only when someone waits for it, and so does an asynchronous copy.
+// - Each warp runs as far as it can before the next one starts, in either order, so a missing
+//   barrier changes a result.
+//
+// It knows nothing of time, of caches, or of how tensor cores round their sums.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#pragma GCC visibility push(default)
+
+namespace weir::stand_in {
+
+/// A program's first values come from the variables WEIR_STAND_IN_MEMORY and so on.
+struct Settings {
+  static Settings from_environment();
+
+  std::size_t memory = std::size_t{2} << 30;
+  int capability = 90;     ///< 0 for a driver with no GPU.
+  bool backwards = false;  ///< The order of blocks, warps and lanes.
+  std::string broken;      ///< A kernel that does nothing.
+  std::string trip;        ///< Kernels fail as soon as there is a file at this path.
+};
+
+struct Counts {
+  int launches = 0;  ///< Those outside graphs.
+  int graphs = 0;
+  int replays = 0;
+  int uploads = 0;
+  std::size_t device_bytes = 0;
+  std::size_t pinned_bytes = 0;
+  int objects = 0;  ///< Of every kind, that were made and not yet destroyed.
+};
+
+Settings& settings();
+Counts& counts();
+
+/// Runs a kernel at once. Returns what it did wrong, or nothing.
+std::string run_grid(const std::function<void()>& kernel, int blocks, int threads,
+                     int shared_bytes);
+
+}  // namespace weir::stand_in
+
+#pragma GCC visibility pop
