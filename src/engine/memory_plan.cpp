@@ -121,7 +121,8 @@ std::optional<std::string> quantised_notice(const model::Footprint& footprint, Q
 }  // namespace
 
 MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
-                       const std::function<model::Footprint(Quant)>& footprint_at) {
+                       const std::function<model::Footprint(Quant)>& footprint_at,
+                       std::uint64_t host_bytes) {
   MemoryPlan plan{.options = options};
   EngineOptions& chosen = plan.options;
   const int least_streams = std::max(options.streams, 1);
@@ -182,14 +183,22 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
   // The cache lives in the memory that running requests are not using.
   const std::uint64_t left = available - budget.total(chosen.streams, 0);
   const std::uint64_t cache_size = std::min(options.cache_size.value_or(left / 2), left);
-  if (options.cache_size > cache_size) {
+  const std::uint64_t spill_room =
+      (host_bytes - std::min(host_bytes, plan.footprint.host_bytes)) / 2;
+  const bool spills =
+      options.cache_size > cache_size && cache_size > 0 && plan.footprint.slot_bytes > 0;
+  const std::uint64_t spill = spills ? std::min(*options.cache_size - cache_size, spill_room) : 0;
+  if (spill > 0) {
+    plan.notices.push_back(concat("the cache holds ", format_bytes(cache_size), " on the GPU, and ",
+                                  format_bytes(spill), " more of snapshots in pinned host memory"));
+  } else if (options.cache_size > cache_size) {
     plan.notices.push_back(
         concat("the cache holds ", format_bytes(cache_size), ", which is what fits in memory"));
   }
   if (cache_size == 0 && !options.cache_dir.empty()) {
     plan.notices.emplace_back("--cache-dir is not used, since --cache-size is 0");
   }
-  chosen.cache_size = cache_size;
+  chosen.cache_size = cache_size + spill;
   if (options.cache_dir_size == 0) chosen.cache_dir_size = default_cache_dir_size;
 
   plan.settings = {.chunk = chosen.chunk,
@@ -197,12 +206,50 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
                    .memory_bytes = plan.footprint.slot_bytes * chosen.streams +
                                    std::min(left, plan.kv_bytes + cache_size),
                    .cache_bytes = cache_size,
+                   .spill_bytes = spill,
                    .cache_dir = chosen.cache_dir,
                    .cache_dir_bytes = chosen.cache_dir_size,
                    .drafting = {.fixed = options.draft_tokens,
                                 .rows = draft_rows(options, chosen.streams),
                                 .simulated_acceptance = options.simulated_acceptance}};
   plan.capacity = capacity_for(plan.settings, plan.footprint.page_bytes, plan.footprint.slot_bytes);
+  return plan;
+}
+
+MemoryPlan plan_with_host(const EngineOptions& options, int model_context, std::uint64_t available,
+                          const Host& host,
+                          const std::function<model::Footprint(Quant, int)>& footprint_at) {
+  const auto plan_at = [&](int layers) {
+    const auto footprint = [&](Quant quant) { return footprint_at(quant, layers); };
+    return plan_memory(options, model_context, available, footprint, host.bytes);
+  };
+  const auto suffices = [&](int layers) {
+    try {
+      const int context = plan_at(layers).options.context;
+      return options.context > 0 || context >= std::min(model_context, useful_context);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::resources) throw;
+      return false;
+    }
+  };
+  if (host.expert_layers == 0 || suffices(0)) return plan_at(0);
+
+  int too_few = 0;
+  int layers = host.expert_layers;
+  while (layers - too_few > 1) {
+    const int middle = (too_few + layers) / 2;
+    (suffices(middle) ? layers : too_few) = middle;
+  }
+  MemoryPlan plan = plan_at(layers);
+  const std::string experts = concat("the experts of ", layers, " of the ", host.expert_layers,
+                                     " layers (", format_bytes(plan.footprint.host_bytes), ')');
+  if (plan.footprint.host_bytes + overhead > host.bytes) {
+    fail(ErrorKind::resources, experts, " fit neither on the GPU nor in the ",
+         format_bytes(host.bytes), " of host memory that is free; choose a smaller model");
+  }
+  plan.host_layers = layers;
+  plan.notices.push_back(
+      concat(experts, " do not fit on the GPU, and run on the CPU, which is much slower"));
   return plan;
 }
 
@@ -214,11 +261,12 @@ model::Capacity capacity_for(const Settings& settings, std::uint64_t page_bytes,
   // A stream that resumes reads one slot and writes another.
   const std::uint64_t for_slots = 2 * slot_bytes * settings.streams + settings.cache_bytes;
   const int drafts = settings.drafting.rows;
-  return {.rows = settings.chunk + settings.streams + drafts,
-          .outputs = std::max(settings.streams + drafts, least_outputs),
-          .pages = count(settings.memory_bytes, page_bytes),
-          .slots = count(std::min(settings.memory_bytes, for_slots), slot_bytes),
-          .logged_rows = logged_rows(settings.streams, drafts)};
+  return {
+      .rows = settings.chunk + settings.streams + drafts,
+      .outputs = std::max(settings.streams + drafts, least_outputs),
+      .pages = count(settings.memory_bytes, page_bytes),
+      .slots = count(std::min(settings.memory_bytes, for_slots) + settings.spill_bytes, slot_bytes),
+      .logged_rows = logged_rows(settings.streams, drafts)};
 }
 
 }  // namespace weir::engine

@@ -19,13 +19,27 @@ struct MemoryPlan {
   model::Capacity capacity;
   std::uint64_t kv_bytes = 0;  ///< The most that running requests need.
   std::uint64_t activation_bytes = 0;
+  int host_layers = 0;               ///< As in model::Precision.
   std::vector<std::string> notices;  ///< Where memory forced a choice.
 };
 
 /// Fits a model into `available` bytes, deciding whatever `options` leave open. What cannot fit is
-/// refused, with the sizes and the options that would.
+/// refused, with the sizes and the options that would. A cache that is asked to be larger than what
+/// is left may keep snapshots in half of what the weights leave of `host_bytes`.
 MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
-                       const std::function<model::Footprint(Quant)>& footprint_at);
+                       const std::function<model::Footprint(Quant)>& footprint_at,
+                       std::uint64_t host_bytes = 0);
+
+/// What the processor can take from a GPU that is too small.
+struct Host {
+  std::uint64_t bytes = 0;
+  int expert_layers = 0;
+};
+
+/// As `plan_memory`, with the experts of as few layers on the host as leave a useful context.
+MemoryPlan plan_with_host(
+    const EngineOptions& options, int model_context, std::uint64_t available, const Host& host,
+    const std::function<model::Footprint(Quant, int host_layers)>& footprint_at);
 
 /// Address space for either kind of memory to have all of `memory_bytes`. Only that much of the two
 /// together is ever touched.

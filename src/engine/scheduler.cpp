@@ -103,7 +103,8 @@ void Scheduler::admit() {
       ++next;
       continue;
     }
-    const auto reuse = cache_.acquire(sequence, static_cast<int>(running_.size()));
+    std::optional<Reuse> reuse;
+    guarded(sequence, [&] { reuse = cache_.acquire(sequence, static_cast<int>(running_.size())); });
     if (!reuse) break;
     if (sequence.start(*reuse)) {
       counts_.prompt_tokens += sequence.length();

@@ -31,6 +31,8 @@ struct Settings {
   /// For all KV pages and state slots, running or cached. It must hold any one job.
   std::uint64_t memory_bytes = 0;
   std::uint64_t cache_bytes = 0;  ///< The part of that which the cache may hold. 0 is no reuse.
+  /// More for the cache, which only snapshots can use: the device moves them to host memory.
+  std::uint64_t spill_bytes = 0;
   std::string cache_dir;
   std::uint64_t cache_dir_bytes = 0;
   std::function<void(std::string_view)> notice;  ///< May be empty.

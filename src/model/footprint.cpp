@@ -26,12 +26,14 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
       unpacked_bytes += device.place(*source, weight_format(tensor, *source, as_stored)).bytes;
       return;
     }
+    const bool on_host = is_on_host(tensor, precision);
     ops::Placement placement =
-        device.place(*source, weight_format(tensor, *source, precision.quant));
+        on_host ? device.host()->place(*source, host_format(tensor, *source, precision.quant))
+                : device.place(*source, weight_format(tensor, *source, precision.quant));
     footprint.quantised_weights += is_quantised;
     footprint.converted_weights += is_quantised && placement.type != source->stored_type();
     footprint.widened_weights += source->coded() && source->coded()->coding().widened;
-    footprint.weight_bytes += placement.bytes;
+    (on_host ? footprint.host_bytes : footprint.weight_bytes) += placement.bytes;
     if (tensor.expert < experts.active) {
       footprint.active_weight_bytes += placement.bytes;
       if (tensor.layer >= 0) footprint.operations_per_token += 2 * tensor.size();
@@ -46,8 +48,8 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
                                  .tuned = placement.tuned});
   });
 
-  footprint.bits_per_weight = 8 * static_cast<double>(footprint.weight_bytes + unpacked_bytes) /
-                              static_cast<double>(values);
+  const std::uint64_t bytes = footprint.weight_bytes + footprint.host_bytes + unpacked_bytes;
+  footprint.bits_per_weight = 8 * static_cast<double>(bytes) / static_cast<double>(values);
 
   const SequenceLayout layout(config, precision, device);
   footprint.slot_bytes = layout.slot_bytes;

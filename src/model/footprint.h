@@ -14,6 +14,7 @@ namespace weir::model {
 struct Footprint {
   std::vector<WeightInfo> weights;
   std::uint64_t weight_bytes = 0;
+  std::uint64_t host_bytes = 0;            ///< Of further weights, which Device::host holds.
   std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.
   std::uint64_t operations_per_token = 0;  ///< In the layers' products.
   std::uint64_t draft_bytes = 0;           ///< The weights of a network that drafts for it.

@@ -47,6 +47,16 @@ bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& c
          (tensor.role != Role::embedding || tensor.name == checkpoint::head_name(config));
 }
 
+bool is_on_host(const checkpoint::TensorSpec& tensor, Precision precision) {
+  return tensor.layer >= 0 && tensor.layer < precision.host_layers &&
+         tensor.name.find(".mlp.") != std::string::npos;
+}
+
+ops::WeightFormat host_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
+                              Quant quant) {
+  return weight_format(tensor, source, quant == Quant::bf16 ? Quant::none : quant);
+}
+
 SequenceLayout::SequenceLayout(const checkpoint::Config& config, Precision precision,
                                const ops::Device& device) {
   for (const checkpoint::Mixer mixer : config.layers) {

@@ -32,6 +32,13 @@ ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const Matr
 /// Whether the matrix goes to the device. An embedding that is not also the head stays in its file.
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);
 
+/// Whether the matrix is part of a mixture of experts that Device::host packs.
+bool is_on_host(const checkpoint::TensorSpec& tensor, Precision precision);
+
+/// As `weight_format`, for such a matrix.
+ops::WeightFormat host_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
+                              Quant quant);
+
 /// Where each layer's share of a state slot or of a KV page begins, and the size of the whole.
 struct SequenceLayout {
   SequenceLayout(const checkpoint::Config& config, Precision precision, const ops::Device& device);

@@ -49,9 +49,12 @@ class Loader {
             weights_.vectors.emplace_back(device_.adopt<float>(values)).data();
       } else if (is_packed(tensor, config_)) {
         const auto source = files.matrix(tensor.name);
-        auto packed = device_.pack(*source, weight_format(tensor, *source, precision_.quant));
-        weights_.matrix_names[tensor.name] =
-            weights_.matrices.emplace_back(std::move(packed)).get();
+        const Quant quant = precision_.quant;
+        const bool on_host = is_on_host(tensor, precision_);
+        auto packed = on_host ? device_.host()->pack(*source, host_format(tensor, *source, quant))
+                              : device_.pack(*source, weight_format(tensor, *source, quant));
+        auto& owners = on_host ? weights_.host_matrices : weights_.matrices;
+        weights_.matrix_names[tensor.name] = owners.emplace_back(std::move(packed)).get();
         if (observer.progress) observer.progress("loading", done += 2 * tensor.size(), total);
       }
     });

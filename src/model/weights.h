@@ -57,6 +57,7 @@ struct Weights {
 
   // What the pointers above point to.
   std::vector<std::unique_ptr<ops::Matrix>> matrices;
+  std::vector<std::unique_ptr<ops::Matrix>> host_matrices;  ///< Those that Device::host packed.
   std::vector<ops::Array<float>> vectors;
   std::vector<std::vector<ops::FeedForward>> experts;
   std::unordered_map<std::string, const ops::Matrix*> matrix_names;

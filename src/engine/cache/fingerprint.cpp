@@ -14,7 +14,8 @@ class Digest {
 
   const Hash& value() const { return value_; }
 
-  void add_host(std::span<const float> values) { value_ = hash(value_, std::as_bytes(values)); }
+  void add_host(std::span<const std::byte> memory) { value_ = hash(value_, memory); }
+  void add_host(std::span<const float> values) { add_host(std::as_bytes(values)); }
 
   void add_device(std::span<const std::byte> memory) {
     for (std::size_t at = 0; at < memory.size(); at += piece_bytes) {
@@ -32,6 +33,8 @@ class Digest {
 
 void add_weights(Digest& digest, const model::Weights& weights, const ops::Device& device) {
   for (const auto& matrix : weights.matrices) digest.add_device(device.contents(*matrix));
+  for (const auto& matrix : weights.host_matrices)
+    digest.add_host(device.host()->contents(*matrix));
   for (const ops::Array<float>& vector : weights.vectors) {
     digest.add_device(std::as_bytes(std::span(vector.data(), vector.size)));
   }

@@ -1,5 +1,6 @@
 #include "engine/cache/memory.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace weir::engine {
@@ -22,15 +23,32 @@ void Pool::drop(int number, Holder holder) {
   if (holds_[number] == Holds{}) warm_.push_back(number);
 }
 
-Memory::Memory(model::Decoder& decoder, std::uint64_t limit)
+Memory::Memory(model::Decoder& decoder, std::uint64_t limit, std::uint64_t spill)
     : pages(decoder.pages(), decoder.capacity().pages),
       slots(decoder.slots(), decoder.capacity().slots),
       device_(decoder.device()),
-      limit_(limit) {}
+      limit_(limit),
+      spill_(spill) {}
+
+std::uint64_t Memory::excess(std::uint64_t more) const {
+  const std::uint64_t snapshots = slots.used_bytes() - slots.bytes(Holder::request);
+  const std::uint64_t needed = used_bytes() + more - std::min(snapshots, spill_);
+  return needed - std::min(needed, limit_);
+}
+
+bool Memory::within_limits() const {
+  return touched_bytes() <= limit_ + spill_ && pages.touched_bytes() <= limit_;
+}
 
 int Memory::take(Pool& pool) {
   Pool& other = &pool == &pages ? slots : pages;
-  while (pool.warm_.empty() && touched_bytes() + pool.unit() > limit_ && !other.warm_.empty()) {
+  const auto is_crowded = [&] {
+    if (pool.warm_.empty() && touched_bytes() + pool.unit() > limit_ + spill_) return true;
+    // Free pages cannot move to the host, so they must not keep a request's state there.
+    return &pool == &slots &&
+           pages.touched_bytes() + slots.bytes(Holder::request) + slots.unit() > limit_;
+  };
+  while (!other.warm_.empty() && is_crowded()) {
     other.cold_.push_back(pop(other.warm_));
     device_.discard(other[other.cold_.back()], other.unit());
   }

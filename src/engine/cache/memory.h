@@ -44,19 +44,25 @@ class Pool {
 
 /// Both pools under one limit. Memory is touched only when no free memory will do, and what one
 /// pool has freed goes back to the system when the other needs the room.
+///
+/// Slots that no request holds may take `spill` bytes past the limit.
 class Memory {
  public:
-  Memory(model::Decoder& decoder, std::uint64_t limit);
+  Memory(model::Decoder& decoder, std::uint64_t limit, std::uint64_t spill);
 
   std::uint64_t limit() const { return limit_; }
   std::uint64_t bytes(Holder holder) const { return pages.bytes(holder) + slots.bytes(holder); }
   std::uint64_t used_bytes() const { return pages.used_bytes() + slots.used_bytes(); }
   std::uint64_t touched_bytes() const { return pages.touched_bytes() + slots.touched_bytes(); }
 
+  /// How much must be freed before requests can have `more`.
+  std::uint64_t excess(std::uint64_t more) const;
+  bool within_limits() const;
+
   /// Whether the model has recurrent state. Without it, any prefix of some pages can be resumed.
   bool recurrent() const { return slots.unit() > 0; }
 
-  /// One that a request now holds. `used_bytes` must leave room for it.
+  /// One that a request now holds. It must have no `excess`.
   int take(Pool& pool);
 
   Pool pages;
@@ -65,6 +71,7 @@ class Memory {
  private:
   ops::Device& device_;
   std::uint64_t limit_;
+  std::uint64_t spill_;
 };
 
 }  // namespace weir::engine

@@ -9,6 +9,7 @@
 #include "engine/cache/eviction.h"
 #include "engine/cache/fingerprint.h"
 #include "engine/cache/placement.h"
+#include "weir/error.h"
 
 namespace weir::engine {
 namespace {
@@ -45,8 +46,8 @@ std::optional<CacheMiss> explain(const Sequence& sequence, const Match& match) {
 StateCache::StateCache(model::Decoder& decoder, const Settings& settings,
                        const model::Weights* guest)
     : device_(decoder.device()),
-      budget_(settings.cache_bytes),
-      memory_(decoder, settings.memory_bytes) {
+      budget_(settings.cache_bytes + settings.spill_bytes),
+      memory_(decoder, settings.memory_bytes, settings.spill_bytes) {
   if (enabled() && !settings.cache_dir.empty()) {
     disk_ = std::make_unique<Disk>(settings, fingerprint(decoder, guest), memory_.pages.unit(),
                                    memory_.slots.unit());
@@ -116,8 +117,8 @@ std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& m
   if (memory_.recurrent()) lease.slot = memory_.take(memory_.slots);
   if (shared < std::ssize(lease.pages)) {
     const int partial = std::exchange(lease.pages.back(), memory_.take(memory_.pages));
+    memory_.pages.drop(partial, Holder::request);  // First, as the copy may throw.
     device_.copy(memory_.pages[partial], memory_.pages[lease.pages.back()], page_bytes);
-    memory_.pages.drop(partial, Holder::request);
   }
   while (std::ssize(lease.pages) < pages) lease.pages.push_back(memory_.take(memory_.pages));
   lease.computed = match.tokens;
@@ -237,8 +238,12 @@ bool StateCache::fetch(Prefix prefix, int end, std::span<std::byte> out) {
   const auto state = out.subspan(memory_.pages.unit());
   if (match.tokens < end) return false;
   const int page = match.pages[(end - 1) / page_size];
-  device_.download(memory_.pages[page], out.first(memory_.pages.unit()));
-  if (!state.empty()) device_.download(memory_.slots[match.snapshot], state);
+  try {
+    device_.download(memory_.pages[page], out.first(memory_.pages.unit()));
+    if (!state.empty()) device_.download(memory_.slots[match.snapshot], state);
+  } catch (const Error&) {
+    return false;  // Nothing is saved from a device that has failed. Requests hear of that.
+  }
   return true;
 }
 
@@ -259,9 +264,8 @@ void StateCache::drop_all(Lease& lease) {
 /// Evicts until `bytes` are free, if running sequences leave room for those and for `spare` more.
 bool StateCache::make_room(std::uint64_t bytes, std::uint64_t spare) {
   if (memory_.bytes(Holder::request) + bytes + spare > memory_.limit()) return false;
-  while (memory_.used_bytes() + bytes > memory_.limit()) {
-    tree_.evict(*choose_victim(tree_, memory_, true),
-                memory_.used_bytes() + bytes - memory_.limit());
+  while (const std::uint64_t excess = memory_.excess(bytes)) {
+    tree_.evict(*choose_victim(tree_, memory_, true), excess);
   }
   return true;
 }
@@ -288,7 +292,7 @@ void StateCache::check(Sequences running) const {
   }
   require(pages == memory_.pages.holds() && slots == memory_.slots.holds(), "every hold is known");
   require(bytes() <= budget_, "it keeps to its budget");
-  require(memory_.touched_bytes() <= memory_.limit(), "it keeps to the memory plan");
+  require(memory_.within_limits(), "it keeps to the memory plan");
 }
 
 }  // namespace weir::engine

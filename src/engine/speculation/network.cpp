@@ -76,6 +76,7 @@ Lodging lodge(Settings& settings, model::Capacity& capacity,
   Settings small = settings;
   small.memory_bytes = streams * own.slot_bytes + share(small.memory_bytes - streams * slot_bytes);
   small.cache_bytes = share(small.cache_bytes);
+  small.spill_bytes = 0;
   small.cache_dir_bytes = share(small.cache_dir_bytes);
   if (!small.cache_dir.empty()) small.cache_dir += "/drafter";
   settings.memory_bytes -= small.memory_bytes;

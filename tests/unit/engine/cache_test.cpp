@@ -55,6 +55,27 @@ TEST_P(Cache, AConversationReadsOnlyWhatIsNew) {
   EXPECT_EQ(stats.cache_queries - stats.cache_hits, 133U + 4 * 44);
 }
 
+TEST_P(Cache, SpillIsRoomForSnapshotsAlone) {
+  for (const int spilled : {0, 40}) {
+    RigOptions small = options(24, 0);
+    small.pages = 24;
+    small.slots = 2;
+    small.spilled_slots = spilled;
+    Rig rig(small);
+    std::vector<Tokens> prompts(60);
+    for (Tokens& prompt : prompts) prompt = text(40);
+    // Short prompts that need many snapshots, and then enough to run out of pages.
+    for (int i = 0; i < 16; ++i) rig.run(chat({prompts[i], opening}));
+    int hits = 0;
+    for (int i = 15; i >= 12; --i)
+      hits += rig.run(chat({prompts[i], opening}))->timings.cache_n > 0;
+    const std::uint64_t held = rig.scheduler.stats().cache_bytes;
+    EXPECT_EQ(held > rig.settings.memory_bytes, recurrent() && spilled > 0);
+    EXPECT_TRUE(hits == 4 || spilled == 0);
+    for (const Tokens& prompt : prompts) EXPECT_FALSE(rig.run(chat({prompt + text(130)}))->failure);
+  }
+}
+
 TEST_P(Cache, ResumesWherePromptsPart) {
   Rig rig(options());
   const Tokens system = text(5);

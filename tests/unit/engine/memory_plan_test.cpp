@@ -32,6 +32,41 @@ TEST(MemoryPlan, IsSilentWhenEverythingFits) {
   EXPECT_TRUE(plan({.quant = Quant::q4, .context = 1000, .streams = 1}, 5 * gib).notices.empty());
 }
 
+/// 40 layers, each with half a GiB of experts at q4, and 2 GiB of other weights.
+MemoryPlan plan_on_gpu(EngineOptions options, std::uint64_t available, std::uint64_t host) {
+  options.draft = Draft::none;
+  return plan_with_host(options, model_context, available, {host, 40}, [](Quant quant, int layers) {
+    const std::uint64_t unit = quant == Quant::q4 ? gib / 2 : gib;
+    return model::Footprint{.weight_bytes = (44 - layers) * unit,
+                            .host_bytes = layers * unit,
+                            .slot_bytes = 50 * mib,
+                            .page_bytes = 2 * mib};
+  });
+}
+
+TEST(MemoryPlan, KeepsAsFewExpertsOnTheHostAsItCan) {
+  EXPECT_EQ(plan_on_gpu({}, 23 * gib, 64 * gib).host_layers, 0);
+  // Beside the weights, one stream of 4,096 tokens needs 274 MiB.
+  EXPECT_EQ(plan_on_gpu({}, 12 * gib + 274 * mib, 64 * gib).host_layers, 20);
+  const MemoryPlan tight = plan_on_gpu({}, 12 * gib + 273 * mib, 64 * gib);
+  EXPECT_EQ(tight.host_layers, 21);
+  EXPECT_EQ(tight.options.quant, Quant::q4);
+  EXPECT_TRUE(tight.notices.back().starts_with("the experts of 21 of the 40 layers (10.5 GiB)"));
+  EXPECT_TRUE(test::fails_with(ErrorKind::resources, "nor in the 8.0 GiB of host memory",
+                               [] { plan_on_gpu({}, 12 * gib, 8 * gib); }));
+  EXPECT_TRUE(test::fails_with(ErrorKind::resources, "the model needs",
+                               [] { plan_on_gpu({}, 2 * gib, 64 * gib); }));
+}
+
+TEST(MemoryPlan, SpillsOnlyACacheThatIsAskedToBeLarger) {
+  EXPECT_EQ(plan_on_gpu({}, 48 * gib, 64 * gib).settings.spill_bytes, 0U);
+  const MemoryPlan asked = plan_on_gpu({.cache_size = 10 * gib}, 48 * gib, 64 * gib);
+  EXPECT_EQ(asked.settings.cache_bytes + asked.settings.spill_bytes, 10 * gib);
+  EXPECT_LT(asked.settings.cache_bytes, 4 * gib);
+  EXPECT_EQ(plan_on_gpu({.cache_size = 99 * gib}, 48 * gib, 64 * gib).settings.spill_bytes,
+            32 * gib);
+}
+
 TEST(MemoryPlan, SaysWhatMemoryCost) {
   const MemoryPlan shorter = plan({}, 12 * gib);
   EXPECT_EQ(shorter.options.quant, Quant::q8);

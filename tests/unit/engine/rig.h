@@ -70,6 +70,7 @@ struct RigOptions {
   int slots = 64;
   int cached_pages = 0;
   int cached_slots = 0;
+  int spilled_slots = 0;
   std::string folder;
   std::uint64_t folder_bytes = 1 << 30;
   std::shared_ptr<model::ImageEncoder> image_encoder;
@@ -114,6 +115,7 @@ struct Rig {
                  .streams = options.streams,
                  .memory_bytes = bytes(options.pages, options.slots),
                  .cache_bytes = bytes(options.cached_pages, options.cached_slots),
+                 .spill_bytes = bytes(0, options.spilled_slots),
                  .cache_dir = options.folder,
                  .cache_dir_bytes = options.folder_bytes,
                  .notice = [this](std::string_view text) { (notices += text) += '\n'; },
