@@ -1,5 +1,5 @@
 weir_layer(api
-  USES base chat checkpoint cpu decide engine hub image model ops quantiser text
+  USES base chat checkpoint cpu cuda decide engine hub image model ops quantiser text
   SOURCES
     calibration_text.cpp
     decide.cpp

@@ -50,11 +50,8 @@ api::Plan announce(api::Plan plan, const Model& model, const Observer& observer)
 Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
     : model(opened),
       plan(announce({model, options, observer}, model, observer)),
-      decoder(*model.parts().checkpoint, *plan.device,
-              {plan.info.options.quant, plan.info.options.kv}, plan.capacity, observer),
-      worker(
-          decoder, plan.settings,
-          plan.drafters.load(decoder, {plan.info.options.quant, plan.info.options.kv}, observer)) {}
+      decoder(*model.parts().checkpoint, *plan.device, plan.precision(), plan.capacity, observer),
+      worker(decoder, plan.settings, plan.drafters.load(decoder, plan.precision(), observer)) {}
 
 Engine::Engine(const Model& model, const EngineOptions& options, const Observer& observer)
     : parts_(std::make_unique<Parts>(model, options, observer)) {}

@@ -13,6 +13,7 @@ namespace weir {
 namespace {
 
 constexpr int whole_prompt_context = 8192;  // What deciders are trained to read.
+constexpr int gpu_chunk = 2048;  // Gives each multiprocessor several tiles, and each expert one.
 
 /// Where each token attends to those after it, a prompt is read in one step, and no part of the
 /// work can serve another. Returns what that overrides, as notices.
@@ -31,6 +32,12 @@ std::vector<std::string> read_whole_prompts(EngineOptions& options, int limit) {
   return notices;
 }
 
+engine::Host host_of(const ops::Device& device, const checkpoint::Config& config) {
+  if (!device.host()) return {};
+  return {device.host()->available_memory(),
+          config.experts.count > 0 ? static_cast<int>(config.layers.size()) : 0};
+}
+
 }  // namespace
 
 api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& observer)
@@ -43,28 +50,35 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
   }
   std::vector<std::string> notices;
   if (!model.parts().checkpoint->config().causal) notices = read_whole_prompts(options, limit);
-  device = open_device(options);
+  OpenDevice open = open_device(options);
+  device = std::move(open.device);
+  options.device = open.kind;
+  if (open.kind == DeviceKind::cuda && options.chunk == 0) options.chunk = gpu_chunk;
+  const engine::Host host = host_of(*device, model.parts().checkpoint->config());
   const std::uint64_t available = device->available_memory();
   const TowerPlan tower(model, *device, options.quant);
-  const auto footprint_at = [&](Quant quant) {
-    const model::Precision precision(quant, options.kv);
+  const auto footprint_at = [&](Quant quant, int layers) {
+    model::Precision precision(quant, options.kv);
+    precision.host_layers = layers;
     return drafters.footprint(
         model::measure_footprint(*model.parts().checkpoint, *device, precision), *device,
         precision);
   };
   engine::MemoryPlan memory = drafters.plan(options, *device, [&](const EngineOptions& chosen) {
     return tower.share(available, [&](std::uint64_t bytes) {
-      return engine::plan_memory(chosen, limit, bytes, footprint_at);
+      return engine::plan_with_host(chosen, limit, bytes, host, footprint_at);
     });
   });
   memory.notices.insert(memory.notices.end(), notices.begin(), notices.end());
+  if (!open.reason.empty()) memory.notices.insert(memory.notices.begin(), open.reason);
   memory.options.kv = model::Precision(memory.options.quant, options.kv).kv;
+  host_layers = memory.host_layers;
   capacity = memory.capacity;
   settings = memory.settings;
   model::Footprint& footprint = memory.footprint;
   info = {.options = memory.options,
           .weights = std::move(footprint.weights),
-          .weight_bytes = footprint.weight_bytes,
+          .weight_bytes = footprint.weight_bytes + footprint.host_bytes,
           .bits_per_weight = footprint.bits_per_weight,
           .active_weight_bytes = footprint.active_weight_bytes,
           .state_bytes = footprint.slot_bytes,
@@ -83,6 +97,12 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
         "rounding to q4 at load costs quality; `weir quantize` makes a much better copy");
   }
   if (const auto notice = slow_route_notice(info, asked.isa)) info.notices.push_back(*notice);
+}
+
+model::Precision api::Plan::precision() const {
+  model::Precision chosen(info.options.quant, info.options.kv);
+  chosen.host_layers = host_layers;
+  return chosen;
 }
 
 EngineInfo plan(const Model& model, const EngineOptions& options) {

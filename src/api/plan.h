@@ -14,8 +14,11 @@ namespace weir::api {
 struct Plan {
   Plan(const Model& model, const EngineOptions& asked, const Observer& observer = {});
 
+  model::Precision precision() const;
+
   Drafters drafters;
   std::unique_ptr<ops::Device> device;
+  int host_layers = 0;
   model::Capacity capacity;
   engine::Settings settings;
   EngineInfo info;

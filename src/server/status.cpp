@@ -45,6 +45,9 @@ Json model_json(const Service& service, Dialect dialect) {
 
 HttpResponse describe_health(const Service& service, const HttpHead&) {
   if (!service.engine) return {503, Json::object({{"status", "loading"}}).dump()};
+  if (const std::string fault = service.engine->stats().fault; !fault.empty()) {
+    return {503, Json::object({{"status", "failed"}, {"error", fault}}).dump()};
+  }
   return answer(Json::object({{"status", "ready"},
                               {"model", service.engine->model().info().name},
                               {"notices", notices_json(service)}}));

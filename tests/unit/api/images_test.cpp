@@ -69,7 +69,7 @@ TEST(Images, OneThatHasNoPlaceIsAnErrorAndIsNeverDropped) {
 
 TEST(Images, TheTowerHasAShareOfMemoryUnlessTextWouldPayForIt) {
   const Model model = Model::open("random:qwen3.5-0.8b");
-  const auto device = api::open_device(api::choose_hardware({.device = DeviceKind::cpu}));
+  const auto device = api::open_device(api::choose_hardware({.device = DeviceKind::cpu})).device;
   const api::TowerPlan tower(model, *device, Quant::automatic);
   constexpr std::uint64_t gib = 1 << 30;
   // Text needs 1 GiB at q4, and 2 GiB at q8.

@@ -1,0 +1,144 @@
+"""The program on a GPU: the stand-in's libcuda.so.1 takes the driver's place."""
+
+import ctypes
+import os
+import re
+import subprocess
+
+import pytest
+
+from conftest import BUILD, ROOT, built
+from pictures import data_url, encode, noise
+from serving import Server, user
+
+MIB = 1 << 20
+MARGIN = 512 * MIB  # What the device keeps back.
+GREEDY = ["--temperature", "0", "--max-tokens", "6", "--context", "256"]
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """gpu(NAME=value) is what to add to the environment, with those settings of the stand-in."""
+    if not (BUILD / "tests/unit/cuda/cuda_test").exists():
+        pytest.skip("the stand-in is only built on x86-64")
+    if not (BUILD / "src/cuda/kernels.fatbin").exists():
+        pytest.skip("this build has no CUDA kernels, for want of nvcc")
+    folder = str(built("stand-in/libcuda.so.1").parent)
+    return lambda **settings: {
+        "LD_LIBRARY_PATH": folder,
+        "CUDA_VISIBLE_DEVICES": "0",
+        **{f"WEIR_STAND_IN_{name}": str(value) for name, value in settings.items()},
+    }
+
+
+def serve(weir, model, environment, *options):
+    options = ["--device", "cuda", "--context", 512, *options]
+    return Server(weir, model, *options, environment=os.environ | environment)
+
+
+def complete(server, prompt, tokens=4):
+    body = {"prompt": prompt, "max_tokens": tokens, "temperature": 0, "logprobs": 1}
+    return server.post("/v1/completions", body)
+
+
+def logprobs(answer):
+    return answer.json["choices"][0]["logprobs"]["token_logprobs"]
+
+
+def test_without_a_driver_the_program_starts_and_cuda_is_refused(cli):
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        cli("run", "random:tiny", "Hi", *GREEDY)
+        assert "device=cpu" in cli.ready[0]
+        error = cli.error(1, "run", "random:tiny", "Hi", "--device", "cuda")
+        assert "--device cuda cannot be used, as there is no NVIDIA driver" in error
+    else:
+        pytest.skip("this machine has an NVIDIA driver")
+
+
+def test_auto_says_which_device_it_took_and_why(cli, gpu):
+    run = ["run", "random:tiny", "Hi", "--quant", "none", *GREEDY]
+    cli.environment |= gpu()
+    reply = cli(*run)
+    assert "device=cuda" in cli.ready[0]
+    assert "runs on the GPU that was found, Stand-in (sm_90)" in cli.log
+
+    cli.environment |= gpu(CAPABILITY=75)
+    assert cli(*run) == reply
+    assert "device=cpu" in cli.ready[0]
+    assert "runs on the CPU, as Stand-in (sm_75) is too old" in cli.log
+    assert "too old" in cli.error(1, *run, "--device", "cuda")
+
+
+def test_a_wrong_kernel_stops_the_start_even_under_auto(cli, gpu):
+    cli.environment |= gpu(BROKEN="weir_attention_256")
+    assert "weir_attention_256 fails its self-check" in cli.error(1, "run", "random:tiny", "Hi")
+
+
+def test_the_plan_refuses_a_model_that_the_gpu_cannot_hold(cli, gpu):
+    cli.environment |= gpu(MEMORY=8192 * MIB)
+    error = cli.error(1, "run", "random:qwen3.5-27b", "Hi", "--device", "cuda")
+    assert "the model needs" in error and "7.5 GiB of memory is free" in error
+
+
+def test_experts_that_do_not_fit_run_on_the_cpu(cli, gpu, tmp_path):
+    run = ["run", "random:tiny-moe", "Hello", "--quant", "none", "--chunk", "8", *GREEDY]
+    run += ["--draft", "none", "--cache-dir", tmp_path]
+    reply = cli(*run, "--device", "cpu")
+    cli.environment |= gpu(MEMORY=MARGIN)
+    least = re.search(r"needs ([\d.]+) MiB", cli.error(1, *run, "--device", "cuda"))[1]
+    cli.environment |= gpu(MEMORY=MARGIN + int((float(least) + 3) * MIB))  # About two layers more.
+    assert cli(*run, "--device", "cuda") == reply
+    assert re.search("the experts of [1-3] of the 4 layers .* run on the CPU", cli.log)
+
+
+@pytest.mark.parametrize("draft", ["mtp", "random:tiny-llama"])
+def test_drafts_change_no_bit(weir, gpu, draft):
+    scores = []
+    for options in (["none"], [draft, "--draft-tokens", 3]):
+        with serve(weir, "random:tiny", gpu(), "--draft", *options) as server:
+            scores.append(logprobs(complete(server, "abab" * 9, tokens=8)))
+            drafted = server.metrics()["vllm:spec_decode_num_draft_tokens_total"]
+    assert scores[0] == scores[1] and drafted > 0
+
+
+def test_an_image_is_read_as_on_the_cpu(weir, gpu):
+    image = {"type": "image_url", "image_url": {"url": data_url(encode(noise(64, 64)))}}
+    body = {"messages": user([image]), "max_tokens": 2, "temperature": 0, "logprobs": True}
+    scores = []
+    for device in ("cpu", "cuda"):
+        options = ["--device", device, "--quant", "none", "--context", 512]
+        with Server(weir, "random:tiny-vision", *options, environment=os.environ | gpu()) as server:
+            content = server.post("/v1/chat/completions", body).json["choices"][0]["logprobs"]
+            scores.append([token["logprob"] for token in content["content"]])
+    assert scores[1] == pytest.approx(scores[0], abs=1e-4)
+
+
+def test_a_gpu_error_fails_requests_and_turns_health_red(weir, gpu, tmp_path):
+    trip = tmp_path / "trip"
+    with serve(weir, "random:tiny", gpu(TRIP=trip), "--cache-dir", tmp_path / "cache") as server:
+        assert complete(server, "Hello" * 8).status == 200
+        assert server.get("/health").status == 200
+        trip.touch()
+        for prompt in ("Goodbye", "Hello" * 9):  # The second would resume from the cache.
+            answer = complete(server, prompt)
+            assert answer.status == 500
+            assert "the GPU has failed" in answer.error["message"]
+        health = server.get("/health")
+        assert (health.status, health.json["status"]) == (503, "failed")
+        assert "CUDA error 719" in health.json["error"]
+
+
+@pytest.mark.full
+def test_the_script_for_a_bare_host(gpu, tmp_path):
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    nvcc = re.search("^WEIR_NVCC:.*=(.*)/bin/nvcc$", cache, re.MULTILINE)[1]
+    settings = {"WEIR_CUDA_ARCHITECTURES": "90", "WEIR_GPU_BUILD": str(tmp_path), "CUDA_HOME": nvcc}
+    report = subprocess.check_output(
+        [ROOT / "scripts/gpu-check", "tiny", "tiny-moe", "40"],
+        env=os.environ | gpu(MEMORY=600 * MIB) | settings,
+        text=True,
+    )
+    assert "FAILED" not in report and "ok     ReplyBits" in report
+    assert len(re.findall(r"^\| tiny.*\| [\d.]+ ", report, re.MULTILINE)) == 8
