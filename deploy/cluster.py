@@ -33,6 +33,7 @@ ROUTER_OPTIONS = {
     "--worker-startup-check-interval": "1",
 }
 CHATTER = re.compile(r"DEBUG: |weir: (GET /health|POST \S+/render) 200 ")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 PR_SET_PDEATHSIG = 1
 
 
@@ -109,7 +110,7 @@ class Child:
     def relay(self, process: subprocess.Popen[bytes]) -> None:
         for line in process.stdout or ():
             if not CHATTER.match(text := line.decode(errors="replace").rstrip()):
-                say(f"{self.name}: {text.removeprefix('weir: ')}")
+                say(f"{self.name}: {COLOUR.sub('', text).removeprefix('weir: ')}")
 
     def status(self) -> int | None:
         if self.process.poll() is not None:
@@ -183,7 +184,8 @@ def run(children: list[Child]) -> None:
     command += ["--worker-urls", *(f"http://127.0.0.1:{replica.port}" for replica in replicas)]
     command += [f"{name}={value}" for name, value in ROUTER_OPTIONS.items()]
     command += [f"--{option.lstrip('-')}" for option in arguments.router]
-    variables = {"RUST_LOG": os.environ.get("RUST_LOG", "warn"), "no_proxy": "127.0.0.1"}
+    level = os.environ.get("RUST_LOG", "warn")  # Its `--log-level warning` has no effect.
+    variables = {"RUST_LOG": level, "no_proxy": "127.0.0.1"}
     children.append(front := Child("router", command, port, os.sched_getaffinity(0), variables))
     front.await_ready(local)
     say(f"weir-cluster: ready url={url} metrics=http://127.0.0.1:{metrics}/metrics")

@@ -26,10 +26,9 @@ if(SKBUILD)
   install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME LICENSE.nanobind
           COMPONENT python)
 else()
-  file(GLOB sources CONFIGURE_DEPENDS weir/*.py)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/weir)
-  foreach(source IN LISTS sources)
-    cmake_path(GET source FILENAME name)
-    file(CREATE_LINK ${source} ${CMAKE_CURRENT_BINARY_DIR}/weir/${name} SYMBOLIC)
+  foreach(name __init__.py _errors.py _inputs.py _model.py _results.py)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/weir/${name}
+                     ${CMAKE_CURRENT_BINARY_DIR}/weir/${name} SYMBOLIC)
   endforeach()
 endif()
