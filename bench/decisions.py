@@ -135,7 +135,7 @@ def weir(arguments: argparse.Namespace) -> Iterator[tuple[Ask, Json]]:
 
         def call(method: str, path: str, body: Json | None = None) -> Json:
             try:
-                connection.request(method, path, body and json.dumps(body).encode())
+                connection.request(method, path, json.dumps(body).encode() if body else None)
                 response = connection.getresponse()
                 content = response.read()
             except (OSError, http.client.HTTPException):
