@@ -16,8 +16,8 @@ class RunError(Exception):
     pass
 
 
-def execute(command: list[str], timeout: float) -> tuple[str, int]:
-    """The command's standard output, and the most memory that it held."""
+def execute(command: list[str], timeout: float) -> tuple[str, str, int]:
+    """The command's standard output, its log, and the most memory that it held."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=log)
         timer = threading.Timer(timeout, process.kill)
@@ -31,11 +31,12 @@ def execute(command: list[str], timeout: float) -> tuple[str, int]:
             process.kill()
         output.seek(0)
         log.seek(0)
+        printed, logged = (file.read().decode(errors="replace") for file in (output, log))
         if process.returncode != 0:
-            last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            last = logged.strip().rpartition("\n")[2]
             ending = f"ran past {timeout:g} s" if late else f"exited with {process.returncode}"
             raise RunError(f"it {ending}: {last[:200]!r}")
-        return output.read().decode(errors="replace"), usage.ru_maxrss * 1024
+        return printed, logged, usage.ru_maxrss * 1024
 
 
 def expect(what: str, found: object, wanted: object) -> None:
@@ -45,6 +46,8 @@ def expect(what: str, found: object, wanted: object) -> None:
 
 class Program(ABC):
     """A command with its model and settings, to which a workload's flags are added."""
+
+    reports_in_log = False
 
     def __init__(self, command: list[str], threads: int):
         self.command = command
@@ -65,9 +68,9 @@ class Program(ABC):
         try:
             for flags in self.flags(record.workload):
                 record.commands.append(self.command + flags.split())
-                output, peak = execute(record.commands[-1], timeout)
+                output, log, peak = execute(record.commands[-1], timeout)
                 record.peak_bytes = max(record.peak_bytes, peak)
-                self.read(output, record)
+                self.read(f"{output}\n{log}" if self.reports_in_log else output, record)
         except (RunError, OSError, subprocess.SubprocessError) as error:
             record.error = str(error)
         except (ValueError, LookupError, TypeError) as error:
@@ -122,6 +125,8 @@ class LlamaBench(Program):
 
 class LlamaBatchedBench(Program):
     """Any number of streams. Both projects print the same table, and only one has JSON."""
+
+    reports_in_log = True  # As ik_llama.cpp's does.
 
     def flags(self, workload: Workload) -> list[str]:
         read, streams = max(workload.read, 1), workload.streams

@@ -49,6 +49,7 @@ elif me.name == "llama-bench":
     test |= {"n_depth": int(given["-d"])} if "-d" in given else {}
     print("a line of the log", json.dumps([test | script.get("changes", {})], indent=1), sep="\\n")
 else:
+    sys.stdout = sys.stderr if me.parent.name == "b<" else sys.stdout  # As ik's.
     print("|    PP |     TG |    B | S_PP t/s | S_TG t/s |\\n|---|---|---|---|---|")
     print("", given["-npp"], given["-ntg"], given["-npl"], rate * 10, rate, "", sep="|")
 """
