@@ -5,6 +5,7 @@ option(WEIR_CORE_ONLY "Build only the layers that need no compiled third-party l
 option(WEIR_PYTHON "Build the Python module" OFF)
 option(WEIR_TESTS "Build the tests" OFF)
 option(WEIR_FUZZ "Link the fuzz targets with libFuzzer" OFF)
+option(WEIR_UNITY "Compile a layer's sources in batches, which read their headers once" ON)
 option(WEIR_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/toolchain.cmake)

@@ -9,14 +9,29 @@ function(weir_add_layers)
   endforeach()
 endfunction()
 
-# weir_layer(NAME [USES layer...] [LIBRARIES target...] SOURCES file...)
+# Most of a source's compile time goes on the standard headers. The price of sharing them is that a
+# name which is local to a file must be unique in its target.
+function(weir_batch target)
+  if(NOT WEIR_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU") # These two would judge a file by its neighbours.
+    target_compile_options(${target} PRIVATE -Wno-shadow -Wshadow=local -Wno-subobject-linkage)
+  endif()
+endfunction()
+
+# weir_layer(NAME [ONE_BY_ONE] [USES layer...] [LIBRARIES target...] SOURCES file...)
 function(weir_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES;SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "ONE_BY_ONE" "" "USES;LIBRARIES;SOURCES")
   list(TRANSFORM arg_USES PREPEND weir_)
   add_library(weir_${name} STATIC ${arg_SOURCES})
   target_include_directories(weir_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
   target_link_libraries(weir_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+  if(NOT arg_ONE_BY_ONE)
+    weir_batch(weir_${name})
+  endif()
 endfunction()
 
 # weir_layer_test(NAME [LIBRARIES target...] SOURCES file...)
@@ -26,6 +41,7 @@ function(weir_layer_test name)
   add_executable(${name}_test ${arg_SOURCES})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
   target_compile_options(${name}_test PRIVATE -O1)
+  weir_batch(${name}_test)
   target_link_libraries(${name}_test PRIVATE weir_${name} ${arg_LIBRARIES} GTest::gtest_main)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

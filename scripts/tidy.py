@@ -8,22 +8,23 @@ import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 # Warnings are the compiler's job, and clang does not know all of g++'s.
-COMMAND = ["clang-tidy", "--quiet", "--extra-arg=-w"]
+COMMAND = ["clang-tidy-22", "--quiet", "--extra-arg=-w"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
 @dataclass
 class Unit:
-    """A source file, with the arguments of each of its compilations."""
+    """A source file or a batch of them, with the arguments of each of its compilations."""
 
     source: Path
     build: str
     arguments: list[str] = field(default_factory=list)
 
+    @cached_property
     def inputs(self) -> set[Path]:
         """The source and every project header that it may include, whatever the #ifs say."""
         search = [Path(argument[2:]) for argument in self.arguments if argument.startswith("-I")]
@@ -39,8 +40,9 @@ class Unit:
     def key(self, root: Path) -> str:
         """Changes with anything that the verdict depends on, but not with the checkout's place."""
         settings = [folder / ".clang-tidy" for folder in self.source.parents]
-        files = self.inputs() | {p for p in settings if p.is_relative_to(root) and p.is_file()}
-        hashes = [f"{path} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in files]
+        files = self.inputs | {p for p in settings if p.is_relative_to(root) and p.is_file()}
+        texts = {path: path.read_bytes().replace(bytes(root), b"") for path in files}
+        hashes = [f"{path} {hashlib.sha256(text).hexdigest()}" for path, text in texts.items()]
         facts = [version(), *COMMAND, *self.arguments, *sorted(hashes)]
         return hashlib.sha256("\0".join(facts).replace(str(root), "").encode()).hexdigest()
 
@@ -52,7 +54,7 @@ def includes(path: Path) -> list[str]:
 
 @cache
 def version() -> str:
-    banner = subprocess.check_output(["clang-tidy", "--version"], text=True)
+    banner = subprocess.check_output([COMMAND[0], "--version"], text=True)
     return next(line for line in banner.splitlines() if "version" in line)
 
 
@@ -65,7 +67,7 @@ def compilations(root: Path, build: str) -> dict[Path, Unit]:
 
 
 def units_for(root: Path, files: list[Path]) -> list[Unit]:
-    """The sources among `files`, and for each header that none of them includes, one that does."""
+    """The sources among `files`, and for each other file, a unit that includes it."""
     units = compilations(root, "build")
     crossed = []
     if (root / "build-arm/compile_commands.json").is_file():
@@ -77,14 +79,14 @@ def units_for(root: Path, files: list[Path]) -> list[Unit]:
                 crossed.append(unit)
 
     chosen = [units[file] for file in files if file in units] + crossed
-    covered = {path for unit in chosen for path in unit.inputs()}
+    covered = {path for unit in chosen for path in unit.inputs}
     unused = []
     for file in files:
         if file in covered:
             continue
-        if user := next((unit for unit in units.values() if file in unit.inputs()), None):
+        if user := next((unit for unit in units.values() if file in unit.inputs), None):
             chosen.append(user)
-            covered |= user.inputs()
+            covered |= user.inputs
         else:
             unused.append(file.relative_to(root))
     if unused:

@@ -1,4 +1,5 @@
 weir_layer(cpu
+  ONE_BY_ONE # What GCC inlines here must not depend on a batch.
   USES base ops
   LIBRARIES Threads::Threads
   SOURCES

@@ -25,8 +25,6 @@ void odd_nibbles(const Byte* in, Byte* out, int count) {
   for (int i = 0; i < count; ++i) out[i] = odd(in[i / 2] >> i % 2 * 4 & 15);
 }
 
-float half(const Byte* in) { return to_float(load<F16>(in)); }
-
 }  // namespace
 
 void unpack_iq1_s(const Byte* in, const Block& out) {

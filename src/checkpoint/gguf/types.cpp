@@ -10,8 +10,6 @@ namespace {
 
 using Byte = std::uint8_t;
 
-float half(const Byte* in) { return to_float(load<F16>(in)); }
-
 // Most types interleave their fields: of each `run` bytes, the lowest `bits` bits are the first
 // `run` fields, the next bits are the next fields, and so on. A non-zero `shift` adds the fields
 // above bits that were spread before.

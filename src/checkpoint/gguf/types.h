@@ -10,6 +10,8 @@
 
 namespace weir::checkpoint::gguf {
 
+inline float half(const std::uint8_t* in) { return to_float(load<F16>(in)); }
+
 /// Where one block's parts go in a CodedRow.
 struct Block {
   std::uint8_t* codes;

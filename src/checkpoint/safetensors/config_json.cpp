@@ -29,9 +29,6 @@ const Architecture& find_architecture(const std::string& model_type) {
   unsupported("the architecture ", quote(model_type), ", only Qwen3.5, 3.6, 3.8, Qwen3 and Llama");
 }
 
-int size(const Json& field, int most) { return static_cast<int>(field.integer(1, most)); }
-int size_or(const Json& field, int most, int absent) { return field ? size(field, most) : absent; }
-
 void refuse_variants(const Json& text) {
   for (const char* key : {"attention_bias", "mlp_bias"}) {
     if (text[key].boolean_or(false)) unsupported("biases ('", key, "')");

@@ -53,4 +53,10 @@ class Json {
   std::string field_;
 };
 
+/// A count from 1 to `most`.
+inline int size(const Json& field, int most) { return static_cast<int>(field.integer(1, most)); }
+inline int size_or(const Json& field, int most, int absent) {
+  return field ? size(field, most) : absent;
+}
+
 }  // namespace weir::checkpoint

@@ -17,7 +17,7 @@ constexpr int ceil_divide(int size, int part) { return (size + part - 1) / part;
 constexpr std::uint8_t nibble(std::uint32_t word, int index) { return word >> 4 * index & 15; }
 
 // One module's tensors, and the shape of the matrix that they stand for.
-struct Module {
+struct StoredModule {
   const StoredTensors& tensors;
   const std::string& name;
   int rows;
@@ -57,7 +57,7 @@ void refuse_nan(std::span<const std::uint8_t> e4m3, const StoredTensor& tensor) 
 // E4M3 weights, with a scale for the tensor, for each row or for each block.
 class Fp8Matrix : public CodedSource {
  public:
-  static Source make(const Module& module) {
+  static Source make(const StoredModule& module) {
     const StoredTensor& weights = module["weight"].of_shape({module.rows, module.columns});
     const StoredTensor& scales =
         module[module.find("weight_scale_inv") ? "weight_scale_inv" : "weight_scale"];
@@ -104,7 +104,7 @@ class Fp8Matrix : public CodedSource {
 // E2M1 weights, with an E4M3 scale for each 16 and a float for the tensor.
 class Nvfp4Matrix : public CodedSource {
  public:
-  Nvfp4Matrix(const Module& module, const StoredTensor& weights, const StoredTensor& global,
+  Nvfp4Matrix(const StoredModule& module, const StoredTensor& weights, const StoredTensor& global,
               bool divides)
       : CodedSource(module.rows, module.columns, nvfp4_coding(divides)),
         weights_(weights.of_shape({rows(), columns() / 2}).start),
@@ -165,7 +165,7 @@ class Int4Matrix : public CodedSource {
     int zero_bias = 0;
   };
 
-  static Source make(const Module& module, const Parts& parts) {
+  static Source make(const StoredModule& module, const Parts& parts) {
     const int rows = module.rows, row_words = ceil_divide(rows, 8);
     const int columns = module.columns, column_words = ceil_divide(columns, 8);
     const bool by_row = parts.dialect == Dialect::compressed_tensors;
@@ -189,7 +189,7 @@ class Int4Matrix : public CodedSource {
                                         length);
   }
 
-  Int4Matrix(const Module& module, const Parts& parts, const Coding& coding, int group_length)
+  Int4Matrix(const StoredModule& module, const Parts& parts, const Coding& coding, int group_length)
       : CodedSource(module.rows, module.columns, coding,
                     checkpoint::column_order(parts.g_idx, module.columns, group_length)),
         dialect_(parts.dialect),
@@ -334,7 +334,7 @@ Quantisation read_quantisation(const Json& config, const std::filesystem::path& 
 Source linear_weights(const StoredTensors& tensors, const Quantisation& quantisation,
                       const std::string& name, int rows, int columns) {
   using enum Int4Matrix::Dialect;
-  const Module module{tensors, name, rows, columns};
+  const StoredModule module{tensors, name, rows, columns};
   if (module.find("pre_quant_scale"))
     unsupported("scaled inputs (", quote(name + ".pre_quant_scale"), ")");
 

@@ -10,10 +10,6 @@ namespace {
 
 constexpr int frames = 2;
 
-int size_or(const Json& field, int most, int absent) {
-  return field ? static_cast<int>(field.integer(1, most)) : absent;
-}
-
 void require(const Json& section, const char* key, int value) {
   if (size_or(section[key], max_width, value) != value) {
     unsupported("a vision tower whose ", quote(key), " is not ", value);

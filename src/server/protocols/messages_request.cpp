@@ -58,7 +58,7 @@ std::vector<Message> read_messages(const Field& body, const Context& context) {
   return messages;
 }
 
-Toolbox read_tools(const Field& body) {
+Toolbox read_declared_tools(const Field& body) {
   Toolbox tools;
   for (const Field& tool : body["tools"].items()) {
     if (const std::string type = tool["type"].text_or("custom"); type != "custom") {
@@ -110,7 +110,7 @@ Prompt read_prompt(const Field& body, const Context& context, Request& request) 
   read_thinking(body["thinking"], conversation, request);
   read_thinking_budget(body, request);
   request.parallel_tool_calls = body["tool_choice"]["disable_parallel_tool_use"].flag() != true;
-  read_tools(body).move_into(conversation, request);
+  read_declared_tools(body).move_into(conversation, request);
   const bool keep_reasoning = read_context_management(body["context_management"]);
   return render(std::move(conversation), body, context, keep_reasoning);
 }

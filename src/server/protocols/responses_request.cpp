@@ -142,7 +142,7 @@ std::vector<Message> read_input(const Field& body, const Context& context) {
   return messages;
 }
 
-void refuse_the_unsupported(const Field& body) {
+void refuse_stored_state(const Field& body) {
   for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
     if (body[key]) body[key].unsupported(stateless);
   }
@@ -189,7 +189,7 @@ Json repeated_settings(const Field& body) {
 
 Task translate_response(const Field& body, const Context& context) {
   Task task = read_settings(body);
-  refuse_the_unsupported(body);
+  refuse_stored_state(body);
   allow(body, {"client_metadata", "max_tool_calls", "stream_options"});
   body["text"]["verbosity"].pass_over();
   task.field_names = {{"max_tokens", "max_output_tokens"},

@@ -7,7 +7,7 @@
 namespace weir::text::jinja {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 
 // These keep the parser, the evaluator and the tree's destructor within a thread's stack.
 constexpr int deepest_nesting = 80;
@@ -66,7 +66,7 @@ void ExpressionParser::unexpected(std::string_view wanted) const {
                                                      : quote(found.text));
 }
 
-Expression ExpressionParser::make(Kind kind, std::vector<Expression> operands, std::string name) {
+Expression ExpressionParser::make(Form kind, std::vector<Expression> operands, std::string name) {
   int height = 1;
   for (const Expression& operand : operands) height = std::max(height, operand.height + 1);
   if (height > tallest_expression) syntax_error(peek().line, "an expression is too long");
@@ -74,7 +74,7 @@ Expression ExpressionParser::make(Kind kind, std::vector<Expression> operands, s
 }
 
 template <class... Operands>
-Expression ExpressionParser::node(Kind kind, Operands... operands) {
+Expression ExpressionParser::node(Form kind, Operands... operands) {
   std::vector<Expression> all;
   (all.push_back(std::move(operands)), ...);
   return make(kind, std::move(all));
@@ -90,7 +90,7 @@ std::optional<Operator> ExpressionParser::skip_any(std::initializer_list<Spellin
 Expression ExpressionParser::chain(Rule operand, std::initializer_list<Spelling> spellings) {
   Expression left = (this->*operand)();
   while (const auto op = skip_any(spellings)) {
-    left = node(Kind::binary, std::move(left), (this->*operand)());
+    left = node(Form::binary, std::move(left), (this->*operand)());
     left.op = *op;
   }
   return left;
@@ -103,7 +103,7 @@ Expression ExpressionParser::separated(Rule item) {
   while (skip(",") && peek().kind != Lexeme::Kind::tag_end && !at(")") && !at("in")) {
     items.push_back((this->*item)());
   }
-  return make(Kind::tuple, std::move(items));
+  return make(Form::tuple, std::move(items));
 }
 
 bool ExpressionParser::more_items(std::string_view closing, bool first) {
@@ -125,9 +125,9 @@ Expression ExpressionParser::single_target() {
     expect(")");
     return inner;
   }
-  Expression variable = make(Kind::variable, {}, expect_name());
+  Expression variable = make(Form::variable, {}, expect_name());
   if (!skip(".")) return variable;
-  return make(Kind::attribute, starting_with(std::move(variable)), expect_name());
+  return make(Form::attribute, starting_with(std::move(variable)), expect_name());
 }
 
 Expression ExpressionParser::expression() {
@@ -135,7 +135,7 @@ Expression ExpressionParser::expression() {
   Expression value = logical_or();
   while (skip("if")) {
     Expression condition = logical_or();
-    value = node(Kind::conditional, std::move(condition), std::move(value),
+    value = node(Form::conditional, std::move(condition), std::move(value),
                  skip("else") ? expression() : Expression());
   }
   return value;
@@ -143,20 +143,20 @@ Expression ExpressionParser::expression() {
 
 Expression ExpressionParser::logical_or() {
   Expression left = logical_and();
-  while (skip("or")) left = node(Kind::logical_or, std::move(left), logical_and());
+  while (skip("or")) left = node(Form::logical_or, std::move(left), logical_and());
   return left;
 }
 
 Expression ExpressionParser::logical_and() {
   Expression left = logical_not();
-  while (skip("and")) left = node(Kind::logical_and, std::move(left), logical_not());
+  while (skip("and")) left = node(Form::logical_and, std::move(left), logical_not());
   return left;
 }
 
 Expression ExpressionParser::logical_not() {
   if (!skip("not")) return comparison();
   const Nesting nesting(*this);
-  return node(Kind::logical_not, logical_not());
+  return node(Form::logical_not, logical_not());
 }
 
 Expression ExpressionParser::comparison() {
@@ -171,11 +171,11 @@ Expression ExpressionParser::comparison() {
                               {">=", Operator::greater_equal},
                               {"in", negated ? Operator::not_in : Operator::in}});
     if (!op) break;
-    operands.push_back(node(Kind::link, sum()));
+    operands.push_back(node(Form::link, sum()));
     operands.back().op = *op;
   }
   return operands.size() == 1 ? std::move(operands[0])
-                              : make(Kind::comparison, std::move(operands));
+                              : make(Form::comparison, std::move(operands));
 }
 
 Expression ExpressionParser::sum() {
@@ -213,7 +213,7 @@ Expression ExpressionParser::filtered() {
 Expression ExpressionParser::signed_value() {
   if (!at("-") && !at("+")) return postfix(primary());
   const Nesting nesting(*this);
-  return next().text == "-" ? node(Kind::negate, signed_value()) : signed_value();
+  return next().text == "-" ? node(Form::negate, signed_value()) : signed_value();
 }
 
 Expression ExpressionParser::filters(Expression subject) {
@@ -221,7 +221,7 @@ Expression ExpressionParser::filters(Expression subject) {
     std::string name = expect_name();
     std::vector<Expression> operands = starting_with(std::move(subject));
     if (skip("(")) arguments(operands);
-    subject = make(Kind::filter, std::move(operands), std::move(name));
+    subject = make(Form::filter, std::move(operands), std::move(name));
   } while (skip("|"));
   return subject;
 }
@@ -239,22 +239,22 @@ Expression ExpressionParser::test(Expression subject) {
               !at("if"))) {
     operands.push_back(postfix(primary()));
   }
-  Expression result = make(Kind::test, std::move(operands), std::move(name));
-  return negated ? node(Kind::logical_not, std::move(result)) : std::move(result);
+  Expression result = make(Form::test, std::move(operands), std::move(name));
+  return negated ? node(Form::logical_not, std::move(result)) : std::move(result);
 }
 
 Expression ExpressionParser::postfix(Expression subject) {
   while (true) {
     if (skip(".")) {
       subject = peek().kind == Lexeme::Kind::number
-                    ? node(Kind::item, std::move(subject), number())
-                    : make(Kind::attribute, starting_with(std::move(subject)), expect_name());
+                    ? node(Form::item, std::move(subject), number())
+                    : make(Form::attribute, starting_with(std::move(subject)), expect_name());
     } else if (skip("[")) {
       subject = subscript(std::move(subject));
     } else if (skip("(")) {
       std::vector<Expression> operands = starting_with(std::move(subject));
       arguments(operands);
-      subject = make(Kind::call, std::move(operands));
+      subject = make(Form::call, std::move(operands));
     } else {
       return subject;
     }
@@ -264,13 +264,13 @@ Expression ExpressionParser::postfix(Expression subject) {
 Expression ExpressionParser::subscript(Expression subject) {
   std::vector<Expression> operands = starting_with(std::move(subject));
   operands.push_back(at(":") ? Expression() : expression());
-  if (skip("]")) return make(Kind::item, std::move(operands));
+  if (skip("]")) return make(Form::item, std::move(operands));
   while (operands.size() < 4) {
     const bool given = skip(":") && !at(":") && !at("]");
     operands.push_back(given ? expression() : Expression());
   }
   expect("]");
-  return make(Kind::slice, std::move(operands));
+  return make(Form::slice, std::move(operands));
 }
 
 void ExpressionParser::arguments(std::vector<Expression>& operands) {
@@ -281,7 +281,7 @@ void ExpressionParser::arguments(std::vector<Expression>& operands) {
     }
     Value name = expect_name();
     expect("=");
-    operands.push_back(node(Kind::keyword, expression()));
+    operands.push_back(node(Form::keyword, expression()));
     operands.back().value = std::move(name);
   }
 }
@@ -303,7 +303,7 @@ Expression ExpressionParser::primary() {
   if (skip("true") || skip("True")) return constant(true);
   if (skip("false") || skip("False")) return constant(false);
   if (skip("none") || skip("None")) return constant(Value::none());
-  if (peek().kind == Lexeme::Kind::name) return make(Kind::variable, {}, next().text);
+  if (peek().kind == Lexeme::Kind::name) return make(Form::variable, {}, next().text);
   if (peek().kind == Lexeme::Kind::number) return number();
   if (peek().kind == Lexeme::Kind::string) {
     std::string text;
@@ -311,7 +311,7 @@ Expression ExpressionParser::primary() {
     return constant(std::move(text));
   }
   if (skip("(")) {
-    Expression inner = at(")") ? make(Kind::tuple, {}) : tuple();
+    Expression inner = at(")") ? make(Form::tuple, {}) : tuple();
     expect(")");
     return inner;
   }
@@ -324,7 +324,7 @@ Expression ExpressionParser::primary() {
     expect(":");
     items.push_back(expression());
   }
-  return make(is_dict ? Kind::dict : Kind::list, std::move(items));
+  return make(is_dict ? Form::dict : Form::list, std::move(items));
 }
 
 }  // namespace weir::text::jinja

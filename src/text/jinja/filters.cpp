@@ -79,7 +79,7 @@ Value round_number(Self self, Args args) {
 // Strings.
 
 template <Case wanted>
-Value in_case(Self self, Args /*args*/) {
+Value text_in_case(Self self, Args /*args*/) {
   return change_case(to_string(self).text(), wanted);
 }
 
@@ -327,10 +327,10 @@ constexpr Filter filters[] = {
     {"min", extreme<false>},
     {"max", extreme<true>},
     {"sum", sum},
-    {"lower", in_case<Case::lower>},
-    {"upper", in_case<Case::upper>},
-    {"capitalize", in_case<Case::capitalised>},
-    {"title", in_case<Case::jinja_title>},
+    {"lower", text_in_case<Case::lower>},
+    {"upper", text_in_case<Case::upper>},
+    {"capitalize", text_in_case<Case::capitalised>},
+    {"title", text_in_case<Case::jinja_title>},
     {"replace", replace_text},
     {"indent", indent},
     {"truncate", truncate},

@@ -13,8 +13,8 @@ namespace weir::text::jinja {
 namespace {
 
 /// The library refuses a number that its float type cannot hold, be it an integer.
-using Parser = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t,
-                                    std::uint64_t, long double>;
+using Library = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t,
+                                     std::uint64_t, long double>;
 
 /// A SAX handler, since a document would lose long integers and be slow to keep keys in order.
 class Builder {
@@ -30,7 +30,7 @@ class Builder {
     if (json.starts_with('\xEF'))
       return stop("is not valid JSON: it starts with a byte-order mark");
     if (json.find('\0') != json.npos) return stop("is not valid JSON: it holds a zero byte");
-    return Parser::sax_parse(json, this);
+    return Library::sax_parse(json, this);
   }
 
   bool null() { return add(Value::none()); }
@@ -52,7 +52,7 @@ class Builder {
 
   bool string(std::string& value) { return add(MarkedText(value, true)); }
   bool key(std::string& name) { return string(name); }
-  bool binary(Parser::binary_t& /*value*/) { return false; }
+  bool binary(Library::binary_t& /*value*/) { return false; }
   bool start_object(std::size_t /*size*/) { return open(); }
   bool start_array(std::size_t /*size*/) { return open(); }
   bool end_array() { return add(close()); }

@@ -10,10 +10,6 @@
 namespace weir::text::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
-
-constexpr std::size_t npos = std::string_view::npos;
-
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 bool is_name_letter(char letter) {
@@ -40,7 +36,7 @@ class Lexer {
       read_text(tag);
       if (tag < source_.size()) read_tag();
     }
-    emit(Kind::end, "");
+    emit(Lexeme::Kind::end, "");
     return std::move(lexemes_);
   }
 
@@ -63,7 +59,7 @@ class Lexer {
     return line_;
   }
 
-  void emit(Kind kind, std::string_view text) {
+  void emit(Lexeme::Kind kind, std::string_view text) {
     lexemes_.push_back({kind, std::string(text), line()});
   }
 
@@ -87,7 +83,7 @@ class Lexer {
         text = text.substr(0, last_line);
       }
     }
-    if (!text.empty()) emit(Kind::text, text);
+    if (!text.empty()) emit(Lexeme::Kind::text, text);
     at_ = tag;
   }
 
@@ -123,7 +119,7 @@ class Lexer {
     if (kind == '%' && skip_bare_block("raw")) return read_raw();
     skip_opening();
     if (kind == '#') return skip_comment();
-    emit(kind == '%' ? Kind::block_begin : Kind::output_begin, "");
+    emit(kind == '%' ? Lexeme::Kind::block_begin : Lexeme::Kind::output_begin, "");
     int brackets = 0;
     for (skip_spaces(); brackets > 0 || !skip_closing(kind == '%' ? "%}" : "}}"); skip_spaces()) {
       if (at_ == source_.size()) syntax_error(line(), "a tag is not closed");
@@ -131,7 +127,7 @@ class Lexer {
       brackets -= std::string_view(")]}").find(peek()) != npos;
       read_lexeme();
     }
-    lexemes_.push_back({Kind::tag_end, "", line_});
+    lexemes_.push_back({Lexeme::Kind::tag_end, "", line_});
   }
 
   void skip_comment() {
@@ -163,10 +159,10 @@ class Lexer {
     if (is_digit(peek())) return read_number();
     if (is_name_letter(peek())) {
       while (is_name_letter(peek()) || is_digit(peek())) ++at_;
-      return emit(Kind::name, source_.substr(begin, at_ - begin));
+      return emit(Lexeme::Kind::name, source_.substr(begin, at_ - begin));
     }
     if (!(skip("//") || skip("**") || skip("==") || skip("!=") || skip("<=") || skip(">="))) ++at_;
-    emit(Kind::symbol, source_.substr(begin, at_ - begin));
+    emit(Lexeme::Kind::symbol, source_.substr(begin, at_ - begin));
   }
 
   void read_number() {
@@ -182,7 +178,7 @@ class Lexer {
     if (!is_index && peek() == '.' && is_digit(peek(1))) take(1);
     const std::size_t lead = peek(1) == '-' || peek(1) == '+' ? 2 : 1;
     if (!is_index && (peek() | 0x20) == 'e' && is_digit(peek(lead))) take(lead);
-    emit(Kind::number, number);
+    emit(Lexeme::Kind::number, number);
   }
 
   void read_string() {
@@ -197,7 +193,7 @@ class Lexer {
       }
     }
     ++at_;
-    emit(Kind::string, text);
+    emit(Lexeme::Kind::string, text);
   }
 
   void read_escape(std::string& text) {

@@ -12,8 +12,6 @@ namespace {
 using Self = const Value&;
 using Args = const Arguments&;
 
-constexpr std::size_t npos = std::string_view::npos;
-
 struct Method {
   std::string_view name;
   Value (*call)(Self, Args);

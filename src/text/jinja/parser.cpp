@@ -7,8 +7,6 @@
 namespace weir::text::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 /// Jinja's grammar of statements.
 class Parser {
  public:
@@ -71,23 +69,25 @@ class Parser {
     if (name == "call") return call_block(statement);
     if (name == "with") return with(statement);
     if (name == "filter") {
-      statement.kind = Kind::filtered;
+      statement.kind = Statement::Kind::filtered;
       statement.value = in_.filters({Expression::Kind::captured});
       statement.body = closed_body("endfilter");
     } else if (name == "generation") {
-      statement.kind = Kind::scope;
+      statement.kind = Statement::Kind::scope;
       statement.body = closed_body("endgeneration");
     } else if ((name == "break" || name == "continue") && loops_ > 0) {
-      statement.kind = name == "break" ? Kind::break_loop : Kind::continue_loop;
+      statement.kind =
+          name == "break" ? Statement::Kind::break_loop : Statement::Kind::continue_loop;
     } else {
       syntax_error(statement.line, "the tag ", quote(name), " is out of place or not supported");
     }
   }
 
   void choice(Statement& statement) {
-    statement.kind = Kind::choice;
+    statement.kind = Statement::Kind::choice;
     do {
-      Statement branch{.kind = Kind::branch, .line = in_.peek().line, .value = in_.tuple()};
+      Statement branch{
+          .kind = Statement::Kind::branch, .line = in_.peek().line, .value = in_.tuple()};
       end_tag();
       branch.body = block({"elif", "else", "endif"});
       statement.body.push_back(std::move(branch));
@@ -96,7 +96,7 @@ class Parser {
   }
 
   void loop(Statement& statement) {
-    statement.kind = Kind::loop;
+    statement.kind = Statement::Kind::loop;
     statement.target = in_.target();
     in_.expect("in");
     statement.value = in_.tuple(false);
@@ -111,11 +111,11 @@ class Parser {
   void assignment(Statement& statement) {
     statement.target = in_.target();
     if (in_.skip("=")) {
-      statement.kind = Kind::assignment;
+      statement.kind = Statement::Kind::assignment;
       statement.value = in_.tuple();
       return;
     }
-    statement.kind = Kind::block_set;
+    statement.kind = Statement::Kind::block_set;
     statement.value = {Expression::Kind::captured};
     if (in_.skip("|")) statement.value = in_.filters(std::move(statement.value));
     statement.body = closed_body("endset");
@@ -130,14 +130,14 @@ class Parser {
   }
 
   void macro(Statement& statement) {
-    statement.kind = Kind::macro;
+    statement.kind = Statement::Kind::macro;
     statement.target = {.kind = Expression::Kind::variable, .name = in_.expect_name()};
     parameters(statement);
     statement.body = closed_body("endmacro");
   }
 
   void call_block(Statement& statement) {
-    statement.kind = Kind::call_block;
+    statement.kind = Statement::Kind::call_block;
     if (in_.at("(")) parameters(statement);
     statement.value = in_.expression();
     if (statement.value.kind != Expression::Kind::call) in_.unexpected("a call");
@@ -145,7 +145,7 @@ class Parser {
   }
 
   void with(Statement& statement) {
-    statement.kind = Kind::scope;
+    statement.kind = Statement::Kind::scope;
     while (in_.peek().kind != Lexeme::Kind::tag_end) {
       if (!statement.parameters.empty()) in_.expect(",");
       std::string name = in_.expect_name();

@@ -11,8 +11,6 @@
 namespace weir::text::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 /// Decoding is several times the work of copying.
 void spend_decoding(std::size_t bytes) { Budget::spend_bytes(bytes * 4); }
 

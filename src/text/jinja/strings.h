@@ -13,6 +13,8 @@
 
 namespace weir::text::jinja {
 
+constexpr std::size_t npos = std::string_view::npos;
+
 /// Appending, on the budget.
 void append(MarkedText& out, std::string_view text);
 void append(MarkedText& out, const MarkedText& text);

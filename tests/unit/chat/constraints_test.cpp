@@ -58,8 +58,9 @@ Request with_tools(Choice choice, Opening opening = Opening::answer) {
   return request;
 }
 
-std::string call(std::string_view name,
-                 const std::vector<std::pair<std::string_view, std::string_view>>& arguments = {}) {
+std::string named_call(
+    std::string_view name,
+    const std::vector<std::pair<std::string_view, std::string_view>>& arguments = {}) {
   std::string text = concat("<tool_call>\n<function=", name, ">\n");
   for (const auto& [key, value] : arguments) {
     text += concat("<parameter=", key, ">\n", value, "\n</parameter>\n");
@@ -68,7 +69,7 @@ std::string call(std::string_view name,
 }
 
 const std::string end = "<|im_end|>";
-const std::string add = call("add", {{"a", "2"}});
+const std::string add = named_call("add", {{"a", "2"}});
 
 TEST(Constraints, APlainRequestNeedsNoGuide) {
   EXPECT_EQ(guide(with_tools(Choice::automatic)), nullptr);
@@ -103,10 +104,10 @@ TEST(Constraints, AFormatLeavesRoomForCallsButHidesNone) {
 
 TEST(Constraints, RequiredAndNamedChoicesAdmitOnlyCalls) {
   Request request = with_tools(Choice::required);
-  EXPECT_TRUE(
-      may_write(request, call("add", {{"b", "True"}, {"a", "2"}}) + "\n" + call("ping") + end));
-  for (const std::string& bad : {end, concat("Sure"), call("other"), call("add"), add + "\nDone",
-                                 call("add", {{"a", "1"}, {"a", "2"}})}) {
+  EXPECT_TRUE(may_write(
+      request, named_call("add", {{"b", "True"}, {"a", "2"}}) + "\n" + named_call("ping") + end));
+  for (const std::string& bad : {end, concat("Sure"), named_call("other"), named_call("add"),
+                                 add + "\nDone", named_call("add", {{"a", "1"}, {"a", "2"}})}) {
     EXPECT_FALSE(may_write(request, bad)) << bad;
   }
   EXPECT_TRUE(may_write(
@@ -116,7 +117,7 @@ TEST(Constraints, RequiredAndNamedChoicesAdmitOnlyCalls) {
 
   request.tool_choice.kind = Choice::named;
   EXPECT_TRUE(may_write(request, add + end));
-  EXPECT_FALSE(may_write(request, call("ping")));
+  EXPECT_FALSE(may_write(request, named_call("ping")));
   EXPECT_FALSE(may_write(request, add + "\n"));
 }
 
@@ -133,21 +134,21 @@ TEST(Constraints, OneCallEndsTheReplyUnlessCallsMayBeParallel) {
   Request request = with_tools(Choice::automatic);
   request.parallel_tool_calls = false;
   EXPECT_TRUE(may_write(request, "Hello" + end));
-  EXPECT_TRUE(may_write(request, "I will.\n\n" + call("add", {{"c", "any"}}) + end));
+  EXPECT_TRUE(may_write(request, "I will.\n\n" + named_call("add", {{"c", "any"}}) + end));
   EXPECT_FALSE(may_write(request, add + "\n"));
 }
 
 TEST(Constraints, AStrictToolCannotBeCalledAmiss) {
   Request request = with_tools(Choice::automatic, Opening::maybe_reasoning);
   request.strict_tools = {"note"};
-  const auto note = [](std::string_view text) { return call("note", {{"text", text}}); };
+  const auto note = [](std::string_view text) { return named_call("note", {{"text", text}}); };
   EXPECT_TRUE(may_write(
-      request, "So.\n\n" + note("a <b>\n\"c\" </parameter> d") + "\n" + call("add") + end));
+      request, "So.\n\n" + note("a <b>\n\"c\" </parameter> d") + "\n" + named_call("add") + end));
   EXPECT_TRUE(may_write(request, note("5") + end));
   for (const std::string& bad :
-       {call("note"), note("4"), note(" 4\n"), note("a\n<parameter=tags>\n7"),
+       {named_call("note"), note("4"), note(" 4\n"), note("a\n<parameter=tags>\n7"),
         "<think>" + note("a"), concat("<tool~_call>"),
-        call("note", {{"tags", R"(["</parameter></function>"])"}})}) {
+        named_call("note", {{"tags", R"(["</parameter></function>"])"}})}) {
     EXPECT_FALSE(may_write(request, bad)) << bad;
   }
 }
@@ -161,7 +162,8 @@ TEST(Constraints, ALargeSetOfStrictToolsIsWithinTheLimits) {
     request.prompt.tools.push_back(tool + R"("last": {"type": "integer"}}}})");
     request.strict_tools.push_back(concat("tool_", i));
   }
-  EXPECT_TRUE(may_write(request, call("tool_127", {{"argument_39", "x"}, {"last", "1"}}) + end));
+  EXPECT_TRUE(
+      may_write(request, named_call("tool_127", {{"argument_39", "x"}, {"last", "1"}}) + end));
 }
 
 TEST(Constraints, WhatCannotBeEnforcedIsRefusedByName) {
@@ -173,7 +175,8 @@ TEST(Constraints, WhatCannotBeEnforcedIsRefusedByName) {
       "x": {"uniqueItems": true}}}}})");
   request.prompt.tools.emplace_back(
       R"({"function": {"name": "odd", "parameters": {"type": "null"}}})");
-  EXPECT_TRUE(may_write(request, call("set", {{"x", "[1, 1]"}}) + "\n" + call("odd") + end));
+  EXPECT_TRUE(
+      may_write(request, named_call("set", {{"x", "[1, 1]"}}) + "\n" + named_call("odd") + end));
   request.strict_tools = {"set"};
   EXPECT_TRUE(refused(
       request, "strict tool 'set': the schema cannot be enforced at '#/properties/x/uniqueItems'"));

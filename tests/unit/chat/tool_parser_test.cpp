@@ -59,7 +59,7 @@ std::string parameter(const std::string& key, const std::string& value) {
   return "<parameter=" + key + ">\n" + value + "\n</parameter>\n";
 }
 
-std::string call(const std::string& parameters) {
+std::string call_with(const std::string& parameters) {
   return head + parameters + "</function>\n</tool_call>";
 }
 
@@ -85,10 +85,11 @@ TEST(ToolParser, TypesComeFromTheSchema) {
       {"undeclared", "word", R"("word")"},
   };
   for (const auto& [key, value, json] : cases) {
-    EXPECT_EQ(shown(call(parameter(key, value))),
+    EXPECT_EQ(shown(call_with(parameter(key, value))),
               std::string("[f {\"") + key + "\": " + json + "}]");
   }
-  EXPECT_EQ(shown(call(parameter("i", "1") + parameter("s", "2"))), R"([f {"i": 1, "s": "2"}])");
+  EXPECT_EQ(shown(call_with(parameter("i", "1") + parameter("s", "2"))),
+            R"([f {"i": 1, "s": "2"}])");
   EXPECT_EQ(shown("<tool_call><function=ns.g></function></tool_call>"), "[ns.g {}]");
 }
 
@@ -97,7 +98,7 @@ TEST(ToolParser, AStringKeepsEveryByte) {
        {"", "\n", "\n\n  a\t\r\n", "\\\"\x01", "a</parameter>b", "a\n</parameter>\nb",
         "</function>", "a\n</tool_call>", "<tool_call>\n<function=f>\n<parameter=s>\n",
         "<parameter=i>", "<"}) {
-    const auto events = parse(call(parameter("s", value)), false, [] { return 1; });
+    const auto events = parse(call_with(parameter("s", value)), false, [] { return 1; });
     ASSERT_EQ(events.size(), 3U) << value;
     EXPECT_EQ(text::jinja::parse_json(events[1].text).value_or(false)["s"].bytes(), value);
   }
@@ -119,7 +120,8 @@ TEST(ToolParser, MissingClosingTagsAreImplied) {
   for (const char* ending : {"</function>\n</tool_call>", "</function>", "</tool_call>"}) {
     EXPECT_EQ(shown(head + "<parameter=s>\na\n" + ending), one);
   }
-  EXPECT_EQ(shown(call("<parameter=s>\na\n" + parameter("i", "1"))), R"([f {"s": "a", "i": 1}])");
+  EXPECT_EQ(shown(call_with("<parameter=s>\na\n" + parameter("i", "1"))),
+            R"([f {"s": "a", "i": 1}])");
   EXPECT_EQ(shown(s + "</function>\n" + s), one + '\n' + one);
   EXPECT_EQ(shown(s + "</function>\n<function=ns.g>\n</function>\n</tool_call>"),
             one + "[ns.g {}]");
@@ -154,13 +156,13 @@ TEST(ToolParser, AMentionIsText) {
         R"(<tool_call>{"name": "other", "arguments": {}}</tool_call>)"}) {
     EXPECT_EQ(shown(text), text);
   }
-  EXPECT_EQ(shown("<tool_call>" + call("")), "<tool_call>[f {}]");
+  EXPECT_EQ(shown("<tool_call>" + call_with("")), "<tool_call>[f {}]");
 }
 
 TEST(ToolParser, EverySplitGivesTheSameEventsAndACompleteCallIsJson) {
   const std::string parts[] = {head,
                                head,
-                               call(parameter("s", "a")),
+                               call_with(parameter("s", "a")),
                                "<tool_call>",
                                "</tool_call>",
                                "<function=f>",
