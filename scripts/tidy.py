@@ -14,6 +14,7 @@ from pathlib import Path
 # Warnings are the compiler's job, and clang does not know all of g++'s.
 COMMAND = ["clang-tidy-22", "--quiet", "--extra-arg=-w"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
+FOLDER = re.compile(r"(?:-I|-iquote)(.+)")
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Unit:
     @cached_property
     def inputs(self) -> set[Path]:
         """The source and every project header that it may include, whatever the #ifs say."""
-        search = [Path(argument[2:]) for argument in self.arguments if argument.startswith("-I")]
+        search = [Path(flag[1]) for flag in map(FOLDER.fullmatch, self.arguments) if flag]
         found: set[Path] = set()
         waiting = [self.source]
         while waiting:

@@ -65,8 +65,9 @@ void Context::grow_heap(std::size_t bytes) {
 
 void Context::add_gap(std::size_t first, std::size_t bytes) {
   if (const auto next = gaps_.extract(first + bytes)) bytes += next.mapped();
-  auto before = gaps_.lower_bound(first);
-  if (before != gaps_.begin() && (--before, before->first + before->second == first)) {
+  const auto after = gaps_.lower_bound(first);
+  const auto before = after == gaps_.begin() ? gaps_.end() : std::prev(after);
+  if (before != gaps_.end() && before->first + before->second == first) {
     before->second += bytes;
   } else {
     gaps_[first] = bytes;

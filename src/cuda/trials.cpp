@@ -184,7 +184,7 @@ std::string disagreement(const Trial& trial, ops::Device& device) {
   return {};
 }
 
-Trial projection_trial(std::vector<WeightKind> kinds, int tokens, int rows, int columns) {
+Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns) {
   return {concat("a product of ", tokens, " x ", rows, " x ", columns), tolerance_of(kinds),
           [=](ops::Device& device) {
             Bench bench(device);
@@ -248,7 +248,7 @@ Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shap
           ffn_products * tolerance_of(kinds), run};
 }
 
-Trial delta_trial(ops::DeltaShape shape, Calls calls, std::vector<int> folds) {
+Trial delta_trial(ops::DeltaShape shape, const Calls& calls, const std::vector<int>& folds) {
   const auto run = [=](ops::Device& device) {
     Bench bench(device);
     const int rows = end_of(calls);
@@ -278,7 +278,7 @@ Trial delta_trial(ops::DeltaShape shape, Calls calls, std::vector<int> folds) {
   return {"the delta rule", 3e-3, run};  // The chunked form has several products of f16s in a row.
 }
 
-Trial attention_trial(const ops::Attention& settings, int angles, Calls calls) {
+Trial attention_trial(const ops::Attention& settings, int angles, const Calls& calls) {
   const auto run = [=](ops::Device& device) {
     Bench bench(device);
     const int rows = end_of(calls);

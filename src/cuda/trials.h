@@ -30,7 +30,7 @@ struct WeightKind {
 };
 
 /// A matrix of each kind on one input: written, added to, and cut short by three rows.
-Trial projection_trial(std::vector<WeightKind> kinds, int tokens, int rows, int columns);
+Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns);
 
 Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width);
 
@@ -50,14 +50,14 @@ Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shap
 using Calls = std::vector<std::vector<ops::Segment>>;
 
 /// The calls that are listed in `folds` have no output.
-Trial delta_trial(ops::DeltaShape shape, Calls calls, std::vector<int> folds = {});
+Trial delta_trial(ops::DeltaShape shape, const Calls& calls, const std::vector<int>& folds = {});
 
 /// `settings` gives the shape and the options. A call's rows are consecutive. There are 1,024
 /// pages.
-Trial attention_trial(const ops::Attention& settings, int angles, Calls calls);
+Trial attention_trial(const ops::Attention& settings, int angles, const Calls& calls);
 
 /// Draws with every kind of setting.
-Trial sample_trial(int vocabulary, int draws);
+Trial sample_trial(int vocabulary, int count);
 
 /// gather, copy, normalise, rowwise and convolve.
 Trial rows_trial(int rows, int width);

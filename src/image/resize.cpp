@@ -30,8 +30,10 @@ class Filter {
     std::vector<double> exact;
     for (int i = 0; i < outputs; ++i) {
       const double centre = scale * (i + 0.5);
+      // NOLINTBEGIN(bugprone-incorrect-roundings): transformers rounds so.
       const int first = std::max(static_cast<int>(centre - 2 * stretch + 0.5), 0);
       const int end = std::min(static_cast<int>(centre + 2 * stretch + 0.5), inputs);
+      // NOLINTEND(bugprone-incorrect-roundings)
       runs_.push_back({first, end - first, exact.size()});
       double total = 0;
       for (int j = first; j < end; ++j) {

@@ -54,8 +54,8 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
  public:
   Connection(Site& site, tcp::socket socket) : site_(site), socket_(std::move(socket)) {
     error_code ignored;
-    socket_.set_option(tcp::no_delay(true), ignored);
-    socket_.non_blocking(true, ignored);
+    std::ignore = socket_.set_option(tcp::no_delay(true), ignored);
+    std::ignore = socket_.non_blocking(true, ignored);
   }
 
   void await_request() {
@@ -126,7 +126,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     const auto self = shared_from_this();
     enter(State::closed);
     error_code ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
     site_.connections.erase(self);
     if (const auto receiver = std::exchange(receiver_, {})) receiver->on_hang_up();
   }
@@ -301,7 +301,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     if (reusable_ && !site_.draining) return await_request();
     if (parser_->is_done() && !faulted_ && input_.size() == 0) return close();
     error_code ignored;
-    socket_.shutdown(tcp::socket::shutdown_send, ignored);
+    std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
     enter(State::lingering);
     input_.clear();
     await_input();
@@ -366,7 +366,7 @@ class Transport::Listener {
     signals_.async_wait([this, on_drain = std::move(on_drain)](error_code, int) {
       site_.draining = true;
       error_code ignored;
-      acceptor_.close(ignored);
+      std::ignore = acceptor_.close(ignored);
       on_drain();
       signals_.async_wait([this](error_code, int) {
         for (const auto& connection : std::set(site_.connections)) connection->close();

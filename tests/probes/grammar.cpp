@@ -62,7 +62,7 @@ int main() {
   const auto tokens = byte_tokens();
   std::optional<Matcher> matcher;
   Matcher::State start{};
-  for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
+  for (std::string line; std::getline(std::cin, line); std::cout << '\n' << std::flush) {
     const std::string command = line.substr(0, line.find(' '));
     const std::string argument = line.substr(command.size() + 1);
     try {

@@ -111,7 +111,15 @@ def test_other_threads_run_meanwhile_and_may_close_the_model():
         model.tokenize("a")
 
 
-def test_ctrl_c_stops_a_batch_and_leaves_the_model_usable():
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and its children would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_stops_a_batch_and_leaves_the_model_usable(interruptible):
     script = """
 import weir
 model = weir.load("random:tiny", threads=1, isa="scalar", streams=1)
@@ -131,7 +139,7 @@ except KeyboardInterrupt:
             process.kill()
 
 
-def test_ctrl_c_stops_a_load():
+def test_ctrl_c_stops_a_load(interruptible):
     calls = []
 
     def interrupt(*call):

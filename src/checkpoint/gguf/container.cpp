@@ -150,7 +150,7 @@ Contents read_part(const fs::path& path) {
     if (!contents.fields.emplace(key, std::move(field)).second) in.refuse("a repeated name");
   }
   std::vector<Extent> extents;
-  for (std::uint64_t i = 0; i < tensors; ++i) extents.push_back(read_tensor(in, contents));
+  while (extents.size() < tensors) extents.push_back(read_tensor(in, contents));
 
   const Field declared = contents["general.alignment"];
   const std::uint64_t alignment = declared ? declared.integer(1, 1 << 30) : 32;

@@ -259,6 +259,7 @@ WEIR_DEVICE Token choose(const SampleArgs& args, const DeviceDraw& draw) {
     total = double{sum} / least_weight;
   }
   if (draw.top_p < 1) {
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): the mass is positive.
     floor = field.cut(floor, static_cast<std::uint64_t>(total * draw.top_p + 0.5),
                       [&](Rank rank) { return field.mass(rank); });
   }
@@ -274,7 +275,7 @@ WEIR_DEVICE void sample_draws(const SampleArgs& args) {
   DeviceDrawn drawn{};
   if (logits.best() == 0 || largest == INFINITY) {
     drawn.fault = Fault::non_finite_logit;
-  } else if ((drawn.token = draw.forced >= 0 ? draw.forced : choose(args, draw)) < 0) {
+  } else if (drawn.token = draw.forced >= 0 ? draw.forced : choose(args, draw); drawn.token < 0) {
     drawn.fault = Fault::nothing_allowed;
   } else if (draw.logprobs >= 0) {
     const float log_total = logf(logits.total_weight());

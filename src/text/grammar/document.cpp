@@ -16,7 +16,7 @@ std::string unescape(std::string_view step) {
     const std::string_view next = step.substr(i + 1, 2);
     unsigned char byte = 0;
     if (step[i] == '%' && next.size() == 2 &&
-        std::from_chars(next.data(), next.data() + 2, byte, 16).ptr == next.data() + 2) {
+        std::from_chars(next.data(), next.data() + next.size(), byte, 16).ptr == next.data() + 2) {
       name += static_cast<char>(byte);
       i += 2;
     } else if (step[i] == '~' && (next.starts_with('0') || next.starts_with('1'))) {

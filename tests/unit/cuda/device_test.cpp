@@ -127,7 +127,7 @@ TEST_F(OnStandIn, AStepThatRepeatsIsReplayedWithItsNewInputs) {
   const auto device = make_device(options);
   const auto x = device->allocate<float>(4);
   const auto y = device->allocate<float>(4);
-  for (float step = 0; step < 6; ++step) {
+  for (const float step : {0.F, 1.F, 2.F, 3.F, 4.F, 5.F}) {
     const std::vector<float> values = {step, 1, 2, 3};
     for (int i = 0; i < 4; ++i)
       device->upload(std::as_bytes(std::span(&values[i], 1)), x.data() + i);

@@ -130,7 +130,7 @@ TEST_F(DiskTier, SkipsAnUnsoundFileWithANoticeAndWritesItAgain) {
 
 TEST_F(DiskTier, ClearsHalfWrittenFilesAndLeavesOthersAlone) {
   reused_after_restart();
-  const fs::path half = parent.write("made/cache/states/partial-abcdef", "weirstat");
+  parent.write("made/cache/states/partial-abcdef", "weirstat");
   const fs::path other = parent.write("made/cache/pages/notes.txt", "mine");
   EXPECT_EQ(reused_after_restart(), 199);
   EXPECT_TRUE(noticed("left half-written") && noticed("that Weir did not write")) << notices;

@@ -159,7 +159,9 @@ void drop(Physical handle) {
 bool is_pinned(const void* memory, std::size_t bytes) {
   const auto* first = static_cast<const std::byte*>(memory);
   auto found = pinned.upper_bound(first);
-  return found != pinned.begin() && (--found, first + bytes <= found->first + found->second);
+  if (found == pinned.begin()) return false;
+  --found;
+  return first + bytes <= found->first + found->second;
 }
 
 Result enqueue_copy(Stream stream, const void* device, void* host, std::size_t bytes, bool up) {

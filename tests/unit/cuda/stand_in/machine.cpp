@@ -101,7 +101,7 @@ void prepare(int thread) {
   *--top = nullptr;  // As a call would leave the stack.
   *--top = reinterpret_cast<void*>(fibre_main);
   Fibre& fibre = fibres[thread];
-  fibre.stack = top - 6;
+  fibre.stack = static_cast<void*>(top - 6);
   fibre.awaited = false;
   fibre.stop = Stop::at_barrier;
   fibre.copies.clear();
