@@ -122,10 +122,9 @@ std::string delta_bits(const cuda::Options& options) {
                                       .state_from = first ? 0 : ops::no_slot,
                                       .state_to = to}};
   };
-  const auto last_rows = [&](Calls calls, std::vector<int> folds) {
+  const auto last_rows = [&](Calls calls, const std::vector<int>& folds) {
     calls.push_back(rows(19, 2));
-    return Results{
-        cuda::delta_trial({1, 1, 128, 128}, calls, std::move(folds)).run(*device).back()};
+    return Results{cuda::delta_trial({1, 1, 128, 128}, calls, folds).run(*device).back()};
   };
   Calls singly(19);
   for (int i = 0; i < 19; ++i) singly[i] = rows(i, 1);
