@@ -1,6 +1,7 @@
 #include "api/plan.h"
 
 #include <algorithm>
+#include <map>
 
 #include "api/devices.h"
 #include "api/images.h"
@@ -57,12 +58,17 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
   const engine::Host host = host_of(*device, model.parts().checkpoint->config());
   const std::uint64_t available = device->available_memory();
   const TowerPlan tower(model, *device, options.quant);
+  // Measuring visits every tensor, and the plan is tried with and without each optional part.
+  std::map<std::pair<Quant, int>, model::Footprint> measured;
   const auto footprint_at = [&](Quant quant, int layers) {
     model::Precision precision(quant, options.kv);
     precision.host_layers = layers;
-    return drafters.footprint(
-        model::measure_footprint(*model.parts().checkpoint, *device, precision), *device,
-        precision);
+    const std::pair key(quant, layers);
+    if (!measured.contains(key)) {
+      measured.emplace(key,
+                       model::measure_footprint(*model.parts().checkpoint, *device, precision));
+    }
+    return drafters.footprint(measured.at(key), *device, precision);
   };
   engine::MemoryPlan memory = drafters.plan(options, *device, [&](const EngineOptions& chosen) {
     return tower.share(available, [&](std::uint64_t bytes) {
