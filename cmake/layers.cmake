@@ -21,6 +21,9 @@ function(weir_batch target)
   endif()
 endfunction()
 
+# The layers that read what others wrote, and so tell libFuzzer which branches an input took.
+set(weir_parsing_layers base checkpoint engine text chat image decide hub server)
+
 # weir_layer(NAME [ONE_BY_ONE] [USES layer...] [LIBRARIES target...] SOURCES file...)
 function(weir_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "ONE_BY_ONE" "" "USES;LIBRARIES;SOURCES")
@@ -31,6 +34,9 @@ function(weir_layer name)
   target_link_libraries(weir_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
   if(NOT arg_ONE_BY_ONE)
     weir_batch(weir_${name})
+  endif()
+  if(WEIR_FUZZ AND name IN_LIST weir_parsing_layers)
+    target_compile_options(weir_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
 endfunction()
 

@@ -1,4 +1,4 @@
-# libFuzzer targets, built by the `fuzz` preset and run by tests/python/test_fuzz.py.
+# libFuzzer targets, built by the `asan` preset and run by tests/python/test_fuzz.py.
 
 add_custom_target(fuzzers)
 

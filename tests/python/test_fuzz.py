@@ -115,5 +115,5 @@ def test_no_input_crashes_hangs_or_bloats(target, tmp_path):
         (corpus / str(i)).write_bytes(seed)
     seconds = os.environ.get("WEIR_FUZZ_SECONDS", "30")
     limits = [f"-max_total_time={seconds}", "-timeout=10", "-malloc_limit_mb=256"]
-    fuzzer = ROOT / "build-fuzz/fuzzers" / target
+    fuzzer = ROOT / "build-asan/fuzzers" / target
     subprocess.run([fuzzer, corpus, *limits, "-print_final_stats=1"], cwd=scratch, check=True)
