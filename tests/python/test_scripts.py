@@ -65,7 +65,7 @@ def test_run_builds_only_when_stale_and_leaves_the_streams_and_folder_to_weir(pr
 
 def test_run_installs_the_missing_build_packages_and_says_which(project, tmp_path):
     tools = {
-        "dpkg-query": "for p; do case $p in ccache | libedit-dev | clang) ;; "
+        "dpkg-query": "for p; do case $p in ccache | libedit-dev | clang-22) ;; "
         '*) echo " $p=installed ";; esac; done; exit 1',
         "apt-get": 'cat; echo "apt-get $*"',
         "sudo": '"$@"',
