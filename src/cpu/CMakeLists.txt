@@ -18,6 +18,8 @@ weir_layer(cpu
     kernels/kernels.cpp
     scalar/kernels.cpp)
 
+target_compile_definitions(weir_cpu PUBLIC $<$<CONFIG:Sanitize>:WEIR_SANITIZED>)
+
 # Only these files may use more than the baseline instructions. They are always optimised, so that no
 # inline function of another header leaves a copy here for the linker to choose.
 function(weir_kernels)

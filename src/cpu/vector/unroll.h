@@ -4,13 +4,24 @@
 #include <utility>
 
 /// A loop that is unrolled whole, so that an array which it indexes lives in registers. Nested
-/// lambdas would not do: GCC leaves the arrays that they capture in memory.
+/// lambdas would not do: GCC leaves the arrays that they capture in memory. A sanitized build keeps
+/// the loop, since a check on every copy of its body would take minutes to compile.
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#ifdef WEIR_SANITIZED
+#define WEIR_UNROLL(index, count) _Pragma("nounroll") for (int index = 0; index < (count); ++index)
+#else
 #define WEIR_UNROLL(index, count) \
   _Pragma("GCC unroll 16") for (int index = 0; index < (count); ++index)
+#endif
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace weir::cpu {
+
+/// Runs `body` as a function of its own, which has all the registers, with its calls inlined.
+template <class Body>
+[[gnu::noinline, gnu::flatten]] void apart(const Body body) {
+  body();
+}
 
 /// Calls body(0) to body(N - 1) with constants, for a body that needs its index in a template.
 template <int N, class Body>
