@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/reply_fields.h"
 #include "weir/weir.h"
 
 namespace weir::python {
@@ -40,17 +41,9 @@ inline nb::object to_python(const Delta& delta) {
   return nb::make_tuple(to_python(delta.text), to_python(delta.reasoning), to_python(delta.tokens));
 }
 
-inline nb::object to_python(FinishReason reason) {
-  switch (reason) {
-    case FinishReason::length: return nb::str("length");
-    case FinishReason::cancelled: return nb::str("cancelled");
-    case FinishReason::tool_calls: return nb::str("tool_calls");
-    default: return nb::str("stop");
-  }
-}
-
 inline nb::object to_python(const Reply& reply) {
-  const Timings& timings = reply.timings;
+  const nb::dict timings;
+  for_each_field(reply.timings, [&](const char* name, auto value) { timings[name] = value; });
   nb::dict fields;
   fields["text"] = to_python(reply.text);
   fields["reasoning"] = to_python(reply.reasoning);
@@ -58,12 +51,9 @@ inline nb::object to_python(const Reply& reply) {
   fields["tool_calls"] = to_python(reply.tool_calls);
   fields["logprobs"] = to_python(reply.logprobs);
   fields["prompt_logprobs"] = to_python(reply.prompt_logprobs);
-  fields["finish_reason"] = to_python(reply.finish_reason);
+  fields["finish_reason"] = to_python(name_of(reply.finish_reason));
   fields["cache_miss"] = reply.cache_miss ? to_python(to_string(*reply.cache_miss)) : nb::none();
-  fields["timings"] =
-      nb::make_tuple(timings.cache_n, timings.prompt_n, timings.prompt_ms,
-                     timings.prompt_per_second, timings.predicted_n, timings.predicted_ms,
-                     timings.predicted_per_second, timings.draft_n, timings.draft_n_accepted);
+  fields["timings"] = timings;
   return fields;
 }
 

@@ -98,7 +98,7 @@ class Reply:
     @classmethod
     def _read(cls, fields: dict[str, Any]) -> Self:
         del fields["prompt_logprobs"]
-        fields["timings"] = Timings(*fields["timings"])
+        fields["timings"] = Timings(**fields["timings"])
         fields["logprobs"] = [Logprob(*scored) for scored in fields["logprobs"]]
         fields["tool_calls"] = [
             ToolCall(f"call_{secrets.token_hex(12)}", name, json.loads(arguments))

@@ -3,36 +3,19 @@
 #include <fmt/core.h>
 
 #include "base/format.h"
+#include "base/reply_fields.h"
 
 namespace weir::cli {
 namespace {
-
-std::string_view name_of(FinishReason reason) {
-  switch (reason) {
-    case FinishReason::stop: return "stop";
-    case FinishReason::length: return "length";
-    case FinishReason::cancelled: return "cancelled";
-    case FinishReason::tool_calls: return "tool_calls";
-  }
-  return {};
-}
 
 std::string counted(int number, std::string_view noun) {
   return concat(number, ' ', noun, number == 1 ? "" : "s");
 }
 
 Json to_json(const Timings& timings) {
-  return Json::object({
-      {"cache_n", timings.cache_n},
-      {"prompt_n", timings.prompt_n},
-      {"prompt_ms", timings.prompt_ms},
-      {"prompt_per_second", timings.prompt_per_second},
-      {"predicted_n", timings.predicted_n},
-      {"predicted_ms", timings.predicted_ms},
-      {"predicted_per_second", timings.predicted_per_second},
-      {"draft_n", timings.draft_n},
-      {"draft_n_accepted", timings.draft_n_accepted},
-  });
+  std::vector<Json::Member> members;
+  for_each_field(timings, [&](const char* name, auto value) { members.emplace_back(name, value); });
+  return Json::object(members);
 }
 
 }  // namespace

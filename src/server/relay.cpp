@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/reply_fields.h"
 #include "server/protocols/writing.h"
 #include "weir/error.h"
 
@@ -18,15 +19,6 @@ double seconds_since(Clock::time_point start) {
 /// The first choice keeps the seed. The others' are far from any that a client would try next.
 std::uint64_t choice_seed(std::uint64_t seed, int choice) {
   return seed + choice * 0x9E3779B97F4A7C15U;
-}
-
-const char* name_of(FinishReason reason) {
-  switch (reason) {
-    case FinishReason::stop: return "stop";
-    case FinishReason::length: return "length";
-    case FinishReason::tool_calls: return "tool_calls";
-    default: return "cancelled";
-  }
 }
 
 }  // namespace

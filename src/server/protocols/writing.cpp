@@ -4,6 +4,8 @@
 #include <ctime>
 #include <random>
 
+#include "base/reply_fields.h"
+
 namespace weir::server {
 namespace {
 
@@ -44,15 +46,9 @@ Usage count_usage(std::span<const Outcome> outcomes, int choices_per_prompt) {
 }
 
 Json to_json(const Timings& timings) {
-  return Json::object({{"cache_n", timings.cache_n},
-                       {"prompt_n", timings.prompt_n},
-                       {"prompt_ms", timings.prompt_ms},
-                       {"prompt_per_second", timings.prompt_per_second},
-                       {"predicted_n", timings.predicted_n},
-                       {"predicted_ms", timings.predicted_ms},
-                       {"predicted_per_second", timings.predicted_per_second},
-                       {"draft_n", timings.draft_n},
-                       {"draft_n_accepted", timings.draft_n_accepted}});
+  Json members = Json::object();
+  for_each_field(timings, [&](const char* name, auto value) { members.add(name, value); });
+  return members;
 }
 
 Json logprob_json(float logprob) { return std::isfinite(logprob) ? logprob : -9999.0F; }
