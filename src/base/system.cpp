@@ -143,7 +143,11 @@ std::uint64_t available_memory(const fs::path& root) {
     if (!held) held = read_number(cgroup / "memory.stat", "total_rss");
     bytes = std::min(bytes, *limit - held.value_or(0));
   }
-  return std::max<std::int64_t>(bytes, 0);
+  const std::uint64_t free = std::max<std::int64_t>(bytes, 0);
+  // Linux does not enforce `ulimit -m`, but it is how a user or a batch system says what to take.
+  rlimit resident{};
+  if (::getrlimit(RLIMIT_RSS, &resident) != 0) return free;
+  return std::min<std::uint64_t>(free, resident.rlim_cur);
 }
 
 #ifdef __aarch64__

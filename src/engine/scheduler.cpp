@@ -1,6 +1,7 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "engine/speculation/round.h"
 
@@ -280,6 +281,7 @@ void Scheduler::post_stats() {
   counts_.waiting = static_cast<int>(waiting_.size());
   counts_.kv_usage = cache_.usage();
   counts_.fault = decoder_.device().fault();
+  if (counts_.fault.empty()) counts_.fault = broken_rule_;
   counts_.cache_bytes = cache_.bytes();
   const std::lock_guard lock(mutex_);
   posted_ = counts_;
@@ -291,5 +293,10 @@ EngineStats Scheduler::stats() const {
 }
 
 void Scheduler::check() const { cache_.check(running_); }
+
+void Scheduler::audit() try { check(); } catch (const std::logic_error& error) {
+  broken_rule_ = std::string(error.what()) + "; this is a bug in Weir, so restart it";
+  post_stats();
+}
 
 }  // namespace weir::engine

@@ -43,6 +43,10 @@ class Scheduler {
   /// Throws std::logic_error unless the cache is sound and within its budgets.
   void check() const;
 
+  /// The same, but a broken rule, such as a page that nobody accounts for, becomes a lasting
+  /// EngineStats::fault. It visits the whole cache, so it is for when there is nothing else to do.
+  void audit();
+
  private:
   /// A row of the step whose logits are wanted.
   struct Output {
@@ -87,6 +91,7 @@ class Scheduler {
   std::vector<ops::Drawn> drawn_;
   std::vector<float> host_logits_;
 
+  std::string broken_rule_;
   EngineStats counts_;
   mutable std::mutex mutex_;  ///< Guards `posted_`.
   EngineStats posted_;

@@ -1,6 +1,12 @@
 #include "engine/worker.h"
 
 namespace weir::engine {
+namespace {
+
+// Long enough that a client which sends one request after another never waits for an audit.
+constexpr std::chrono::milliseconds quiet_before_audit{250};
+
+}  // namespace
 
 Worker::Worker(model::Decoder& decoder, const Settings& settings,
                std::unique_ptr<NetworkDrafter> drafter)
@@ -37,7 +43,10 @@ void Worker::run() {
       const auto has_work = [&] { return stopping_ || !inbox_.empty() || !scheduler_.idle(); };
       if (scheduler_.saving()) {
         wake_.wait_for(lock, std::chrono::milliseconds(1), has_work);
-      } else {
+      } else if (!wake_.wait_for(lock, quiet_before_audit, has_work)) {
+        lock.unlock();
+        scheduler_.audit();
+        lock.lock();
         wake_.wait(lock, has_work);
       }
       arrivals.swap(inbox_);

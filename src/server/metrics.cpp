@@ -82,7 +82,7 @@ void Metrics::reply(const Reply& reply, double seconds) {
   if (timings.predicted_per_second > 0) totals_.per_token.observe(1 / timings.predicted_per_second);
 }
 
-std::string Metrics::render(std::string_view model, const EngineStats& stats) const {
+std::string Metrics::render(std::string_view model, const EngineStats& stats, int in_flight) const {
   const Totals totals = [&] {
     const std::lock_guard lock(mutex_);
     return totals_;
@@ -95,6 +95,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats) co
   page.gauge("vllm:num_requests_waiting", stats.waiting, "Requests that are queued or paused.");
   page.gauge("vllm:kv_cache_usage_perc", stats.kv_usage,
              "The share of KV and state memory that running requests hold; 1 is all.");
+  page.gauge("weir:replies_in_flight", in_flight, "Places taken, of the streams and the queue.");
   page.gauge("weir:state_cache_bytes", stats.cache_bytes, "Memory that holds reusable prefixes.");
   page.counter("vllm:prompt_tokens_total", since(&EngineStats::prompt_tokens),
                "Prompt tokens, reused or computed.");

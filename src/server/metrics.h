@@ -23,7 +23,7 @@ class Metrics {
   /// `seconds` is from the request's arrival.
   void reply(const Reply& reply, double seconds);
 
-  std::string render(std::string_view model, const EngineStats& stats) const;
+  std::string render(std::string_view model, const EngineStats& stats, int in_flight) const;
 
  private:
   struct Histogram {

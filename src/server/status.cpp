@@ -55,8 +55,9 @@ HttpResponse describe_health(const Service& service, const HttpHead&) {
 
 HttpResponse describe_metrics(const Service& service, const HttpHead&) {
   const Engine& engine = *service.engine;
-  return {.body = service.metrics.render(engine.model().info().name, engine.stats()),
-          .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+  return {
+      .body = service.metrics.render(engine.model().info().name, engine.stats(), service.in_flight),
+      .content_type = "text/plain; version=0.0.4; charset=utf-8"};
 }
 
 HttpResponse describe_version(const Service&, const HttpHead&) {
