@@ -11,7 +11,8 @@ weir_layer(base
     options.cpp
     request.cpp
     rotated_source.cpp
-    system.cpp)
+    system.cpp
+    encoding.cpp)
 
 find_path(WEIR_XXHASH_HEADERS xxhash.h REQUIRED)
 # Searched last, so that a cross compiler takes nothing else from the host's headers.

@@ -9,6 +9,7 @@
 #include "chat/tags.h"
 #include "chat/template_traits.h"
 #include "chat/template_variables.h"
+#include "text/jinja/json.h"
 #include "text/jinja/template.h"
 
 namespace weir::chat {
@@ -44,6 +45,27 @@ std::optional<Token> find_turn_token(const text::jinja::Template& chat_template,
   return std::nullopt;
 }
 
+/// transformers' switch, which it too takes beside the template's own arguments.
+bool continues_last_message(const Conversation& conversation) {
+  const auto arguments = text::jinja::parse_json(conversation.template_arguments);
+  return arguments && arguments->is_dict() && (*arguments)["continue_final_message"].truthy();
+}
+
+/// Takes the assistant's last message out, and returns its text. It begins the answer, so there
+/// is no reasoning to come.
+std::string take_prefill(Conversation& conversation) {
+  std::vector<Message>& messages = conversation.messages;
+  if (messages.size() < 2 || messages.back().role != "assistant" ||
+      !messages.back().tool_calls.empty() || !messages.back().reasoning.empty()) {
+    fail(ErrorKind::invalid_argument, "messages cannot be continued: end with an assistant's ",
+         "message that follows another, and has no reasoning or tool calls");
+  }
+  std::string text = std::move(messages.back().content);
+  messages.pop_back();
+  if (!conversation.think && conversation.reasoning_effort.empty()) conversation.think = false;
+  return text;
+}
+
 }  // namespace
 
 struct Prompter::Parts {
@@ -77,14 +99,29 @@ text::MarkedText Prompter::render_text(const Conversation& conversation) const {
   if (!chat_template) {
     fail(ErrorKind::bad_model, parts_->why_none, "; --raw continues plain text without one");
   }
-  return chat_template->render(template_variables(conversation, parts_->traits, parts_->constants));
+  const auto render = [&](const Conversation& shown) {
+    return chat_template->render(template_variables(shown, parts_->traits, parts_->constants));
+  };
+  if (!continues_last_message(conversation)) return render(conversation);
+
+  Conversation before = conversation;
+  const std::string prefill = take_prefill(before);
+  text::MarkedText text = render(before);
+  if (trim(text.bytes()).ends_with(think_open)) {
+    fail(ErrorKind::invalid_argument, "messages cannot be continued while the model reasons ",
+         "first; turn thinking off, or end with the user's message");
+  }
+  text.append(prefill, true);
+  return text;
 }
 
 Prompt Prompter::render(const Conversation& conversation) const {
   Prompt prompt;
   prompt.tokens = parts_->tokenizer.encode(render_text(conversation));
   place_images(conversation, parts_->tokenizer, prompt);
-  prompt.opening = opening_after(prompt.tokens, parts_->tokenizer);
+  prompt.opening = continues_last_message(conversation)
+                       ? Prompt::Opening::answer
+                       : opening_after(prompt.tokens, parts_->tokenizer);
   prompt.tools = conversation.tools;
   for (int i = 0; i < std::ssize(prompt.tokens); ++i) {
     if (prompt.tokens[i] == parts_->turn_token) prompt.turns.push_back(i);

@@ -1,17 +1,13 @@
 #include "cli/encoding.h"
 
-#include <iconv.h>
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <optional>
 
 namespace weir::cli {
 namespace {
-
-using namespace std::string_view_literals;
 
 constexpr std::int32_t replacement = 0xFFFD;
 constexpr std::int32_t nothing = -1;
@@ -33,21 +29,6 @@ std::string map_characters(std::string_view bytes, Change change) {
   return out;
 }
 
-/// Nothing, unless all of the bytes are in that encoding.
-std::optional<std::string> convert(std::string bytes, const char* encoding) {
-  iconv_t converter = ::iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  ::iconv(converter, &in, &in_left, &out, &out_left);
-  ::iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return in_left == 0 ? std::optional(std::move(text)) : std::nullopt;
-}
-
 }  // namespace
 
 std::string valid_utf8(std::string_view bytes) {
@@ -66,17 +47,6 @@ std::string printable_line(std::string_view bytes) {
   std::string line = printable(bytes);
   std::ranges::replace(line, '\n', ' ');
   return line;
-}
-
-std::string decode_marked(const std::string& bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
-  if (bytes.starts_with("\xFF\xFE\0\0"sv) || bytes.starts_with("\0\0\xFE\xFF"sv)) {
-    return convert(bytes, "UTF-32").value_or(bytes);
-  }
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return convert(bytes, "UTF-16").value_or(bytes);
-  }
-  return bytes;
 }
 
 }  // namespace weir::cli

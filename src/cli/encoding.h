@@ -15,8 +15,4 @@ std::string printable(std::string_view bytes);
 /// The same, on one line.
 std::string printable_line(std::string_view bytes);
 
-/// A file's bytes without their byte-order mark, converted to UTF-8 if that says UTF-16 or UTF-32.
-/// Bytes that only seem to have a mark come back as they are.
-std::string decode_marked(const std::string& bytes);
-
 }  // namespace weir::cli

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/encoding.h"
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/encoding.h"

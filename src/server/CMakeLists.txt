@@ -9,7 +9,7 @@ weir_layer(server
   USES api
   LIBRARIES Boost::headers nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB
             PkgConfig::libutf8proc PkgConfig::libzstd
-  SOURCES api_error.cpp call.cpp decompress.cpp exchange.cpp field.cpp guard.cpp json.cpp
+  SOURCES api_error.cpp call.cpp decoding.cpp exchange.cpp field.cpp guard.cpp json.cpp
           metrics.cpp multipart.cpp relay.cpp routes.cpp server.cpp status.cpp
           system_one.cpp transport.cpp
           protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp

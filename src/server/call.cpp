@@ -1,6 +1,6 @@
 #include "server/call.h"
 
-#include "server/decompress.h"
+#include "server/decoding.h"
 #include "server/exchange.h"
 #include "server/relay.h"
 #include "server/routes.h"
@@ -79,9 +79,9 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
       std::string text = decompress(std::move(body_), exchange_->head().header("content-encoding"),
                                     service_.options.most_body_bytes());
       if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
-        return adopt((*decide)(service_, exchange_, text));
+        return adopt((*decide)(service_, exchange_, std::move(text)));
       }
-      Body body(Json::parse(std::move(text)));
+      Body body(Json::parse(decode_json(std::move(text))));
       const Engine& engine = *service_.engine;
       const Context context{engine.model(), service_.options, exchange_->id(),
                             engine.info().options.context};

@@ -117,6 +117,15 @@ const Json* Json::find(std::string_view key) const {
   return nullptr;
 }
 
+Json Json::without_nulls(int levels) const {
+  if (kind_ != Kind::object || levels == 0) return *this;
+  Json kept = object();
+  for (std::size_t i = 0; i < keys_.size(); ++i) {
+    if (items_[i].kind_ != Kind::null) kept.add(keys_[i], items_[i].without_nulls(levels - 1));
+  }
+  return kept;
+}
+
 void Json::push(Json item) { items_.push_back(std::move(item)); }
 
 void Json::add(std::string_view key, Json value) {

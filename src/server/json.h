@@ -56,6 +56,9 @@ class Json {
   /// The last member of that name, or null.
   const Json* find(std::string_view key) const;
 
+  /// This value, less the members that are null in its outermost `levels` of objects.
+  Json without_nulls(int levels = 1) const;
+
   void push(Json item);
   void add(std::string_view key, Json value);
 

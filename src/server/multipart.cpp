@@ -20,11 +20,6 @@ template <class... Parts>
   throw ApiError(400, "invalid_multipart", concat("the multipart body ", parts...));
 }
 
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 /// Removes and returns what comes before the first `separator`, or all of the text.
 std::string_view take_until(std::string_view& text, std::string_view separator) {
   const std::size_t end = std::min(text.find(separator), text.size());

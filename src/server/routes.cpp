@@ -36,7 +36,6 @@ constexpr Route home = {"/", describe_page, true};
 
 const Route* find_route(std::string_view path) {
   if (path == home.path) return &home;
-  if (path.ends_with('/')) path.remove_suffix(1);
   for (const Route& route : routes) {
     if (route.path.ends_with('/') ? path.starts_with(route.path) : path == route.path)
       return &route;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/format.h"
+#include "server/decoding.h"
 #include "server/multipart.h"
 
 namespace weir::server {
@@ -10,13 +11,13 @@ namespace {
 
 constexpr int unprocessable = 422;
 
-DecisionRequest read_body(const HttpHead& head, std::string_view body) {
+DecisionRequest read_body(const HttpHead& head, std::string body) {
   const std::string_view type = head.header("content-type");
-  if (!is_multipart(type)) return read_decision_request(body);
+  if (!is_multipart(type)) return read_decision_request(decode_json(std::move(body)));
   auto parts = split_multipart(type, body);
   const auto json = parts.extract("request");
   if (!json) throw DecisionError({}, "missing", "is multipart, but has no part named 'request'");
-  return read_decision_request(json.mapped(), parts);
+  return read_decision_request(decode_json(std::string(json.mapped())), parts);
 }
 
 /// As FastAPI reports a fault in a body.
@@ -63,12 +64,12 @@ void answer(Service& service, Exchange& exchange, const Decision& decision) {
 
 std::optional<PendingDecision> start_decision(Service& service,
                                               const std::shared_ptr<Exchange>& exchange,
-                                              std::string_view body) {
+                                              std::string body) {
   const auto on_failure = [&service, exchange](const std::exception_ptr& failure) {
     service.transport.post([exchange, failure] { refuse(*exchange, failure); });
   };
   try {
-    DecisionRequest request = read_body(exchange->head(), body);
+    DecisionRequest request = read_body(exchange->head(), std::move(body));
     request.temperature = service.options.decision_temperature;
     if (const int pixels = service.options.image_pixels; pixels > 0)
       request.max_image_pixels = pixels;

@@ -2,7 +2,7 @@
 
 #include <memory>
 #include <optional>
-#include <string_view>
+#include <string>
 
 #include "server/exchange.h"
 #include "weir/decide.h"
@@ -13,6 +13,6 @@ namespace weir::server {
 /// gets the answer or the refusal later; with a refusal, there is no decision to cancel.
 std::optional<PendingDecision> start_decision(Service& service,
                                               const std::shared_ptr<Exchange>& exchange,
-                                              std::string_view body);
+                                              std::string body);
 
 }  // namespace weir::server

@@ -32,11 +32,26 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_head_bytes = 32 << 10;
 constexpr std::size_t read_size = 64 << 10;
 constexpr std::size_t least_upload_rate = 16 << 10;  // Bytes a second, after the client timeout.
-constexpr std::size_t most_uploads =
-    16;  // Unfinished bodies share the room of this many full ones.
+constexpr std::size_t most_uploads = 16;  // Unfinished bodies share this many full ones' room.
 constexpr auto idle_timeout = 10min;
 constexpr auto sweep_interval = 250ms;
 constexpr int offload_threads = 4;
+
+/// A base URL that ends in a slash often doubles it, and a client that takes the server for its
+/// proxy sends the whole URL.
+std::string path_of(std::string_view target) {
+  target = target.substr(0, target.find('?'));
+  if (const std::size_t scheme = target.find("://"); scheme < target.find('/')) {
+    const std::size_t slash = target.find('/', scheme + 3);
+    target = slash == target.npos ? "/" : target.substr(slash);
+  }
+  std::string path;
+  for (const char letter : target) {
+    if (letter != '/' || !path.ends_with('/')) path += letter;
+  }
+  if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  return path;
+}
 
 class Connection;
 
@@ -185,7 +200,11 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   }
 
   void parse() {
-    if (state_ == State::idle && input_.size() > 0) enter(State::head);
+    while (state_ == State::idle && input_.size() > 0) {
+      // Some clients end a body with a line break that its length does not count.
+      const char first = *static_cast<const char*>(input_.data().data());
+      first == '\r' || first == '\n' ? input_.consume(1) : enter(State::head);
+    }
     while ((state_ == State::head || state_ == State::body) && input_.size() > 0) {
       error_code error;
       const std::size_t used = parser_->put(input_.data(), error);
@@ -207,8 +226,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   std::shared_ptr<Receiver> receiver() {
     if (receiver_) return receiver_;
     const auto& request = parser_->get();
-    const std::string_view target = request.target();
-    HttpHead head{request.method_string(), std::string(target.substr(0, target.find('?')))};
+    HttpHead head{request.method_string(), path_of(request.target())};
     for (const auto& field : request) {
       head.headers.emplace_back(lower_case(field.name_string()), field.value());
     }

@@ -153,3 +153,25 @@ def raw_post(path, body):
 
 def user(text):
     return [{"role": "user", "content": text}]
+
+
+AGENT_TEMPLATE = """{%- for tool in tools or [] %}{{ tool | tojson }}{% endfor %}
+{%- if tone is defined %}Be {{ tone }}.{% endif %}
+{%- for m in messages %}<|im_start|>{{ m.role }}\n{{ m.reasoning_content }}
+  {%- for part in ([{'text': m.content}] if m.content is string else m.content) %}
+    {{- part.text if 'text' in part else '<|vision_start|><|image_pad|><|vision_end|>' }}
+  {%- endfor %}
+  {%- for call in m.tool_calls %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor -%}
+  <|im_end|>
+{%- endfor %}<|im_start|>assistant\n{% if enable_thinking %}<think>\n{% endif %}"""
+
+
+def write_agent_model(weir, folder):
+    """A small random model with all that a request can use: it sees, reasons and has tools."""
+    calibration = ["--calibration", __file__, "--calibration-tokens", "64"]
+    command = [weir, "quantize", "random:tiny-vision", folder, "--quant", "q8", *calibration]
+    subprocess.run(command, check=True, capture_output=True)
+    description = json.loads((folder / "weir.json").read_text())
+    description["text"]["chat_template"] = AGENT_TEMPLATE
+    (folder / "weir.json").write_text(json.dumps(description))
+    return folder

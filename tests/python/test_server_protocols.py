@@ -306,7 +306,8 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (CHAT, {"functions": [{"name": "f"}]}, "functions"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities[1]"),
         (CHAT, {"guided_regex": "a+"}, "guided_regex"),
-        (CHAT, {"continue_final_message": True}, "continue_final_message"),
+        (CHAT, {"continue_final_message": True}, "messages"),
+        (CHAT, {"add_generation_prompt": False}, "add_generation_prompt"),
         (TEXT, {"prompt": ""}, "prompt"),
         (TEXT, {"prompt": [1, 300]}, "prompt[1]"),
         (TEXT, {"prompt": ["a", []]}, "prompt[1]"),
@@ -321,11 +322,6 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (MESSAGES, {"max_tokens": None}, "max_tokens"),
         (MESSAGES, {"messages": holding({"type": "document"})}, "messages[0].content[1]"),
         (MESSAGES, {"messages": user([FILE_RESULT])}, "messages[0].content[0].content[0]"),
-        (
-            MESSAGES,
-            {"messages": [*user("a"), {"role": "assistant", "content": "b"}]},
-            "messages[1]",
-        ),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "s"}]}, "tools[0]"),
         (
             MESSAGES,

@@ -48,16 +48,18 @@ Toolbox read_tools(const Field& body) {
     if (tool["type"]) tool["type"].one_of({"function"});
     const Field function = tool["function"];
     if (function["parameters"]) function["parameters"].object();
-    tools.add(tool, function["name"].text(), tool.json(), function["strict"].flag() == true);
+    const std::string& name = function["name"].text();
+    // The definition reaches the prompt as it is written, so a null must not. One in a schema
+    // stays.
+    tools.add(tool, name, tool.json().without_nulls(2), function["strict"].flag() == true);
   }
   if (const Field choice = body["tool_choice"]) read_tool_choice(choice, tools);
   return tools;
 }
 
 void refuse_the_unsupported(const Field& body) {
-  for (const char* key : {"functions", "function_call"}) {
-    if (body[key]) body[key].unsupported("use tools and tool_choice");
-  }
+  if (!body["functions"].items().empty()) body["functions"].unsupported("use tools");
+  if (body["function_call"]) body["function_call"].unsupported("use tool_choice");
   for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
   if (body["audio"]) body["audio"].unsupported("this server writes only text");
   if (body["web_search_options"]) body["web_search_options"].unsupported("give a function tool");
@@ -162,7 +164,7 @@ Prompt read_chat_prompt(const Field& body, const Context& context, Request& requ
   request.thinking_budget = reasoning["max_tokens"].integer(0);
   read_thinking(body["thinking"], conversation, request);
   read_thinking_budget(body, request);
-  return render(std::move(conversation), body, context);
+  return render(std::move(conversation), request, body, context);
 }
 
 Task translate_chat_completion(const Field& body, const Context& context) {

@@ -97,7 +97,8 @@ bool read_context_management(const Field& management) {
   return keep_reasoning;
 }
 
-Prompt read_prompt(const Field& body, const Context& context, Request& request) {
+/// With `prefills`, an assistant's last message begins the reply.
+Prompt read_prompt(const Field& body, const Context& context, Request& request, bool prefills) {
   allow(body, {"model", "cache_control", "inference_geo", "speed"});
   for (const char* key : {"compaction", "container", "thread"}) {
     if (body[key]) body[key].unsupported("this server keeps no state and runs no tools");
@@ -111,8 +112,10 @@ Prompt read_prompt(const Field& body, const Context& context, Request& request) 
   read_thinking_budget(body, request);
   request.parallel_tool_calls = body["tool_choice"]["disable_parallel_tool_use"].flag() != true;
   read_declared_tools(body).move_into(conversation, request);
-  const bool keep_reasoning = read_context_management(body["context_management"]);
-  return render(std::move(conversation), body, context, keep_reasoning);
+  const Rendering rendering{.keep_reasoning = read_context_management(body["context_management"]),
+                            .continues = prefills && !conversation.messages.empty() &&
+                                         conversation.messages.back().role == "assistant"};
+  return render(std::move(conversation), request, body, context, rendering);
 }
 
 }  // namespace
@@ -129,10 +132,7 @@ Task translate_message(const Field& body, const Context& context) {
   task.field_names = {{"response_format", format.path()},
                       {"thinking_budget", "thinking.budget_tokens"}};
 
-  task.prompts.push_back(read_prompt(body, context, request));
-  if (const Field last = body["messages"].items().back(); last["role"].text() == "assistant") {
-    last.unsupported("an assistant's last message cannot be continued; end with the user's");
-  }
+  task.prompts.push_back(read_prompt(body, context, request, true));
   const bool omit_thinking = body["thinking"]["display"].text_or("") == "omitted";
   task.writer = make_message_writer(context, max_tokens, omit_thinking);
   return task;
@@ -140,7 +140,8 @@ Task translate_message(const Field& body, const Context& context) {
 
 Json count_message_tokens(const Field& body, const Context& context) {
   Request request;
-  return Json::object({{"input_tokens", read_prompt(body, context, request).tokens.size()}});
+  // A client may count any part of a history, even one that could not be continued.
+  return Json::object({{"input_tokens", read_prompt(body, context, request, false).tokens.size()}});
 }
 
 }  // namespace weir::server

@@ -22,12 +22,10 @@ struct Foreign {
 constexpr std::string_view use_format = "use a JSON schema as the response's format";
 
 constexpr std::array foreign_settings = {
-    Foreign{"add_generation_prompt", 1},
     Foreign{"allowed_token_ids", {}, "use logit_bias"},
     Foreign{"bad_words", {}, "use logit_bias"},
     Foreign{"best_of", 1, "use n"},
     Foreign{"chat_template"},
-    Foreign{"continue_final_message", 0, "use /v1/completions"},
     Foreign{"documents"},
     Foreign{"dry_multiplier", 0},
     Foreign{"dynatemp_range", 0},
@@ -144,6 +142,18 @@ void drop_billing_line(std::vector<Message>& messages) {
   if (text.empty()) messages.erase(messages.begin());
 }
 
+/// A grammar starts at the reply's first token, so it would not hold the whole answer to its form.
+void refuse_grammar_after_prefill(const Request& request) {
+  const ToolChoice::Kind choice = request.tool_choice.kind;
+  if (request.response_format.kind != ResponseFormat::Kind::text ||
+      choice == ToolChoice::Kind::required || choice == ToolChoice::Kind::named) {
+    throw ApiError(400, "unsupported_parameter",
+                   "messages cannot be continued in a format or with a forced call; leave that "
+                   "out, or end with the user's message",
+                   "messages");
+  }
+}
+
 }  // namespace
 
 Task read_settings(const Field& body) {
@@ -248,11 +258,21 @@ void read_thinking_budget(const Field& body, Request& request) {
   }
 }
 
-Prompt render(Conversation conversation, const Field& body, const Context& context,
-              bool keep_reasoning) {
+Prompt render(Conversation conversation, const Request& request, const Field& body,
+              const Context& context, Rendering rendering) {
   const Field given = body["chat_template_kwargs"];
-  Json arguments = given ? given.object() : Json::object();
-  if (keep_reasoning && !given["preserve_thinking"]) arguments.add("preserve_thinking", true);
+  Json arguments = given ? given.object().without_nulls() : Json::object();
+  if (rendering.keep_reasoning && !given["preserve_thinking"]) {
+    arguments.add("preserve_thinking", true);
+  }
+  const Field continues = body["continue_final_message"].otherwise(given["continue_final_message"]);
+  const Field opens_turn = body["add_generation_prompt"];
+  if (continues.flag().value_or(rendering.continues)) {
+    refuse_grammar_after_prefill(request);
+    arguments.add("continue_final_message", true);
+  } else if (opens_turn.flag() == false) {
+    opens_turn.unsupported("leave it out, or give continue_final_message too");
+  }
   if (!arguments.items().empty()) conversation.template_arguments = arguments.dump();
   if (const Field think = body["enable_thinking"].otherwise(given["enable_thinking"])) {
     conversation.think = think.flag();

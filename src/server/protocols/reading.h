@@ -44,11 +44,16 @@ void read_thinking(const Field& thinking, Conversation& conversation, Request& r
 /// vLLM's and Qwen's names for a thinking budget, in any chat protocol.
 void read_thinking_budget(const Field& body, Request& request);
 
-/// Makes the prompt, after the fields that every chat protocol takes: `chat_template_kwargs`, and
-/// `enable_thinking`, which overrules the protocol's own switch. `keep_reasoning` asks the template
-/// for the reasoning of all past turns.
-Prompt render(Conversation conversation, const Field& body, const Context& context,
-              bool keep_reasoning = false);
+/// What a protocol asks of the template, besides the conversation.
+struct Rendering {
+  bool keep_reasoning = false;  ///< That of all past turns.
+  bool continues = false;       ///< The reply carries on from the assistant's last message.
+};
+
+/// Makes the prompt, after the fields that every chat protocol takes: `chat_template_kwargs`,
+/// `continue_final_message`, and `enable_thinking`, which overrules the protocol's own switch.
+Prompt render(Conversation conversation, const Request& request, const Field& body,
+              const Context& context, Rendering rendering = {});
 
 /// A Chat Completions body's messages, tools and reasoning.
 Prompt read_chat_prompt(const Field& body, const Context& context, Request& request);

@@ -209,7 +209,8 @@ Task translate_response(const Field& body, const Context& context) {
   Tools tools(body);
   tools.box.move_into(conversation, request);
   const bool keep_reasoning = body["reasoning"]["context"].text_or("auto") == "all_turns";
-  task.prompts.push_back(render(std::move(conversation), body, context, keep_reasoning));
+  task.prompts.push_back(
+      render(std::move(conversation), request, body, context, {.keep_reasoning = keep_reasoning}));
   task.writer = make_response_writer(context, std::move(tools.by_name), repeated_settings(body));
   return task;
 }

@@ -6,9 +6,6 @@ namespace weir::server {
 
 Json tokenize(const Field& body, const Context& context) {
   allow(body, {"model"});
-  if (body["add_generation_prompt"].flag() == false) {
-    body["add_generation_prompt"].unsupported("the prompt is the one that a reply would follow");
-  }
   Request unused;
   const std::vector<Token> tokens =
       body["messages"] ? read_chat_prompt(body, context, unused).tokens

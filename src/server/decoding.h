@@ -1,3 +1,4 @@
+// From the bytes of a body to its text.
 #pragma once
 
 #include <cstddef>
@@ -9,5 +10,9 @@ namespace weir::server {
 /// Undoes a Content-Encoding: none, gzip, deflate or zstd. Throws an ApiError for any other, for
 /// damaged data, and as soon as the result passes `most_bytes`.
 std::string decompress(std::string body, std::string_view encoding, std::size_t most_bytes);
+
+/// JSON in UTF-8, from JSON that may begin with the byte-order mark of any Unicode encoding.
+/// Throws an ApiError for UTF-16 or UTF-32 that has none.
+std::string decode_json(std::string bytes);
 
 }  // namespace weir::server

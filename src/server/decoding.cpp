@@ -1,4 +1,4 @@
-#include "server/decompress.h"
+#include "server/decoding.h"
 
 #include <zlib.h>
 #include <zstd.h>
@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 
+#include "base/encoding.h"
 #include "base/format.h"
 #include "server/api_error.h"
 #include "server/http.h"
@@ -76,6 +77,16 @@ std::string decompress(std::string body, std::string_view encoding, std::size_t 
   if (name == "zstd") return from_zstd(body, most_bytes);
   throw ApiError(415, "invalid_encoding",
                  concat("Content-Encoding must be gzip, deflate or zstd, not ", quote(encoding)));
+}
+
+std::string decode_json(std::string bytes) {
+  std::string text = decode_marked(std::move(bytes));
+  // JSON begins with an ASCII character, of which the wider encodings make one byte a zero.
+  if (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0')) {
+    throw ApiError(400, "invalid_encoding",
+                   "the body looks like UTF-16 with no byte-order mark; send it as UTF-8");
+  }
+  return text;
 }
 
 }  // namespace weir::server
