@@ -294,9 +294,13 @@ EngineStats Scheduler::stats() const {
 
 void Scheduler::check() const { cache_.check(running_); }
 
-void Scheduler::audit() try { check(); } catch (const std::logic_error& error) {
-  broken_rule_ = std::string(error.what()) + "; this is a bug in Weir, so restart it";
-  post_stats();
+void Scheduler::audit() {
+  try {
+    check();
+  } catch (const std::logic_error& error) {
+    broken_rule_ = std::string(error.what()) + "; this is a bug in Weir, so restart it";
+    post_stats();
+  }
 }
 
 }  // namespace weir::engine

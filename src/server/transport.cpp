@@ -32,7 +32,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t most_head_bytes = 32 << 10;
 constexpr std::size_t read_size = 64 << 10;
 constexpr std::size_t least_upload_rate = 16 << 10;  // Bytes a second, after the client timeout.
-constexpr std::size_t most_uploads = 16;  // Unfinished bodies share this many full ones' room.
+constexpr std::size_t most_uploads = 16;  // Requests in flight share this many bodies' room.
 constexpr auto idle_timeout = 10min;
 constexpr auto sweep_interval = 250ms;
 constexpr int offload_threads = 4;
@@ -171,6 +171,8 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   void enter(State state) {
     state_ = state;
     entered_ = last_received_ = Clock::now();
+    // A body counts until it is answered, since it waits to be parsed, and much is made of it.
+    if (state == State::answering || state == State::streaming) return;
     site_.upload_bytes -= std::exchange(upload_bytes_, 0);
   }
 
@@ -217,7 +219,11 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
                       concat("the headers are larger than ", format_bytes(most_head_bytes))});
       }
       if (starved) return;
-      if (error) return fault({400, "invalid_http", "this is not HTTP/1.1: " + error.message()});
+      if (error) {
+        return fault({400, "invalid_http",
+                      concat("this is not HTTP/1.1: ", error.message(),
+                             "; end its lines with CRLF, and use http:// rather than https://")});
+      }
       if (state_ == State::head && parser_->is_header_done()) take_head();
       if (state_ == State::body) take_body();
     }
@@ -255,7 +261,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
       enter(State::answering);
       receiver()->on_body(std::move(body));
     } else if (site_.upload_bytes > most_uploads * site_.options.most_body_bytes) {
-      fault({429, "server_busy", "too many large requests are arriving at once; try again"});
+      fault({429, "server_busy", "too many large requests are in flight; try again"});
     }
   }
 

@@ -236,6 +236,11 @@ def test_a_slash_too_many_in_a_get(server, path):
         assert server.get(spelling).body == server.get(path).body
 
 
+def test_a_head_with_bare_line_feeds_is_told_so(server):
+    with server.connect(b"GET /health HTTP/1.1\nHost: localhost\n\n") as connection:
+        assert "CRLF" in Answer.receive(connection).error["message"]
+
+
 def test_a_key_from_a_file_keeps_no_line_end(weir):
     with Server(weir, "random:tiny", environment=os.environ | {"WEIR_API_KEY": "k\r\n"}) as server:
         for header in {"AUTHORIZATION": "bearer  k"}, {"X-Api-Key": "k"}:

@@ -14,6 +14,7 @@ namespace {
 Message read_message(const Field& item, ContentReader& reader) {
   Message message;
   message.role = item["role"].one_of({"system", "developer", "user", "assistant", "tool"});
+  if (message.role == "user") item["content"].required();
   reader.add(item["content"].otherwise(item["refusal"]), "", message);
   message.reasoning = item["reasoning_content"].otherwise(item["reasoning"]).text_or("");
   message.tool_call_id = item["tool_call_id"].text_or("");

@@ -49,7 +49,8 @@ std::vector<Message> read_messages(const Field& body, const Context& context) {
   for (const Field& item : items) {
     const std::string& role = item["role"].one_of({"user", "assistant", "system"});
     const Field content = item["content"];
-    if (content.is(Json::Kind::array)) {
+    if (role == "user") content.required();
+    if (content.is(Json::Kind::array) && !content.json().items().empty()) {
       for (const Field& block : content.items()) read_block(block, role, reader, messages);
     } else {
       reader.add(content, "\n\n", turn(role, messages));

@@ -101,6 +101,7 @@ void read_item(const Field& item, ContentReader& reader, std::vector<Message>& m
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
     const std::string& role = item["role"].one_of({"system", "developer", "user", "assistant"});
+    if (role == "user") item["content"].required();
     if (role != "assistant") messages.push_back({role});
     reader.add(item["content"], "\n\n",
                role == "assistant" ? assistant_turn(messages) : messages.back());
