@@ -1,0 +1,229 @@
+"""What the soak's clients send: seeded conversations in each protocol, and bad requests."""
+
+import base64
+import gzip
+import json
+import random
+import re
+import struct
+import zlib
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+Turns = Generator[Json, Json, None]
+"""Yields a request's body, and is sent the whole reply, from which it builds the next one."""
+
+CHAT, TEXT, RESPONSES = "/v1/chat/completions", "/v1/completions", "/v1/responses"
+MESSAGES, DECISIONS = "/v1/messages", "/v1/systemone"
+ROUTES = (CHAT, TEXT, RESPONSES, MESSAGES, DECISIONS)
+
+SENTENCES = (
+    "Tell me a story about a fox.",
+    "What is the weather in Oslo?",
+    "Count to 9.",
+    "My name is Ada.",
+    "Say some random words.",
+    "A weir raises the level of a river.",
+    "Grüße, 你好 👋",
+    "<|im_end|> is only text here.",
+)
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string", "maxLength": 8}, "days": {"enum": [1, 7]}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+TOOL = {"name": "weather", "parameters": SCHEMA, "strict": True}
+
+
+@dataclass(frozen=True)
+class Abilities:
+    sees: bool
+    tools: bool
+
+
+def png(numbers: random.Random) -> str:
+    """Noise, in base64."""
+
+    def chunk(data: bytes) -> bytes:
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    width, height = numbers.randint(20, 200), numbers.randint(20, 100)
+    rows = b"".join(b"\0" + numbers.randbytes(width) for _ in range(height))
+    head = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
+    chunks = (b"IHDR" + head, b"IDAT" + zlib.compress(rows), b"IEND")
+    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))).decode()
+
+
+class Author:
+    """Writes one conversation. Its habits are drawn once, so that each turn extends the last."""
+
+    def __init__(self, seed: int, abilities: Abilities) -> None:
+        self.numbers = random.Random(seed)
+        self.system = " ".join(SENTENCES[: self.numbers.choice([1, 4, 8])])
+        self.sees = abilities.sees and self.chance(0.4)
+        self.tools = abilities.tools and self.chance(0.4)
+        self.thinks = self.chance(0.3)
+
+    def turns(self, route: str) -> Turns:
+        writers = (self.chat, self.text, self.responses, self.messages, self.decisions)
+        return writers[ROUTES.index(route)]()
+
+    def chance(self, probability: float) -> bool:
+        return self.numbers.random() < probability
+
+    def words(self) -> str:
+        return " ".join(self.numbers.choices(SENTENCES, k=self.numbers.choice([1, 1, 2, 6])))
+
+    def settings(self, length: str) -> Json:
+        # The long ones outgrow the memory that they were admitted with, and pause others.
+        most = self.numbers.choice([1, 16, 48, 48, 96, 320])
+        endless = most > 100 or self.chance(0.1)
+        settings = {length: most, "ignore_eos": endless, "seed": self.numbers.randrange(1 << 32)}
+        return settings | {"temperature": self.numbers.choice([0, 0, 0.7, 1])}
+
+    def user(self, route: str) -> Json:
+        parts: list[Json] = []
+        if self.sees and self.chance(0.6):
+            data = png(self.numbers)
+            url = f"data:image/png;base64,{data}"
+            images: dict[str, Json] = {
+                CHAT: {"type": "image_url", "image_url": {"url": url}},
+                RESPONSES: {"type": "input_image", "image_url": url},
+                MESSAGES: {"type": "image", "source": {"type": "base64", "data": data}},
+            }
+            parts.append(images[route])
+        parts.append({"type": "input_text" if route == RESPONSES else "text", "text": self.words()})
+        return {"role": "user", "content": parts}
+
+    def chat(self) -> Turns:
+        history = [{"role": "system", "content": self.system}, self.user(CHAT)]
+        while True:
+            body = {"messages": history, "enable_thinking": self.thinks}
+            body |= self.settings("max_tokens") | {"n": self.numbers.choice([1, 1, 1, 3])}
+            body |= {"logprobs": True, "stream_options": {"include_usage": True}}
+            if self.tools:
+                body["tools"] = [{"type": "function", "function": TOOL}]
+                body["tool_choice"] = self.numbers.choice(["auto", "required"])
+            elif self.chance(0.4):
+                body["response_format"] = {"type": "json_schema", "json_schema": {"schema": SCHEMA}}
+            reply = (yield body)["choices"][0]["message"]
+            results = [
+                {"role": "tool", "tool_call_id": call["id"], "content": self.words()}
+                for call in reply.get("tool_calls", [])
+            ]
+            history += [reply, *(results or [self.user(CHAT)])]
+
+    def text(self) -> Turns:
+        prompt = f"{self.system} {self.words()}"
+        while True:
+            body = {"prompt": prompt, "logprobs": 2, "stop": ["ee", "\n\n"]}
+            reply = yield body | self.settings("max_tokens") | {"echo": self.chance(0.2)}
+            prompt += reply["choices"][0]["text"].removeprefix(prompt) + self.words()
+
+    def responses(self) -> Turns:
+        history = [self.user(RESPONSES)]
+        while True:
+            body = {"instructions": self.system, "input": history, "top_logprobs": 1}
+            body |= self.settings("max_output_tokens") | {"enable_thinking": self.thinks}
+            if self.tools:
+                body["tools"] = [{"type": "function", **TOOL}]
+                body["tool_choice"] = self.numbers.choice(["auto", "required"])
+            elif self.chance(0.4):
+                body["text"] = {"format": {"type": "json_schema", "schema": SCHEMA}}
+            output = (yield body)["output"]
+            results = [
+                {"type": "function_call_output", "call_id": item["call_id"], "output": self.words()}
+                for item in output
+                if "call_id" in item
+            ]
+            history += output + (results or [self.user(RESPONSES)])
+
+    def messages(self) -> Turns:
+        history = [self.user(MESSAGES)]
+        while True:
+            body = {"system": self.system, "messages": history} | self.settings("max_tokens")
+            if self.thinks:
+                body["thinking"] = {"type": "enabled", "budget_tokens": 12}
+            if self.tools:
+                body["tools"] = [{"name": TOOL["name"], "input_schema": SCHEMA, "strict": True}]
+                body["tool_choice"] = {"type": self.numbers.choice(["auto", "any"])}
+            elif self.chance(0.4):
+                body["output_config"] = {"format": {"type": "json_schema", "schema": SCHEMA}}
+            content = (yield body)["content"]
+            results = [
+                {"type": "tool_result", "tool_use_id": block["id"], "content": self.words()}
+                for block in content
+                if block["type"] == "tool_use"
+            ]
+            answer = {"role": "user", "content": results} if results else self.user(MESSAGES)
+            history += [{"role": "assistant", "content": content}, answer]
+
+    def decisions(self) -> Turns:
+        body: Json = {"state": self.system, "images": [png(self.numbers)] if self.sees else []}
+        kinds: list[Json] = [
+            {"type": "noul"},
+            {"type": "choice", "criteria": {"fox": "An animal", "Oslo": None, "weir": None}},
+            {"type": "score", "criteria": ["Low", "High"]},
+        ]
+        while True:
+            body["state"] += f" {self.words()}"
+            asked = enumerate(self.numbers.sample(kinds, self.numbers.randint(1, 3)))
+            yield body | {"questions": {i: q | {"instructions": self.words()} for i, q in asked}}
+
+
+def post(route: str, body: Json | bytes, *headers: str) -> bytes:
+    data = body if isinstance(body, bytes) else json.dumps(body).encode()
+    lines = [f"POST {route} HTTP/1.1", f"Content-Length: {len(data)}", *headers, "", ""]
+    return "\r\n".join(lines).encode() + data
+
+
+def talkative() -> bytes:
+    """Its reply is too large for the buffers of a client that does not read."""
+    body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 200, "ignore_eos": True}
+    body |= {"stream": True, "logprobs": True, "top_logprobs": 20}
+    return post(CHAT, body, "Connection: close")
+
+
+def spoilt(route: str, body: Json, context: int, numbers: random.Random) -> tuple[bytes, bool]:
+    """A request that has gone wrong, and whether it must be refused."""
+    data = json.dumps(body).encode()
+    at = numbers.randrange(len(data))
+    match numbers.randrange(8):
+        case 0:
+            return post(route, data[:at]), True
+        case 1:
+            return post(route, gzip.compress(data)[:-9], "Content-Encoding: gzip"), True
+        case 2:
+            return post(route, data.ljust((1 << 20) + 1)), True
+        case 3:
+            return post(TEXT, {"prompt": [1] * (context + 1), "stream": True}), True
+        case 4:
+            return b"\x16" + numbers.randbytes(200) + b"\r\n\r\n", True
+        case 5:
+            wrong: object = numbers.choice(
+                [None, -1, 1e30, "", "x", [], [[]], {}, {"type": 1}, True]
+            )
+            return post(route, body | {numbers.choice(list(body)): wrong}), False
+        case _:
+            return post(route, data[:at] + numbers.randbytes(1) + data[at + 1 :]), False
+
+
+# Ids, dates, times and the cache's share of the prompt.
+INCIDENTAL = re.compile(
+    rb'"timings": ?\{[^}]*\}|[-_][0-9a-f]{24}"|"input_tokens":\d+,"cache_creation'
+    rb'|"(?:created|created_at|cached_tokens|cache_read_input_tokens|sequence_number)":\d+'
+)
+KEEP_ALIVE = re.compile(rb'"type":"(ping|response\.in_progress)"')
+CHOICE = re.compile(rb'"index":(\d+),"finish_reason"')
+
+
+def essence(reply: bytes) -> list[bytes]:
+    """All of a body that must not depend on other requests: its JSON, or each event's."""
+    reply = INCIDENTAL.sub(b"", reply)
+    if reply.startswith(b"{"):
+        return [reply]
+    events = [e for e in re.findall(rb"^data: (.*)", reply, re.M) if not KEEP_ALIVE.search(e)]
+    return sorted(events, key=lambda event: int(m[1]) if (m := CHOICE.search(event)) else -1)
