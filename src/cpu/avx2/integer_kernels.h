@@ -6,6 +6,7 @@
 #include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
+#include "cpu/vector/unpacked.h"
 #include "cpu/vector/unroll.h"
 
 namespace weir::cpu::avx2 {
@@ -29,20 +30,11 @@ class IntegerKernels {
   }
 
   template <int Bits>
-  [[gnu::flatten]] static void multiply(const PanelProduct& p) {
+  static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
-    Strip strip{.weights = BraidedStrip({p.panel, p.strand_bytes}), .tokens = p.tokens};
-    const std::byte* inputs = p.inputs;
-    for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
-      const int columns = left < block_columns ? left : block_columns;
-      strip.groups = columns / group_columns;
-      strip.inputs = reinterpret_cast<const RotatedBlock*>(inputs);
-      for (strip.out = p.out; strip.out < p.out + panel_rows; strip.out += strip_rows) {
-        strip.weights.prefetch_after_scales();
-        Bits == 4 ? multiply_q4(strip) : multiply_q8(strip);
-        strip.weights = strip.weights.next(Bits, columns);
-      }
-    }
+    constexpr int tile_tokens = Bits == 4 ? 6 : 4;
+    if (p.tokens > tile_tokens) return multiply_many<Bits, tile_tokens>(p);
+    with_constant<tile_tokens>(p.tokens, [&](auto tokens) { multiply_few<Bits, tokens>(p); });
   }
 
   static void probe(std::int64_t operations) {
@@ -66,7 +58,6 @@ class IntegerKernels {
     BraidedStrip weights;
     int groups;
     const RotatedBlock* inputs;
-    int tokens;
     float* out;
   };
 
@@ -78,7 +69,7 @@ class IntegerKernels {
     return _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
   }
 
-  /// 4-bit weights as they are stored: for a few tokens, bound by memory.
+  /// 4-bit weights as they are stored.
   struct Packed {
     const Strip& strip;
 
@@ -93,44 +84,58 @@ class IntegerKernels {
     }
   };
 
-  /// The same, unpacked once into the L1 cache: for many tokens, bound by arithmetic.
-  struct Unpacked {
-    __m256i all_scales[block_groups][2];
-    __m256i all_codes[block_groups][quads][2];
-
-    explicit Unpacked(const Packed& packed) {
-      for (int g = 0; g < packed.strip.groups; ++g) {
-        WEIR_UNROLL(v, 2) {
-          all_scales[g][v] = packed.scales(g, v);
-          WEIR_UNROLL(quad, quads) all_codes[g][quad][v] = packed.codes(g, quad, v);
-        }
+  template <int Bits, class Body>
+  [[gnu::always_inline]] static void for_strips(const PanelProduct& p, const Body& body) {
+    Strip strip{.weights = BraidedStrip({p.panel, p.strand_bytes})};
+    const std::byte* inputs = p.inputs;
+    for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
+      const int columns = left < block_columns ? left : block_columns;
+      strip.groups = columns / group_columns;
+      strip.inputs = reinterpret_cast<const RotatedBlock*>(inputs);
+      for (strip.out = p.out; strip.out < p.out + panel_rows; strip.out += strip_rows) {
+        strip.weights.prefetch_after_scales();
+        body(strip);
+        strip.weights = strip.weights.next(Bits, columns);
       }
     }
-    __m256i scales(int g, int v) const { return all_scales[g][v]; }
-    __m256i codes(int g, int quad, int v) const { return all_codes[g][quad][v]; }
-  };
+  }
 
-  static void multiply_q4(const Strip& strip) {
-    constexpr int few = 4;
-    const Packed packed{strip};
-    if (strip.tokens <= few) {
-      with_constant<few>(strip.tokens, [&](auto tokens) { tile_q4<tokens>(strip, packed, 0); });
-    } else {
-      const Unpacked unpacked(packed);
-      for_tiles<6>(strip.tokens,
-                   [&](int first, auto tokens) { tile_q4<tokens>(strip, unpacked, first); });
-    }
+  /// One tile, as in decoding. A strip is then so little work that a call for each would show.
+  template <int Bits, int Tokens>
+  [[gnu::noinline, gnu::flatten]] static void multiply_few(const PanelProduct& p) {
+    for_strips<Bits>(p, [](const Strip& strip) {
+      if constexpr (Bits == 4) {
+        tile_q4<Tokens>(strip, Packed{strip}, 0);
+      } else {
+        tile_q8<Tokens>(strip, 0);
+      }
+    });
+  }
+
+  template <int Bits, int Most>
+  [[gnu::flatten]] static void multiply_many(const PanelProduct& p) {
+    for_strips<Bits>(p, [&](const Strip& strip) {
+      if constexpr (Bits == 4) {
+        const Unpacked weights(Packed{strip}, strip.groups);
+        for_tiles<Most>(p.tokens, [&](int first, auto tokens) {
+          apart([&] { tile_q4<tokens>(strip, weights, first); });
+        });
+      } else {
+        for_tiles<Most>(p.tokens, [&](int first, auto tokens) {
+          apart([&] { tile_q8<tokens>(strip, first); });
+        });
+      }
+    });
   }
 
   /// A group's sums fit 16 bits: each half of a lane ends at 16 products of at most 8 · 127.
   template <int Tokens, class Weights>
-  [[gnu::noinline, gnu::flatten]] static void tile_q4(const Strip& strip, const Weights& weights,
-                                                      int first) {
+  static void tile_q4(const Strip& strip, const Weights& weights, int first) {
     const RotatedBlock* inputs = strip.inputs + first;
     __m256i totals[Tokens][2];
     WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = _mm256_setzero_si256();
     for (int g = 0; g < strip.groups; ++g) {
-      if constexpr (Tokens > 2) asm("" : "+m"(totals));  // The registers are for the inner sums.
+      if constexpr (Tokens > 4) asm("" : "+m"(totals));  // The registers are for the inner sums.
       __m256i sums[Tokens][2];
       WEIR_UNROLL(t, Tokens) sums[t][0] = sums[t][1] = L::splat_word(inputs[t].offsets + g);
       WEIR_UNROLL(quad, quads) {
@@ -152,13 +157,9 @@ class IntegerKernels {
     add_totals(strip, first, totals);
   }
 
-  static void multiply_q8(const Strip& strip) {
-    for_tiles<4>(strip.tokens, [&](int first, auto tokens) { tile_q8<tokens>(strip, first); });
-  }
-
   /// The weight's sign moves to the input, so a pair of products is at most 2 · 127 · 127.
   template <int Tokens>
-  [[gnu::noinline, gnu::flatten]] static void tile_q8(const Strip& strip, int first) {
+  static void tile_q8(const Strip& strip, int first) {
     const RotatedBlock* inputs = strip.inputs + first;
     __m256i totals[Tokens][2];
     WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = _mm256_setzero_si256();

@@ -12,6 +12,7 @@
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
 #include "cpu/vector/dots.h"
+#include "cpu/vector/unpacked.h"
 #include "cpu/vector/unroll.h"
 
 namespace weir::cpu {
@@ -33,22 +34,11 @@ class VectorDotKernels {
   }
 
   template <int Bits>
-  [[gnu::flatten]] static void multiply(const PanelProduct& p) {
+  static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
-    BraidedStrip first({p.panel, p.strand_bytes});
-    const std::byte* inputs = p.inputs;
-    for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
-      const int columns = left < block_columns ? left : block_columns;
-      for (int row = 0; row < panel_rows; row += tract_rows) {
-        const Tract tract{{first, tract_rows > strip_rows ? first.next(Bits, columns) : first},
-                          row % strip_rows,
-                          columns / group_columns,
-                          reinterpret_cast<const RotatedBlock*>(inputs),
-                          p.out + row};
-        multiply_tract<Bits>(tract, p.tokens);
-        if ((row + tract_rows) % strip_rows == 0) first = tract.strips[1].next(Bits, columns);
-      }
-    }
+    constexpr int few = Dots::most_tokens;
+    if (p.tokens > few) return multiply_many<Bits>(p);
+    with_constant<few>(p.tokens, [&](auto tokens) { multiply_few<Bits, tokens>(p); });
   }
 
   [[gnu::flatten]] static void probe(std::int64_t operations) {
@@ -112,24 +102,6 @@ class VectorDotKernels {
     }
   };
 
-  /// The same, unpacked once into the L1 cache for many tokens.
-  struct Unpacked {
-    Ints all_scales[block_groups][2];
-    Ints all_codes[block_groups][quads][2];
-
-    template <int Bits>
-    explicit Unpacked(const Packed<Bits>& packed) {
-      for (int g = 0; g < packed.tract.groups; ++g) {
-        WEIR_UNROLL(v, 2) {
-          all_scales[g][v] = packed.scales(g, v);
-          WEIR_UNROLL(quad, quads) all_codes[g][quad][v] = packed.codes(g, quad, v);
-        }
-      }
-    }
-    Ints scales(int g, int v) const { return all_scales[g][v]; }
-    Ints codes(int g, int quad, int v) const { return all_codes[g][quad][v]; }
-  };
-
   template <class Weights>
   struct Group {
     const Weights& weights;
@@ -138,23 +110,44 @@ class VectorDotKernels {
     Ints levels(int quad, int v) const { return weights.codes(index, quad, v); }
   };
 
-  template <int Bits>
-  static void multiply_tract(const Tract& tract, int tokens) {
-    const Packed<Bits> packed{tract};
-    WEIR_UNROLL(s, tract_strips) tract.strips[s].prefetch_after_scales();
-    constexpr int few = Dots::most_tokens;
-    if (tokens <= few) {
-      with_constant<few>(tokens, [&](auto count) { tile<Bits, count>(tract, packed, 0); });
-    } else {
-      const Unpacked unpacked(packed);
-      for_tiles<tile_tokens>(
-          tokens, [&](int first, auto count) { tile<Bits, count>(tract, unpacked, first); });
+  template <int Bits, class Body>
+  [[gnu::always_inline]] static void for_tracts(const PanelProduct& p, const Body& body) {
+    BraidedStrip first({p.panel, p.strand_bytes});
+    const std::byte* inputs = p.inputs;
+    for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
+      const int columns = left < block_columns ? left : block_columns;
+      for (int row = 0; row < panel_rows; row += tract_rows) {
+        const Tract tract{{first, tract_rows > strip_rows ? first.next(Bits, columns) : first},
+                          row % strip_rows,
+                          columns / group_columns,
+                          reinterpret_cast<const RotatedBlock*>(inputs),
+                          p.out + row};
+        WEIR_UNROLL(s, tract_strips) tract.strips[s].prefetch_after_scales();
+        body(tract);
+        if ((row + tract_rows) % strip_rows == 0) first = tract.strips[1].next(Bits, columns);
+      }
     }
   }
 
+  /// One tile, as in decoding. A tract is then so little work that a call for each would show.
+  template <int Bits, int Tokens>
+  [[gnu::noinline, gnu::flatten]] static void multiply_few(const PanelProduct& p) {
+    for_tracts<Bits>(p,
+                     [](const Tract& tract) { tile<Bits, Tokens>(tract, Packed<Bits>{tract}, 0); });
+  }
+
+  template <int Bits>
+  [[gnu::flatten]] static void multiply_many(const PanelProduct& p) {
+    for_tracts<Bits>(p, [&](const Tract& tract) {
+      const Unpacked weights(Packed<Bits>{tract}, tract.groups);
+      for_tiles<tile_tokens>(p.tokens, [&](int first, auto tokens) {
+        apart([&] { tile<Bits, tokens>(tract, weights, first); });
+      });
+    });
+  }
+
   template <int Bits, int Tokens, class Weights>
-  [[gnu::noinline, gnu::flatten]] static void tile(const Tract& tract, const Weights& weights,
-                                                   int first) {
+  static void tile(const Tract& tract, const Weights& weights, int first) {
     const RotatedBlock* inputs = tract.inputs + first;
     Ints totals[Tokens][2];
     WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = Ints{};
