@@ -9,6 +9,9 @@ from safetensors.torch import save_file
 
 import formats
 
+SHAPE = ["hidden_size", "head_dim", "intermediate_size", "moe_intermediate_size"]
+SHAPE += ["shared_expert_intermediate_size"]
+
 
 def rms(x, weight, epsilon=1e-6):
     return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + epsilon) * weight
@@ -25,8 +28,9 @@ class Mtp:
 
     @classmethod
     def random(cls, architecture, target):
+        shape = {key: getattr(target.config, key) for key in SHAPE if hasattr(target.config, key)}
         donor = formats.make_model(
-            architecture, num_hidden_layers=1, layer_types=["full_attention"]
+            architecture, **shape, num_hidden_layers=1, layer_types=["full_attention"]
         )
         width = target.config.hidden_size
         tensors = {
