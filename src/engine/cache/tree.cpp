@@ -20,13 +20,15 @@ std::uint64_t weight(const Node& node) {
   return 2 * sizeof(Node) + node.tokens.size() * sizeof(Token);
 }
 
-/// Children before their parents.
-template <class Visit>
-void for_each_below(const Node& node, const Visit& visit) {
-  for (const auto& [token, child] : node.children) {
-    for_each_below(*child, visit);
-    visit(*child);
+/// Children before their parents. A tree may be as deep as a context is long, so nothing recurses.
+std::vector<Node*> all_below(const Node& root) {
+  std::vector<Node*> nodes;
+  for (std::size_t next = 0; next <= nodes.size(); ++next) {
+    const Node& parent = next == 0 ? root : *nodes[next - 1];
+    for (const auto& [token, child] : parent.children) nodes.push_back(child.get());
   }
+  std::ranges::reverse(nodes);
+  return nodes;
 }
 
 void erase(Node& node) {
@@ -43,6 +45,12 @@ void require(bool condition, const char* rule) {
 int Node::resident_children() const {
   return static_cast<int>(
       std::ranges::count_if(children, [](const auto& child) { return child.second->resident(); }));
+}
+
+Tree::~Tree() {
+  for (const auto& [salt, root] : roots_) {
+    for (Node* node : all_below(root)) node->children.clear();
+  }
 }
 
 Tree::Path Tree::walk(Prefix prefix) const {
@@ -236,11 +244,11 @@ void Tree::forget_old_nodes() {
   std::vector<Node*> evicted;
   evicted_weight_ = 0;
   for (const auto& [salt, root] : roots_) {
-    for_each_below(root, [&](Node& node) {
-      if (node.resident()) return;
-      evicted.push_back(&node);
-      evicted_weight_ += weight(node);
-    });
+    for (Node* node : all_below(root)) {
+      if (node->resident()) continue;
+      evicted.push_back(node);
+      evicted_weight_ += weight(*node);
+    }
   }
   std::ranges::stable_sort(evicted, {}, &Node::used);
   for (Node* node : evicted) {
@@ -254,20 +262,21 @@ void Tree::forget_old_nodes() {
 void Tree::check(std::span<Pool::Holds> pages, std::span<Pool::Holds> slots) const {
   constexpr int holder = static_cast<int>(Holder::cache);
   for (const auto& [salt, root] : roots_) {
-    for_each_below(root, [&](const Node& node) {
+    for (const Node* below : all_below(root)) {
+      const Node& node = *below;
       const Node& parent = *node.parent;
       require(!node.tokens.empty() && node.start == parent.end(), "a node follows its parent");
       require(parent.children.at(node.tokens.front()).get() == &node, "its parent leads to it");
       require(!parent.parent || node.used <= parent.used, "it is used no later than its parent");
       require(node.resident() || !node.has_snapshot(), "a snapshot has its pages");
-      if (!node.resident()) return;
+      if (!node.resident()) continue;
       require(!parent.parent || parent.resident(), "a resident node has a resident parent");
       require(std::ssize(node.pages) == page_count(node), "its pages cover its tokens");
       require(!memory_.recurrent() || node.has_snapshot() || node.resident_children() > 0,
               "pages lead to a snapshot");
       for (const int page : node.pages) ++pages[page][holder];
       if (node.has_snapshot()) ++slots[node.snapshot][holder];
-    });
+    }
   }
 }
 

@@ -67,6 +67,7 @@ struct Match {
 class Tree {
  public:
   explicit Tree(Memory& memory) : memory_(memory) {}
+  ~Tree();
 
   /// A sequence may resume no later than at `limit`.
   Match find(Prefix prefix, int limit) const;

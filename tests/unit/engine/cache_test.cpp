@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -380,6 +381,36 @@ TEST_P(Cache, AnyInterleavingGivesTheLogitsOfAColdRun) {
   }
   EXPECT_GT(totals.cache_hits, totals.cache_queries / 5);
   EXPECT_GT(totals.pauses, 0U);
+}
+
+/// A client that completes as someone types leaves a node for each token.
+void grow_a_deep_tree() {
+  constexpr int depth = 8000;
+  Rig rig({.shape = "tiny-llama"});
+  Memory memory(rig.decoder, rig.settings.memory_bytes, 0);
+  Tree tree(memory);
+  const std::string salt;
+  const std::vector<Token> typed(depth, 7);
+  std::vector<std::int32_t> pages(depth / ops::page_size);
+  for (std::int32_t& page : pages) page = memory.take(memory.pages);
+  for (int length = depth; length > 0; --length) {
+    tree.insert(Prefix{salt, typed}.first(length), pages, ops::no_slot, 0);
+  }
+  std::vector<Pool::Holds> holds(pages.size());
+  tree.check(holds, {});
+  EXPECT_EQ(holds[0][static_cast<int>(Holder::cache)], ops::page_size);
+  EXPECT_EQ(tree.find({salt, typed}, depth).tokens, depth);
+}
+
+TEST(CacheTree, ItsDepthNeedsNoStack) {
+  pthread_attr_t small_stack;
+  pthread_attr_init(&small_stack);
+  pthread_attr_setstacksize(&small_stack, 256 << 10);
+  pthread_t thread;
+  const auto body = [](void* none) { return grow_a_deep_tree(), none; };
+  ASSERT_EQ(pthread_create(&thread, &small_stack, body, nullptr), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small_stack);
 }
 
 }  // namespace
