@@ -76,8 +76,7 @@ void Calibrator::project(const ops::Input& input,
 
 void Calibrator::feed_forward(const ops::Input& input, const ops::FeedForward& weights,
                               ops::Rows residual) {
-  inner_.feed_forward(input, realise(weights, input, measure_hessian(context_, input, damping_)),
-                      residual);
+  realise(weights, input, measure_hessian(context_, input, damping_), residual);
   in_use_.clear();
 }
 
@@ -115,7 +114,7 @@ const ops::Matrix* Calibrator::realise(const ops::Matrix* noted, const Hessian& 
 }
 
 ops::FeedForward Calibrator::realise(const ops::FeedForward& noted, const ops::Input& input,
-                                     const Hessian& hessian) {
+                                     const Hessian& hessian, ops::Rows residual) {
   const ops::Matrix* gate = realise(noted.gate, hessian);
   const ops::Matrix* up = realise(noted.up, hessian);
   const HostRows gates(input.x.count, up->rows);
@@ -124,7 +123,9 @@ ops::FeedForward Calibrator::realise(const ops::FeedForward& noted, const ops::I
   context_.pool.run(input.x.count, [&](int row, int) {
     context_.kernels.silu_gate(gates.rows[row], hidden.rows[row], hidden.rows[row], up->rows);
   });
-  return {gate, up, realise(noted.down, measure_hessian(context_, {hidden.rows}, damping_))};
+  const ops::Matrix* down = realise(noted.down, measure_hessian(context_, {hidden.rows}, damping_));
+  if (residual.data) inner_.project({hidden.rows}, {{down, residual, true}});
+  return {gate, up, down};
 }
 
 }  // namespace weir::quantiser

@@ -40,8 +40,9 @@ class Calibrator final : public ops::ForwardingDevice {
 
  private:
   const ops::Matrix* realise(const ops::Matrix* noted, const Hessian& hessian);
+  /// Rounding `down` takes the hidden values, so it adds the result to `residual` too, if given.
   ops::FeedForward realise(const ops::FeedForward& noted, const ops::Input& input,
-                           const Hessian& hessian);
+                           const Hessian& hessian, ops::Rows residual = {});
 
   cpu::Context& context_;
   float damping_;
