@@ -35,7 +35,7 @@ void pause() { asm volatile("isb"); }
 
 #ifdef __x86_64__
 X86Features x86_features() {
-  unsigned leaf[4]{};  // Clang 14 has no name for AVX-VNNI.
+  unsigned leaf[4]{};  // Older compilers have no name for AVX-VNNI.
   __get_cpuid_count(7, 1, leaf, leaf + 1, leaf + 2, leaf + 3);
   return {
       // Every processor with AVX2 and FMA has F16C too.

@@ -3,9 +3,7 @@
 namespace weir::engine {
 namespace {
 
-int end_of(const PromptImage& placed) {
-  return placed.position + model::count_tokens(placed.image);
-}
+using model::end_of;
 
 /// Tenants share nothing.
 Hash name_of(const PromptImage& placed, const Job& job) {
@@ -44,7 +42,8 @@ void ImageStore::prepare(const Sequence& sequence, int count) {
 std::vector<model::ImageSpan> ImageStore::spans(const Sequence& sequence) const {
   std::vector<model::ImageSpan> spans;
   for (const PromptImage& placed : sequence.job().images) {
-    const auto found = held_.find(name_of(placed, sequence.job()));
+    const bool is_read = end_of(placed) <= sequence.lease.computed;
+    const auto found = is_read ? held_.end() : held_.find(name_of(placed, sequence.job()));
     spans.push_back({placed.position, placed.image.height() / model::token_pixels,
                      placed.image.width() / model::token_pixels,
                      found == held_.end() ? nullptr : found->second.data()});

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "ops/memory.h"
-#include "weir/image.h"
+#include "weir/request.h"
 
 namespace weir::model {
 
@@ -13,6 +13,11 @@ constexpr int token_pixels = 32;
 /// For an image whose sides are multiples of that.
 inline int count_tokens(const Image& image) {
   return (image.width() / token_pixels) * (image.height() / token_pixels);
+}
+
+/// The position after its last token.
+inline int end_of(const PromptImage& placed) {
+  return placed.position + count_tokens(placed.image);
 }
 
 /// Turns an image into the embeddings of its tokens.

@@ -42,8 +42,7 @@ std::set<int> place_marks(const Sequence& sequence, const Match& match) {
                                                 : places_in_question(sequence.job());
   if (const auto& images = sequence.job().images; !images.empty()) {
     // Another question about the same images parts after the token that closes the last.
-    places.emplace_back(images.back().position + model::count_tokens(images.back().image) + 1,
-                        snapshot_slack);
+    places.emplace_back(model::end_of(images.back()) + 1, snapshot_slack);
   }
   places.emplace_back(match.common, snapshot_slack);
   places.emplace_back(sequence.length(), interval);
