@@ -31,8 +31,13 @@ Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings,
       pacer_(settings.chunk) {}
 
 void Scheduler::add(Job job) {
-  std::vector<Token> keys = images_.keys(job);
-  waiting_.push_back(std::make_unique<Sequence>(std::move(job), std::move(keys)));
+  const std::shared_ptr<Sink> sink = job.sink;
+  try {
+    std::vector<Token> keys = images_.keys(job);
+    waiting_.push_back(std::make_unique<Sequence>(std::move(job), std::move(keys)));
+  } catch (...) {
+    sink->on_failure(std::current_exception());
+  }
 }
 
 void Scheduler::step() {

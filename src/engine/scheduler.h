@@ -26,7 +26,7 @@ class Scheduler {
   Scheduler(model::Decoder& decoder, const Settings& settings,
             std::unique_ptr<NetworkDrafter> drafter = nullptr);
 
-  void add(Job job);
+  void add(Job job);  ///< It does not throw: a failure goes to the job's sink.
   bool idle() const { return running_.empty() && waiting_.empty(); }
 
   /// Whether the cache has work left for its folder, which goes on between steps, even idle ones.

@@ -41,9 +41,10 @@ struct NoiseEncoder final : model::ImageEncoder {
     ++calls;
     std::ranges::copy(test::Random(image.rgb()[0]).normals(out.count * out.width), out.data);
   }
-  std::uint64_t identity() const override { return 1; }
+  std::uint64_t identity() const override { return known.value(); }
 
   int calls = 0;
+  std::optional<std::uint64_t> known = 1;
 };
 
 const std::vector<Token> pads(5 * 6, 7);
@@ -101,6 +102,15 @@ TEST(Images, AreSharedByThoseWhoReadThemTogetherAndFailAlone) {
   EXPECT_TRUE(dark->failure);
   for (const auto& other : others) EXPECT_EQ(other->tokens.size(), 8);
   EXPECT_EQ(eyes->calls, 1);
+}
+
+TEST(Images, AJobThatFailsOnArrivalFailsAlone) {
+  const auto encoder = std::make_shared<NoiseEncoder>();
+  encoder->known.reset();
+  Rig rig({.image_encoder = encoder}, Adapted());
+  const auto text = rig.add(job({1, 2, 3}, 4));
+  EXPECT_TRUE(rig.run(about(9, {5}))->failure);
+  EXPECT_EQ(text->reason, FinishReason::length);
 }
 
 TEST(Questions, GetTheirLabelsRowsOfTheHead) {
