@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import http.client
 import json
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,6 +96,13 @@ def measure(server: Server, requests: list[Json]) -> Run:
     )
 
 
+def interval(values: list[float]) -> tuple[float, float]:
+    """Holds the true median 95 times in 100, whatever the noise. Of a few values, the range."""
+    count = len(values)
+    outside = max(0, math.floor(count / 2 - 0.98 * math.sqrt(count) - 0.5))
+    return sorted(values)[outside], sorted(values)[-1 - outside]
+
+
 def compare(servers: dict[str, Server], case: str, repeats: int, tokens: int) -> None:
     runs: dict[str, list[Run]] = {name: [] for name in servers}
     for repeat in range(repeats):
@@ -107,9 +115,10 @@ def compare(servers: dict[str, Server], case: str, repeats: int, tokens: int) ->
         if [run.texts for run in own] != [run.texts for run in runs["none"]]:
             raise SystemExit(f"{case}: --draft {name} changed a reply")
         gains = [a.milliseconds / b.milliseconds for a, b in zip(runs["none"], own, strict=True)]
+        low, high = interval(gains)
         print(
             f"| {case} | {name} | {median(run.milliseconds for run in own):.2f} "
-            f"| {median(gains):.2f} | {min(gains):.2f} to {max(gains):.2f} "
+            f"| {median(gains):.2f} | {low:.2f} to {high:.2f} "
             f"| {sum(run.accepted for run in own)} of {sum(run.drafts for run in own)} |",
             flush=True,
         )
@@ -132,7 +141,7 @@ def main() -> None:
             arguments.options = [*options, "--context", "2048", "--draft", name]
             label = f"{name}, again" if name in servers else name
             servers[label] = stack.enter_context(serving(arguments))
-        print("| Case | `--draft` | ms a token | Speed-up | Range | Accepted |")
+        print("| Case | `--draft` | ms a token | Speed-up | 95% interval | Accepted |")
         print("| --- | --- | --: | --: | --: | --: |")
         for case in arguments.case:
             compare(servers, case, arguments.repeat, arguments.generate)
