@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_input.h"
 
 namespace weir::hub {
 namespace {
@@ -51,7 +52,9 @@ void add(Listing& listing, const std::string& path, const Json& size, FileInfo f
   listing[path] = std::move(file);
 }
 
-Json parse_or_discard(std::string_view json) { return Json::parse(json, nullptr, false); }
+Json parse_or_discard(std::string_view json) {
+  return Json::parse(JsonInput(json), nullptr, false);
+}
 
 }  // namespace
 

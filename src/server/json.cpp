@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/format.h"
+#include "base/json_input.h"
 #include "base/json_text.h"
 #include "server/api_error.h"
 
@@ -106,7 +107,7 @@ Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> membe
 Json Json::parse(std::string text) {
   replace_lone_surrogates(text);
   Builder builder;
-  nlohmann::json::sax_parse(text, &builder);
+  nlohmann::json::sax_parse(JsonInput(text), &builder);
   return builder.take();
 }
 

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_input.h"
 #include "text/tokenizer_parts.h"
 
 namespace weir::text {
@@ -250,7 +251,7 @@ TokenizerParts read_tokenizer_json(std::string_view json) {
   try {
     Json root;
     Reader reader(root, parts);
-    Json::sax_parse(json, &reader);
+    Json::sax_parse(JsonInput(json), &reader);
     read_settings(root, parts);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.NAME] CAUSE"

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/json_input.h"
 #include "base/json_text.h"
 
 namespace weir::text::jinja {
@@ -30,7 +31,7 @@ class Builder {
     if (json.starts_with('\xEF'))
       return stop("is not valid JSON: it starts with a byte-order mark");
     if (json.find('\0') != json.npos) return stop("is not valid JSON: it holds a zero byte");
-    return Library::sax_parse(json, this);
+    return Library::sax_parse(JsonInput(json), this);
   }
 
   bool null() { return add(Value::none()); }

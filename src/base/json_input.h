@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <string_view>
+
+namespace weir {
+
+/// Text as nlohmann's parser should be given it: the same JSON, with the same faults.
+///
+/// That parser's message for a fault spells out each line end and tab since the last string, at
+/// eight bytes and a call of snprintf each, several times over. Millions of them, which compress to
+/// nothing, would cost seconds and a gigabyte. So after each quotation mark only the first stays
+/// itself, in case it is inside a string, and the others read as spaces.
+class JsonInput {
+ public:
+  class Iterator {
+   public:
+    using iterator_category = std::input_iterator_tag;
+    using value_type = char;
+    using difference_type = std::ptrdiff_t;
+    using pointer = const char*;
+    using reference = char;
+
+    explicit Iterator(const char* at) : at_(at) {}
+
+    char operator*() const { return blanking_ && is_layout(*at_) ? ' ' : *at_; }
+    bool operator==(const Iterator& other) const { return at_ == other.at_; }
+
+    Iterator& operator++() {
+      blanking_ = is_layout(*at_) || (blanking_ && *at_ != '"');
+      ++at_;
+      return *this;
+    }
+
+   private:
+    static bool is_layout(char letter) {
+      return letter == '\n' || letter == '\r' || letter == '\t';
+    }
+
+    const char* at_;
+    bool blanking_ = false;
+  };
+
+  explicit JsonInput(std::string_view text) : text_(text) {}
+
+  Iterator begin() const { return Iterator(text_.data()); }
+  Iterator end() const { return Iterator(text_.data() + text_.size()); }
+
+ private:
+  std::string_view text_;
+};
+
+}  // namespace weir
