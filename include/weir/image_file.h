@@ -1,5 +1,5 @@
-// Images from JPEG, PNG and WebP files. Every function may be called from any thread, and throws
-// ErrorKind::invalid_argument for a file that is damaged, cut off, of another format or too large.
+// Images from JPEG, PNG and WebP files, on any thread. A file that is damaged, cut off, of another
+// format or too large throws `invalid_argument`, and one that free memory cannot hold `resources`.
 #pragma once
 
 #include <cstddef>

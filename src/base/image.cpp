@@ -1,14 +1,29 @@
 #include "weir/image.h"
 
+#include <atomic>
+
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/image_memory.h"
 
 namespace weir {
+namespace {
+
+std::atomic<std::uint64_t> image_bytes = 0;
+
+struct CountedPixels : std::vector<std::uint8_t> {
+  explicit CountedPixels(vector rgb) : vector(std::move(rgb)) { image_bytes += size(); }
+  CountedPixels(const CountedPixels&) = delete;
+  CountedPixels& operator=(const CountedPixels&) = delete;
+  ~CountedPixels() { image_bytes -= size(); }
+};
+
+}  // namespace
+
+std::uint64_t held_image_bytes() { return image_bytes; }
 
 Image::Image(int width, int height, std::vector<std::uint8_t> rgb)
-    : width_(width),
-      height_(height),
-      rgb_(std::make_shared<const std::vector<std::uint8_t>>(std::move(rgb))) {
+    : width_(width), height_(height), rgb_(std::make_shared<CountedPixels>(std::move(rgb))) {
   const Hash size{static_cast<std::uint64_t>(width), static_cast<std::uint64_t>(height)};
   if (width < 1 || height < 1 || rgb_->size() != 3 * size[0] * size[1]) {
     fail(ErrorKind::invalid_argument, "an image of ", width, " by ", height, " cannot have ",

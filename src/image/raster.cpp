@@ -6,9 +6,15 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/system.h"
 
 namespace weir::image {
 namespace {
+
+constexpr std::uint64_t large_pixels = 1 << 22;
+constexpr std::uint32_t longest_side = 1 << 20;  // libpng's own buffers take 16 bytes a column.
+
+std::mutex large_raster;
 
 /// In place: each pixel is read before anything is written over it.
 template <class Mix>
@@ -59,6 +65,19 @@ Raster::Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uin
   if (const auto most = std::min<std::uint64_t>(most_pixels, INT_MAX / 4); pixels > most) {
     fail(ErrorKind::invalid_argument, "the image has ", pixels, " pixels (", columns, " x ", rows,
          "), and the limit is ", most, "; scale it down");
+  }
+  if (std::max(columns, rows) > longest_side) {
+    fail(ErrorKind::invalid_argument, "the image is ", columns, " x ", rows,
+         " pixels, and a side may have at most ", longest_side, "; crop it");
+  }
+  if (pixels > large_pixels) {
+    turn = std::unique_lock(large_raster);
+    // A progressive JPEG's coefficients take twice what its samples do. Nothing takes more.
+    const std::uint64_t needed = 3 * pixels * channels();
+    if (const std::uint64_t free = system::available_memory(); needed > free) {
+      fail(ErrorKind::resources, "an image of ", columns, " x ", rows, " pixels can take ",
+           format_bytes(needed), " to decode, and ", format_bytes(free), " is free; scale it down");
+    }
   }
   samples.resize(pixels * channels());
 }

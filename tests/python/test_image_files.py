@@ -188,6 +188,7 @@ def test_the_limit_on_pixels_comes_from_the_header_alone(decode):
     assert "(2000000000 x 2000000000)" in decode(raw_png(2 * 10**9, 2 * 10**9, 8, 2, []))
     jpeg = encode(PICTURE, "JPEG").replace(struct.pack(">HH", 45, 67), b"\xf0\0\xf0\0")
     assert "(61440 x 61440)" in decode(jpeg)
+    assert "a side may have at most" in decode(raw_png(7 * 10**7, 1, 16, 6, []))
 
 
 @pytest.mark.parametrize("name", every_kind(PICTURE))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/image_memory.h"
 #include "server/protocols/reading.h"
 #include "weir/error.h"
 #include "weir/image_file.h"
@@ -12,6 +13,7 @@ namespace {
 constexpr int low_detail_pixels = 512 * 512;
 constexpr std::uint64_t most_decoded_pixels = 1'000'000'000;
 constexpr std::uint64_t most_scaled_pixels = 256 << 20;  // 262,144 tokens, the longest context.
+constexpr std::uint64_t held_bodies = 64;
 
 bool is_image(const Field& part) {
   if (part.is(Json::Kind::string)) return false;
@@ -57,6 +59,16 @@ void ContentReader::add_part(const Field& part, std::string_view separator, Mess
   message.images.push_back({message.content.size(), read_image(part), true});
 }
 
+/// A request keeps its pixels until it ends, and they can be thousands of times its body. Its own
+/// do not count, so one that is alone is never refused.
+void ContentReader::require_room() const {
+  const std::uint64_t most = held_bodies * context_.options.most_body_bytes();
+  if (held_image_bytes() <= most + 3 * scaled_pixels_) return;
+  throw ApiError(429, "server_busy",
+                 concat("other requests hold over ", format_bytes(most),
+                        " of images; try again shortly, or raise --max-body"));
+}
+
 Image ContentReader::read_image(const Field& part) {
   const auto [data, detail] = locate(part);
   const int given = context_.options.image_pixels;
@@ -65,6 +77,7 @@ Image ContentReader::read_image(const Field& part) {
     budget = std::min(budget, low_detail_pixels);
   }
   const std::string& text = data.text();
+  require_room();
   const auto area = [](const Image& image) { return image.rgb().size() / 3; };
   try {
     const Image whole = decode_image_url(text);
@@ -74,6 +87,7 @@ Image ContentReader::read_image(const Field& part) {
     if (decoded_pixels_ <= most_decoded_pixels && scaled_pixels_ <= most_scaled_pixels)
       return scaled;
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::resources) throw;
     part.refuse("cannot be used: ", error.what());
   }
   part.refuse("is one image too many: a request's images may have ", most_decoded_pixels,

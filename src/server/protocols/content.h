@@ -19,6 +19,7 @@ class ContentReader {
   void add_part(const Field& part, std::string_view separator, Message& message);
 
  private:
+  void require_room() const;
   Image read_image(const Field& part);
 
   const Context& context_;

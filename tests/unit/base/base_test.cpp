@@ -1,7 +1,10 @@
 #include "base/file.h"
 #include "base/format.h"
+#include "base/image_memory.h"
+#include "base/json_input.h"
 #include "base/system.h"
 #include "support/testing.h"
+#include "weir/image.h"
 
 namespace weir {
 namespace {
@@ -31,6 +34,20 @@ TEST(File, ReadsAtAnOffsetAndNamesWhatIsWrong) {
 TEST(File, TextLosesItsByteOrderMark) {
   const test::TemporaryFolder folder;
   EXPECT_EQ(read_text_file(folder.write("a", "\xEF\xBB\xBF{}")), "{}");
+}
+
+TEST(JsonInput, KeepsOneLineEndOrTabAfterEachQuotationMark) {
+  const JsonInput input("[\r\n\t1,\n\"a\t\t\" \n \n]");
+  EXPECT_EQ(std::string(input.begin(), input.end()), "[\r  1, \"a\t \" \n  ]");
+}
+
+TEST(Image, ItsPixelsCountOnceWhileAnyCopyLives) {
+  const std::uint64_t before = held_image_bytes();
+  {
+    const std::vector copies(3, Image(2, 1, std::vector<std::uint8_t>(6)));
+    EXPECT_EQ(held_image_bytes(), before + 6);
+  }
+  EXPECT_EQ(held_image_bytes(), before);
 }
 
 TEST(System, TheTightestCgroupLimitsMemory) {
