@@ -83,11 +83,11 @@ def mapping(value: object, name: str) -> Json:
 
 
 def path_name(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    return os.path.expanduser(value) if isinstance(value, str | os.PathLike) else value
 
 
 def file_bytes(file: ImageFile) -> bytes:
-    return file if isinstance(file, bytes) else Path(file).read_bytes()
+    return file if isinstance(file, bytes) else Path(path_name(file)).read_bytes()
 
 
 def engine_fields(options: LoadOptions) -> dict[str, Any]:

@@ -80,6 +80,24 @@ std::vector<Token> find_end_tokens(const checkpoint::TextAssets& text,
   return tokens;
 }
 
+/// A default that no request could ask for would spoil every reply.
+void drop_unsound_defaults(Sampling& defaults, const Observer& observer) {
+  for (const auto setting :
+       {&Sampling::temperature, &Sampling::top_p, &Sampling::min_p, &Sampling::presence_penalty,
+        &Sampling::frequency_penalty, &Sampling::repetition_penalty}) {
+    Request trial;
+    trial.sampling.*setting = defaults.*setting;
+    try {
+      validate(trial);
+    } catch (const Error& error) {
+      (defaults.*setting).reset();
+      if (observer.notice) {
+        observer.notice(concat("a default in the model's files is not used: ", error.what()));
+      }
+    }
+  }
+}
+
 bool is_cached(std::string_view id) {
   return std::ranges::count(hub::list(), id, &CachedModel::id) > 0;
 }
@@ -90,7 +108,8 @@ Model Model::open(std::string_view name, const Observer& observer, std::string_v
   std::unique_ptr<checkpoint::Checkpoint> checkpoint =
       api::choose_tower(open_checkpoint(name, observer), mmproj);
   const checkpoint::Config& config = checkpoint->config();
-  const checkpoint::TextAssets text = checkpoint->text();
+  checkpoint::TextAssets text = checkpoint->text();
+  drop_unsound_defaults(text.sampling, observer);
   const text::Tokenizer tokenizer = make_tokenizer(text);
   if (tokenizer.size() > config.vocabulary) {
     fail(ErrorKind::bad_model, "the tokenizer of ", quote(name), " has ", tokenizer.size(),

@@ -12,7 +12,8 @@ weir_layer(base
     request.cpp
     rotated_source.cpp
     system.cpp
-    encoding.cpp)
+    encoding.cpp
+    paths.cpp)
 
 find_path(WEIR_XXHASH_HEADERS xxhash.h REQUIRED)
 # Searched last, so that a cross compiler takes nothing else from the host's headers.

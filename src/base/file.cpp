@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/encoding.h"
 #include "base/error.h"
 
 namespace weir {
@@ -16,7 +17,15 @@ File::File(std::filesystem::path path)
     : path_(std::move(path)),
       descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   if (descriptor_ < 0) {
-    const char* cause = std::strerror(errno);
+    const int error = errno;
+    std::error_code not_a_link;
+    // A hub's snapshot is all links, which break when it is copied or mounted alone.
+    if (const auto target = std::filesystem::read_symlink(path_, not_a_link);
+        error == ENOENT && !not_a_link) {
+      fail(ErrorKind::bad_model, quote(path_.native()), " is a link to ", quote(target.native()),
+           ", which does not exist; copy the model with `cp -rL`, or download it again");
+    }
+    const char* cause = std::strerror(error);
     fail(ErrorKind::bad_model, "cannot open ", quote(path_.native()), ": ", cause,
          "; check the path, or download the model again");
   }
@@ -57,8 +66,11 @@ std::string read_text_file(const std::filesystem::path& path) {
     fail(ErrorKind::bad_model, quote(path.native()), " holds ", format_bytes(file.size()),
          ", too much for a text file; check that it is the right file");
   }
-  std::string text = file.read(0, file.size());
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::string text = decode_marked(file.read(0, file.size()));
+  if (text.find('\0') != text.npos) {
+    fail(ErrorKind::bad_model, quote(path.native()), " holds NUL bytes, so it is not plain text; ",
+         "save it as UTF-8, or download it again");
+  }
   return text;
 }
 

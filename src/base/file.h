@@ -32,7 +32,7 @@ class File {
   std::uint64_t size_ = 0;
 };
 
-/// All of a text file, less a UTF-8 byte-order mark.
+/// All of a text file, decoded by its byte-order mark. Throws if it holds a NUL.
 std::string read_text_file(const std::filesystem::path& path);
 
 }  // namespace weir

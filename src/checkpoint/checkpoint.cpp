@@ -11,13 +11,14 @@ namespace weir::checkpoint {
 namespace fs = std::filesystem;
 
 std::unique_ptr<Checkpoint> open(const fs::path& path) try {
-  if (!fs::exists(path)) {
-    fail(ErrorKind::bad_model, quote(path.native()), " does not exist; check the path");
+  if (!fs::exists(path) && !fs::is_symlink(path)) {
+    fail(ErrorKind::bad_model, quote(path.native()),
+         " does not exist; check the path, or write a hub's model as OWNER/NAME");
   }
   if (fs::is_directory(path)) {
     if (calibrated::is_in(path)) return calibrated::open(path);
     const bool has_safetensors =
-        fs::exists(path / "model.safetensors") || fs::exists(path / "model.safetensors.index.json");
+        is_there(path / "model.safetensors") || is_there(path / "model.safetensors.index.json");
     const fs::path file = has_safetensors ? fs::path() : gguf::find_in(path);
     return file.empty() ? open_folder(path, {}) : gguf::open(file);
   }

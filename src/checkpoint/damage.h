@@ -1,4 +1,4 @@
-// How this layer words its refusals.
+// How this layer finds a fault in a file, and words its refusal.
 #pragma once
 
 #include <filesystem>
@@ -12,6 +12,14 @@ namespace weir::checkpoint {
 /// A file's name for a message. Its folder is left out, since a hub's is too long to read.
 inline std::string name_of(const std::filesystem::path& path) {
   return quote(path.filename().native());
+}
+
+/// False only if nothing has the name. A broken link or a file that cannot be reached is there, so
+/// that it gives an error, and the model does not run without it.
+inline bool is_there(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::symlink_status(path, ignored).type() !=
+         std::filesystem::file_type::not_found;
 }
 
 template <class... Parts>

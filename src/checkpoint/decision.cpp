@@ -91,20 +91,20 @@ DecisionConfig read_decision_config(const Json& file) {
 }
 
 /// Files are listed in `files` or `files_sha256`: as hashes or records by name, or as records.
-/// Publishers share no schema, so a layout that is none of these gives no entries.
-std::vector<Manifest::Entry> read_hashes(const Json& json, const fs::path& manifest) try {
+/// Publishers share no schema, so a file that is none of these gives no entries, and a notice.
+std::vector<Manifest::Entry> read_hashes(const fs::path& manifest) try {
   std::vector<Manifest::Entry> entries;
   const auto add = [&](const fs::path& name, const Json& entry) {
     const fs::path file = manifest.parent_path() / name;
     const bool is_read = name == name.filename() && name != manifest.filename() &&
                          (name.extension() == ".safetensors" || name.extension() == ".json");
-    if (!is_read || !fs::exists(file)) return;
+    if (!is_read || !is_there(file)) return;
     if (const Json hash = entry.is_string() ? entry : entry["sha256"]) {
       entries.push_back({file, hash.string()});
     }
   };
-  const Json files =
-      json.is_array() ? json : json["files_sha256"].or_else(json["files"]).or_else(json);
+  const Json json = Json::read(manifest);
+  const Json files = json["files_sha256"].or_else(json["files"]).or_else(json);
   if (files.is_array()) {
     for (const Json& entry : files.items()) {
       add(entry["path"].or_else(entry["name"]).or_else(entry["file"]).string(), entry);
@@ -135,7 +135,7 @@ Source read_readout(const fs::path& path, std::size_t codes) {
 }  // namespace
 
 std::optional<Decider> read_decider(const fs::path& folder) {
-  const auto has = [&](const char* file) { return fs::exists(folder / file); };
+  const auto has = [&](const char* file) { return is_there(folder / file); };
   const auto require = [&](const char* file) {
     if (has(file)) return folder / file;
     fail(ErrorKind::bad_model, quote(folder.native()), " is a decider with no ", file,
@@ -147,7 +147,7 @@ std::optional<Decider> read_decider(const fs::path& folder) {
   DecisionConfig config = read_decision_config(Json::read(require(decision_config_file)));
   Source readout = read_readout(require(readout_file), config.codes.size());
   for (const char* name : manifest_files) {
-    if (has(name)) config.manifest = {name, read_hashes(Json::read(folder / name), folder / name)};
+    if (has(name)) config.manifest = {name, read_hashes(folder / name)};
   }
   return Decider{std::move(config), std::move(readout)};
 }

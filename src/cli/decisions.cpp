@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/json.h"
@@ -27,7 +28,7 @@ std::set<fs::path> task_files(const fs::path& path) {
   if (!fs::is_directory(path)) return {path};
   std::set<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(path)) {
-    if (is_task_file(file)) files.insert(file);
+    if (is_task_file(file) && !is_hidden(file.native())) files.insert(file);
   }
   return files;
 }

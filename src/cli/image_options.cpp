@@ -1,8 +1,7 @@
 #include "cli/image_options.h"
 
-#include <cstdlib>
-
 #include "base/error.h"
+#include "base/paths.h"
 #include "weir/image_file.h"
 
 namespace weir::cli {
@@ -35,18 +34,14 @@ std::string typed_path(std::string_view typed) {
   if (first == typed.npos) fail(ErrorKind::invalid_argument, "/image needs a file; give its path");
   typed = typed.substr(first, typed.find_last_not_of(' ') + 1 - first);
   if (typed.size() > 1 && typed.front() == typed.back() && (typed[0] == '\'' || typed[0] == '"')) {
-    return std::string(typed.substr(1, typed.size() - 2));
+    return expand_home(typed.substr(1, typed.size() - 2));
   }
   std::string path;
-  if (const char* home = std::getenv("HOME"); home && typed.starts_with("~/")) {
-    path = home;
-    typed.remove_prefix(1);
-  }
   for (std::size_t i = 0; i < typed.size(); ++i) {
     if (typed[i] == '\\' && i + 1 < typed.size()) ++i;
     path += typed[i];
   }
-  return path;
+  return expand_home(path);
 }
 
 }  // namespace weir::cli

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/paths.h"
 
 namespace weir::cli {
 namespace {
@@ -34,6 +35,15 @@ std::vector<std::string> words_for_cli11(const Options& options, std::span<char*
   }
   std::ranges::reverse(words);
   return words;
+}
+
+/// An empty path is most often an unset shell variable, and must not switch its option off.
+void give(const Option& option, const std::string& value) {
+  const std::string& kind = option.value_name.empty() ? option.name : option.value_name;
+  const bool is_path =
+      kind.ends_with("FILE") || kind.ends_with("MODEL") || kind == "FOLDER" || kind == "OUT";
+  option.take(is_path ? expand_home(value) : value);
+  if (is_path && value.empty()) fail(ErrorKind::invalid_argument, "it is empty; give a path");
 }
 
 }  // namespace
@@ -65,7 +75,7 @@ std::optional<std::string> parse(std::string_view command, std::string_view summ
 
   for (std::size_t i = 0; i < options.size(); ++i) {
     try {
-      for (const std::string& value : declared[i]->results()) options[i].take(value);
+      for (const std::string& value : declared[i]->results()) give(options[i], value);
     } catch (const Error& error) {
       fail(error.kind(), options[i].name, ": ", error.what());
     }

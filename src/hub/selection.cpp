@@ -8,6 +8,7 @@
 #include "base/decision_formats.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/paths.h"
 
 namespace weir::hub {
 namespace {
@@ -31,14 +32,6 @@ std::string lowered(std::string_view text) {
   std::string out(text);
   for (char& c : out) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return out;
-}
-
-/// Vision towers, drafters and calibration data are published beside the models.
-bool is_companion(std::string_view path) {
-  const std::string name = lowered(path.substr(path.rfind('/') + 1));
-  return name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
-         name.starts_with("dflash-") || name.starts_with("imatrix") ||
-         name.ends_with("imatrix.gguf");
 }
 
 /// Takes "-00001-of-00003" off a stem, and returns the number of parts.
@@ -66,7 +59,7 @@ std::string last_word(std::string_view stem) {
 std::vector<Gguf> gguf_models(const Listing& listing) {
   std::map<std::pair<std::string, std::size_t>, std::vector<std::string>> groups;
   for (const auto& [path, file] : listing) {
-    if (!path.ends_with(".gguf") || is_companion(path)) continue;
+    if (!path.ends_with(".gguf") || is_gguf_companion(path)) continue;
     std::string_view stem = std::string_view(path).substr(0, path.rfind('.'));
     const std::size_t count = strip_part_number(stem);
     groups[{std::string(stem), count}].push_back(path);
@@ -116,7 +109,7 @@ std::vector<std::string> select_tower(const Listing& listing, std::string_view m
 
 Selection select_gguf(const Id& id, const Listing& listing) {
   // A drafter is no model, and is had only by its whole name.
-  if (id.quant.ends_with(".gguf") && is_companion(id.quant) && listing.contains(id.quant)) {
+  if (id.quant.ends_with(".gguf") && is_gguf_companion(id.quant) && listing.contains(id.quant)) {
     return {.essential = {id.quant}, .entry = id.quant};
   }
   const std::vector<Gguf> models = gguf_models(listing);

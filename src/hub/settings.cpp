@@ -1,15 +1,13 @@
 #include "hub/settings.h"
 
-#include <pwd.h>
 #include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <initializer_list>
 
-#include "base/error.h"
+#include "base/paths.h"
 
 namespace weir::hub {
 namespace {
@@ -30,17 +28,9 @@ bool is_on(std::initializer_list<const char*> names) {
   return std::ranges::any_of(words, [&](auto word) { return !::strcasecmp(word, value.c_str()); });
 }
 
-fs::path home() {
-  if (std::string folder = first_set({"HOME"}); !folder.empty()) return folder;
-  if (const passwd* user = ::getpwuid(::getuid())) return user->pw_dir;
-  fail(ErrorKind::resources, "there is no home folder to keep models in; set HOME");
-}
-
 fs::path path_or(std::initializer_list<const char*> names, const fs::path& fallback) {
   const std::string value = first_set(names);
-  if (value.empty()) return fallback;
-  return value == "~" || value.starts_with("~/") ? fs::path(home().native() + value.substr(1))
-                                                 : fs::absolute(value);
+  return value.empty() ? fallback : fs::absolute(expand_home(value));
 }
 
 std::string read_token(const fs::path& file) {
@@ -55,7 +45,7 @@ std::string read_token(const fs::path& file) {
 }  // namespace
 
 Settings Settings::from_environment() {
-  const fs::path caches = path_or({"XDG_CACHE_HOME"}, home() / ".cache");
+  const fs::path caches = path_or({"XDG_CACHE_HOME"}, home_folder() / ".cache");
   const fs::path hf_home = path_or({"HF_HOME"}, caches / "huggingface");
   Settings settings{
       .cache = path_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hf_home / "hub"),

@@ -29,10 +29,8 @@ SETTINGS = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.3, 0.4, 0.5], "patch_
 LEAST, MOST = 4096, 200_000
 
 
-@pytest.fixture(scope="module")
-def seeing(tmp_path_factory):
-    """The folder of a random model with a tower, as transformers saves it."""
-    folder = tmp_path_factory.mktemp("seeing")
+def write_seeing(folder):
+    """A random model with a tower, as transformers saves it."""
     rope = {"rope_theta": 100.0, "partial_rotary_factor": 0.25, "mrope_section": [4, 3, 1]}
     text = make_model("qwen35", rope_parameters=rope | {"rope_type": "default"})
     tokens = {"vision_start_token_id": 257, "vision_end_token_id": 258, "image_token_id": 259}
@@ -55,6 +53,11 @@ def seeing(tmp_path_factory):
     size = {"shortest_edge": LEAST, "longest_edge": MOST}
     transformers.Qwen2VLImageProcessor(size=size, **SETTINGS).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def seeing(tmp_path_factory):
+    return write_seeing(tmp_path_factory.mktemp("seeing"))
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ StoredVocabulary read_vocabulary(const Json& file) {
 TextAssets read_text(const fs::path& folder, const Json& text) {
   TextAssets assets{.bos_token = text["bos_token"].string(),
                     .eos_token = text["eos_token"].string()};
-  if (fs::exists(folder / vocabulary_file)) {
+  if (is_there(folder / vocabulary_file)) {
     assets.vocabulary = read_vocabulary(Json::read(folder / vocabulary_file));
   } else {
     assets.tokenizer_json = read_text_file(folder / tokenizer_file);
@@ -126,11 +126,11 @@ TextAssets read_text(const fs::path& folder, const Json& text) {
 }  // namespace
 
 bool is_in(const fs::path& folder) {
-  return fs::exists(folder / manifest_file) || fs::exists(folder / weights_file(-1));
+  return is_there(folder / manifest_file) || is_there(folder / weights_file(-1));
 }
 
 std::unique_ptr<Checkpoint> open(const fs::path& folder) {
-  if (!fs::exists(folder / manifest_file)) {
+  if (!is_there(folder / manifest_file)) {
     fail(ErrorKind::bad_model, quote(folder.native()), " has no ", manifest_file,
          ", so it was not written or copied to its end; run `weir quantize` again");
   }

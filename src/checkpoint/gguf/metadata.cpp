@@ -1,8 +1,8 @@
 #include "checkpoint/gguf/metadata.h"
-#include "base/decision_formats.h"
 
 #include <algorithm>
 
+#include "base/decision_formats.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/vision.h"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/paths.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/gguf/metadata.h"
@@ -317,10 +318,8 @@ std::unique_ptr<Checkpoint> open(const fs::path& path) {
 fs::path find_in(const fs::path& folder) {
   std::set<fs::path> models;
   for (const fs::path& path : fs::directory_iterator(folder)) {
-    const std::string name = path.filename();
-    const bool companion = name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
-                           name.starts_with("dflash-") || name.starts_with("imatrix");
-    if (name.ends_with(".gguf") && !companion) models.insert(first_part(path));
+    if (path.extension() == ".gguf" && !is_gguf_companion(path.native()))
+      models.insert(first_part(path));
   }
   if (models.size() > 1) {
     fail(ErrorKind::bad_model, quote(folder.native()), " holds ", models.size(),

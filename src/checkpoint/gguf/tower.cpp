@@ -127,7 +127,7 @@ std::string general_name(const Contents& contents) { return contents["general.na
 
 FoundTower find_tower(const fs::path& model, const Contents& contents, const Config& text) {
   if (text.family != Family::qwen3_5) return {};
-  const fs::path folder = fs::absolute(model).parent_path();
+  const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
   std::set<fs::path> files = list_mmproj(folder);
   // A large model has a folder that is named after its quantisation, below the tower.
   if (files.empty() && model.stem().native().find(folder.filename()) != std::string::npos) {

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "checkpoint/damage.h"
-#include "checkpoint/safetensors/json.h"
+#include "checkpoint/safetensors/header.h"
 
 namespace weir::checkpoint {
 namespace {
 
 constexpr std::uint64_t largest_header = 32 << 20;
-constexpr std::int64_t largest_size = std::int64_t{1} << 50;
 
 // 0 for a type that Weir never reads, which is harmless in a tensor that the model does not use.
 int element_bytes(std::string_view type) {
@@ -36,37 +35,32 @@ std::string read_header(const File& file) {
 void StoredTensors::add_file(const std::filesystem::path& path) {
   const auto file = std::make_shared<const File>(path);
   const std::string text = read_header(*file);
-  const Json header = Json::parse(text, path);
   const Location data{file, 8 + text.size()};
 
   std::vector<Extent> extents;
-  for (const std::string& name : header.keys()) {
-    if (name == "__metadata__") continue;
+  parse_header(text, path, [&](HeaderEntry entry) {
     const auto refuse = [&](const auto&... parts) {
-      damaged("tensor ", quote(name), " in ", name_of(path), parts...);
+      damaged("tensor ", quote(entry.name), " in ", name_of(path), parts...);
     };
-    const Json entry = header[name];
-    const std::vector<Json> offsets = entry["data_offsets"].items();
-    if (offsets.size() != 2) refuse(" does not have two offsets");
-    const std::int64_t begin = offsets[0].integer(0, largest_size);
-    const std::int64_t end = offsets[1].integer(begin, largest_size);
-
-    StoredTensor tensor{name, entry["dtype"].string(), {}, data + begin};
-    std::int64_t bytes = element_bytes(tensor.type);
-    for (const Json& size : entry["shape"].items()) {
-      tensor.shape.push_back(size.integer(0, largest_size));
-      if (tensor.shape.size() > 8 || __builtin_mul_overflow(bytes, tensor.shape.back(), &bytes)) {
-        refuse(" has an impossible shape");
-      }
+    if (entry.offsets.size() != 2 || entry.offsets[0] > entry.offsets[1]) {
+      refuse(" has the 'data_offsets' ", describe(entry.offsets));
     }
-    if (element_bytes(tensor.type) != 0 && bytes != end - begin) {
-      refuse(" has ", end - begin, " bytes, but ", tensor.type, ' ', describe(tensor.shape),
+    const std::int64_t begin = entry.offsets[0];
+    const std::int64_t end = entry.offsets[1];
+    std::int64_t bytes = element_bytes(entry.type);
+    for (const std::int64_t size : entry.shape) {
+      if (__builtin_mul_overflow(bytes, size, &bytes)) refuse(" has an impossible 'shape'");
+    }
+    if (element_bytes(entry.type) != 0 && bytes != end - begin) {
+      refuse(" has ", end - begin, " bytes, but ", entry.type, ' ', describe(entry.shape),
              " needs ", bytes);
     }
-    const auto [place, is_new] = by_name.emplace(name, std::move(tensor));
+    const auto [place, is_new] = by_name.try_emplace(entry.name);
     if (!is_new) refuse(" is also in ", name_of(place->second.start.file->path()));
+    place->second = {std::move(entry.name), std::move(entry.type), std::move(entry.shape),
+                     data + begin};
     extents.push_back({data.offset + begin, data.offset + end, place->first});
-  }
+  });
   check_extents(std::move(extents), *file);
 }
 

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 
 // A file that the user named and that is no shard, else model.safetensors, else the index's shards.
 std::set<fs::path> weight_files(const fs::path& folder, const fs::path& named) {
-  if (named.empty() && fs::exists(folder / "model.safetensors")) {
+  if (named.empty() && is_there(folder / "model.safetensors")) {
     return {folder / "model.safetensors"};
   }
   std::set<fs::path> shards;
@@ -34,8 +34,7 @@ std::set<fs::path> weight_files(const fs::path& folder, const fs::path& named) {
   }
   if (!named.empty() && !shards.contains(folder / named.filename())) return {named};
   if (!shards.empty()) return shards;
-  if (fs::exists(folder / "pytorch_model.bin") ||
-      fs::exists(folder / "pytorch_model.bin.index.json")) {
+  if (is_there(folder / "pytorch_model.bin") || is_there(folder / "pytorch_model.bin.index.json")) {
     unsupported("PyTorch's .bin files, so save the model as safetensors");
   }
   damaged(quote(folder.native()), " has neither model.safetensors nor an index of shards");
@@ -125,7 +124,7 @@ StoredTensors read_tensors(const fs::path& folder, const fs::path& weights) {
 
 std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& weights) {
   std::optional<Decider> decider = read_decider(folder);
-  if (!fs::exists(folder / "config.json")) {
+  if (!is_there(folder / "config.json")) {
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no config.json; name a model's folder, or download the whole model");
   }

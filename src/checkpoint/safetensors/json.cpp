@@ -1,9 +1,13 @@
 #include "checkpoint/safetensors/json.h"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
+#include "base/json_input.h"
+#include "base/json_text.h"
 #include "checkpoint/damage.h"
 
 namespace weir::checkpoint {
@@ -18,7 +22,7 @@ const Value& at(const void* value) { return *static_cast<const Value*>(value); }
 // The parser spends some 100 bytes on a value, and has no limits of its own.
 void check_bulk(std::string_view text, const std::filesystem::path& path) {
   constexpr int deepest = 64;
-  constexpr int most_values = 1'500'000;  // A header of 180,000 tensors.
+  constexpr int most_values = 1'500'000;  // Thrice the largest model's index of shards.
   int depth = 0;
   int values = 0;
   bool in_string = false;
@@ -51,9 +55,12 @@ Json Json::parse(std::string_view text, const std::filesystem::path& path) {
   const auto document = std::make_shared<Document>();
   document->name = name_of(path);
   try {
-    document->root = std::make_unique<Value>(Value::parse(text));
+    document->root = std::make_unique<Value>(Value::parse(JsonInput(text)));
   } catch (const Value::parse_error& error) {
-    damaged(name_of(path), " has invalid JSON at byte ", error.byte);
+    // People edit these files, so this one may be no fault of the download.
+    fail(ErrorKind::bad_model, name_of(path), ", line ",
+         1 + std::ranges::count(text.substr(0, error.byte - 1), '\n'), ", is ",
+         describe_json_fault(error.byte, error.what()), "; mend it, or download the model again");
   } catch (const Value::out_of_range&) {
     damaged(name_of(path), " holds a number that is too large");
   }
@@ -64,8 +71,7 @@ Json Json::parse(std::string_view text, const std::filesystem::path& path) {
 Json Json::read(const std::filesystem::path& path) { return parse(read_text_file(path), path); }
 
 Json Json::read_if_present(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored) ? read(path) : parse("{}", path);
+  return is_there(path) ? read(path) : parse("{}", path);
 }
 
 Json::operator bool() const { return !at(value_).is_null(); }
@@ -99,9 +105,13 @@ std::vector<std::string> Json::keys() const {
 
 std::int64_t Json::integer(std::int64_t least, std::int64_t most) const {
   const Value& value = at(value_);
-  const bool fits = value.is_number_unsigned()
-                        ? value.get<std::uint64_t>() <= std::numeric_limits<std::int64_t>::max()
-                        : value.is_number_integer();
+  bool fits = value.is_number_integer();
+  if (value.is_number_unsigned()) {
+    fits = value.get<std::uint64_t>() <= std::numeric_limits<std::int64_t>::max();
+  } else if (value.is_number_float()) {
+    const auto real = value.get<double>();
+    fits = real == std::floor(real) && std::abs(real) < 0x1p63;
+  }
   if (!fits || value.get<std::int64_t>() < least || value.get<std::int64_t>() > most) {
     expected(concat("a whole number from ", least, " to ", most));
   }

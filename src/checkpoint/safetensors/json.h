@@ -31,7 +31,7 @@ class Json {
   std::vector<Json> items() const;  ///< None if absent; likewise keys().
   std::vector<std::string> keys() const;
 
-  std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  std::int64_t integer(std::int64_t least, std::int64_t most) const;  ///< Takes 1.0 for 1.
   double number() const;
   bool boolean() const;
   const std::string& string() const;

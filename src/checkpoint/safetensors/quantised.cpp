@@ -5,14 +5,13 @@
 #include <numeric>
 
 #include "base/coded_source.h"
+#include "base/integers.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/fp4.h"
 
 namespace weir::checkpoint {
 namespace {
-
-constexpr int ceil_divide(int size, int part) { return (size + part - 1) / part; }
 
 constexpr std::uint8_t nibble(std::uint32_t word, int index) { return word >> 4 * index & 15; }
 
@@ -35,7 +34,7 @@ struct StoredModule {
 // read_quantisation has checked, and only one can give that count.
 int part_length(const StoredTensor& scales, int size, std::int64_t count, int least) {
   for (int length = least; length <= 1 << 24; length *= 2) {
-    if (ceil_divide(size, length) == count) return length;
+    if (divide_up(size, length) == count) return length;
   }
   unsupported("the grouping of tensor ", quote(scales.name), ", of shape ", describe(scales.shape));
 }
@@ -166,8 +165,8 @@ class Int4Matrix : public CodedSource {
   };
 
   static Source make(const StoredModule& module, const Parts& parts) {
-    const int rows = module.rows, row_words = ceil_divide(rows, 8);
-    const int columns = module.columns, column_words = ceil_divide(columns, 8);
+    const int rows = module.rows, row_words = divide_up(rows, 8);
+    const int columns = module.columns, column_words = divide_up(columns, 8);
     const bool by_row = parts.dialect == Dialect::compressed_tensors;
     parts.weights.of_type("I32").of_shape(by_row ? Shape{rows, column_words}
                                           : parts.dialect == Dialect::awq
@@ -201,8 +200,8 @@ class Int4Matrix : public CodedSource {
 
   void read_codes(int first_row, std::span<CodedRow> out) const override {
     const bool by_row = dialect_ == Dialect::compressed_tensors;
-    const std::size_t row_words = ceil_divide(rows(), 8), column_words = ceil_divide(columns(), 8);
-    const std::size_t groups = ceil_divide(columns(), group_length_);
+    const std::size_t row_words = divide_up(rows(), 8), column_words = divide_up(columns(), 8);
+    const std::size_t groups = divide_up(columns(), group_length_);
     const std::shared_ptr<const Whole> whole = borrow(out.size());
     const std::vector<std::uint32_t> own_rows = weights_.read<std::uint32_t>(
         first_row * column_words, by_row ? out.size() * column_words : 0);
@@ -250,17 +249,17 @@ class Int4Matrix : public CodedSource {
   std::shared_ptr<const Whole> borrow(std::size_t row_count) const {
     const std::lock_guard lock(mutex_);
     if (!whole_) {
-      const std::size_t row_words = ceil_divide(rows(), 8);
+      const std::size_t row_words = divide_up(rows(), 8);
       Whole whole{.scales = read_all(*scales_)};
       if (zeros_.file) {
         whole.zeros =
-            zeros_.read<std::uint32_t>(0, row_words * ceil_divide(columns(), group_length_));
+            zeros_.read<std::uint32_t>(0, row_words * divide_up(columns(), group_length_));
       }
       if (dialect_ != Dialect::compressed_tensors) {
         whole.weights = weights_.read<std::uint32_t>(
             0, dialect_ == Dialect::awq
                    ? row_words * columns()
-                   : static_cast<std::size_t>(rows()) * ceil_divide(columns(), 8));
+                   : static_cast<std::size_t>(rows()) * divide_up(columns(), 8));
       }
       whole_ = std::make_shared<Whole>(std::move(whole));
       rows_left_ = rows();
@@ -339,7 +338,7 @@ Source linear_weights(const StoredTensors& tensors, const Quantisation& quantisa
     unsupported("scaled inputs (", quote(name + ".pre_quant_scale"), ")");
 
   if (const StoredTensor* words = module.find("qweight")) {
-    const bool is_awq = words->shape == Shape{columns, ceil_divide(rows, 8)};
+    const bool is_awq = words->shape == Shape{columns, divide_up(rows, 8)};
     return Int4Matrix::make(module,
                             {is_awq ? awq : gptq, *words, module["scales"], &module["qzeros"],
                              module.find("g_idx"), is_awq ? 0 : quantisation.gptq_zero_bias});

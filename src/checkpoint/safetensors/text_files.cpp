@@ -11,11 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_there(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
 std::string read_text(const fs::path& path) {
   std::string text = read_text_file(path);
   refuse_placeholder(path, text);

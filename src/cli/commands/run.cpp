@@ -1,3 +1,4 @@
+#include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -29,8 +30,10 @@ std::string read_schema(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
   std::string text(2 << 20, '\0');
   file.read(text.data(), std::ssize(text));
-  if (!file && !file.eof())
-    fail(ErrorKind::invalid_argument, "--schema: cannot read ", quote(path));
+  if (!file && !file.eof()) {
+    const char* cause = std::strerror(errno);
+    fail(ErrorKind::invalid_argument, "--schema: cannot read ", quote(path), ": ", cause);
+  }
   text.resize(file.gcount());
   return decode_text(text);
 }

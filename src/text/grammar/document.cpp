@@ -28,6 +28,28 @@ std::string unescape(std::string_view step) {
   return name;
 }
 
+[[noreturn]] void refuse_syntax(std::string_view text) {
+  std::string fault = "is not valid JSON: it holds half a surrogate pair or too large a number";
+  try {
+    text::jinja::read_json(std::string(text));
+  } catch (const Error& error) {
+    fault = error.what();
+  }
+  fail(ErrorKind::invalid_argument, "the schema ", fault);
+}
+
+/// OpenAI's {"name": ..., "schema": ...} has no keyword of a schema, and so would allow anything.
+bool is_wrapped(const Json& json) {
+  if (!json["schema"].is_dict()) return false;
+  for (const auto& [key, value] : json.dict()) {
+    const std::string_view name = key.bytes();
+    if (name != "schema" && name != "name" && name != "description" && name != "strict") {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string_view as_string(const Json& value) {
@@ -64,9 +86,9 @@ Document::Document(std::string_view text, Budget& budget) : budget_(budget) {
     fail(ErrorKind::invalid_argument, "the schema is larger than ", format_bytes(max_schema_bytes));
   }
   const std::optional<Json> json = text::jinja::parse_json(text);
-  if (!json) {
-    fail(ErrorKind::invalid_argument, "the schema is not valid JSON, or nests more than ",
-         max_nesting, " deep");
+  if (!json) refuse_syntax(text);
+  if (is_wrapped(*json)) {
+    fail(ErrorKind::invalid_argument, "the schema is inside a wrapper; give the value of 'schema'");
   }
   places_.push_back({true});
   places_.push_back({*json, always, "#"});

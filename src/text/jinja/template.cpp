@@ -3,6 +3,7 @@
 #include "text/jinja/budget.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/evaluator.h"
+#include "text/utf8.h"
 
 namespace weir::text::jinja {
 namespace {
@@ -31,6 +32,9 @@ std::uint64_t size_of(const Value& value) {
 Template::Template(std::string_view source) {
   constexpr std::size_t largest = 1 << 20;
   if (source.size() > largest) fail(ErrorKind::bad_model, "it is over ", format_bytes(largest));
+  if (const std::size_t valid = valid_prefix(source); valid < source.size()) {
+    fail(ErrorKind::bad_model, "it is not UTF-8 at byte ", valid + 1, ", so save it as UTF-8");
+  }
   block_ = std::make_shared<const Block>(parse(source));
 }
 

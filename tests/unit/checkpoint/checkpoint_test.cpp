@@ -1,5 +1,5 @@
-// Refusals, text files and random models. tests/python/test_formats.py compares the values of real
-// files with those that their makers' libraries read.
+// Refusals, text files and random models. test_gguf.py and test_safetensors.py in tests/python/
+// compare the values of real files with those that their makers' libraries read.
 #include "checkpoint/checkpoint.h"
 
 #include <cmath>
@@ -83,7 +83,11 @@ TEST(Config, RefusesByNameWhatWouldRunWrongly) {
       {R"("model_type":"qwen3_5","linear_num_value_heads":3)", "3 value heads"},
       {R"("model_type":"qwen3_moe","mlp_only_layers":[0])", "mlp_only_layers"},
       {R"("model_type":"qwen3_moe","num_experts_per_tok":5)", "5 of 4 experts"},
-      {R"("x":)", "invalid JSON"},
+      {R"("model_type":"qwen3_moe","num_hidden_layers":33,"num_experts":4096)", "135168 experts"},
+      {R"("hidden_size":4.5)", "should be a whole number"},
+      {R"("hidden_size":1e19)", "should be a whole number"},
+      {R"("x":1,)", "'config.json', line 4, is not valid JSON at byte"},
+      {"\"x\":\"a\n\n\"", "line 4, is not valid JSON"},
   };
   for (const auto& one : cases) {
     EXPECT_TRUE(refuses(one.second, [&] { config_with(one.first); })) << one.first;
@@ -115,7 +119,10 @@ TEST(Folder, OpensByFolderOrFileAndSourcesOutliveIt) {
 TEST(Folder, RefusesDamagedWeights) {
   const TemporaryFolder folder;
   write_model(folder);
-  const std::string whole = read_text_file(folder.path() / "model.safetensors");
+  const std::string whole = [&] {
+    const File file(folder.path() / "model.safetensors");
+    return file.read(0, file.size());
+  }();
   const auto tensor = [](std::string_view fields) {
     return safetensors(concat(R"({"t":{"dtype":"F32",)", fields, "}}"), "12345678");
   };
@@ -130,8 +137,21 @@ TEST(Folder, RefusesDamagedWeights) {
       {safetensors("[]", ""), "JSON object"},
       {safetensors("{}", ""), "'model.embed_tokens.weight' is missing"},
       {tensor(R"("shape":[3],"data_offsets":[0,8])"), "needs 12"},
-      {tensor(R"("shape":[2],"data_offsets":[8,0])"), "t.data_offsets"},
-      {tensor(R"("shape":[4294967296,4294967296],"data_offsets":[0,0])"), "impossible shape"},
+      {tensor(R"("shape":[2],"data_offsets":[8,0])"), "'data_offsets' [8, 0]"},
+      {tensor(R"("shape":[2])"), "'data_offsets' []"},
+      {tensor(R"("shape":[-2],"data_offsets":[0,8])"), "impossible 'shape'"},
+      {tensor(R"("shape":[[2]],"data_offsets":[0,8])"), "impossible 'shape'"},
+      {tensor(R"("shape":[1,1,1,1,1,1,1,1,2],"data_offsets":[0,8])"), "impossible 'shape'"},
+      {tensor(R"("shape":[2],"data_offsets":[0,1125899906842625])"), "impossible 'data_offsets'"},
+      {tensor(R"("dtype":32)"), "impossible 'dtype'"},
+      {tensor(R"("shape":[2],"data_offsets":[0,8],"other":{"shape":null}},
+                 "__metadata__":{"shape":"x","dtype":[{}])"),
+       "is missing"},
+      {tensor("\"other\":" + std::string(100, '[')), "nested too deeply"},
+      {tensor(R"("shape":[2],"data_offsets":[0,8]},"t":{"data_offsets":[0,0])"), "is also in"},
+      {safetensors(R"({"t":[]})", ""), "impossible entry"},
+      {safetensors("{,}", ""), "not valid JSON at byte 2"},
+      {tensor(R"("shape":[4294967296,4294967296],"data_offsets":[0,0])"), "impossible 'shape'"},
       {tensor(R"("shape":[2],"data_offsets":[0,8]},
                  "u":{"dtype":"U8","shape":[1],"data_offsets":[7,8])"),
        "overlap"},

@@ -1,0 +1,40 @@
+#include "base/paths.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace weir {
+namespace {
+
+std::string_view last_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace
+
+std::filesystem::path home_folder() {
+  if (const char* home = std::getenv("HOME"); home && *home != '\0') return home;
+  if (const passwd* user = ::getpwuid(::getuid())) return user->pw_dir;
+  fail(ErrorKind::resources, "there is no home folder; set HOME");
+}
+
+std::string expand_home(std::string_view path) {
+  if (path != "~" && !path.starts_with("~/")) return std::string(path);
+  return concat(home_folder().native(), path.substr(1));
+}
+
+bool is_hidden(std::string_view path) { return last_name(path).starts_with('.'); }
+
+bool is_gguf_companion(std::string_view path) {
+  std::string name(last_name(path));
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return is_hidden(name) || name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
+         name.starts_with("dflash-") || name.starts_with("imatrix") ||
+         name.ends_with("imatrix.gguf");
+}
+
+}  // namespace weir

@@ -1,0 +1,23 @@
+// What the spelling of a path means.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace weir {
+
+/// $HOME, or else the user's entry in the password file. Throws if there is neither.
+std::filesystem::path home_folder();
+
+/// With the home folder for a leading "~", which a shell leaves alone after "=" and in quotes.
+std::string expand_home(std::string_view path);
+
+/// Whether the last name starts with a dot, as do the "._" files that macOS puts beside a copy.
+bool is_hidden(std::string_view path);
+
+/// Whether it names a GGUF file that goes with a model and is none: a vision tower, a drafter,
+/// calibration data or a hidden file.
+bool is_gguf_companion(std::string_view path);
+
+}  // namespace weir
