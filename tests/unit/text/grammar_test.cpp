@@ -245,7 +245,7 @@ TEST(Schema, AKeywordThatCannotBeEnforcedIsRefusedByItsPathOrPassedOver) {
 
 TEST(Schema, AHostileOneIsAnError) {
   EXPECT_TRUE(refused(times(" ", 1 << 20) + "{}", "larger than 1"));
-  EXPECT_TRUE(refused(times("[", 100'000), "nests more than 128"));
+  EXPECT_TRUE(refused(times("[", 100'000), "nests deeper than 128"));
   const auto pattern = [](const std::string& source) {
     return R"({"pattern": ")" + source + "\"}";
   };
