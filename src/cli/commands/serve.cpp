@@ -1,6 +1,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
@@ -35,6 +39,13 @@ Option text(std::string name, std::string value_name, std::string help, std::str
             if (value.empty()) fail(ErrorKind::invalid_argument, "it is empty; give a value");
             target = value;
           }};
+}
+
+/// Left to itself, glibc learns from each large request to keep that much in every thread's heap.
+void return_large_blocks() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
+#endif
 }
 
 class Serve final : public Command {
@@ -73,6 +84,7 @@ class Serve final : public Command {
     if (const char* key = std::getenv("WEIR_API_KEY"); key && options_.api_key.empty()) {
       options_.api_key = key;
     }
+    return_large_blocks();
     server::Server server(options_, notice);
 
     std::vector<std::string> notices;
