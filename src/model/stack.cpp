@@ -91,7 +91,7 @@ ops::Rows Stack::run(std::span<const Tap> taps, Sight sight) {
   const bool narrows = std::ranges::count(taps, last, &Tap::layer) == 0;
   for (int i = 0; i <= last; ++i) {
     const LayerWeights& layer = layers_[i];
-    const ops::Input input{x_, layer.input_layernorm};
+    const ops::Input input{x_, layer.input_layernorm, batch_.segments};
     const bool outputs_only = i == last && narrows && std::ssize(step_->outputs) < x_.count;
     if (std::holds_alternative<DeltaWeights>(layer.mixer)) {
       recur(i, input);
@@ -102,7 +102,9 @@ ops::Rows Stack::run(std::span<const Tap> taps, Sight sight) {
       attend(i, input, x_, sight);
     }
     if (x_.count == 0) break;
-    feed(i, {x_, layer.post_attention_layernorm}, x_);
+    ops::Input mixed{x_, layer.post_attention_layernorm};
+    if (!outputs_only) mixed.segments = batch_.segments;
+    feed(i, mixed, x_);
     for (const Tap& tap : taps) {
       if (tap.layer == i) device_.copy(x_.data, tap.rows, bytes_of(x_.count, x_.width));
     }
@@ -156,7 +158,8 @@ void Stack::recur(int layer, const ops::Input& input) {
     device_.copy((op.*part).data, (log.*part).data, bytes_of(step_->logged, (log.*part).width));
   }
   device_.gated_delta(batch_, op);
-  device_.project({op.out}, {{.weights = weights.out_proj, .out = x_, .add = true}});
+  device_.project({op.out, {}, input.segments},
+                  {{.weights = weights.out_proj, .out = x_, .add = true}});
 }
 
 void Stack::fold(std::span<const ops::Segment> segments) {
@@ -188,7 +191,8 @@ void Stack::attend(int layer, const ops::Input& input, ops::Rows residual, Sight
   const ops::Attention op = attention(layer, sight);
   device_.project(input, {{weights.q_proj, op.q}, {weights.k_proj, op.k}, {weights.v_proj, op.v}});
   device_.attend(batch_, op);
-  device_.project({op.out}, {{.weights = weights.o_proj, .out = residual, .add = true}});
+  device_.project({op.out, {}, input.segments},
+                  {{.weights = weights.o_proj, .out = residual, .add = true}});
 }
 
 /// Every row leaves its key and value, and only the step's outputs go on.

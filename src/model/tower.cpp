@@ -131,9 +131,9 @@ void Tower::attend(const ops::Batch& batch, const BlockWeights& weights, const A
                           .pages = {pages_.data(), device_.page_bytes(shape_)},
                           .out = at.normed};
   normalise(weights.norm1, at.x, at.normed);
-  device_.project({at.normed}, {{weights.q.weights.get(), op.q},
-                                {weights.k.weights.get(), op.k},
-                                {weights.v.weights.get(), op.v}});
+  device_.project({at.normed, {}, batch.segments}, {{weights.q.weights.get(), op.q},
+                                                    {weights.k.weights.get(), op.k},
+                                                    {weights.v.weights.get(), op.v}});
   add_bias(weights.q, op.q);
   add_bias(weights.k, op.k);
   add_bias(weights.v, op.v);
@@ -170,12 +170,15 @@ void Tower::add_bias(const Linear& linear, ops::Rows rows, ops::Activation activ
 }
 
 void Tower::apply(const Linear& linear, ops::Rows in, ops::Rows out, ops::Activation activation) {
-  device_.project({in}, {{linear.weights.get(), out}});
+  const ops::Segment whole{.rows = in.count};
+  device_.project({in, {}, {&whole, 1}}, {{linear.weights.get(), out}});
   add_bias(linear, out, activation);
 }
 
 void Tower::accumulate(const Linear& linear, ops::Rows in, ops::Rows residual) {
-  device_.project({in}, {{.weights = linear.weights.get(), .out = residual, .add = true}});
+  const ops::Segment whole{.rows = in.count};
+  device_.project({in, {}, {&whole, 1}},
+                  {{.weights = linear.weights.get(), .out = residual, .add = true}});
   add_bias(linear, residual);
 }
 
@@ -183,6 +186,9 @@ void Tower::accumulate(const Linear& linear, ops::Rows in, ops::Rows residual) {
 void Tower::make_room(const Image& image) {
   const int patches = merged_patches * count_tokens(image);
   if (patches <= capacity_) return;
+  capacity_ = 0;
+  floats_ = {};
+  pages_ = {};
   const std::uint64_t needed = activation_bytes(patches * patch_pixels) +
                                (weights_ ? 0 : TowerFootprint(*vision_, device_, quant_).bytes);
   if (const std::uint64_t available = device_.available_memory(); needed > available) {
@@ -191,7 +197,6 @@ void Tower::make_room(const Image& image) {
          " of memory is free; lower --image-pixels, --context or --cache-size");
   }
   if (!weights_) weights_ = std::make_unique<const TowerWeights>(*vision_, device_, quant_);
-  capacity_ = 0;
   page_table_ = device_.adopt<std::int32_t>(page_numbers(patches));
   segment_ = device_.allocate<ops::Segment>(1);
   floats_ = device_.allocate<float>(patches * patch_floats(config_));

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "ops/batch.h"
 #include "ops/memory.h"
 
 namespace weir::ops {
@@ -50,6 +51,9 @@ struct Norm {
 struct Input {
   Rows x;
   Norm norm;
+  /// Whose rows they are, in order, or empty. A GPU may round a long segment's products in another
+  /// way, as it does its mixers.
+  std::span<const Segment> segments;
 };
 
 /// out = W · input, or out += W · input. `out` may be the input's own rows. If it is narrower than
