@@ -42,11 +42,8 @@ function(weir_cuda_image out source)
   foreach(architecture IN LISTS architectures)
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()
-  # A spill to local memory is a warning, and so with WEIR_WERROR it fails the build. The kernels
-  # are sized for the registers of sm_80 and sm_90: for sm_120, two of them spill a few.
-  if(last LESS 100)
-    list(APPEND flags -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
-  endif()
+  # A spill to local memory is a warning, and so with WEIR_WERROR it fails the build.
+  list(APPEND flags -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
   if(WEIR_WERROR)
     list(APPEND flags -Werror=all-warnings)
   endif()

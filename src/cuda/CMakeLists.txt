@@ -3,6 +3,7 @@ weir_layer(cuda
   LIBRARIES ${CMAKE_DL_LIBS}
   SOURCES
     context.cpp
+    cublas.cpp
     device.cpp
     gpu.cpp
     image.cpp
@@ -10,9 +11,12 @@ weir_layer(cuda
     packing.cpp
     pager.cpp
     products.cpp
+    prompt_products.cpp
     queue.cpp
     sampler.cpp
-    trials.cpp)
+    stock.cpp
+    trials.cpp
+    verdicts.cpp)
 
 # The host's code needs no toolkit. Only the kernels' image does, and without one the program says so.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)

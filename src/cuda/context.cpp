@@ -5,7 +5,7 @@
 namespace weir::cuda {
 namespace {
 
-constexpr int heap_step = 16;  // Granules, at least.
+constexpr int least_own_granules = 8;  // Anything smaller goes in the heap.
 
 std::size_t heap_limit(const Gpu& gpu) { return round_up(gpu.total_memory(), gpu.granule()); }
 
@@ -14,15 +14,16 @@ std::size_t heap_limit(const Gpu& gpu) { return round_up(gpu.total_memory(), gpu
 Context::~Context() {
   if (!heap_) return;
   queue.drain();
-  for (std::size_t i = 1; i < heap_ends_.size(); ++i) {
-    gpu.api().unmap(heap_ + heap_ends_[i - 1], heap_ends_[i] - heap_ends_[i - 1]);
-  }
+  stock.unmap(heap_, heap_bytes_);
   gpu.api().unreserve(heap_, heap_limit(gpu));
 }
 
 std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  pager.make_room(bytes);
+  if (stock.is_claimed()) {
+    return bytes < least_own_granules * gpu.granule() ? allocate_in_heap(bytes)
+                                                      : allocate_granules(bytes);
+  }
   std::byte* memory = nullptr;
   gpu.check_allocation(gpu.api().allocate(&memory, bytes), bytes);
   return {memory, [self = shared_from_this()](std::byte* address) {
@@ -31,17 +32,29 @@ std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
           }};
 }
 
+std::shared_ptr<std::byte> Context::allocate_granules(std::size_t bytes) {
+  bytes = round_up(bytes, gpu.granule());
+  const auto free = [self = shared_from_this(), bytes](std::byte* base) {
+    self->queue.drain();
+    self->stock.unmap(base, bytes);
+    self->gpu.api().unreserve(base, bytes);
+  };
+  std::shared_ptr<std::byte> memory(gpu.reserve(bytes), free);
+  for (std::size_t at = 0; at < bytes; at += gpu.granule()) stock.map(memory.get() + at);
+  return memory;
+}
+
 std::shared_ptr<std::byte> Context::reserve(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   return {pager.reserve(bytes),
           [self = shared_from_this()](std::byte* base) { self->pager.release(base); }};
 }
 
-std::shared_ptr<std::byte> Context::allocate_weights(std::size_t bytes) {
+std::shared_ptr<std::byte> Context::allocate_in_heap(std::size_t bytes) {
   bytes = round_up(bytes, alignment);
   auto gap = std::ranges::find_if(gaps_, [&](const auto& it) { return it.second >= bytes; });
-  if (gap == gaps_.end()) {
-    grow_heap(bytes);
+  while (gap == gaps_.end() || gap->second < bytes) {
+    grow_heap();
     gap = std::prev(gaps_.end());
   }
   const std::size_t first = gap->first;
@@ -52,15 +65,11 @@ std::shared_ptr<std::byte> Context::allocate_weights(std::size_t bytes) {
           [self = shared_from_this(), first, bytes](std::byte*) { self->add_gap(first, bytes); }};
 }
 
-void Context::grow_heap(std::size_t bytes) {
+void Context::grow_heap() {
   if (!heap_) heap_ = gpu.reserve(heap_limit(gpu));
-  const std::size_t end = heap_ends_.back();
-  const std::size_t step = std::max(round_up(bytes, gpu.granule()), heap_step * gpu.granule());
-  if (end + step > heap_limit(gpu)) gpu.check_allocation(driver::out_of_memory, step);
-  pager.make_room(step);
-  gpu.map(heap_ + end, step);
-  heap_ends_.push_back(end + step);
-  add_gap(end, step);
+  if (heap_bytes_ == heap_limit(gpu)) gpu.check_allocation(driver::out_of_memory, gpu.granule());
+  stock.map(heap_ + heap_bytes_);
+  add_gap(std::exchange(heap_bytes_, heap_bytes_ + gpu.granule()), gpu.granule());
 }
 
 void Context::add_gap(std::size_t first, std::size_t bytes) {
@@ -78,9 +87,8 @@ std::byte* Scratch::room(std::size_t bytes) {
   if (bytes > capacity_) {
     capacity_ = 0;
     memory_.reset();
-    bytes += bytes / 8;  // Growing waits for the GPU, and gives every graph new arguments.
-    memory_ = context_.allocate(bytes);
-    capacity_ = bytes;
+    memory_ = context_.allocate(capacity_for(bytes));
+    capacity_ = capacity_for(bytes);
   }
   return memory_.get();
 }

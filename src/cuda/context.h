@@ -4,16 +4,14 @@
 #include <memory>
 #include <tuple>
 #include <utility>
-#include <vector>
 
 #include "base/integers.h"
 #include "cuda/gpu.h"
 #include "cuda/pager.h"
 #include "cuda/queue.h"
+#include "cuda/stock.h"
 
 namespace weir::cuda {
-
-constexpr std::size_t alignment = 256;  ///< Of every allocation.
 
 /// What every operation works with. Each allocation keeps it alive.
 class Context : public std::enable_shared_from_this<Context> {
@@ -21,23 +19,27 @@ class Context : public std::enable_shared_from_this<Context> {
   Context(const std::string& library, std::span<const std::byte> image) : gpu(library, image) {}
   ~Context();
 
+  /// From the stock once that is claimed. Until then from the driver, whose allocations have
+  /// bounds that a memory checker knows.
   std::shared_ptr<std::byte> allocate(std::size_t bytes);
-  /// From one growing range, as the driver would round each of thousands of experts up to 2 MiB.
-  std::shared_ptr<std::byte> allocate_weights(std::size_t bytes);
+  /// From one range that only grows, so that thousands of experts are not each rounded up to 2 MiB.
+  std::shared_ptr<std::byte> allocate_in_heap(std::size_t bytes);
   /// From the pager.
   std::shared_ptr<std::byte> reserve(std::size_t bytes);
 
   Gpu gpu;
   Queue queue{gpu};
+  Stock stock{gpu};  ///< For all but pages and slots, so that it never takes their room.
   Pager pager{gpu, queue};
 
  private:
-  void grow_heap(std::size_t bytes);
+  std::shared_ptr<std::byte> allocate_granules(std::size_t bytes);
+  void grow_heap();
   void add_gap(std::size_t first, std::size_t bytes);
 
   std::byte* heap_ = nullptr;
-  std::vector<std::size_t> heap_ends_ = {0};  ///< Of its mappings.
-  std::map<std::size_t, std::size_t> gaps_;   ///< The free parts: first byte, and size.
+  std::size_t heap_bytes_ = 0;
+  std::map<std::size_t, std::size_t> gaps_;  ///< The free parts: first byte, and size.
 };
 
 /// Working memory that is reused from call to call, and grows to the largest call.
@@ -56,6 +58,9 @@ class Scratch {
   }
 
   std::byte* room(std::size_t bytes);
+
+  /// Growing waits for the GPU and gives every graph new arguments, so it goes a little further.
+  static std::size_t capacity_for(std::size_t bytes) { return bytes + bytes / 8; }
 
  private:
   Context& context_;

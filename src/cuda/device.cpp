@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
+#include <optional>
 
 #include "base/error.h"
 #include "cpu/device.h"
@@ -19,24 +19,60 @@ namespace {
 /// Working memory that the plan does not count: the sampler's, and the spans of attention.
 constexpr std::size_t working_margin = 256 << 20;
 
+/// What the self-check's device shares with the one that it clears.
+struct Libraries {
+  explicit Libraries(const Options& options)
+      : context(std::make_shared<Context>(options.library, options.image)) {
+    try {
+      if (options.cublas != CublasUse::nowhere) cublas.emplace(context, options.cublas_libraries);
+      if (options.cublas == CublasUse::where_faster) verdicts.emplace(options.verdicts);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::resources) throw;
+      cublas.reset();
+      without_cublas = error.what();
+    }
+  }
+
+  std::shared_ptr<Context> context;
+  std::optional<Cublas> cublas;
+  std::optional<Verdicts> verdicts;
+  std::string without_cublas;
+};
+
 class CudaDevice final : public Device {
  public:
-  CudaDevice(std::shared_ptr<Context> context, const Options& options)
-      : context_(std::move(context)),
-        chunked_(!options.exact),
+  CudaDevice(std::shared_ptr<Libraries> libraries, const Options& options)
+      : libraries_(std::move(libraries)),
+        context_(libraries_->context.get()),
+        exact_(options.exact),
         host_(cpu::make_device(*options.host_kernels, options.threads)),
         packer_(*context_, *options.host_kernels, options.threads),
         products_(
             *context_, scratch_,
-            options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors()) {}
+            options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors()) {
+    if (!libraries_->cublas) return;
+    const bool timed = options.cublas == CublasUse::where_faster;
+    products_.use(*libraries_->cublas, timed ? &libraries_->verdicts.value() : nullptr);
+  }
 
   std::string name() const override { return context_->gpu.name(); }
+  std::string without_cublas() const override { return libraries_->without_cublas; }
   ops::Device* host() const override { return host_.get(); }
   std::string fault() const override { return context_->gpu.fault(); }
 
   std::uint64_t available_memory() const override {
-    const std::size_t free = context_->gpu.free_memory() + context_->pager.movable_bytes();
-    return free - std::min(free, driver_headroom + working_margin);
+    const std::size_t bytes = context_->stock.available_bytes();
+    return context_->stock.is_claimed() ? bytes : bytes - std::min(bytes, working_bytes());
+  }
+
+  /// Scratch grows ahead of its need, and an exact product's input takes six bytes for each value.
+  std::uint64_t row_bytes(std::uint64_t counted) const override {
+    return counted + counted / (exact_ ? 2 : 4);
+  }
+
+  void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
+    context_->stock.claim(fixed_bytes + working_bytes());
+    context_->pager.claim(paged_bytes);
   }
 
   ops::Placement place(const MatrixSource& source, ops::WeightFormat format) const override {
@@ -52,7 +88,6 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
-    context_->pager.begin_operation();
     return context_->allocate(bytes);
   }
 
@@ -110,7 +145,7 @@ class CudaDevice final : public Device {
   }
 
   void gated_delta(const ops::Batch& batch, const ops::GatedDelta& op) override {
-    cuda::gated_delta(*context_, scratch_, batch, op, chunked_);
+    cuda::gated_delta(*context_, scratch_, batch, op, !exact_);
   }
 
   void attend(const ops::Batch& batch, const ops::Attention& op) override {
@@ -160,6 +195,10 @@ class CudaDevice final : public Device {
  private:
   Queue& queue() { return context_->queue; }
 
+  std::size_t working_bytes() const {
+    return working_margin + (libraries_->cublas ? PromptProducts::working_bytes(context_->gpu) : 0);
+  }
+
   void touch(std::initializer_list<const void*> places, std::size_t bytes) {
     context_->pager.begin_operation();
     for (const void* place : places) context_->pager.touch(place, bytes);
@@ -185,17 +224,14 @@ class CudaDevice final : public Device {
   /// Doubles the work until it takes long enough to time.
   double per_second(const std::function<void(int)>& launch) {
     for (int times = 1;; times *= 2) {
-      queue().finish();
-      const auto start = std::chrono::steady_clock::now();
-      launch(times);
-      queue().finish();
-      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      if (taken.count() > 0.1 && times > 1) return times / taken.count();
+      const double seconds = queue().time([&] { launch(times); });
+      if (seconds > 0.1 && times > 1) return times / seconds;
     }
   }
 
-  std::shared_ptr<Context> context_;
-  bool chunked_;
+  std::shared_ptr<Libraries> libraries_;
+  Context* context_;
+  bool exact_;
   std::unique_ptr<ops::Device> host_;
   std::vector<float> host_rows_;
   Scratch scratch_{*context_};
@@ -205,13 +241,14 @@ class CudaDevice final : public Device {
 };
 
 /// A trial that goes wrong names those of its kernels that no earlier trial has cleared.
-void self_check(const std::shared_ptr<Context>& context, Options options) {
+void self_check(const std::shared_ptr<Libraries>& libraries, Options options) {
   options.exact = false;
   options.threads = 1;
   options.multiprocessors = 1;  // So that small products reach the wide kernels.
-  CudaDevice device(context, options);
+  options.cublas = CublasUse::everywhere;
+  CudaDevice device(libraries, options);
   std::bitset<kernel_count> cleared;
-  for (const Trial& trial : self_check_trials()) {
+  for (const Trial& trial : self_check_trials(libraries->cublas.has_value())) {
     std::string problem;
     try {
       problem = disagreement(trial, device);
@@ -219,7 +256,7 @@ void self_check(const std::shared_ptr<Context>& context, Options options) {
       if (error.kind() != ErrorKind::internal) throw;
       problem = error.what();
     }
-    const auto launched = context->queue.take_launched();
+    const auto launched = libraries->context->queue.take_launched();
     if (problem.empty()) {
       cleared |= launched;
       continue;
@@ -241,9 +278,9 @@ bool has_driver(const Options& options) {
 }
 
 std::unique_ptr<Device> make_device(const Options& options) {
-  const auto context = std::make_shared<Context>(options.library, options.image);
-  if (options.self_check) self_check(context, options);
-  return std::make_unique<CudaDevice>(context, options);
+  const auto libraries = std::make_shared<Libraries>(options);
+  if (options.self_check) self_check(libraries, options);
+  return std::make_unique<CudaDevice>(libraries, options);
 }
 
 }  // namespace weir::cuda

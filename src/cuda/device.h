@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "cpu/kernels/kernels.h"
 #include "ops/device.h"
@@ -13,6 +14,9 @@ namespace weir::cuda {
 /// The kernels that nvcc compiled into this build. Empty if there are none.
 std::span<const std::byte> built_image();
 
+/// Where the products of prompts go through cuBLASLt, if it is installed.
+enum class CublasUse { nowhere, where_faster, everywhere };
+
 struct Options {
   /// For packing weights, for the self-check, and for experts that stay on the processor.
   const cpu::Kernels* host_kernels = nullptr;
@@ -22,11 +26,25 @@ struct Options {
   int multiprocessors = 0;  ///< To plan launches for, if not the GPU's own. It changes no result.
   std::string library = "libcuda.so.1";
   std::span<const std::byte> image = built_image();
+  CublasUse cublas = CublasUse::nowhere;
+  std::vector<std::string> cublas_libraries = {"libcublasLt.so.13", "libcublasLt.so.12"};
+  std::string verdicts;  ///< The file that remembers where it is faster.
 };
 
 class Device : public ops::Device {
  public:
   virtual std::string name() const = 0;  ///< "NVIDIA H100 80GB HBM3 (sm_90)"
+
+  /// Why it goes without cuBLASLt although the options ask for it, or empty.
+  virtual std::string without_cublas() const = 0;
+
+  /// What a token of a step takes here, given model::Footprint's count.
+  virtual std::uint64_t row_bytes(std::uint64_t counted) const = 0;
+
+  /// Takes a plan's memory from the driver, so that no other process can: `paged_bytes` for what is
+  /// reserved, and `fixed_bytes` and the device's own working memory for all else. Only what goes
+  /// beyond those asks the driver again. Together they must be within `available_memory`.
+  virtual void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) = 0;
 
   /// Takes about a second, and holds up to 1 GiB meanwhile.
   virtual Ceilings measure_ceilings() = 0;

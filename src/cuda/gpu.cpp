@@ -98,7 +98,7 @@ void Gpu::close() noexcept {
 }
 
 const driver::Api& Gpu::api() const {
-  api_.set_context(context_);
+  enter();
   return api_;
 }
 
@@ -109,11 +109,13 @@ std::string Gpu::describe(driver::Result result) const {
 }
 
 void Gpu::check(driver::Result result) {
+  if (result != driver::success || !fault().empty()) give_up(describe(result));
+}
+
+void Gpu::give_up(const std::string& cause) {
   const std::lock_guard lock(mutex_);
-  if (result != driver::success && fault_.empty()) {
-    fault_ = concat("the GPU has failed, and Weir must be started again: ", describe(result));
-  }
-  if (!fault_.empty()) fail(ErrorKind::internal, fault_);
+  if (fault_.empty()) fault_ = "the GPU has failed, and Weir must be started again: " + cause;
+  fail(ErrorKind::internal, fault_);
 }
 
 void Gpu::check_allocation(driver::Result result, std::size_t bytes, const char* kind) {
@@ -143,15 +145,17 @@ std::byte* Gpu::reserve(std::size_t bytes) {
   return address;
 }
 
-void Gpu::map(std::byte* address, std::size_t bytes) {
+driver::Physical Gpu::create_granule(std::size_t wanted) {
   const driver::PhysicalProperties properties{.location = {.id = device_}};
   driver::Physical memory = 0;
-  check_allocation(api().create(&memory, bytes, &properties, 0), bytes);
-  const driver::Result mapped = api_.map(address, bytes, 0, memory, 0);
-  check(api_.release(memory));  // The mapping holds it now.
-  check(mapped);
-  const driver::Access access{.location = properties.location};
-  check(api_.set_access(address, bytes, &access, 1));
+  check_allocation(api().create(&memory, granule_, &properties, 0), wanted);
+  return memory;
+}
+
+void Gpu::map_granule(std::byte* address, driver::Physical memory) {
+  const driver::Access access{.location = {.id = device_}};
+  check(api().map(address, granule_, 0, memory, 0));
+  check(api_.set_access(address, granule_, &access, 1));
 }
 
 }  // namespace weir::cuda

@@ -27,12 +27,15 @@ class Gpu {
   bool overlaps_kernels() const { return overlaps_kernels_; }
   driver::Function function(KernelId id) const { return functions_[static_cast<int>(id)]; }
 
+  /// Makes it the calling thread's GPU.
+  void enter() const { api_.set_context(context_); }
   /// The driver's functions, for the calling thread.
   const driver::Api& api() const;
 
   void check(driver::Result result);
   /// As `check`, but the GPU lives on if there were not `bytes` to be had.
   void check_allocation(driver::Result result, std::size_t bytes, const char* kind = "GPU");
+  [[noreturn]] void give_up(const std::string& cause);
   /// Empty while all is well. From any thread.
   std::string fault() const;
 
@@ -42,7 +45,9 @@ class Gpu {
   // Address space, and memory for parts of it, in multiples of `granule`.
   std::size_t granule() const { return granule_; }
   std::byte* reserve(std::size_t bytes);
-  void map(std::byte* address, std::size_t bytes);
+  /// `wanted` is for the message: all that the caller still needs.
+  driver::Physical create_granule(std::size_t wanted);
+  void map_granule(std::byte* address, driver::Physical memory);
 
  private:
   void find(const std::string& library);

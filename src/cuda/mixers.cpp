@@ -1,6 +1,7 @@
 #include "cuda/mixers.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "base/error.h"
 
@@ -9,6 +10,17 @@ namespace {
 
 /// Decode's grids are rounded up to this, so that one graph serves while the context grows.
 constexpr int task_step = 8;
+
+/// The spans' results grow with the context, and with every short segment of a step. So the
+/// segments take turns, in groups whose results fit this many granules.
+constexpr std::size_t partial_granules = 64;
+
+struct SegmentGroup {
+  int count = 0;
+  std::int64_t tasks = 0;
+  std::int64_t split_tokens = 0;
+  std::size_t partial_bytes = 0;
+};
 
 void check_size(const char* mixer, int size, int most) {
   if (size <= most) return;
@@ -53,19 +65,26 @@ void gated_delta(Context& context, Scratch& scratch, const ops::Batch& batch,
 
 void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const ops::Attention& op) {
   const ops::AttentionShape& shape = op.shape;
+  const bool exact = shape.kv_type == ops::KvType::f32;
+  const int size = padded_head(shape.head_size);
   std::int64_t rows = 0;
   std::int64_t tokens = 0;
-  std::int64_t split_tokens = 0;
-  std::int64_t tasks = 0;
-  std::size_t partials = 0;
+  std::vector<SegmentGroup> groups(1);
   context.pager.begin_operation();
   for (const ops::Segment& segment : batch.segments) {
     const Queries queries(segment, op);
     rows += segment.rows;
     tokens += queries.tokens;
-    split_tokens += queries.split ? queries.tokens : 0;
-    tasks += queries.tasks();
-    partials += queries.partials();
+    const std::size_t bytes =
+        exact ? 0 : sizeof(float) * queries.partials() * shape.heads * partial_floats(size);
+    if (groups.back().partial_bytes + bytes > partial_granules * context.gpu.granule()) {
+      groups.emplace_back();
+    }
+    SegmentGroup& group = groups.back();
+    ++group.count;
+    group.tasks += queries.tasks();
+    group.split_tokens += queries.split ? queries.tokens : 0;
+    group.partial_bytes += bytes;
     // Earlier pages were written, so they have memory.
     const int end = divide_up(segment.position + segment.rows, ops::page_size);
     for (int page = segment.position / ops::page_size; page < end; ++page) {
@@ -74,17 +93,15 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
     }
   }
 
-  const bool exact = shape.kv_type == ops::KvType::f32;
-  const int size = padded_head(shape.head_size);
   const auto [queries, results] = scratch.take<std::byte, float>(
       std::size_t{1} * op.q.count * shape.heads * size * (exact ? sizeof(float) : sizeof(Half)),
-      exact ? 0 : partials * shape.heads * partial_floats(size));
-  const AttentionArgs args{.op = op,
-                           .segments = batch.device_segments,
-                           .segment_count = static_cast<int>(batch.segments.size()),
-                           .pages = batch.pages,
-                           .queries = queries,
-                           .partials = results};
+      std::ranges::max(groups, {}, &SegmentGroup::partial_bytes).partial_bytes / sizeof(float));
+  AttentionArgs args{.op = op,
+                     .segments = batch.device_segments,
+                     .segment_count = static_cast<int>(batch.segments.size()),
+                     .pages = batch.pages,
+                     .queries = queries,
+                     .partials = results};
   Queue& queue = context.queue;
   queue.launch(kernel::attention_store,
                divide_up(rows * (shape.heads + 2 * shape.kv_heads), attention_warps), args);
@@ -92,11 +109,15 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
     queue.launch(kernel::attention_exact, divide_up(tokens * shape.heads, attention_warps), args);
     return;
   }
-  queue.launch(size == 64    ? kernel::attention_64
-               : size == 128 ? kernel::attention_128
-                             : kernel::attention_256,
-               round_up(tasks, task_step) * shape.kv_heads, args);
-  queue.launch(kernel::attention_merge, split_tokens * shape.heads, args);
+  for (const SegmentGroup& group : groups) {
+    args.segment_count = group.count;
+    queue.launch(size == 64    ? kernel::attention_64
+                 : size == 128 ? kernel::attention_128
+                               : kernel::attention_256,
+                 round_up(group.tasks, task_step) * shape.kv_heads, args);
+    queue.launch(kernel::attention_merge, group.split_tokens * shape.heads, args);
+    args.segments += group.count;
+  }
 }
 
 }  // namespace weir::cuda

@@ -250,10 +250,13 @@ bool PackedMatrix::shares_input(const PackedMatrix& other) const {
          column_order == other.column_order;
 }
 
+const char* kernel_name(Arithmetic arithmetic) {
+  constexpr const char* names[] = {"cuda/int8", "cuda/f16", "cuda/bf16", "cuda/f32"};
+  return names[static_cast<int>(arithmetic)];
+}
+
 ops::Placement place(const MatrixSource& source, WeightFormat format) {
-  constexpr const char* kernels[] = {"cuda/int8", "cuda/f16", "cuda/bf16", "cuda/f32"};
-  constexpr int steering_rows =
-      1024;  // Exact products have no wide kernel, which these never miss.
+  constexpr int steering_rows = 1024;  // These never miss the wide kernel that exact products lack.
   const PackedMatrix matrix(source, format);
   return {.bytes = matrix.bytes(),
           .type = std::string(format == WeightFormat::imported ? source.stored_type()
@@ -261,13 +264,13 @@ ops::Placement place(const MatrixSource& source, WeightFormat format) {
                               : format == WeightFormat::bf16   ? "bf16"
                               : format == WeightFormat::q4     ? "q4"
                                                                : "q8"),
-          .kernel = kernels[static_cast<int>(matrix.weights.arithmetic)],
+          .kernel = kernel_name(matrix.weights.arithmetic),
           .tuned = format != WeightFormat::exact || source.rows() <= steering_rows};
 }
 
 std::unique_ptr<PackedMatrix> Packer::pack(const MatrixSource& source, WeightFormat format) {
   auto matrix = std::make_unique<PackedMatrix>(source, format);
-  matrix->memory = context_.allocate_weights(matrix->bytes());
+  matrix->memory = context_.allocate_in_heap(matrix->bytes());
   matrix->weights.data = matrix->memory.get();
   write(source, *matrix, 0);
   if (const auto order = std::as_bytes(std::span(matrix->column_order)); !order.empty()) {

@@ -37,6 +37,8 @@ inline const PackedMatrix& packed(const ops::Matrix* matrix) {
   return *static_cast<const PackedMatrix*>(matrix);
 }
 
+const char* kernel_name(Arithmetic arithmetic);  ///< "cuda/int8"
+
 ops::Placement place(const MatrixSource& source, ops::WeightFormat format);
 
 /// The processor packs, with its own rounding, so q8 and q4 are the same weights on every device.

@@ -8,20 +8,21 @@
 #include <vector>
 
 #include "cuda/queue.h"
+#include "cuda/stock.h"
 
 namespace weir::cuda {
 
-/// Left free for the driver's own needs, such as graphs.
-constexpr std::size_t driver_headroom = 256 << 20;
-
 /// The memory of pages and slots. Their address space is reserved at start, and each granule of it
-/// gets memory when an operation first touches it.
+/// gets memory from a stock when an operation first touches it. So the two can trade memory.
 ///
-/// When the GPU is full, the states that were used longest ago, which are snapshots, move to pinned
-/// host memory. They keep their addresses, and come back at the next touch.
+/// When the stock is empty, the states that were used longest ago, which are snapshots, move to
+/// pinned host memory. They keep their addresses, and come back at the next touch.
 class Pager {
  public:
   Pager(Gpu& gpu, Queue& queue) : gpu_(gpu), queue_(queue) {}
+
+  /// Takes the memory for this many bytes of pages and slots from the driver.
+  void claim(std::size_t bytes);
 
   std::byte* reserve(std::size_t bytes);
   void release(std::byte* base) noexcept;
@@ -35,12 +36,6 @@ class Pager {
 
   void discard(const void* memory, std::size_t bytes);
 
-  /// What `make_room` could free.
-  std::size_t movable_bytes() const;
-
-  /// Moves states out until the GPU has this much free, or none is left to move.
-  void make_room(std::size_t bytes);
-
  private:
   struct Granule {
     /// Notes that these bytes are in use, with all that was discarded together with them.
@@ -53,7 +48,6 @@ class Pager {
   };
 
   struct Reservation {
-    std::size_t granule_bytes = 0;
     std::vector<Granule> granules;
     bool holds_states = false;
   };
@@ -62,10 +56,11 @@ class Pager {
   template <class Visit>
   void for_granules(const void* memory, std::size_t bytes, const Visit& visit);
   bool spill_oldest();
-  void unmap(Granule& granule, std::byte* address, std::size_t bytes);
+  void unmap(Granule& granule, std::byte* address);
 
   Gpu& gpu_;
   Queue& queue_;
+  Stock stock_{gpu_};
   std::map<const std::byte*, Reservation> reservations_;
   std::uint64_t clock_ = 0;
 };

@@ -33,15 +33,35 @@ constexpr Kernel<ProductArgs> wide_kernels[] = {kernel::wide_int8, kernel::wide_
 /// A wide thread block is taken to cost as much as this many panels of a narrow one. That comes
 /// from counting instructions and bytes, not from a measurement.
 constexpr int wide_cost = 18;
-constexpr int wide_visits =
-    32;  // For each expert: where the same count makes the wide kernels win.
+/// For each expert: where the same count makes the wide kernels win.
+constexpr int wide_visits = 32;
 
 int panels_of(const Target& target) { return divide_up(target.out.width, panel_rows); }
 
 }  // namespace
 
+void Products::use(Cublas& library, Verdicts* verdicts) {
+  prompts_.emplace(context_, encoded_, library, verdicts, [this](const auto& product) {
+    project_on_kernels(product.input, {&product.to, 1}, product.gates);
+  });
+}
+
 void Products::project(const ops::Input& input, std::span<const ops::Projection> projections,
                        const float* gates) {
+  const auto overwrites = [&](const ops::Projection& to) { return to.out.data == input.x.data; };
+  if (!prompts_ || std::ranges::any_of(projections, overwrites)) {
+    return project_on_kernels(input, projections, gates);
+  }
+  untaken_.clear();
+  for (const ops::Projection& to : projections) {
+    if (!prompts_->take({input, gates, to})) untaken_.push_back(to);
+  }
+  project_on_kernels(input, untaken_, gates);
+}
+
+void Products::project_on_kernels(const ops::Input& input,
+                                  std::span<const ops::Projection> projections,
+                                  const float* gates) {
   const int tokens = input.x.count;
   if (tokens == 0) return;
   const auto matrix = [&](std::size_t i) -> auto& { return packed(projections[i].weights); };
@@ -107,7 +127,7 @@ bool Products::prefers_wide(Arithmetic arithmetic, std::span<const Target> targe
 }
 
 void Products::encode(EncodeArgs args, int rows, int columns) {
-  args.parts = divide_up(columns, product_warps * block_columns);
+  args.parts = encode_parts(columns);
   context_.queue.launch(kernel::encode, std::int64_t{rows} * args.parts, args);
 }
 
@@ -135,7 +155,7 @@ void Products::feed_forward(const ops::Input& input, const ops::FeedForward& wei
   const std::size_t size = std::size_t{1} * tokens * width;
   const auto [gates, ups] = scratch_.take<float, float>(size, size);
   project(input, {{{weights.gate, {gates, tokens, width}}, {weights.up, {ups, tokens, width}}}});
-  project({{ups, tokens, width}}, {{{weights.down, residual, true}}}, gates);
+  project({{ups, tokens, width}, {}, input.segments}, {{{weights.down, residual, true}}}, gates);
 }
 
 const ExpertTable& Products::table_of(const ops::Experts& weights) {

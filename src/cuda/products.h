@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "cuda/context.h"
 #include "cuda/packing.h"
+#include "cuda/prompt_products.h"
 
 namespace weir::cuda {
 
@@ -15,6 +17,10 @@ class Products {
   Products(Context& context, Scratch& scratch, int multiprocessors)
       : context_(context), scratch_(scratch), multiprocessors_(multiprocessors) {}
 
+  /// From now on, long segments go through the library where `verdicts` has it win, or with none,
+  /// wherever they can. Both must outlast this.
+  void use(Cublas& library, Verdicts* verdicts);
+
   /// With `gates`, the input is silu(gates) ⊙ x.
   void project(const ops::Input& input, std::span<const ops::Projection> projections,
                const float* gates = nullptr);
@@ -22,6 +28,8 @@ class Products {
   void mix_experts(const ops::Input& input, const ops::Experts& weights, ops::Rows residual);
 
  private:
+  void project_on_kernels(const ops::Input& input, std::span<const ops::Projection> projections,
+                          const float* gates);
   const ExpertTable& table_of(const ops::Experts& weights);
   bool prefers_wide(Arithmetic arithmetic, std::span<const Target> targets) const;
   void encode(EncodeArgs args, int rows, int columns);
@@ -32,6 +40,8 @@ class Products {
   Scratch& scratch_;
   Scratch encoded_{context_};
   int multiprocessors_;
+  std::optional<PromptProducts> prompts_;
+  std::vector<ops::Projection> untaken_;
   std::vector<std::size_t> offsets_;
   std::vector<Target> targets_;
 };

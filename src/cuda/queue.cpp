@@ -1,6 +1,7 @@
 #include "cuda/queue.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -49,6 +50,8 @@ void Queue::record(KernelId id, std::int64_t blocks, const void* args) {
 
 void Queue::upload(std::span<const std::byte> host, std::byte* to) {
   flush_run();
+  // Another allocation may begin here, and the driver refuses a copy that runs over two.
+  if (reinterpret_cast<std::uintptr_t>(to) % alignment == 0) flush_upload();
   while (!host.empty()) {
     if (staged_ == staging_bytes) finish();
     if (to != upload_to_ + upload_bytes_) flush_upload();
@@ -83,6 +86,23 @@ void Queue::download_pinned(const std::byte* from, std::byte* host, std::size_t 
   gpu_.check(gpu_.api().download(host, from, bytes, stream_));
 }
 
+/// The short runs between a prompt's products would only crowd decode's graphs out.
+driver::Stream Queue::lend_stream() {
+  flush_upload();
+  run_length_ = 0;
+  std::string run = std::exchange(run_, {});
+  gpu_.check(send(run));
+  return stream_;
+}
+
+double Queue::time(const std::function<void()>& work) {
+  finish();
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  finish();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 void Queue::finish() {
   flush();
   gpu_.check(gpu_.api().synchronise(stream_));
@@ -115,7 +135,7 @@ void Queue::flush_run() {
   std::string run = std::exchange(run_, {});
   run_.reserve(run.size());
   Replay& replay = replay_of(run);
-  if (!replay.graph && ++replay.sightings >= sightings_for_graph) replay.graph = capture(run);
+  if (++replay.sightings == sightings_for_graph) replay.graph = capture(run);
   gpu_.check(replay.graph ? gpu_.api().launch_graph(replay.graph, stream_) : send(run));
 }
 
@@ -162,6 +182,7 @@ driver::Executable Queue::capture(std::string& run) {
   if (result == driver::success) result = ended;
   if (result == driver::success) result = api.instantiate(&executable, graph, 0);
   if (graph) api.destroy_graph(graph);
+  if (result == driver::out_of_memory) return nullptr;
   gpu_.check(result);
   return executable;
 }

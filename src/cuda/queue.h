@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,6 +12,8 @@
 #include "cuda/gpu.h"
 
 namespace weir::cuda {
+
+constexpr std::size_t alignment = 256;  ///< Of every allocation.
 
 /// Host memory that the GPU can copy to and from by itself.
 std::shared_ptr<std::byte> allocate_pinned(Gpu& gpu, std::size_t bytes);
@@ -33,13 +36,19 @@ class Queue {
     if (blocks > 0) record(kernel.id, blocks, &args);
   }
 
-  /// `host` is free for reuse on return. Uploads to consecutive addresses travel as one.
+  /// `host` is free for reuse on return. Small uploads to consecutive addresses travel as one.
   void upload(std::span<const std::byte> host, std::byte* to);
   /// Waits for all that came before it.
   void download(const std::byte* from, std::span<std::byte> host);
   /// Between the device and pinned memory, which must be left alone until `finish`.
   void upload_pinned(const std::byte* host, std::byte* to, std::size_t bytes);
   void download_pinned(const std::byte* from, std::byte* host, std::size_t bytes);
+
+  /// For a library's launch, which is to follow all that came before it.
+  driver::Stream lend_stream();
+
+  /// The seconds that the GPU takes over what `work` puts in the queue.
+  double time(const std::function<void()>& work);
 
   void finish();
   /// Before memory is freed. A failure is left for the next call to throw.
@@ -55,7 +64,7 @@ class Queue {
   };
 
   struct Replay {
-    int sightings = 0;
+    std::int64_t sightings = 0;
     std::uint64_t last_use = 0;
     driver::Executable graph = nullptr;
   };
@@ -79,6 +88,7 @@ class Queue {
   void flush_run();
   Replay& replay_of(const std::string& run);
   driver::Result send(std::string& run);
+  /// Null if the driver has no memory for a graph.
   driver::Executable capture(std::string& run);
 
   Gpu& gpu_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/format.h"
 #include "base/integers.h"
@@ -207,6 +208,33 @@ Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int row
           }};
 }
 
+Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int hidden, int width) {
+  const auto run = [=](ops::Device& device) {
+    Bench bench(device);
+    std::vector<ops::Segment> segments;
+    int tokens = 0;
+    for (const int rows : lengths) segments.push_back({std::exchange(tokens, tokens + rows), rows});
+    const ops::Input input{bench.rows(tokens, hidden, 0.01F), bench.norm(hidden), segments};
+    const ops::FeedForward weights{bench.matrix(kind, width, hidden),
+                                   bench.matrix(kind, width, hidden),
+                                   bench.matrix(kind, hidden, width)};
+    const ops::Rows out = bench.rows(tokens, width - 4);
+    const ops::Rows sums = bench.rows(tokens, hidden, 0.1F);
+    device.project(input, {{weights.up, out}});
+    device.feed_forward(input, weights, sums);
+    Results results;
+    for (const ops::Segment& segment : segments) {
+      for (const ops::Rows& rows : {out, sums}) {
+        results.push_back(bench.fetch({rows[segment.first_row], segment.rows, rows.width}));
+      }
+    }
+    return results;
+  };
+  // The library's activations are bf16, so the processor's 8-bit ones are most of the difference.
+  const bool rotated = kind.format == WeightFormat::q4 || kind.format == WeightFormat::q8;
+  return {"a prompt's products with cuBLASLt", ffn_products * (rotated ? 7e-3 : 4e-3), run};
+}
+
 Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width) {
   return {"a feed-forward layer", ffn_products * tolerance_of({kind}), [=](ops::Device& device) {
             Bench bench(device);
@@ -405,7 +433,7 @@ Trial rows_trial(int rows, int width) {
   return {"the operations on rows", 1e-5, run};
 }
 
-std::vector<Trial> self_check_trials() {
+std::vector<Trial> self_check_trials(bool with_cublas) {
   using enum ops::KvType;
   using Sub = Coding::SubScale;
   const WeightKind rotated_4{WeightFormat::q4};
@@ -445,6 +473,10 @@ std::vector<Trial> self_check_trials() {
                                           {2, 1, 256, true, f16},
                                           {1, 1, 64, true, f32}}) {
     trials.push_back(attention_trial({shape}, 16, {{prompt}, {next}}));
+  }
+  if (!with_cublas) return trials;
+  for (const WeightKind& kind : {bf16, rotated_4, rotated_8, planes}) {
+    trials.push_back(prompt_trial(kind, {33}, 64, 64));
   }
   return trials;
 }

@@ -32,6 +32,10 @@ struct WeightKind {
 /// A matrix of each kind on one input: written, added to, and cut short by three rows.
 Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns);
 
+/// For cuBLASLt: a product and a feed-forward layer, on segments of these lengths. There is a
+/// result for each of the two, for each segment.
+Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int hidden, int width);
+
 Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width);
 
 struct MixtureShape {
@@ -63,6 +67,6 @@ Trial sample_trial(int vocabulary, int count);
 Trial rows_trial(int rows, int width);
 
 /// Between them, they launch every kernel that a model can use.
-std::vector<Trial> self_check_trials();
+std::vector<Trial> self_check_trials(bool with_cublas);
 
 }  // namespace weir::cuda

@@ -9,3 +9,4 @@
 #include "cuda/kernels/products.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/kernels/sample.h"
+#include "cuda/kernels/unpack.h"

@@ -1,10 +1,11 @@
-// Holds driver_api.h to the toolkit's own declarations, whenever nvcc is at hand.
+// Holds driver_api.h and cublas_api.h to the toolkit's own declarations, whenever nvcc is at hand.
 #pragma once
 
 #include <cuda.h>
 
 #include <type_traits>
 
+#include "cuda/cublas_api.h"
 #include "cuda/driver_api.h"
 
 namespace weir::cuda::driver {
@@ -60,3 +61,41 @@ static_assert(offsetof(PhysicalProperties, location) == offsetof(CUmemAllocation
               offsetof(Launch, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 
 }  // namespace weir::cuda::driver
+
+#if __has_include(<cublasLt.h>)  // nvcc can be installed without it.
+#include <cublasLt.h>
+
+namespace weir::cuda::cublas {
+
+using driver::same;
+
+/// The library shows the size of its descriptors, and here they are only pointed to.
+template <class Ours, class Theirs>
+constexpr bool passed_alike = driver::passed_alike<Ours, Theirs> ||
+                              (std::is_class_v<std::remove_pointer_t<Ours>> &&
+                               driver::size_behind<Ours>() == 0 &&
+                               std::is_class_v<std::remove_pointer_t<Theirs>>);
+
+template <class... Ours, class... Theirs>
+constexpr bool called_alike(Status (*)(Ours...), cublasStatus_t (*)(Theirs...)) {
+  return (passed_alike<Ours, Theirs> && ...);
+}
+
+WEIR_CUBLAS(WEIR_CHECK)
+
+static_assert(same(success, CUBLAS_STATUS_SUCCESS) &&
+              same(out_of_memory, CUBLAS_STATUS_ALLOC_FAILED) &&
+              same(not_supported, CUBLAS_STATUS_NOT_SUPPORTED));
+static_assert(same(f32, CUDA_R_32F) && same(bf16, CUDA_R_16BF) &&
+              same(compute_f32, CUBLAS_COMPUTE_32F) && same(version_parts - 1, PATCH_LEVEL));
+static_assert(same(transpose_a, CUBLASLT_MATMUL_DESC_TRANSA) && same(transposed, CUBLAS_OP_T));
+static_assert(same(workspace_bytes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) &&
+              same(reduction_schemes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) &&
+              same(reduce_in_workspace, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) &&
+              same(alignment_of_c, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES) &&
+              same(alignment_of_d, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES));
+static_assert(offsetof(Suggestion, status) == offsetof(cublasLtMatmulHeuristicResult_t, state));
+
+}  // namespace weir::cuda::cublas
+
+#endif

@@ -44,9 +44,8 @@ WEIR_DEVICE float largest_in_block(const float (&x)[8]) {
   return from_bits(fold_lanes<Fold::largest>(largest));
 }
 
-// Each of these writes a block's values, and returns their scale.
-
-WEIR_DEVICE float encode_int8(float (&x)[8], int columns, std::byte* out) {
+/// The Hadamard transform that q4 and q8 were rounded after, of a block with this many columns.
+WEIR_DEVICE void rotate_block(float (&x)[8], int columns) {
 #pragma unroll
   for (int stride = 1; stride < 8; stride *= 2) {
 #pragma unroll
@@ -61,7 +60,11 @@ WEIR_DEVICE float encode_int8(float (&x)[8], int columns, std::byte* out) {
 #pragma unroll
     for (float& value : x) value = butterfly(value, mask);
   }
+}
 
+// Each of these writes a block's values, and returns their scale.
+
+WEIR_DEVICE float encode_int8(const float (&x)[8], std::byte* out) {
   const float largest = largest_in_block(x);
   const float factor = stretch_to(127, largest);
   Words<2> codes{};
@@ -127,9 +130,14 @@ WEIR_DEVICE void encode(const EncodeArgs& args) {
   const int columns = lesser(block_columns, reader.columns - block * block_columns);
   if (columns <= 0) return;
   const Arithmetic arithmetic = reader.arithmetic;
-  std::byte* out =
-      args.out + static_cast<std::size_t>(row) * args.row_bytes + block * input_stride(arithmetic);
-  const float scale = arithmetic == Arithmetic::int8 ? encode_int8(x, columns, out)
+  if (arithmetic == Arithmetic::int8) rotate_block(x, columns);
+  std::byte* out = args.out + static_cast<std::size_t>(row) * args.row_bytes;
+  if (args.plain) {
+    encode_bf16(x, 1, out + block * input_bytes(Arithmetic::bf16));
+    return;
+  }
+  out += block * input_stride(arithmetic);
+  const float scale = arithmetic == Arithmetic::int8 ? encode_int8(x, out)
                       : arithmetic == Arithmetic::f16
                           ? encode_f16(x, out)
                           : encode_bf16(x, arithmetic == Arithmetic::split ? 3 : 1, out);

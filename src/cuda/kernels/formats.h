@@ -253,7 +253,7 @@ struct CodedFormat {
 
   int bits;
   int tile_bytes;
-  Codes codes;
+  const Codes& codes;
 
  private:
   template <class Enum>

@@ -16,6 +16,7 @@
   X(wide_int8, ProductArgs, product_warps, 1, sizeof(WideInt8Shared), product<Wide, Arithmetic::int8>) \
   X(wide_f16, ProductArgs, product_warps, 1, sizeof(WideHalfShared), product<Wide, Arithmetic::f16>) \
   X(wide_bf16, ProductArgs, product_warps, 1, sizeof(WideHalfShared), product<Wide, Arithmetic::bf16>) \
+  X(unpack, UnpackArgs, product_warps, 2, 0, unpack) \
   X(route, RouteArgs, route_warps, 1, sizeof(RouteShared), route) \
   X(combine, CombineArgs, row_threads / warp_size, 4, 0, combine) \
   X(delta_recurrent, DeltaArgs, recurrent_warps, 1, sizeof(RecurrentShared), delta_recurrent) \

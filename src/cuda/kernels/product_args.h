@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "base/coded_source.h"
+#include "base/integers.h"
 #include "base/rotation.h"
 #include "cuda/kernels/words.h"
 #include "ops/linear.h"
@@ -115,10 +116,15 @@ struct EncodeArgs {
   const Weights* experts;
   const Visit* visits;
   bool x_by_token;  ///< Otherwise `x` too has a row for each visit.
+  bool plain;       ///< Rows of bf16 with no scales, to meet the reader once it is unpacked.
   std::byte* out;
   int row_bytes;
   int parts;  ///< Thread blocks for each row.
 };
+
+constexpr int encode_parts(int columns) {
+  return divide_up(columns, product_warps * block_columns);
+}
 
 struct EncodeShared {
   float room[product_warps];
@@ -152,6 +158,7 @@ constexpr int narrow_tokens = 16;
 struct NarrowShared {
   Floats<4> terms[2][product_warps][panel_tiles][narrow_tokens / 8][warp_size];
   Floats<4> sums[product_warps][panel_tiles][warp_size];
+  Codes codes;  ///< Of an imported matrix.
 };
 
 /// The wide kernels are for many, and run at the speed of the tensor cores.
@@ -163,10 +170,18 @@ struct WideShared {
   static constexpr int stride = input_bytes(Kind) + (Kind == Arithmetic::int8 ? 64 : 16);
 
   alignas(16) std::byte inputs[2][wide_tokens][stride];
+  Codes codes;  ///< Of an imported matrix.
 };
 
 using WideInt8Shared = WideShared<Arithmetic::int8>;
 using WideHalfShared = WideShared<Arithmetic::f16>;
+
+/// The first tiles of a matrix, which fill whole panels, as [row][padded column] of bf16.
+struct UnpackArgs {
+  Weights weights;
+  int tiles;
+  Half* out;
+};
 
 constexpr int most_experts = 1024;
 constexpr int route_warps = 16;

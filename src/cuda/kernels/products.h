@@ -83,8 +83,8 @@ class PanelWalk {
     if (done()) return;
 #pragma unroll
     for (int i = 0; i < Ahead; ++i) fetch(ring_[i], block_, i);
-    prefetch_block(0);
-    prefetch_block(1);
+#pragma unroll
+    for (int steps = 0; steps <= blocks_ahead; ++steps) prefetch_block(steps);
   }
 
   WEIR_DEVICE bool done() const { return left_ <= 0; }
@@ -92,7 +92,6 @@ class PanelWalk {
   /// Gives the next block's term to `take(tile, n, term)`, for each run n of eight tokens.
   template <int N, class Inputs, class Take>
   WEIR_DEVICE void next(const Inputs& inputs, const Take& take) {
-    prefetch_block(2);
     const Floats<2> row_scales[] = {format_.row_scales(block_),
                                     format_.row_scales(block_ + format_.tile_bytes)};
     typename Format::Sum sums[panel_tiles][N][4] = {};
@@ -111,6 +110,7 @@ class PanelWalk {
     }
     block_ += step_bytes_;
     --left_;
+    prefetch_block(blocks_ahead);
 
 #pragma unroll
     for (int n = 0; n < N; ++n) {
@@ -129,6 +129,8 @@ class PanelWalk {
 
  private:
   using Slice = typename Format::Slice;
+
+  static constexpr int blocks_ahead = 2;  ///< On their way to the L2 cache.
 
   /// A lane reads token g, but its results are for tokens 2t and 2t + 1.
   static WEIR_DEVICE Floats<2> input_scales(const std::byte* block) {
@@ -165,6 +167,8 @@ class PanelWalk {
 struct Narrow {
   static constexpr int run_length = narrow_tokens;
 
+  static WEIR_DEVICE Codes& codes() { return shared_memory<NarrowShared>().codes; }
+
   template <class Format>
   static WEIR_DEVICE void run(const ProductArgs& args, const ProductTask& task,
                               const Format& format) {
@@ -174,17 +178,21 @@ struct Narrow {
     PanelWalk<Format, Format::slices_ahead> walk(format, task, panel, member, team);
     if (!args.runs) await_inputs();
 
+    // A lane reads tokens g and g + 8.
+    const std::byte* input = task.inputs(lane_g(), member * input_stride(Format::arithmetic));
+    const auto apart = static_cast<int>(task.inputs(lane_g() + 8, 0) - task.inputs(lane_g(), 0));
     const bool adds = 8 * member < task.tokens && panel * panel_rows < task.rows();
     auto& sums = shared_memory<NarrowShared>().sums[warp_index()];
     sums[0][lane_index()] = sums[1][lane_index()] = {};
-    for (int first = 0, round = 0; first < task.blocks(); first += team, ++round) {
-      auto& terms = shared_memory<NarrowShared>().terms[round % 2];
+    for (int first = 0; first < task.blocks(); first += team) {
+      auto& terms = shared_memory<NarrowShared>().terms[first & team ? 1 : 0];  // In turn.
       if (!walk.done()) {
-        const int offset = (first + member) * input_stride(Format::arithmetic);
-        walk.template next<narrow_tokens / 8>([&](int token) { return task.inputs(token, offset); },
-                                              [&](int tile, int n, const Floats<4>& term) {
-                                                terms[warp_index()][tile][n][lane_index()] = term;
-                                              });
+        walk.template next<narrow_tokens / 8>(
+            [&](int token) { return token < 8 ? input : input + apart; },
+            [&](int tile, int n, const Floats<4>& term) {
+              terms[warp_index()][tile][n][lane_index()] = term;
+            });
+        input += team * input_stride(Format::arithmetic);
       }
       sync_block();
       if (!adds) continue;
@@ -210,6 +218,8 @@ struct Narrow {
 /// Each warp has a panel of its own. The activations come through shared memory, a block ahead.
 struct Wide {
   static constexpr int run_length = wide_tokens;
+
+  static WEIR_DEVICE Codes& codes() { return shared_memory<WideHalfShared>().codes; }
 
   template <class Format>
   static WEIR_DEVICE void run(const ProductArgs& args, const ProductTask& task,
@@ -261,7 +271,9 @@ WEIR_DEVICE void product(const ProductArgs& args) {
   const Weights& weights = task.weights;
   if (task.tokens == 0 || weights.arithmetic != Kind) return;
   if constexpr (Kind == Arithmetic::f16) {
-    Shape::run(args, task, CodedFormat{weights.bits, weights.tile_bytes, weights.codes});
+    if (thread_index() == 0) Shape::codes() = weights.codes;  // There are no registers for them.
+    sync_block();
+    Shape::run(args, task, CodedFormat{weights.bits, weights.tile_bytes, Shape::codes()});
   } else if constexpr (Kind == Arithmetic::bf16) {
     Shape::run(args, task, Bf16Format());
   } else if constexpr (Kind == Arithmetic::split) {

@@ -16,6 +16,13 @@ target_link_options(stand_in PRIVATE -Wl,-Bsymbolic-functions)
 set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
 
+# Beside it, libcublasLt.so.13.
+add_library(stand_in_cublas SHARED stand_in/cublas.cpp)
+target_link_libraries(stand_in_cublas PRIVATE stand_in)
+target_compile_options(stand_in_cublas PRIVATE -fno-sanitize=all -fno-strict-aliasing)
+set_target_properties(stand_in_cublas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 13
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
+
 add_library(gpu_checks STATIC checks.cpp)
 target_include_directories(gpu_checks PRIVATE ..)
 target_compile_options(gpu_checks PUBLIC -O1)
@@ -27,4 +34,7 @@ target_link_libraries(gpu_check PRIVATE gpu_checks)
 
 weir_layer_test(cuda LIBRARIES gpu_checks stand_in SOURCES device_test.cpp)
 set_source_files_properties(device_test.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=address)
-target_compile_definitions(cuda_test PRIVATE WEIR_STAND_IN="$<TARGET_SONAME_FILE:stand_in>")
+add_dependencies(cuda_test stand_in_cublas)
+target_compile_definitions(cuda_test PRIVATE
+  WEIR_STAND_IN="$<TARGET_SONAME_FILE:stand_in>"
+  WEIR_STAND_IN_CUBLAS="$<TARGET_SONAME_FILE:stand_in_cublas>")

@@ -90,6 +90,27 @@ std::string wide_equals_narrow(cuda::Options options) {
   return {};
 }
 
+/// The same check, with every long segment through cuBLASLt.
+Check with_cublas(Check check) {
+  return {check.name + "WithCublas",
+          [run = std::move(check.run)](cuda::Options options) {
+            options.cublas = cuda::CublasUse::everywhere;
+            return run(options);
+          },
+          true};
+}
+
+std::vector<Trial> prompts() {
+  std::vector<Trial> trials;
+  for (const WeightKind& kind : {q4, q8, bf16, imported(codings[9], true)}) {
+    trials.push_back(cuda::prompt_trial(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
+  }
+  for (const Coding& coding : codings) {
+    trials.push_back(cuda::prompt_trial(imported(coding), {33}, 48, 32));
+  }
+  return trials;
+}
+
 std::vector<Trial> mixtures() {
   const std::vector<WeightKind> mixed = {q8, imported(codings[3], true), q4, bf16};
   return {cuda::experts_trial({q4}, 1, {320, 40, 8, 64, 64}),
@@ -176,6 +197,11 @@ std::vector<Trial> partial_attentions() {
     settings.window = 45;
     trials.push_back(cuda::attention_trial(settings, 4, calls));
   }
+  // So many spans that on the stand-in the segments take turns.
+  std::vector<ops::Segment> deep;
+  for (int i = 0; i < 5; ++i) deep.push_back({30 * i, 30, 8000, 128 * i});
+  trials.push_back(
+      cuda::attention_trial({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
   // Past 8,192 the spans grow.
   trials.push_back(cuda::attention_trial({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
                                          {rows(0, 8500, 2)}));
@@ -303,6 +329,9 @@ std::vector<Check> gpu_checks() {
   const auto exact = [](FloatType type) { return WeightKind{WeightFormat::exact, type}; };
   // Once one 8-bit code differs between the devices, their later roundings are independent.
   constexpr double rounded = 0.04;
+  const auto reply = [](const char* shape) {
+    return [=](const cuda::Options& options) { return reply_bits(shape, options); };
+  };
   return {
       agree("RotatedProducts", ragged_products({q4, q8})),
       agree("FloatProducts", ragged_products({bf16, exact(FloatType::bf16), exact(FloatType::f16),
@@ -330,9 +359,11 @@ std::vector<Check> gpu_checks() {
       whole_model("tiny", Quant::bf16, Kv::f16, 0.02),
       whole_model("tiny", Quant::q4, Kv::f16, rounded),
       whole_model("tiny-llama", Quant::q8, Kv::q8, rounded),
-      {"ReplyBits", [](const cuda::Options& options) { return reply_bits("tiny", options); }},
-      {"ReplyBitsWithExperts",
-       [](const cuda::Options& options) { return reply_bits("tiny-moe", options); }},
+      {"ReplyBits", reply("tiny")},
+      {"ReplyBitsWithExperts", reply("tiny-moe")},
+      with_cublas(agree("Prompts", prompts())),
+      with_cublas(whole_model("tiny", Quant::bf16, Kv::f16, 0.02)),
+      with_cublas({"ReplyBits", reply("tiny")}),
   };
 }
 

@@ -14,6 +14,7 @@ struct Check {
   std::string name;
   /// Makes its devices from these options. Returns what is wrong, or nothing.
   std::function<std::string(cuda::Options)> run;
+  bool needs_cublas = false;
 };
 
 std::vector<Check> gpu_checks();

@@ -3,6 +3,7 @@
 #include "cuda/device.h"
 
 #include <array>
+#include <fstream>
 #include <numeric>
 #include <thread>
 
@@ -11,6 +12,7 @@
 #include "cuda/kernels/list.h"
 #include "cuda/pager.h"
 #include "cuda/trials.h"
+#include "cuda/verdicts.h"
 #include "stand_in/stand_in.h"
 #include "support/random.h"
 #include "support/testing.h"
@@ -38,7 +40,8 @@ class OnStandIn : public testing::Test {
   Options options{.host_kernels = &cpu::kernels_for(Isa::automatic),
                   .self_check = false,
                   .library = WEIR_STAND_IN,
-                  .image = std::as_bytes(std::span(image))};
+                  .image = std::as_bytes(std::span(image)),
+                  .cublas_libraries = {WEIR_STAND_IN_CUBLAS}};
 };
 
 std::vector<float> fetch(ops::Device& device, const void* from, std::size_t count) {
@@ -61,6 +64,7 @@ TEST_P(Checks, Pass) {
     EXPECT_EQ(GetParam().run(options), "") << (backwards ? "backwards" : "forwards");
     if (once || HasFailure()) break;
   }
+  EXPECT_EQ(counts().library_products > 0, GetParam().needs_cublas);
   if (name.starts_with("Reply")) {
     EXPECT_GT(counts().replays, 0) << "decode is not replayed";
   }
@@ -68,8 +72,9 @@ TEST_P(Checks, Pass) {
 
 TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
   options.multiprocessors = 1;
+  options.cublas = CublasUse::everywhere;
   const auto device = make_device(options);
-  for (const Trial& trial : self_check_trials()) {
+  for (const Trial& trial : self_check_trials(true)) {
     settings().backwards = false;
     const auto forwards = trial.run(*device);
     settings().backwards = true;
@@ -79,6 +84,7 @@ TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
 
 TEST_F(OnStandIn, TheSelfCheckPassesOnEveryGeneration) {
   options.self_check = true;
+  options.cublas = CublasUse::everywhere;
   for (const int capability : {86, 90}) {
     settings().capability = capability;
     EXPECT_EQ(make_device(options)->name(), "Stand-in (sm_" + std::to_string(capability) + ")");
@@ -87,11 +93,78 @@ TEST_F(OnStandIn, TheSelfCheckPassesOnEveryGeneration) {
 
 TEST_F(OnStandIn, TheSelfCheckNamesAnyKernelThatIsBroken) {
   options.self_check = true;
+  options.cublas = CublasUse::everywhere;
   for (const KernelInfo& kernel : kernel_table) {
     settings().broken = kernel.name;
     if (settings().broken.starts_with("weir_probe")) continue;
     ASSERT_TRUE(fails_with(ErrorKind::internal, kernel.name, [&] { make_device(options); }));
   }
+  for (const char* how : {"cublasLtMatmul", "cublasLtMatmul, loudly"}) {
+    settings().broken = how;
+    EXPECT_TRUE(fails_with(ErrorKind::internal, "cuBLASLt", [&] { make_device(options); }));
+  }
+}
+
+TEST_F(OnStandIn, SaysWhyItGoesWithoutCublas) {
+  const auto says = [&](std::string_view words) {
+    return make_device(options)->without_cublas().find(words) != std::string::npos;
+  };
+  const test::TemporaryFolder folder;
+  options.cublas = CublasUse::where_faster;
+  options.verdicts = folder.path();
+  EXPECT_TRUE(says("its timings cannot be kept in"));
+  options.cublas_libraries = {"libweir-has-none.so", "libm.so.6"};
+  EXPECT_TRUE(says("libm.so.6 has no cublasLtCreate"));
+  options.cublas_libraries.pop_back();
+  EXPECT_TRUE(says("there is no libweir-has-none.so"));
+}
+
+TEST_F(OnStandIn, APromptTakesTheRouteThatWasOnceTimedAsFaster) {
+  const test::TemporaryFolder folder;
+  const Trial trial = prompt_trial({ops::WeightFormat::q4}, {1, 40}, 64, 64);
+  const auto run_with = [&](CublasUse use) {
+    options.cublas = use;
+    options.verdicts = folder.path() / "new" / "verdicts";
+    return trial.run(*make_device(options));
+  };
+  const auto own = run_with(CublasUse::nowhere);
+  const auto library = run_with(CublasUse::everywhere);
+  EXPECT_EQ(own[0], library[0]) << "the row that decodes";
+  EXPECT_EQ(own[1], library[1]);
+  EXPECT_NE(own[3], library[3]);
+
+  const auto timed = run_with(CublasUse::where_faster);
+  EXPECT_EQ(run_with(CublasUse::where_faster), timed) << "timing leaves no mark";
+  std::vector<std::string> questions;
+  std::ifstream in(options.verdicts);
+  for (std::string line; std::getline(in, line);) {
+    if (!line.empty()) questions.push_back(line.substr(0, line.rfind(':')));
+  }
+  EXPECT_EQ(questions.size(), 2U) << "one for each shape";
+  for (const bool faster : {true, false}) {
+    std::filesystem::remove(options.verdicts);
+    Verdicts verdicts(options.verdicts);
+    for (const std::string& question : questions) verdicts.ask(question, [&] { return faster; });
+    EXPECT_EQ(run_with(CublasUse::where_faster), faster ? library : own);
+  }
+}
+
+TEST(Verdicts, OfTwoProcessesThatTimeAtOnceTheFirstToAnswerWins) {
+  const test::TemporaryFolder folder;
+  const auto file = folder.path() / "verdicts";
+  std::ofstream(file) << "Edited: yes\r\nCut short: y";
+  Verdicts slow(file);
+  EXPECT_TRUE(
+      slow.ask("Faster", [&] { return !Verdicts(file).ask("Faster", [] { return true; }); }));
+  EXPECT_TRUE(slow.ask("Edited", [] { return false; }));
+  EXPECT_FALSE(slow.ask("Cut short", [] { return false; }));
+}
+
+TEST_F(OnStandIn, AMatrixThatIsLargerThanABandIsUnpackedInTurns) {
+  options.cublas = CublasUse::everywhere;
+  const Trial trial = prompt_trial({ops::WeightFormat::q8}, {33}, 8, 6200);
+  EXPECT_EQ(disagreement(trial, *make_device(options)), "");
+  EXPECT_EQ(counts().library_products, 3 * 2 + 1);
 }
 
 TEST_F(OnStandIn, SaysWhyThereIsNoGpu) {
@@ -139,6 +212,59 @@ TEST_F(OnStandIn, AStepThatRepeatsIsReplayedWithItsNewInputs) {
   EXPECT_EQ(counts().graphs, 1);
   EXPECT_EQ(counts().replays, 4);
   EXPECT_EQ(counts().uploads, 6);
+}
+
+TEST_F(OnStandIn, AStepThatRepeatsRunsOnWhenThereIsNoMemoryForAGraph) {
+  const auto device = make_device(options);
+  const auto x = device->adopt<float>(std::vector{1.F, 2.F});
+  settings().memory = counts().device_bytes;
+  for (int i = 0; i < 5; ++i) {
+    device->copy(x.data(), x.data() + 1, 4);
+    EXPECT_EQ(fetch(*device, x.data() + 1, 1)[0], 1);
+  }
+  EXPECT_EQ(counts().launches, 5);
+}
+
+TEST_F(OnStandIn, UploadsToNeighbouringAllocationsTravelApart) {
+  settings().adjacent = true;
+  const auto device = make_device(options);
+  const std::vector<float> values(128, 7);
+  const auto first = device->adopt<float>(values);
+  const auto second = device->adopt<float>(values);
+  ASSERT_EQ(first.data() + first.size, second.data());
+  EXPECT_EQ(fetch(*device, second.data(), second.size), values);
+}
+
+TEST_F(OnStandIn, WhatIsClaimedServesWhenAnotherProcessHasTakenTheRest) {
+  constexpr std::size_t mib = 1 << 20;
+  options.cublas = CublasUse::everywhere;
+  const auto device = make_device(options);
+  device->claim(100 * mib, 4 * mib);
+  const std::size_t claimed = counts().device_bytes;
+  settings().memory = claimed;
+  for (const Trial& trial : self_check_trials(true)) EXPECT_EQ(disagreement(trial, *device), "");
+
+  // Pages and slots trade their share, and nothing else can take it.
+  const auto all_else = device->allocate_bytes(device->available_memory());
+  EXPECT_TRUE(fails_with(ErrorKind::resources, "GPU memory", [&] { device->allocate_bytes(mib); }));
+  const std::vector<std::byte> bytes(4 * mib);
+  const auto stores = {device->reserve_bytes(4 * mib), device->reserve_bytes(4 * mib)};
+  for (const auto& store : stores) {
+    device->upload(bytes, store.get());
+    device->discard(store.get(), bytes.size());
+  }
+  EXPECT_EQ(counts().device_bytes, claimed);
+}
+
+TEST_F(OnStandIn, TheSpansOfManyDeepSegmentsTakeNoMoreMemoryThanThoseOfOne) {
+  settings().broken = "weir_";  // The 27B's attention at its longest context is only planned.
+  const auto device = make_device(options);
+  const ops::Attention op{.shape = {24, 4, 256, true}};
+  const std::vector<ops::Segment> segments(16, {.rows = 8, .position = 262'136});
+  device->attend({std::span(segments).first(1)}, op);
+  const std::size_t one = counts().device_bytes;
+  device->attend({segments}, op);
+  EXPECT_EQ(counts().device_bytes, one);
 }
 
 TEST_F(OnStandIn, CopiesOutlastTheStagingBufferAndTheThread) {

@@ -6,20 +6,46 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <numeric>
 
+#include "base/format.h"
 #include "base/integers.h"
 #include "base/math.h"
 #include "base/system.h"
 #include "checks.h"
 #include "model/decoder.h"
 #include "model/footprint.h"
+#include "ops/forwarding_device.h"
 
 namespace weir::test {
 namespace {
 
 constexpr int chunk = 2048;
 constexpr int drafts = 7;
+
+/// Can keep a device from cuBLASLt, by not telling it which rows are a prompt's.
+class Switch final : public ops::ForwardingDevice {
+ public:
+  using ForwardingDevice::ForwardingDevice;
+
+  void project(const ops::Input& input, std::initializer_list<ops::Projection> to) override {
+    inner_.project(told(input), to);
+  }
+
+  void feed_forward(const ops::Input& input, const ops::FeedForward& weights,
+                    ops::Rows residual) override {
+    inner_.feed_forward(told(input), weights, residual);
+  }
+
+  bool cublas = false;
+
+ private:
+  ops::Input told(const ops::Input& input) const {
+    return cublas ? input : ops::Input{input.x, input.norm};
+  }
+};
 
 /// One sequence of a random model.
 class Timer {
@@ -99,9 +125,10 @@ class Timer {
   std::uint64_t counter_ = 0;
 };
 
-bool run_checks(const cuda::Options& options) {
+bool run_checks(const cuda::Options& options, bool has_cublas) {
   bool passed = true;
   for (const Check& check : gpu_checks()) {
+    if (check.needs_cublas && !has_cublas) continue;
     std::string problem;
     try {
       problem = check.run(options);
@@ -120,28 +147,50 @@ void print_speeds(const cuda::Options& options, const std::string& dense,
   const Ceilings ceilings = cuda::make_device(options)->measure_ceilings();
   std::printf("\nIt reads %.0f GB/s, and multiplies at %.0f int8 TOPS with mma.sync.\n\n",
               ceilings.read_bytes_per_second / 1e9, ceilings.int8_operations_per_second / 1e12);
-  std::printf("| Random weights | Measured |\n| --- | --- |\n");
+  std::printf("| Random weights | Weir's kernels | With cuBLASLt where it is faster |\n");
+  std::printf("| --- | --- | --- |\n");
+  const auto both_ways = [&](Switch& device, const char* unit, const auto& measure) {
+    device.cublas = false;
+    std::printf(" | %.1f %s", measure(), unit);
+    device.cublas = options.cublas != cuda::CublasUse::nowhere;
+    if (device.cublas) std::printf(" | %.1f %s", measure(), unit);
+    std::printf(" |\n");
+  };
   const int depth = std::min(tokens, 512);
   for (const std::string& shape : {dense, mixture}) {
-    const auto device = cuda::make_device(options);
-    Timer timer(shape, Quant::q4, *device, tokens);
-    const double prompt = timer.prompt(tokens);
+    const auto gpu = cuda::make_device(options);
+    Switch device(*gpu);
+    Timer timer(shape, Quant::q4, device, tokens);
+    std::printf("| %s q4, prefill of %d tokens", shape.c_str(), tokens);
+    both_ways(device, "tokens/s", [&] { return tokens / timer.prompt(tokens); });
     const double decode = timer.step(depth, 1);
     std::printf("| %s q4, decode after %d tokens | %.1f tokens/s, %.0f%% of the bandwidth |\n",
                 shape.c_str(), depth, 1 / decode,
                 100 * timer.active_bytes() / decode / ceilings.read_bytes_per_second);
-    std::printf("| %s q4, prefill of %d tokens | %.0f tokens/s |\n", shape.c_str(), tokens,
-                tokens / prompt);
     std::printf("| %s q4, verifying %d drafts | %.2f plain steps |\n", shape.c_str(), drafts,
                 timer.step(depth, drafts + 1) / decode);
   }
-  const auto device = cuda::make_device(options);
-  Timer timer(dense, Quant::bf16, *device, tokens);
+  const auto gpu = cuda::make_device(options);
+  Switch device(*gpu);
+  Timer timer(dense, Quant::bf16, device, tokens);
   for (const int length : {std::min(136, tokens), std::min(2676, tokens)}) {
-    std::printf("| %s bf16, a noncausal prompt of %d tokens | %.1f ms |\n", dense.c_str(), length,
-                1000 * timer.prompt(length, false));
+    std::printf("| %s bf16, a noncausal prompt of %d tokens", dense.c_str(), length);
+    both_ways(device, "ms", [&] { return 1000 * timer.prompt(length, false); });
   }
 }
+
+/// A file of its own, so that every shape is timed afresh. It is printed when it goes.
+struct FreshVerdicts {
+  ~FreshVerdicts() {
+    std::ifstream in(path);
+    for (std::string line; std::getline(in, line);) std::printf("%s\n", line.c_str());
+    std::remove(path.c_str());
+  }
+
+  std::string path =
+      std::filesystem::temp_directory_path() /
+      concat("weir-gpu-check-", std::chrono::system_clock::now().time_since_epoch().count());
+};
 
 int run(const std::vector<std::string>& arguments) {
   if (arguments.size() != 3 || std::stoi(arguments[2]) < 1) {
@@ -149,12 +198,19 @@ int run(const std::vector<std::string>& arguments) {
   }
   cuda::Options options{.host_kernels = &cpu::kernels_for(Isa::automatic),
                         .threads = system::usable_cores(),
-                        .self_check = false};
+                        .self_check = false,
+                        .cublas = cuda::CublasUse::everywhere};
   // Held throughout, so that each check does not wait for the driver to start again.
   const auto held = cuda::make_device(options);
+  const bool has_cublas = held->without_cublas().empty();
   std::printf("%s\n\n", held->name().c_str());
-  if (!run_checks(options)) return 1;
+  if (!has_cublas) std::printf("SKIPPED: cuBLASLt, as %s\n", held->without_cublas().c_str());
+  options.cublas = cuda::CublasUse::nowhere;
+  if (!run_checks(options, has_cublas)) return 1;
 
+  const FreshVerdicts verdicts;
+  if (has_cublas) options.cublas = cuda::CublasUse::where_faster;
+  options.verdicts = verdicts.path;
   options.self_check = true;
   const auto start = std::chrono::steady_clock::now();
   cuda::make_device(options);

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/integers.h"
 #include "cuda/driver_api.h"
 #include "stand_in/kernels.h"
 #include "stand_in/memory.h"
@@ -58,6 +59,7 @@ Settings Settings::from_environment() {
   if (const char* text = std::getenv("WEIR_STAND_IN_CAPABILITY")) out.capability = std::stoi(text);
   if (const char* text = std::getenv("WEIR_STAND_IN_BROKEN")) out.broken = text;
   if (const char* text = std::getenv("WEIR_STAND_IN_TRIP")) out.trip = text;
+  if (const char* text = std::getenv("WEIR_STAND_IN_SEAL")) out.seal = text;
   return out;
 }
 
@@ -91,6 +93,11 @@ thread_local Context current = nullptr;
 std::map<const std::byte*, std::size_t> pinned;
 std::map<Physical, Block> blocks;
 std::map<Address, Physical> mappings;
+std::map<const std::byte*, std::size_t> pieces;  // The adjacent allocations, all of one region.
+Address slab = nullptr;
+constexpr std::size_t slab_bytes = 1 << 20;
+
+bool exists(const std::string& path) { return !path.empty() && ::access(path.c_str(), F_OK) == 0; }
 
 /// Most calls need a context, and fail if it has. Those that only free go on.
 template <class Call>
@@ -113,6 +120,7 @@ Result destroy(T* object) {
 }
 
 bool take_memory(std::size_t bytes) {
+  if (exists(settings().seal)) context.failure = "an allocation after the seal";
   if (counts().device_bytes + bytes > settings().memory) return false;
   counts().device_bytes += bytes;
   return true;
@@ -156,16 +164,34 @@ void drop(Physical handle) {
   --counts().objects;
 }
 
-bool is_pinned(const void* memory, std::size_t bytes) {
+bool is_within(const std::map<const std::byte*, std::size_t>& ranges, const void* memory,
+               std::size_t bytes) {
   const auto* first = static_cast<const std::byte*>(memory);
-  auto found = pinned.upper_bound(first);
-  if (found == pinned.begin()) return false;
+  auto found = ranges.upper_bound(first);
+  if (found == ranges.begin()) return false;
   --found;
   return first + bytes <= found->first + found->second;
 }
 
+bool is_pinned(const void* memory, std::size_t bytes) { return is_within(pinned, memory, bytes); }
+
+Result add_piece(Address* address, std::size_t bytes) {
+  if (!slab) slab = add_region(slab_bytes);
+  const std::size_t used =
+      pieces.empty() ? 0 : offset_of(pieces.rbegin()->first) + pieces.rbegin()->second;
+  if (used + bytes > slab_bytes) return out_of_memory;
+  pieces[*address = slab + used] = round_up(bytes, 512);
+  return success;
+}
+
+Result remove_piece(Address address) {
+  pieces.erase(address);
+  return pieces.empty() ? remove_region(*region_of(std::exchange(slab, nullptr), 1)) : success;
+}
+
 Result enqueue_copy(Stream stream, const void* device, void* host, std::size_t bytes, bool up) {
   if (stream->capture || !is_pinned(host, bytes) || !translate(device, bytes)) return invalid_value;
+  if (is_within(pieces, device, 1) && !is_within(pieces, device, bytes)) return invalid_value;
   counts().uploads += up;
   stream->work.emplace_back([=]() -> std::string {
     std::byte* memory = translate(device, bytes);
@@ -192,6 +218,17 @@ bool is_valid(const Launch& launch, const FunctionObject& function) {
 }
 
 }  // namespace
+
+bool has_context() {
+  return with_context([] { return success; }) == success;
+}
+
+bool enqueue(Stream stream, const std::function<std::string()>& work) {
+  const auto call = [&] {
+    return stream->capture ? capture_unsupported : (stream->work.push_back(work), success);
+  };
+  return with_context(call) == success;
+}
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -266,6 +303,7 @@ Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
 Result cuMemAlloc_v2(Address* address, std::size_t bytes) {
   return with_context([&] {
     if (bytes == 0) return invalid_value;
+    if (settings().adjacent) return add_piece(address, bytes);
     if (!take_memory(bytes)) return out_of_memory;
     *address = add_region(bytes);
     std::memset(translate(*address, bytes), 0xFF, bytes);
@@ -275,6 +313,7 @@ Result cuMemAlloc_v2(Address* address, std::size_t bytes) {
 
 Result cuMemFree_v2(Address address) {
   const auto call = [&] {
+    if (pieces.contains(address)) return remove_piece(address);
     Region* region = region_of(address, 1);
     if (!region || offset_of(address) != 0 || !region->granules.empty()) return invalid_value;
     counts().device_bytes -= region->bytes;
@@ -400,8 +439,9 @@ Result cuLaunchKernelEx(const Launch* launch, Function function, void** paramete
     counts().launches += !stream.capture;
     GraphObject& list = stream.capture ? *stream.capture : stream;
     list.work.emplace_back([args, &info, id = function->id, shape = *launch]() -> std::string {
-      if (settings().broken == info.name) return {};
-      const bool tripped = !settings().trip.empty() && ::access(settings().trip.c_str(), F_OK) == 0;
+      const std::string& broken = settings().broken;
+      if (!broken.empty() && std::string_view(info.name).starts_with(broken)) return {};
+      const bool tripped = exists(settings().trip);
       const std::string failure = tripped
                                       ? "a failure on request"
                                       : run_grid([&] { run_kernel(id, args.data()); },
@@ -424,7 +464,10 @@ Result cuStreamEndCapture(Stream stream, Graph* graph) {
 }
 
 Result cuGraphInstantiateWithFlags(Executable* executable, Graph graph, std::uint64_t) {
-  return with_context([&] { return ++counts().graphs, make(executable, {*graph}); });
+  return with_context([&] {
+    if (counts().device_bytes >= settings().memory) return out_of_memory;
+    return ++counts().graphs, make(executable, {*graph});
+  });
 }
 
 Result cuGraphDestroy(Graph graph) { return destroy(graph); }

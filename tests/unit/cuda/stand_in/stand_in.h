@@ -14,6 +14,8 @@
 #include <functional>
 #include <string>
 
+#include "cuda/driver_api.h"
+
 #pragma GCC visibility push(default)
 
 namespace weir::stand_in {
@@ -25,8 +27,11 @@ struct Settings {
   std::size_t memory = std::size_t{2} << 30;
   int capability = 90;     ///< 0 for a driver with no GPU.
   bool backwards = false;  ///< The order of blocks, warps and lanes.
-  std::string broken;      ///< A kernel that does nothing.
-  std::string trip;        ///< Kernels fail as soon as there is a file at this path.
+  bool adjacent =
+      false;           ///< Allocations follow one another with no gap, as small ones do on a GPU.
+  std::string broken;  ///< Kernels whose names begin with this do nothing.
+  std::string trip;    ///< Kernels fail as soon as there is a file at this path.
+  std::string seal;    ///< Likewise, and then an allocation of device memory is a lasting failure.
 };
 
 struct Counts {
@@ -34,6 +39,7 @@ struct Counts {
   int graphs = 0;
   int replays = 0;
   int uploads = 0;
+  int library_products = 0;
   std::size_t device_bytes = 0;
   std::size_t pinned_bytes = 0;
   int objects = 0;  ///< Of every kind, that were made and not yet destroyed.
@@ -41,6 +47,11 @@ struct Counts {
 
 Settings& settings();
 Counts& counts();
+
+// For a library that works through the driver.
+bool has_context();
+/// The work gives what went wrong with it, or nothing. False if the driver refuses it.
+bool enqueue(cuda::driver::Stream stream, const std::function<std::string()>& work);
 
 /// Runs a kernel at once. Returns what it did wrong, or nothing.
 std::string run_grid(const std::function<void()>& kernel, int blocks, int threads,

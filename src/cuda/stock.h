@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <vector>
+
+#include "cuda/gpu.h"
+
+namespace weir::cuda {
+
+/// Left free for the driver's own needs, such as graphs.
+constexpr std::size_t driver_headroom = 256 << 20;
+
+/// Granules of the GPU's memory, which can be mapped at any reserved address. Those that were
+/// claimed stay with the process between uses. Any others come from the driver, and go back to it.
+class Stock {
+ public:
+  explicit Stock(Gpu& gpu) : gpu_(gpu) {}
+  ~Stock();
+  Stock(const Stock&) = delete;
+  Stock& operator=(const Stock&) = delete;
+
+  /// Takes this much more from the driver, for good.
+  void claim(std::size_t bytes);
+  bool is_claimed() const { return claimed_ > 0; }
+
+  /// What `map` could give, and still leave the driver its headroom.
+  std::size_t available_bytes() const;
+  bool is_empty() const { return spare_.empty() && available_bytes() < gpu_.granule(); }
+
+  /// One granule.
+  void map(std::byte* address);
+  /// Whatever is mapped among these bytes. The GPU must have finished with it.
+  void unmap(std::byte* first, std::size_t bytes) noexcept;
+
+ private:
+  Gpu& gpu_;
+  std::size_t claimed_ = 0;  ///< Granules.
+  std::vector<driver::Physical> spare_;
+  std::map<std::byte*, driver::Physical> mapped_;
+};
+
+}  // namespace weir::cuda
