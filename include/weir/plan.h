@@ -32,12 +32,15 @@ struct EngineInfo {
   std::uint64_t active_weight_bytes = 0;  ///< What a decode step reads: all but the idle experts.
   std::uint64_t state_bytes = 0;          ///< One sequence's recurrent state.
   std::uint64_t kv_bytes_per_token = 0;   ///< One position of one sequence.
-  std::uint64_t kv_bytes = 0;             ///< For all sequences. It is taken as they grow.
+  std::uint64_t kv_bytes = 0;             ///< For all sequences. A CPU takes it as they grow.
   std::uint64_t activation_bytes = 0;
   std::uint64_t available_bytes = 0;       ///< The free memory that the plan was made for.
   std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
   /// A sentence for each thing that is slower, shorter or coarser than might be expected.
   std::vector<std::string> notices;
+  /// Why `DeviceKind::automatic` took its device, by what it found of a GPU: "found", "no-driver",
+  /// "hidden", "no-kernels" or "unusable". Empty if a device was named.
+  std::string gpu;
 
   // The vision tower, if there is one.
   std::vector<WeightInfo> tower_weights;
@@ -57,7 +60,7 @@ EngineInfo plan(const Model& model, const EngineOptions& options = {});
 /// One line of `key=value` fields, for people and scripts. Fields may be added, but never change:
 ///
 ///   ready device=cpu isa=avx2 weights=q4:151,q8:36 threads=2 context=262144 tuned=187/187
-///   draft=mtp,lookup
+///   draft=mtp,lookup gpu=no-driver
 std::string ready_line(const EngineInfo& info);
 
 }  // namespace weir

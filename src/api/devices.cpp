@@ -19,32 +19,56 @@ void check_range(std::string_view name, int value, int most) {
   }
 }
 
-struct Gpu {
-  std::unique_ptr<cuda::Device> device;  ///< Null if the processor is to run the model.
-  std::string reason;
-};
+/// Empty if there is no home folder.
+std::string verdicts_file() {
+  const auto set = [](const char* folder) { return folder && *folder != '\0'; };
+  const char* caches = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (!set(caches) && !set(home)) return {};
+  return concat(set(caches) ? caches : concat(home, "/.cache"), "/weir/cublaslt.txt");
+}
 
-Gpu find_gpu(const EngineOptions& options) {
-  const cuda::Options settings{.host_kernels = &cpu::kernels_for(options.isa),
-                               .threads = options.threads,
-                               .exact = options.quant == Quant::none};
-  const bool automatic = options.device == DeviceKind::automatic;
-  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  const bool hidden = visible && *visible == '\0';
+bool is_set_to(const char* variable, std::string_view value) {
+  const char* text = std::getenv(variable);
+  return text && text == value;
+}
+
+/// Its device is null if the processor is to run the model. Only a machine that has a driver, and
+/// does not hide its GPUs, hears of that in a notice.
+api::OpenDevice open_gpu(const EngineOptions& options) {
   if (options.device == DeviceKind::cpu) return {};
-  if (automatic && (hidden || !cuda::has_driver(settings))) return {};
+  const cuda::Options settings{
+      .host_kernels = &cpu::kernels_for(options.isa),
+      .threads = options.threads,
+      .exact = options.quant == Quant::none,
+      .cublas = options.quant == Quant::none || is_set_to("WEIR_CUBLASLT", "0")
+                    ? cuda::CublasUse::nowhere
+                    : cuda::CublasUse::where_faster,
+      .verdicts = verdicts_file()};
+  const bool automatic = options.device == DeviceKind::automatic;
+  if (automatic && is_set_to("CUDA_VISIBLE_DEVICES", "")) return {.finding = "hidden"};
+  if (automatic && !cuda::has_driver(settings)) return {.finding = "no-driver"};
+
+  api::OpenDevice open;
   try {
-    Gpu gpu{cuda::make_device(settings)};
-    if (automatic) {
-      gpu.reason = concat("the model runs on the GPU that was found, ", gpu.device->name(),
-                          "; --device cpu keeps it off");
-    }
-    return gpu;
+    std::unique_ptr<cuda::Device> gpu = cuda::make_device(settings);
+    open.gpu = gpu.get();
+    open.device = std::move(gpu);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::resources) throw;
     if (!automatic) fail(error.kind(), "--device cuda cannot be used, as ", error.what());
-    return {.reason = concat("the model runs on the CPU, as ", error.what())};
+    return {.finding = settings.image.empty() ? "no-kernels" : "unusable",
+            .notices = {concat("the model runs on the CPU, as ", error.what())}};
   }
+  if (automatic) {
+    open.finding = "found";
+    open.notices.push_back(concat("the model runs on the GPU that was found, ", open.gpu->name(),
+                                  "; --device cpu keeps it off"));
+  }
+  if (const std::string why = open.gpu->without_cublas(); !why.empty()) {
+    open.notices.push_back("prompts are read without cuBLASLt, which may be slower, as " + why);
+  }
+  return open;
 }
 
 }  // namespace
@@ -60,8 +84,7 @@ EngineOptions api::choose_hardware(EngineOptions options) {
 }
 
 api::OpenDevice api::open_device(const EngineOptions& options) {
-  Gpu gpu = find_gpu(options);
-  OpenDevice open{std::move(gpu.device), DeviceKind::cuda, std::move(gpu.reason)};
+  OpenDevice open = open_gpu(options);
   if (!open.device) {
     if (options.quant == Quant::bf16) {
       fail(
@@ -69,7 +92,6 @@ api::OpenDevice api::open_device(const EngineOptions& options) {
           "--quant bf16 is a GPU's route; on a CPU, --quant none keeps 16-bit weights as they are");
     }
     open.device = cpu::make_device(cpu::kernels_for(options.isa), options.threads);
-    open.kind = DeviceKind::cpu;
   }
   if (options.profile) open.device = std::make_unique<ops::TimedDevice>(std::move(open.device));
   return open;
@@ -77,7 +99,7 @@ api::OpenDevice api::open_device(const EngineOptions& options) {
 
 Ceilings measure_ceilings(const EngineOptions& options) {
   const EngineOptions chosen = api::choose_hardware(options);
-  if (const Gpu gpu = find_gpu(chosen); gpu.device) return gpu.device->measure_ceilings();
+  if (const auto open = open_gpu(chosen); open.gpu) return open.gpu->measure_ceilings();
   return cpu::measure_ceilings(cpu::kernels_for(chosen.isa), chosen.threads);
 }
 

@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "cuda/device.h"
 #include "ops/device.h"
 #include "weir/options.h"
 
@@ -13,8 +15,9 @@ EngineOptions choose_hardware(EngineOptions options);
 
 struct OpenDevice {
   std::unique_ptr<ops::Device> device;
-  DeviceKind kind;
-  std::string reason;  ///< Why `auto` took this one, on a machine that has an NVIDIA driver.
+  cuda::Device* gpu = nullptr;  ///< Behind `device`. Null on the processor.
+  std::string finding;          ///< As EngineInfo::gpu.
+  std::vector<std::string> notices;
 };
 
 /// The options come from `choose_hardware`. Only `auto` falls back from a GPU to the processor.

@@ -61,7 +61,8 @@ Drafters::Drafters(const Model& model, const EngineOptions& options, const Obser
     fail(ErrorKind::invalid_argument, "this model generates no text; leave --draft out");
   }
   // Simulated text repeats its own drafts, which look-up would take for real.
-  lookup_ = (draft == Draft::automatic && !options.simulated_acceptance) || draft == Draft::lookup;
+  optional_ = draft == Draft::automatic && !options.simulated_acceptance;
+  lookup_ = optional_ || draft == Draft::lookup;
   if (draft == Draft::automatic || draft == Draft::mtp) open_mtp(draft == Draft::mtp);
   if (draft == Draft::model) open(options.draft_model, observer);
 
@@ -118,6 +119,7 @@ void Drafters::open(const std::string& name, const Observer& observer) {
 void Drafters::use(decltype(engine::Network::source) source, std::string name) {
   network_ = {std::move(source), model::SliceShape::for_vocabulary(model_.info().vocabulary)};
   network_name_ = std::move(name);
+  with_network_ = true;
   const text::Tokenizer& tokenizer = model_.parts().tokenizer;
   for (Token token = 0; token < tokenizer.size(); ++token) {
     if (tokenizer.is_control(token)) network_->special_tokens.push_back(token);
@@ -126,57 +128,29 @@ void Drafters::use(decltype(engine::Network::source) source, std::string name) {
 
 model::Footprint Drafters::footprint(model::Footprint target, const ops::Device& device,
                                      model::Precision precision) const {
-  if (!network_) return target;
+  if (!with_network_) return target;
   return engine::with_network(std::move(target), *model_.parts().checkpoint, *network_, device,
                               precision);
 }
 
-engine::MemoryPlan Drafters::plan(const EngineOptions& options, const ops::Device& device,
-                                  const Planner& planner) {
-  EngineOptions asked = options;
-  if (!lookup_ && !network_) asked.draft = Draft::none;
-  const bool open_choice = asked.draft == Draft::automatic && !asked.simulated_acceptance;
-  engine::MemoryPlan plan = open_choice ? give_way(asked, planner) : planner(asked);
+void Drafters::offer(std::vector<engine::OptionalPart>& parts) {
+  if (!optional_) return;
+  parts.push_back({.included = &lookup_, .yields_to_requests = true});
+  if (network_) parts.push_back({.included = &with_network_, .yields_to_requests = true});
+}
+
+void Drafters::settle(engine::MemoryPlan& plan, const ops::Device& device) {
+  if (optional_ && empty()) notices_.emplace_back("memory is short, so nothing is drafted");
+  if (network_ && !with_network_) {
+    if (lookup_) notices_.emplace_back("memory is short, so the MTP head is not used");
+    network_.reset();
+    without_mtp_ = "unused";
+  }
   plan.settings.drafting.lookup = lookup_;
   if (network_) {
     lodging_ = engine::lodge(plan.settings, plan.capacity, *model_.parts().checkpoint, *network_,
                              device, {plan.options.quant, plan.options.kv});
   }
-  return plan;
-}
-
-engine::MemoryPlan Drafters::give_way(EngineOptions options, const Planner& planner) {
-  std::optional<engine::Network> network = std::exchange(network_, std::nullopt);
-  options.draft = Draft::none;
-  engine::MemoryPlan plain = planner(options);
-  options.draft = Draft::automatic;
-  const auto attempt = [&]() -> std::optional<engine::MemoryPlan> {
-    try {
-      engine::MemoryPlan plan = planner(options);
-      if (plan.options.quant == plain.options.quant &&
-          plan.options.streams == plain.options.streams &&
-          plan.options.context >= plain.options.context / 2) {
-        return plan;
-      }
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::resources) throw;
-    }
-    return std::nullopt;
-  };
-  const bool had_head = network.has_value();
-  if (had_head) {
-    network_ = std::move(network);
-    if (auto plan = attempt()) return std::move(*plan);
-    network_.reset();
-    without_mtp_ = "unused";
-  }
-  auto plan = attempt();
-  lookup_ = plan.has_value();
-  if (!lookup_ || had_head) {
-    notices_.emplace_back(lookup_ ? "memory is short, so the MTP head is not used"
-                                  : "memory is short, so nothing is drafted");
-  }
-  return plan ? std::move(*plan) : std::move(plain);
 }
 
 void Drafters::describe(EngineInfo& info) const {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,8 +14,6 @@ namespace weir::api {
 /// Who is to draft for a model, as the options ask.
 class Drafters {
  public:
-  using Planner = std::function<engine::MemoryPlan(const EngineOptions&)>;
-
   /// Opens the drafter, and throws if it is not one for this model.
   Drafters(const Model& model, const EngineOptions& options, const Observer& observer);
 
@@ -24,10 +21,13 @@ class Drafters {
   model::Footprint footprint(model::Footprint target, const ops::Device& device,
                              model::Precision precision) const;
 
-  /// Plans for the model and its drafters. Where the choice was left open, a drafter gives way
-  /// before the model's precision, its streams or much of its context does.
-  engine::MemoryPlan plan(const EngineOptions& options, const ops::Device& device,
-                          const Planner& planner);
+  /// Where the choice was left open, each drafter is optional: it gives way before the model's
+  /// precision, its streams or much of its context does.
+  void offer(std::vector<engine::OptionalPart>& parts);
+  bool empty() const { return !lookup_ && !with_network_; }
+
+  /// Drops those that the plan had no room for, and lodges the rest in it.
+  void settle(engine::MemoryPlan& plan, const ops::Device& device);
 
   void describe(EngineInfo& info) const;
 
@@ -39,10 +39,11 @@ class Drafters {
   void open_mtp(bool required);
   void open(const std::string& name, const Observer& observer);
   void use(decltype(engine::Network::source) source, std::string name);
-  engine::MemoryPlan give_way(EngineOptions options, const Planner& planner);
 
   Model model_;
+  bool optional_ = false;
   bool lookup_ = false;
+  bool with_network_ = false;  ///< Whether `network_` is in the plan.
   std::optional<engine::Network> network_;
   std::string network_name_;
   engine::Lodging lodging_;

@@ -33,7 +33,7 @@ class LogitsSink final : public engine::Sink {
 
 /// The user hears what the plan holds, and of a folder or a file that will not do, before
 /// waiting for the weights.
-api::Plan announce(api::Plan plan, const Model& model, const Observer& observer) {
+api::Plan adopt(api::Plan plan, const Model& model, const Observer& observer) {
   for (const std::string& notice : plan.info.notices) {
     if (observer.notice) observer.notice(notice);
   }
@@ -41,6 +41,7 @@ api::Plan announce(api::Plan plan, const Model& model, const Observer& observer)
   if (plan.settings.cache_bytes > 0 && !plan.settings.cache_dir.empty()) {
     engine::Folder::prepare(plan.settings.cache_dir);
   }
+  plan.claim_memory();
   api::verify_decider(model, plan.info.options.threads, observer);
   return plan;
 }
@@ -49,7 +50,7 @@ api::Plan announce(api::Plan plan, const Model& model, const Observer& observer)
 
 Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
     : model(opened),
-      plan(announce({model, options, observer}, model, observer)),
+      plan(adopt({model, options, observer}, model, observer)),
       decoder(*model.parts().checkpoint, *plan.device, plan.precision(), plan.capacity, observer),
       worker(decoder, plan.settings, plan.drafters.load(decoder, plan.precision(), observer)) {}
 

@@ -56,8 +56,8 @@ std::vector<std::vector<Token>> make_windows(const Model& model, std::string_vie
     fail(ErrorKind::context_overflow, "the text has ", tokens.size(),
          " tokens, and one window takes ", size, "; give more text, or lower --window");
   }
-  const std::vector<Token> start =
-      model.tokenize("");  // The BOS token, if documents begin with one.
+  // The BOS token, if documents begin with one.
+  const std::vector<Token> start = model.tokenize("");
   std::vector<std::vector<Token>> windows;
   for (auto next = tokens.begin(); tokens.end() - next >= size && std::ssize(windows) != count;
        next += size) {

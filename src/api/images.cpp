@@ -1,7 +1,6 @@
 #include "api/images.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "api/model_parts.h"
 #include "base/error.h"
@@ -61,7 +60,7 @@ Conversation scale_images(Conversation conversation, const Model& model) {
   return conversation;
 }
 
-TowerPlan::TowerPlan(const Model& model, ops::Device& device, Quant quant) : quant_(quant) {
+TowerPlan::TowerPlan(const Model& model, ops::Device& device, Quant quant) {
   const auto vision = model.parts().checkpoint->vision();
   if (!vision) return;
   const auto tower = std::make_shared<model::Tower>(vision, device, quant);
@@ -73,27 +72,16 @@ TowerPlan::TowerPlan(const Model& model, ops::Device& device, Quant quant) : qua
       tower->activation_bytes(std::min(default_image_pixels, vision->config().most_pixels));
 }
 
-engine::MemoryPlan TowerPlan::share(
-    std::uint64_t available, const std::function<engine::MemoryPlan(std::uint64_t)>& plan) const {
-  if (!encoder_) return plan(available);
-  const std::uint64_t bytes = weight_bytes_ + activation_bytes_;
-  std::optional<engine::MemoryPlan> beside;
-  try {
-    beside = plan(available - std::min(bytes, available));
-    if (quant_ != Quant::automatic || beside->options.quant != Quant::q4) return *beside;
-  } catch (const Error&) {
-    // If text alone does not fit either, its own plan says so.
-  }
-  engine::MemoryPlan alone = plan(available);
-  if (beside && beside->options.quant == alone.options.quant) return *beside;
-  alone.notices.push_back(
-      concat("memory is short, so none is set aside for the vision tower; an "
-             "image is refused unless ",
-             format_bytes(bytes), " is free when it comes"));
-  return alone;
+void TowerPlan::offer(std::vector<engine::OptionalPart>& parts) {
+  if (encoder_) parts.push_back({&has_share_});
 }
 
 void TowerPlan::add_to(Plan& plan) const {
+  if (encoder_ && !has_share_) {
+    plan.info.notices.push_back(concat(
+        "memory is short, so none is set aside for the vision tower; an image is refused ",
+        "unless ", format_bytes(weight_bytes_ + activation_bytes_), " is free when it comes"));
+  }
   plan.settings.image_encoder = encoder_;
   plan.info.tower_weights = weights_;
   plan.info.tower_bytes = weight_bytes_;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "api/plan.h"
 #include "checkpoint/checkpoint.h"
@@ -25,15 +25,15 @@ class TowerPlan {
  public:
   TowerPlan(const Model& model, ops::Device& device, Quant quant);
 
-  /// Calls `plan` with what the tower leaves of the memory. Where text would pay for that with
-  /// coarser weights or a refusal, the tower gets no share, and a notice says so.
-  engine::MemoryPlan share(std::uint64_t available,
-                           const std::function<engine::MemoryPlan(std::uint64_t)>& plan) const;
+  /// Its share is optional: where text would pay for that with coarser weights or a refusal, the
+  /// tower gets none, and a notice says so.
+  void offer(std::vector<engine::OptionalPart>& parts);
+  std::uint64_t share() const { return has_share_ ? weight_bytes_ + activation_bytes_ : 0; }
 
   void add_to(Plan& plan) const;
 
  private:
-  Quant quant_;
+  bool has_share_ = false;
   std::shared_ptr<model::ImageEncoder> encoder_;
   std::vector<WeightInfo> weights_;
   std::uint64_t weight_bytes_ = 0;

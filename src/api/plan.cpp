@@ -53,11 +53,12 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
   if (!model.parts().checkpoint->config().causal) notices = read_whole_prompts(options, limit);
   OpenDevice open = open_device(options);
   device = std::move(open.device);
-  options.device = open.kind;
-  if (open.kind == DeviceKind::cuda && options.chunk == 0) options.chunk = gpu_chunk;
+  gpu = open.gpu;
+  options.device = gpu ? DeviceKind::cuda : DeviceKind::cpu;
+  if (gpu && options.chunk == 0) options.chunk = gpu_chunk;
   const engine::Host host = host_of(*device, model.parts().checkpoint->config());
   const std::uint64_t available = device->available_memory();
-  const TowerPlan tower(model, *device, options.quant);
+  TowerPlan tower(model, *device, options.quant);
   // Measuring visits every tensor, and the plan is tried with and without each optional part.
   std::map<std::pair<Quant, int>, model::Footprint> measured;
   const auto footprint_at = [&](Quant quant, int layers) {
@@ -68,15 +69,24 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
       measured.emplace(key,
                        model::measure_footprint(*model.parts().checkpoint, *device, precision));
     }
-    return drafters.footprint(measured.at(key), *device, precision);
+    model::Footprint footprint = drafters.footprint(measured.at(key), *device, precision);
+    if (gpu) footprint.row_bytes = gpu->row_bytes(footprint.row_bytes);
+    return footprint;
   };
-  engine::MemoryPlan memory = drafters.plan(options, *device, [&](const EngineOptions& chosen) {
-    return tower.share(available, [&](std::uint64_t bytes) {
-      return engine::plan_with_host(chosen, limit, bytes, host, footprint_at);
-    });
+  std::vector<engine::OptionalPart> parts;
+  tower.offer(parts);
+  drafters.offer(parts);
+  engine::MemoryPlan memory = engine::plan_with_parts(parts, [&] {
+    EngineOptions chosen = options;
+    if (drafters.empty()) chosen.draft = Draft::none;
+    const std::uint64_t left = available - std::min(tower.share(), available);
+    return engine::plan_with_host(chosen, limit, left, host, footprint_at);
   });
+  fixed_bytes = memory.fixed_bytes + tower.share();
+  paged_bytes = memory.settings.memory_bytes;
+  drafters.settle(memory, *device);
+  memory.notices.insert(memory.notices.begin(), open.notices.begin(), open.notices.end());
   memory.notices.insert(memory.notices.end(), notices.begin(), notices.end());
-  if (!open.reason.empty()) memory.notices.insert(memory.notices.begin(), open.reason);
   memory.options.kv = model::Precision(memory.options.quant, options.kv).kv;
   host_layers = memory.host_layers;
   capacity = memory.capacity;
@@ -93,7 +103,8 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
           .activation_bytes = memory.activation_bytes,
           .available_bytes = available,
           .operations_per_token = footprint.operations_per_token,
-          .notices = std::move(memory.notices)};
+          .notices = std::move(memory.notices),
+          .gpu = open.finding};
   tower.add_to(*this);
   drafters.describe(info);
   info.draft_bytes = footprint.draft_bytes;
@@ -109,6 +120,10 @@ model::Precision api::Plan::precision() const {
   model::Precision chosen(info.options.quant, info.options.kv);
   chosen.host_layers = host_layers;
   return chosen;
+}
+
+void api::Plan::claim_memory() const {
+  if (gpu) gpu->claim(fixed_bytes, paged_bytes);
 }
 
 EngineInfo plan(const Model& model, const EngineOptions& options) {

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "api/drafters.h"
+#include "cuda/device.h"
 #include "engine/settings.h"
 #include "model/decoder.h"
 #include "ops/device.h"
@@ -16,8 +17,14 @@ struct Plan {
 
   model::Precision precision() const;
 
+  /// On a GPU, takes all the memory that was planned. A processor's comes as it is first used.
+  void claim_memory() const;
+
   Drafters drafters;
   std::unique_ptr<ops::Device> device;
+  cuda::Device* gpu = nullptr;    ///< Behind `device`, or null.
+  std::uint64_t fixed_bytes = 0;  ///< All but pages and slots,
+  std::uint64_t paged_bytes = 0;  ///< and those, a drafter's included.
   int host_layers = 0;
   model::Capacity capacity;
   engine::Settings settings;

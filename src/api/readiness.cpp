@@ -33,7 +33,8 @@ std::string ready_line(const EngineInfo& info) {
       " threads=", options.threads, " context=", options.context,
       " tuned=", std::ranges::count(info.weights, true, &WeightInfo::tuned), '/',
       info.weights.size(), " draft=", drafters.empty() ? "none" : drafters,
-      info.without_mtp.empty() ? "" : " mtp=", info.without_mtp);
+      info.without_mtp.empty() ? "" : " mtp=", info.without_mtp,
+      info.gpu.empty() ? "" : " gpu=", info.gpu);
 }
 
 std::optional<std::string> api::slow_route_notice(const EngineInfo& info, Isa asked) {

@@ -12,8 +12,7 @@ namespace {
 
 constexpr int default_chunk = 512;
 constexpr int default_streams = 16;
-constexpr int least_outputs =
-    16;  // So that scoring a prompt does not read the head for each token.
+constexpr int least_outputs = 16;     // So that scoring a prompt seldom reads the head.
 constexpr int useful_context = 4096;  // Below this, coarser weights are the better way to save.
 constexpr int least_context = 512;
 constexpr std::uint64_t overhead = 96 << 20;  // The program, the tokenizer, stacks and buffers.
@@ -118,6 +117,16 @@ std::optional<std::string> quantised_notice(const model::Footprint& footprint, Q
   return std::nullopt;
 }
 
+/// Nothing if it is refused for want of memory.
+std::optional<MemoryPlan> attempt_plan(const std::function<MemoryPlan()>& planner) {
+  try {
+    return planner();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::resources) throw;
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
@@ -177,6 +186,7 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
   // A page more for each stream is the room that the scheduler wants before it admits another.
   const std::uint64_t stream_pages = divide_up(chosen.context, ops::page_size) + 1;
   plan.activation_bytes = budget.activations(chosen.streams);
+  plan.fixed_bytes = budget.total(chosen.streams, 0) - plan.footprint.slot_bytes * chosen.streams;
   plan.kv_bytes =
       plan.footprint.page_bytes * budget.pages(chosen.streams, chosen.streams * stream_pages);
 
@@ -224,13 +234,9 @@ MemoryPlan plan_with_host(const EngineOptions& options, int model_context, std::
     return plan_memory(options, model_context, available, footprint, host.bytes);
   };
   const auto suffices = [&](int layers) {
-    try {
-      const int context = plan_at(layers).options.context;
-      return options.context > 0 || context >= std::min(model_context, useful_context);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::resources) throw;
-      return false;
-    }
+    const auto plan = attempt_plan([&] { return plan_at(layers); });
+    return plan && (options.context > 0 ||
+                    plan->options.context >= std::min(model_context, useful_context));
   };
   if (host.expert_layers == 0 || suffices(0)) return plan_at(0);
 
@@ -250,6 +256,22 @@ MemoryPlan plan_with_host(const EngineOptions& options, int model_context, std::
   plan.host_layers = layers;
   plan.notices.push_back(
       concat(experts, " do not fit on the GPU, and run on the CPU, which is much slower"));
+  return plan;
+}
+
+MemoryPlan plan_with_parts(std::span<const OptionalPart> parts,
+                           const std::function<MemoryPlan()>& planner) {
+  for (const OptionalPart& part : parts) *part.included = false;
+  MemoryPlan plan = planner();
+  for (const OptionalPart& part : parts) {
+    *part.included = true;
+    std::optional<MemoryPlan> with = attempt_plan(planner);
+    const EngineOptions& without = plan.options;
+    *part.included = with && with->options.quant == without.quant &&
+                     (!part.yields_to_requests || (with->options.streams == without.streams &&
+                                                   with->options.context >= without.context / 2));
+    if (*part.included) plan = std::move(*with);
+  }
   return plan;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct MemoryPlan {
   model::Capacity capacity;
   std::uint64_t kv_bytes = 0;  ///< The most that running requests need.
   std::uint64_t activation_bytes = 0;
+  std::uint64_t fixed_bytes = 0;     ///< All that it counts but `settings.memory_bytes`.
   int host_layers = 0;               ///< As in model::Precision.
   std::vector<std::string> notices;  ///< Where memory forced a choice.
 };
@@ -40,6 +42,18 @@ struct Host {
 MemoryPlan plan_with_host(
     const EngineOptions& options, int model_context, std::uint64_t available, const Host& host,
     const std::function<model::Footprint(Quant, int host_layers)>& footprint_at);
+
+/// Something that a model can run without, such as a drafter or room for images.
+struct OptionalPart {
+  bool* included;  ///< What the planner reads.
+  /// It always gives way to the weights' precision. With this, it does to a stream too, and to half
+  /// of the context.
+  bool yields_to_requests = false;
+};
+
+/// Plans with none of the parts, and then includes each in turn that there is room for.
+MemoryPlan plan_with_parts(std::span<const OptionalPart> parts,
+                           const std::function<MemoryPlan()>& planner);
 
 /// Address space for either kind of memory to have all of `memory_bytes`. Only that much of the two
 /// together is ever touched.

@@ -12,19 +12,21 @@ from pictures import data_url, encode, noise
 from serving import Server, user
 
 MIB = 1 << 20
-MARGIN = 512 * MIB  # What the device keeps back.
+MARGIN = 512 * MIB  # What the device keeps back, without cuBLASLt.
 GREEDY = ["--temperature", "0", "--max-tokens", "6", "--context", "256"]
 
 
 @pytest.fixture(scope="session")
-def gpu():
+def gpu(tmp_path_factory):
     """gpu(NAME=value) is what to add to the environment, with those settings of the stand-in."""
     if not (BUILD / "tests/unit/cuda/cuda_test").exists():
         pytest.skip("the stand-in is only built on x86-64")
     if not (BUILD / "src/cuda/kernels.fatbin").exists():
         pytest.skip("this build has no CUDA kernels, for want of nvcc")
     folder = str(built("stand-in/libcuda.so.1").parent)
+    caches = str(tmp_path_factory.mktemp("caches"))
     return lambda **settings: {
+        "XDG_CACHE_HOME": caches,
         "LD_LIBRARY_PATH": folder,
         "CUDA_VISIBLE_DEVICES": "0",
         **{f"WEIR_STAND_IN_{name}": str(value) for name, value in settings.items()},
@@ -49,8 +51,9 @@ def test_without_a_driver_the_program_starts_and_cuda_is_refused(cli):
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
+        cli.environment["CUDA_VISIBLE_DEVICES"] = "0"
         cli("run", "random:tiny", "Hi", *GREEDY)
-        assert "device=cpu" in cli.ready[0]
+        assert re.search("device=cpu .* gpu=no-driver$", cli.ready[0]) and "weir: " not in cli.log
         error = cli.error(1, "run", "random:tiny", "Hi", "--device", "cuda")
         assert "--device cuda cannot be used, as there is no NVIDIA driver" in error
     else:
@@ -61,14 +64,37 @@ def test_auto_says_which_device_it_took_and_why(cli, gpu):
     run = ["run", "random:tiny", "Hi", "--quant", "none", *GREEDY]
     cli.environment |= gpu()
     reply = cli(*run)
-    assert "device=cuda" in cli.ready[0]
+    assert re.search("device=cuda .* gpu=found$", cli.ready[0])
     assert "runs on the GPU that was found, Stand-in (sm_90)" in cli.log
 
     cli.environment |= gpu(CAPABILITY=75)
     assert cli(*run) == reply
-    assert "device=cpu" in cli.ready[0]
+    assert re.search("device=cpu .* gpu=unusable$", cli.ready[0])
     assert "runs on the CPU, as Stand-in (sm_75) is too old" in cli.log
     assert "too old" in cli.error(1, *run, "--device", "cuda")
+
+    cli.environment["CUDA_VISIBLE_DEVICES"] = ""
+    cli(*run)
+    assert re.search("device=cpu .* gpu=hidden$", cli.ready[0]) and "weir: " not in cli.log
+    cli(*run, "--device", "cpu")
+    assert "gpu=" not in cli.ready[0]
+
+
+def test_cublaslt_is_timed_once_and_can_be_left_out(cli, gpu, tmp_path):
+    run = ["run", "random:tiny", "Hello" * 7, "--raw", "--draft", "none", *GREEDY]
+    verdicts = tmp_path / "weir/cublaslt.txt"
+    cli.environment |= gpu() | {"XDG_CACHE_HOME": str(tmp_path), "WEIR_CUBLASLT": "0"}
+    cli(*run)
+    assert not verdicts.exists() and "cuBLASLt" not in cli.log
+
+    del cli.environment["WEIR_CUBLASLT"]
+    reply, found = cli(*run), verdicts.read_text()
+    assert "Is cuBLASLt 13.0.0 faster on Stand-in (sm_90) than cuda/int8, for 32 tokens" in found
+    assert (cli(*run), verdicts.read_text()) == (reply, found)
+
+    cli.environment["XDG_CACHE_HOME"] = str(verdicts)
+    cli("inspect", "random:tiny")
+    assert "without cuBLASLt, which may be slower, as its timings cannot be kept" in cli.log
 
 
 def test_a_wrong_kernel_stops_the_start_even_under_auto(cli, gpu):
@@ -115,6 +141,24 @@ def test_an_image_is_read_as_on_the_cpu(weir, gpu):
     assert scores[1] == pytest.approx(scores[0], abs=1e-4)
 
 
+def test_no_gpu_memory_is_asked_for_once_the_server_is_ready(weir, gpu, tmp_path):
+    seal = tmp_path / "seal"
+    image = {"type": "image_url", "image_url": {"url": data_url(encode(noise(64, 64)))}}
+    question = {"type": "choice", "instructions": "Which?", "criteria": {"a": "A", "b": "B"}}
+    with serve(weir, "random:tiny-vision", gpu(SEAL=seal), "--draft-tokens", 3) as server:
+        seal.touch()  # From here on, the stand-in takes an allocation for a fault.
+        answers = [
+            complete(server, "abab" * 9, tokens=8),
+            complete(server, "abab" * 11),  # From the cache.
+            server.post("/v1/chat/completions", {"messages": user([image]), "max_tokens": 2}),
+            server.post("/v1/systemone", {"state": "a", "questions": {"which": question}}),
+        ]
+        assert [answer.json.get("error") for answer in answers] == [None] * 4
+        assert [answer.status for answer in answers] == [200] * 4
+        assert server.metrics()["vllm:spec_decode_num_draft_tokens_total"] > 0
+        assert server.get("/health").status == 200
+
+
 def test_a_gpu_error_fails_requests_and_turns_health_red(weir, gpu, tmp_path):
     trip = tmp_path / "trip"
     with serve(weir, "random:tiny", gpu(TRIP=trip), "--cache-dir", tmp_path / "cache") as server:
@@ -141,4 +185,6 @@ def test_the_script_for_a_bare_host(gpu, tmp_path):
         text=True,
     )
     assert "FAILED" not in report and "ok     ReplyBits" in report
-    assert len(re.findall(r"^\| tiny.*\| [\d.]+ ", report, re.MULTILINE)) == 8
+    assert "ok     PromptsWithCublas" in report and "Is cuBLASLt 13.0.0 faster" in report
+    figures = [len(re.findall(r"\| [\d.]+ ", row)) for row in re.findall(r"\| tiny.*", report)]
+    assert figures == [2, 1, 1, 2, 1, 1, 2, 2]  # Prompts are timed both ways.

@@ -208,7 +208,7 @@ def test_inspect_shows_the_plan_without_loading(cli):
     assert row.split()[1:7] == ["24", "1024", "x", "3584", "bf16", "q4"]
     assert "14.0 KiB a token" in report  # Six layers, and the MTP head.
     assert " weights=q4:151,q8:36 " in report
-    assert report.endswith("context=4096 tuned=187/187 draft=mtp,lookup\n")
+    assert " context=4096 tuned=187/187 draft=mtp,lookup gpu=" in report.splitlines()[-1]
     assert cli.log == ""
 
 
@@ -217,7 +217,7 @@ def test_the_ready_line_and_the_slow_route(cli):
     (line,) = cli.ready
     assert re.fullmatch(
         r"weir: ready device=cpu isa=\w+ weights=q8:(\d+) threads=\d+ context=99 tuned=\1/\1 "
-        r"draft=mtp,lookup\n",
+        r"draft=mtp,lookup gpu=[\w-]+\n",
         line,
     )
     assert "weir: " not in cli.log

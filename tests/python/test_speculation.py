@@ -1,6 +1,7 @@
 """A wrong drafter still gives the right text, so the drafters are held to their formulas."""
 
 import json
+import resource
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -138,7 +139,7 @@ def test_a_quantised_copy_keeps_its_head_and_runs_without_it(weir, cli, shared, 
     (copy / "layer-4.safetensors").unlink()
     assert cli("run", copy, "What is 7 + 5?", "--temperature", "0") == "7 + 5 = 12\n"
     assert "the MTP head is not used" in cli.log
-    assert cli.ready[0].endswith(" draft=lookup mtp=unused\n")
+    assert " draft=lookup mtp=unused " in cli.ready[0]
     assert "layer-4.safetensors" in cli.error(1, "run", copy, "Hi", "--draft", "mtp")
 
 
@@ -171,7 +172,7 @@ def test_schemas_stops_and_penalties_give_the_same_reply_from_every_drafter(weir
 
 def test_the_ready_line_names_the_drafters(cli, tmp_path, target):
     def ready(model, *options):
-        return cli("inspect", model, *options).splitlines()[-1].partition(" draft=")[2]
+        return cli("inspect", model, "--device", "cpu", *options).rpartition(" draft=")[2].strip()
 
     model, folder = target
     assert ready("random:tiny") == "mtp,lookup"
@@ -181,6 +182,20 @@ def test_the_ready_line_names_the_drafters(cli, tmp_path, target):
     drafter = Dflash(model, second=False).write_folder(tmp_path / "d")
     assert ready(folder, "--draft", drafter, "--draft-tokens", "9") == "dflash"
     assert "at most 5 drafts" in cli.log
+
+
+def test_the_tower_and_then_the_head_give_way_as_memory_shrinks(cli):
+    def report(mib):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_RSS, (mib << 20, mib << 20))
+
+        ready = cli("inspect", "random:tiny-vision", "--device", "cpu", preexec_fn=limit)
+        return ready.rpartition(" draft=")[2].strip(), "set aside for the vision" in cli.log
+
+    assert report(200) == ("mtp,lookup", False) and cli.log == ""
+    assert report(120) == ("mtp,lookup", True)
+    assert report(105) == ("lookup mtp=unused", True)
+    assert "memory is short, so the MTP head is not used" in cli.log
 
 
 def test_a_drafter_for_another_model_is_refused_by_the_difference(cli, tmp_path, target):

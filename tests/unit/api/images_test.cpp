@@ -70,24 +70,21 @@ TEST(Images, OneThatHasNoPlaceIsAnErrorAndIsNeverDropped) {
 TEST(Images, TheTowerHasAShareOfMemoryUnlessTextWouldPayForIt) {
   const Model model = Model::open("random:qwen3.5-0.8b");
   const auto device = api::open_device(api::choose_hardware({.device = DeviceKind::cpu})).device;
-  const api::TowerPlan tower(model, *device, Quant::automatic);
+  api::TowerPlan tower(model, *device, Quant::automatic);
+  std::vector<engine::OptionalPart> parts;
+  tower.offer(parts);
   constexpr std::uint64_t gib = 1 << 30;
   // Text needs 1 GiB at q4, and 2 GiB at q8.
   const auto share = [&](std::uint64_t available) {
-    return tower.share(available, [](std::uint64_t bytes) {
+    engine::plan_with_parts(parts, [&] {
+      const std::uint64_t bytes = available - tower.share();
       if (bytes < gib) throw Error(ErrorKind::resources, std::to_string(bytes));
-      return engine::MemoryPlan{
-          .options = {.quant = bytes < 2 * gib ? Quant::q4 : Quant::q8, .cache_size = bytes}};
+      return engine::MemoryPlan{.options = {.quant = bytes < 2 * gib ? Quant::q4 : Quant::q8}};
     });
+    return tower.share();
   };
-  for (const std::uint64_t roomy : {3 * gib / 2, 3 * gib}) {
-    EXPECT_LT(share(roomy).options.cache_size, roomy - (200 << 20));
-    EXPECT_TRUE(share(roomy).notices.empty());
-  }
-  for (const std::uint64_t tight : {gib, 2 * gib}) {
-    EXPECT_EQ(share(tight).options.cache_size, tight);
-    EXPECT_EQ(share(tight).notices.size(), 1U);
-  }
+  for (const std::uint64_t roomy : {3 * gib / 2, 3 * gib}) EXPECT_GT(share(roomy), 200U << 20);
+  for (const std::uint64_t tight : {gib, 2 * gib}) EXPECT_EQ(share(tight), 0U);
   EXPECT_TRUE(test::fails_with(ErrorKind::resources, "1073741823", [&] { share(gib - 1); }));
 }
 

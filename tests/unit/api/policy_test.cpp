@@ -42,6 +42,9 @@ TEST(Readiness, AHealthyStartIsOneLineAndNoWarning) {
   EXPECT_EQ(
       ready_line(healthy),
       "ready device=cpu isa=avx2 weights=fp8:1,q4:2 threads=2 context=512 tuned=3/3 draft=none");
+  EngineInfo chosen = healthy;
+  chosen.gpu = "no-driver";
+  EXPECT_EQ(ready_line(chosen), ready_line(healthy) + " gpu=no-driver");
   EXPECT_FALSE(slow_route_notice(healthy, Isa::automatic));
   EXPECT_FALSE(slow_route_notice(healthy, Isa::avx2));
 }

@@ -127,6 +127,23 @@ TEST(MemoryPlan, CountsTheRowsThatVerifyDrafts) {
   EXPECT_EQ(drafted.activation_bytes - plain.activation_bytes, 64 * (mib / 8 + mib) + 40 * mib);
 }
 
+TEST(MemoryPlan, IncludesEachOptionalPartThatThereIsRoomFor) {
+  // A part that may cost any of the context, and then one that may cost half.
+  const auto included = [](std::uint64_t available, std::uint64_t first, std::uint64_t second) {
+    std::pair<bool, bool> in;
+    const MemoryPlan chosen = plan_with_parts({{{&in.first}, {&in.second, true}}}, [&] {
+      return plan({}, available - (in.first ? first : 0) - (in.second ? second : 0));
+    });
+    EXPECT_EQ(chosen.options.quant, Quant::q8);
+    return in;
+  };
+  EXPECT_EQ(included(13 * gib, gib, gib), std::pair(true, true));
+  EXPECT_EQ(included(13 * gib, 3 * gib, gib / 4), std::pair(true, true));
+  EXPECT_EQ(included(13 * gib, gib, 2 * gib), std::pair(true, false)) << "most of the context";
+  EXPECT_EQ(included(13 * gib, 6 * gib, gib), std::pair(false, true)) << "q4";
+  EXPECT_EQ(included(13 * gib, 12 * gib, 12 * gib), std::pair(false, false)) << "a refusal";
+}
+
 TEST(MemoryPlan, RefusesWithTheSizesAndOptionsThatFit) {
   const auto refusal = [](const EngineOptions& options, std::uint64_t available,
                           std::string_view words) {
