@@ -111,6 +111,10 @@ void take_png_bytes(png_structp png, png_bytep out, std::size_t count) {
   if (rest.size() < count) damaged("PNG", "it is cut off");
   std::memcpy(out, rest.data(), count);
   rest.remove_prefix(count);
+  // libpng allocates and clears what a chunk's header claims before it reads any of it.
+  if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(out) > rest.size()) {
+    damaged("PNG", "it ends inside a chunk");
+  }
 }
 
 Raster decode_png(std::string_view bytes, std::uint64_t most_pixels) {

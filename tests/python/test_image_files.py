@@ -198,6 +198,10 @@ def test_a_file_that_is_cut_off_is_never_filled_in(decode, name):
         assert "image cannot be read" in decode(data[:length])
 
 
+def test_a_pngs_chunk_cannot_claim_more_than_the_file_holds(decode):
+    assert "ends inside a chunk" in decode(encode(PICTURE)[:33] + b"\x7f\xff\xff\xffeXIfMM\0*")
+
+
 def test_a_jpeg_of_endless_scans_is_refused(decode):
     data = FILES["progressive JPEG"]
     first = data.index(b"\xff\xda")
