@@ -243,6 +243,12 @@ def test_a_mistake_raises_an_ordinary_exception(tiny, call, error, words):
         call(tiny)
 
 
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    weir.load("random:tiny", cache_dir="~/kept").close()
+    assert (tmp_path / "kept/pages").is_dir()
+
+
 def test_notices_are_logged_and_progress_is_reported(caplog, tmp_path):
     calls = []
     options = {"cache_size": 0, "cache_dir": tmp_path, "context": 64}
