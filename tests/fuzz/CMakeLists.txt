@@ -2,8 +2,11 @@
 
 add_custom_target(fuzzers)
 
-# weir_fuzzer(NAME LAYER) builds NAME.cpp to fuzzers/NAME.
-function(weir_fuzzer name layer)
+add_library(json_mutator OBJECT json_mutator.cpp)
+find_package(ZLIB REQUIRED)
+
+# weir_fuzzer(NAME TARGET...) builds NAME.cpp to fuzzers/NAME.
+function(weir_fuzzer name)
   if(WEIR_FUZZ)
     add_executable(${name}_fuzzer ${name}.cpp)
     set_target_properties(${name}_fuzzer PROPERTIES
@@ -13,16 +16,21 @@ function(weir_fuzzer name layer)
   else()
     add_library(${name}_fuzzer OBJECT ${name}.cpp) # So that it is still compiled and linted.
   endif()
-  target_include_directories(${name}_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name}_fuzzer PRIVATE weir_${layer})
+  target_include_directories(${name}_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tests
+                                                    ${PROJECT_SOURCE_DIR}/tests/unit)
+  target_link_libraries(${name}_fuzzer PRIVATE ${ARGN})
   add_dependencies(fuzzers ${name}_fuzzer)
 endfunction()
 
-weir_fuzzer(gguf checkpoint)
-weir_fuzzer(safetensors checkpoint)
-weir_fuzzer(jinja text)
-weir_fuzzer(tokenizer text)
-weir_fuzzer(tool_parser chat)
-weir_fuzzer(schema text)
-weir_fuzzer(multipart server)
-weir_fuzzer(image image)
+weir_fuzzer(cache weir_engine)
+weir_fuzzer(config weir_engine weir_cpu json_mutator)
+weir_fuzzer(folder weir_checkpoint json_mutator)
+weir_fuzzer(gguf weir_checkpoint)
+weir_fuzzer(hub weir_hub json_mutator)
+weir_fuzzer(image weir_image ZLIB::ZLIB)
+weir_fuzzer(jinja weir_text)
+weir_fuzzer(multipart weir_server json_mutator)
+weir_fuzzer(request weir_server json_mutator)
+weir_fuzzer(schema weir_text json_mutator)
+weir_fuzzer(tokenizer weir_text json_mutator)
+weir_fuzzer(tool_parser weir_chat)

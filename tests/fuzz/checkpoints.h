@@ -1,52 +1,52 @@
 // What the fuzzers of the checkpoint readers share.
 #pragma once
 
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <string_view>
-
 #include "checkpoint/drafter.h"
-#include "weir/error.h"
+#include "checkpoint/vision.h"
+#include "fuzz/fuzz.h"
 
 namespace weir::fuzz {
 
-/// Writes to the working folder, which should be an empty one.
-inline void write(const char* name, std::string_view bytes) {
-  std::filesystem::remove(name);  // Cheaper than truncating, which some file systems flush.
-  std::ofstream(name, std::ios::binary) << bytes;
+/// Zeros to put after a file, so that an input need only be a header.
+constexpr std::uint64_t padding = 16 << 20;
+
+inline void read_edges(const MatrixSource& source, std::uint64_t size) {
+  if (source.size() != size) std::abort();
+  std::vector<float> row(source.columns());
+  source.read(0, row);
+  source.read(source.rows() - 1, row);
 }
 
 /// Reads the first and last row of every tensor.
 template <class Files>
 void read_edges(const Files& files) {
   for_each_tensor(files, [&](const checkpoint::TensorSpec& spec) {
-    const auto source = files.matrix(spec.name);
-    if (source->size() != spec.size()) std::abort();
-    std::vector<float> row(source->columns());
-    source->read(0, row);
-    source->read(source->rows() - 1, row);
+    read_edges(*files.matrix(spec.name), spec.size());
   });
 }
 
-/// The only fit way to fail is a one-line refusal.
+inline void read_edges(const checkpoint::Vision& vision) {
+  for_each_module(vision.config(), [&](const checkpoint::ModuleSpec& spec) {
+    const auto& [weights, bias] = vision[spec.name];
+    read_edges(*weights, std::uint64_t{1} * spec.rows * spec.columns);
+    if (bias) read_edges(*bias, spec.bias_size());
+  });
+}
+
+/// Opens a model or a drafter, and reads from every part of it.
 inline void exercise(const char* path) try {
-  if (const auto drafter = checkpoint::open_drafter(path)) return read_edges(*drafter);
+  if (const auto drafter = checkpoint::open_drafter(path)) {
+    read_edges(*drafter);
+    return accept();
+  }
   const auto model = checkpoint::open(path);
   read_edges(*model);
   model->text();
   if (model->config().mtp) read_edges(checkpoint::mtp_of(*model));
+  if (const auto vision = model->vision()) read_edges(*vision);
+  accept();
 } catch (const Error& error) {
-  const std::string_view message = error.what();
-  if (error.kind() != ErrorKind::bad_model || message.find('\n') != message.npos) throw;
-}
-
-/// Tries the file as it is, and then with zeros after it, so that an input need only be a header.
-inline void exercise_file(const char* name, std::string_view bytes) {
-  write(name, bytes);
-  exercise(name);
-  std::filesystem::resize_file(name, bytes.size() + (1 << 20));
-  exercise(name);
+  require_refusal(error, ErrorKind::bad_model);
 }
 
 }  // namespace weir::fuzz

@@ -1,8 +1,18 @@
-#include <cstddef>
-
+// An input is a GGUF file, which is tried as a model or a drafter, and as a vision tower.
 #include "fuzz/checkpoints.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  weir::fuzz::exercise_file("model.gguf", {data, size});
+  using namespace weir;
+  constexpr const char* path = "model.gguf";
+  fuzz::write(path, {data, size});
+  fuzz::exercise(path);
+  std::filesystem::resize_file(path, size + fuzz::padding);
+  fuzz::exercise(path);
+  try {
+    fuzz::read_edges(*checkpoint::open_mmproj(path, {.hidden = 256}));
+    fuzz::accept();
+  } catch (const Error& error) {
+    fuzz::require_refusal(error, ErrorKind::bad_model);
+  }
   return 0;
 }

@@ -1,9 +1,7 @@
 // An input is a template, which is rendered with a small conversation.
-#include <cstddef>
-
+#include "fuzz/fuzz.h"
 #include "text/jinja/json.h"
 #include "text/jinja/template.h"
-#include "weir/error.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace weir::text::jinja;
@@ -13,6 +11,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
           .value_or(Dict());
   try {
     Template({data, size}).render(variables.dict(), {.steps = 1000, .bytes = 1 << 20});
+    weir::fuzz::accept();
   } catch (const weir::Error&) {
     return 0;  // A refusal is the right answer to most inputs.
   }

@@ -1,16 +1,13 @@
 // An input is a Content-Type, a zero byte and a body, which is read as /v1/systemone reads it.
 #include "server/multipart.h"
 
-#include <cstddef>
-#include <cstdlib>
-
+#include "fuzz/fuzz.h"
 #include "server/api_error.h"
 #include "weir/decide.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  const std::string_view input(data, size);
-  const std::string_view type = input.substr(0, input.find('\0'));
-  const std::string_view body = input.substr(type.size() + (type.size() < size));
+  std::string_view body(data, size);
+  const std::string_view type = weir::fuzz::take(body);
   try {
     std::map<std::string, std::string_view> parts = {{"request", body}};
     if (weir::server::is_multipart(type)) parts = weir::server::split_multipart(type, body);
@@ -18,7 +15,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       if (bytes.begin() < body.begin() || bytes.end() > body.end()) std::abort();
     }
     const auto json = parts.extract("request");
-    if (json) weir::read_decision_request(json.mapped(), parts);
+    if (!json) return 0;
+    weir::read_decision_request(json.mapped(), parts);
+    weir::fuzz::accept();
   } catch (const weir::server::ApiError&) {
     return 0;  // A refusal is the right answer to most inputs.
   } catch (const weir::DecisionError&) {

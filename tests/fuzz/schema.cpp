@@ -5,6 +5,7 @@
 #include <random>
 #include <string>
 
+#include "fuzz/fuzz.h"
 #include "text/grammar/json.h"
 #include "text/grammar/matcher.h"
 #include "text/jinja/json.h"
@@ -32,6 +33,7 @@ void exercise(std::string_view schema, JsonOptions options) try {
   const Term term = JsonTerms(grammar, schema, options, budget).document();
   Matcher matcher(std::move(grammar), index);
   Matcher::State state = matcher.start(term);
+  fuzz::accept();
   std::minstd_rand random(schema.size());
   std::string text;
   for (int step = 0; step < 24; ++step) {
@@ -52,8 +54,7 @@ void exercise(std::string_view schema, JsonOptions options) try {
     state = matcher.trim(matcher.advance(state, next), 100);
   }
 } catch (const Error& error) {
-  const std::string_view message = error.what();
-  if (error.kind() != ErrorKind::invalid_argument || message.find('\n') != message.npos) throw;
+  fuzz::require_refusal(error, ErrorKind::invalid_argument);
 }
 
 }  // namespace

@@ -1,26 +1,38 @@
-"""Runs each libFuzzer target from sound seeds. WEIR_FUZZ_SECONDS sets how long for."""
+"""Runs each libFuzzer target from sound seeds, one on each core at a time.
 
+WEIR_FUZZ_SECONDS sets how long for. A failure prints the path of its input, which the target takes
+as an argument.
+"""
+
+import gzip
 import itertools
 import json
 import os
 import random
+import re
 import struct
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import gguf
 import numpy as np
 import pytest
 from tokenizers import AddedToken, models
 
-from conftest import ROOT
-from deciders import REQUEST, asset, picture
-from drafters import Dflash
+from conftest import BUILD, ROOT
+from deciders import REQUEST, asset, picture, write_decider
+from drafters import Dflash, Mtp
 from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
+from mock_hub import tree_entry
 from pictures import data_url, encode, every_kind, noise
+from serving import write_agent_model
 from test_grammar import random_pattern, random_schema
 from test_safetensors import FORMATS, quantise
 from test_server_decisions import multipart
+from test_server_images import image, text, user
+from test_server_tools import CHAT, FORCED, MESSAGES, RESPONSES, SCHEMA, TEXT
 from test_templates import EXPRESSIONS, HEADERS, STATEMENTS, function, outputs
+from test_vision import write_mmproj, write_seeing
 from text_probe import SCRIPTS, assemble
 
 pytestmark = pytest.mark.full
@@ -28,9 +40,15 @@ pytestmark = pytest.mark.full
 SMALL = {"hidden_size": 64, "intermediate_size": 64, "moe_intermediate_size": 64, "head_dim": 32}
 SMALL |= {"linear_key_head_dim": 16, "linear_value_head_dim": 16}
 SMALL |= {"shared_expert_intermediate_size": 64}
+SAMPLING = {"temperature": 0.7, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.1}
 
 
-def gguf_seeds(folder):
+def gguf_header(path):
+    return path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+
+
+def gguf_seeds(scratch):
+    path = scratch / "seed.gguf"
     for architecture in ARCHITECTURES:
         model = make_model(architecture, **SMALL)
         tensors = gguf_tensors(architecture, model)
@@ -38,20 +56,134 @@ def gguf_seeds(folder):
             shape = gguf.quant_shape_to_byte_shape(tensors[name].shape, Type.NVFP4)
             tensors[name] = np.zeros(shape, np.uint8), Type.NVFP4
         tensors["blk.0.ffn_down.scale" if "moe" not in architecture else "x"] = np.float32([2])
-        path = write_gguf(folder / "seed.gguf", architecture, model, tensors)
-        yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
-    path = Dflash(make_model("qwen3", **SMALL), second=True).write_gguf(folder / "seed.gguf")
-    yield path.read_bytes()[: gguf.GGUFReader(path).data_offset]
+        yield gguf_header(write_gguf(path, architecture, model, tensors))
+    yield gguf_header(Dflash(make_model("qwen3", **SMALL), second=True).write_gguf(path))
+    model = make_model("qwen35")
+    for others in gguf_tensors("qwen35", model), {}:
+        yield gguf_header(Mtp.random("qwen35", model).write_gguf(path, "qwen35", others))
+    yield gguf_header(write_mmproj(path, write_seeing(scratch / "seeing")))
 
 
-def safetensors_seeds(folder):
+def packed(folder, **more):
+    """As the `folder` target takes one. `more` is other JSON files, by their stems."""
+    files = {path.name: path.read_bytes() for path in folder.iterdir()} | {"tokenizer.json": b"{}"}
+    for name, data in files.items():
+        if name.endswith(".safetensors"):
+            files[name] = data[8 : 8 + struct.unpack_from("<Q", data)[0]]
+    files |= {f"{stem}.json": json.dumps(value).encode() for stem, value in more.items()}
+    return b"\0".join(name.encode() + b"\n" + data for name, data in files.items())
+
+
+def folder_seeds(scratch):
     formats = {name: make for name, make in FORMATS.items() if name != "GPTQ shuffled"}
+    template = [{"name": "default", "template": "a"}]
+    groups = {"0": {"weights": {"type": "int", "num_bits": 4, "block_structure": [128, 128]}}}
     for architecture in ARCHITECTURES:
         model = make_model(architecture, **SMALL)
-        write_folder(folder, model, quantise(model, formats)[0])
-        weights = (folder / "model.safetensors").read_bytes()
-        header = weights[8 : 8 + struct.unpack_from("<Q", weights)[0]]
-        yield (folder / "config.json").read_bytes() + b"\0" + header
+        yield packed(
+            write_folder(scratch / architecture, model, quantise(model, formats)[0]),
+            generation_config=SAMPLING | {"do_sample": True, "eos_token_id": [1, 2]},
+            tokenizer_config={"chat_template": template, "eos_token": {"content": "b"}},
+            quantize_config={"quant_method": "gptq", "group_size": 32, "config_groups": groups},
+        )
+    yield packed(Dflash(model, second=True).write_folder(scratch / "drafter"))
+    manifest = {"MODEL_MANIFEST": {"files": [{"path": "config.json", "sha256": "0"}]}}
+    yield packed(write_decider(scratch / "decider", "pplx-v1.1"), **manifest)
+
+    write_agent_model(BUILD / "weir", scratch / "copy")
+    vocabulary = {"pre_tokenizer": "gpt-2", "tokens": ["a"], "types": [1], "merges": ["a a"]}
+    yield packed(scratch / "copy", vocabulary=vocabulary)
+
+
+def config_seeds(_):
+    """Shapes that fill no block of any kernel."""
+    rng = random.Random(0)
+    for _ in range(100):
+        model_type, settings = rng.choice(list(ARCHITECTURES.values()))
+        sizes = {key: rng.choice([1, rng.randint(2, 19)]) for key in [*SMALL, "vocab_size"]}
+        sizes["head_dim"] = 2 * rng.randint(1, 20)
+        sizes["num_hidden_layers"] = 2
+        for shared, heads in [
+            ("num_key_value_heads", "num_attention_heads"),
+            ("linear_num_key_heads", "linear_num_value_heads"),
+        ]:
+            sizes[shared] = rng.randint(1, 2)
+            sizes[heads] = sizes[shared] * rng.randint(1, 5)
+        if "layer_types" in settings:
+            sizes["partial_rotary_factor"] = min(1, 2.5 / sizes["head_dim"])
+        yield json.dumps({"model_type": model_type} | settings | sizes).encode()
+
+
+def cache_seeds(_):
+    return [name + b"\0" + bytes(48 + 16) for name in (b"*-64", b"partial-abcdef", b"notes.txt")]
+
+
+def hub_seeds(_):
+    link = b'</api/models/a/b/tree/main?cursor=1>; rel="next", </>; rel=first'
+    parts = [f"Q8/m-UD-Q8_K_XL-0000{i}-of-00002.gguf" for i in (1, 2)]
+    folder = ["config.json", "model.safetensors.index.json", "readout.safetensors"]
+    for name, paths in [(b"a/b", folder), (b"a/b:q8_k_xl", [*parts, "m.Q4_0.gguf", "mmproj.gguf"])]:
+        yield b"\0".join([name, link, json.dumps([tree_entry(p, b"") for p in paths]).encode()])
+    saved = {"m.gguf": {"size": 1, "blob_id": "a" * 40, "lfs_sha256": "b" * 64, "xet_hash": "c"}}
+    for page in {"format_version": 1, "files": saved}, {"sha": "a" * 40, "weight_map": {"a": "b"}}:
+        yield b"a/b\0\0" + json.dumps(page).encode()
+
+
+def request_bodies():
+    url = data_url(encode(noise(2, 2)))
+    shown = {route: user(image(route, url), text(route, "Hi")) for route in FORCED}
+    call = {"name": "order", "arguments": '{"count": 3}'}
+    shape = {"type": "json_schema", "name": "s", "schema": SCHEMA}
+    thinking = {"type": "enabled", "budget_tokens": 9}
+    yield from FORCED.items()
+
+    turns = [
+        {"role": "system", "content": "Be brief."},
+        shown[CHAT],
+        {"role": "assistant", "reasoning": "Hm", "tool_calls": [{"id": "1", "function": call}]},
+        {"role": "tool", "tool_call_id": "1", "content": "Done"},
+    ]
+    more = {"n": 2, "stop": ["a"], "seed": 1, "logit_bias": {"1": -2}, "min_tokens": 1}
+    more |= {"stream": True, "stream_options": {"include_usage": True}, "cache_salt": "s"}
+    more |= SAMPLING | {"response_format": {"type": "json_schema", "json_schema": shape}}
+    yield CHAT, {"messages": turns, "logprobs": True, "top_logprobs": 2, "max_tokens": 99} | more
+    yield f"{CHAT}/render", {"messages": turns, "chat_template_kwargs": {"enable_thinking": True}}
+    yield TEXT, {"prompt": ["a", "b"], "logprobs": 1} | more
+    yield TEXT, {"prompt": [[1, 2]], "echo": True, "max_tokens": 0}
+
+    items = [
+        shown[RESPONSES],
+        {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}]},
+        {"type": "function_call", "call_id": "1"} | call,
+        {"type": "function_call_output", "call_id": "1", "output": "Done"},
+        {"type": "custom_tool_call", "call_id": "2", "name": "patch", "input": "x"},
+        {"type": "custom_tool_call_output", "call_id": "2", "output": "Done"},
+    ]
+    tools = [{"type": "namespace", "name": "n", "tools": FORCED[RESPONSES]["tools"]}]
+    tools += [{"type": "custom", "name": "patch"}]
+    more = {"instructions": "Be brief.", "reasoning": {"effort": "low"}, "max_output_tokens": 99}
+    yield RESPONSES, {"input": items, "tools": tools} | more
+    yield RESPONSES, {"input": "Hi", "text": {"format": shape}}
+
+    use = {"type": "tool_use", "id": "1", "name": "order", "input": {"count": 3}}
+    turns = [
+        shown[MESSAGES],
+        {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm"}, use]},
+        user({"type": "tool_result", "tool_use_id": "1", "content": "Done"}),
+    ]
+    more = {"system": "Be brief.", "thinking": thinking, "max_tokens": 99}
+    more |= {"context_management": {"edits": [{"type": "clear_thinking", "keep": "all"}]}}
+    yield MESSAGES, {"messages": turns, "output_config": {"format": shape}} | more
+    yield f"{MESSAGES}/count_tokens", {"messages": turns}
+    yield "/tokenize", {"prompt": "a", "return_token_strs": True}
+    yield "/detokenize", {"tokens": [1, 2]}
+
+
+def request_seeds(scratch):
+    write_agent_model(BUILD / "weir", scratch / "model")
+    for path, body in request_bodies():
+        yield f"{path}\0\0{json.dumps(body)}".encode()
+    yield b"/tokenize\0gzip\0" + gzip.compress(b'{"prompt": "a"}')
 
 
 def jinja_seeds(_):
@@ -59,10 +191,12 @@ def jinja_seeds(_):
 
 
 def tokenizer_seeds(_):
-    for style, text in itertools.product(["qwen35", "smollm"], SCRIPTS):
+    for style, script in itertools.product(["qwen35", "smollm"], SCRIPTS):
         tokenizer = assemble(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")]), style)
         tokenizer.add_tokens([AddedToken("<a>", lstrip=True), AddedToken("é", single_word=True)])
-        yield f"{tokenizer.to_str()}\0aab <a> é{text}".encode()
+        yield f"{tokenizer.to_str()}\0aab <a> é{script}".encode()
+    for name in "qwen35", "llama-bpe", "smollm":
+        yield f"{name}\n1a\n1b\n1ab\n3<a>\n4é\n5pad\n+a b\0aab<a>é".encode()
 
 
 def tool_parser_seeds(_):
@@ -100,20 +234,50 @@ def multipart_seeds(_):
     yield b"application/json\0" + json.dumps(REQUEST).encode()
 
 
-SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds, "schema": schema_seeds}
-SEEDS |= {"jinja": jinja_seeds, "tokenizer": tokenizer_seeds, "tool_parser": tool_parser_seeds}
-SEEDS |= {"image": image_seeds}
-SEEDS |= {"multipart": multipart_seeds}
+TARGETS = sorted(
+    re.findall(r"^weir_fuzzer\((\w+)", (ROOT / "tests/fuzz/CMakeLists.txt").read_text(), re.M)
+)
+# Their seeds are those of other tests, which have refusals among them.
+MOSTLY_SOUND = {"jinja", "schema"}
 
 
-@pytest.mark.parametrize("target", SEEDS)
-def test_no_input_crashes_hangs_or_bloats(target, tmp_path):
-    corpus, scratch = tmp_path / "corpus", tmp_path / "scratch"
-    corpus.mkdir()
-    scratch.mkdir()
-    for i, seed in enumerate(SEEDS[target](tmp_path)):
-        (corpus / str(i)).write_bytes(seed)
-    seconds = os.environ.get("WEIR_FUZZ_SECONDS", "30")
-    limits = [f"-max_total_time={seconds}", "-timeout=10", "-malloc_limit_mb=256"]
-    fuzzer = ROOT / "build-asan/fuzzers" / target
-    subprocess.run([fuzzer, corpus, *limits, "-print_final_stats=1"], cwd=scratch, check=True)
+def fuzz(target, scratch, seeds):
+    """How many of the seeds get past every check, and then the fuzzer's run."""
+    # libFuzzer's own measure of memory would count this process's peak, which a child inherits.
+    environment = os.environ | {"ASAN_OPTIONS": "hard_rss_limit_mb=2048"}
+    command = [ROOT / "build-asan/fuzzers" / target, f"-artifact_prefix={scratch}/"]
+    command += ["-timeout=10", "-malloc_limit_mb=256", "-rss_limit_mb=0"]
+
+    def run(*arguments):
+        options = {"capture_output": True, "text": True, "errors": "replace"}
+        return subprocess.run([*command, *arguments], cwd=scratch, env=environment, **options)
+
+    accepted = re.search(r"^accepted (\d+)", run("-detect_leaks=0", *seeds).stderr, re.M)
+    seconds = os.environ.get("WEIR_FUZZ_SECONDS", "15")
+    return int(accepted[1]) if accepted else 0, run("corpus", f"-max_total_time={seconds}")
+
+
+@pytest.fixture(scope="module")
+def runs(request, tmp_path_factory):
+    """For each target that was selected, its seeds and the future of `fuzz`."""
+    chosen = [item for item in request.session.items if item.module is request.module]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        started = {}
+        for target in (item.callspec.params["target"] for item in chosen):
+            scratch = tmp_path_factory.mktemp(target)
+            (scratch / "corpus").mkdir()
+            seeds = []
+            for seed in globals()[f"{target}_seeds"](scratch):
+                seeds.append(scratch / f"corpus/seed-{len(seeds)}")
+                seeds[-1].write_bytes(seed)
+            started[target] = seeds, pool.submit(fuzz, target, scratch, seeds)
+        yield started
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_no_input_crashes_hangs_or_bloats(target, runs):
+    seeds, future = runs[target]
+    accepted, run = future.result()
+    assert run.returncode == 0, run.stderr[-8000:]
+    assert accepted >= len(seeds) * (0.5 if target in MOSTLY_SOUND else 1)
+    print(f"{accepted} of {len(seeds)} seeds accepted;", *re.findall(r".*\tDONE .*", run.stderr))

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "chat/tool_events.h"
 #include "support/testing.h"
 #include "text/jinja/json.h"
 
@@ -19,24 +20,9 @@ const std::vector<std::string> tools = {R"({"type": "function", "function": {"na
   "$defs": {"Choice": {"enum": ["1", "2"]}, "Ring": {"allOf": [{"$ref": "#/$defs/Ring"}]}}}}})",
                                         R"({"function": {"name": "ns.g"}})"};
 
-/// Feeds pieces of the sizes that `next_size` gives, and joins neighbouring events.
 template <class NextSize>
 ToolParser::Events parse(std::string_view output, bool cut_off, NextSize next_size) {
-  ToolParser parser(tools);
-  ToolParser::Events all;
-  const auto take = [&](const ToolParser::Events& events) {
-    for (const auto& [kind, text] : events) {
-      if (all.empty() || all.back().kind != kind) all.push_back({kind});
-      all.back().text += text;
-    }
-  };
-  while (!output.empty()) {
-    const std::string_view piece = output.substr(0, next_size());
-    take(parser.feed(piece));
-    output.remove_prefix(piece.size());
-  }
-  take(parser.finish(cut_off));
-  return all;
+  return test::tool_events(tools, output, cut_off, [&](std::string_view) { return next_size(); });
 }
 
 /// Text as it is, and each call as [NAME ARGUMENTS], with a ? for the ] if it was abandoned.
