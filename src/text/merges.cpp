@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <optional>
 
 #include "base/error.h"
 #include "text/utf8.h"
@@ -62,13 +63,40 @@ std::size_t MergeTable::slot_of(Token left, Token right) const {
   }
 }
 
-void Merger::merge(std::vector<Token>& tokens, std::size_t begin) {
-  const auto count = static_cast<std::uint32_t>(tokens.size() - begin);
-  if (count < 2) return;
+void Merger::merge(std::span<const Token> piece, std::vector<Token>& out) {
+  if (piece.size() < 2) return void(out.insert(out.end(), piece.begin(), piece.end()));
+  const std::size_t before = out.size();
+  for (std::size_t window = 1024; !merge_by_windows(piece, window, out); window *= 8) {
+    out.resize(before);
+  }
+}
+
+/// Keeps the heap in the processor's cache. A row of tokens is the merged form of its bytes exactly
+/// if each pair of neighbours is. So a window starts where one of the last window's tokens did, and
+/// if it starts with that same token, the two agree. Returns false if they do not.
+bool Merger::merge_by_windows(std::span<const Token> piece, std::size_t window,
+                              std::vector<Token>& out) {
+  for (std::optional<Token> seam;;) {
+    const bool is_last = piece.size() <= window;
+    merge_whole(is_last ? piece : piece.first(window));
+    if (seam && symbols_[0].token != *seam) return false;
+    // The window's end has cut the text short, and the tokens near it are in doubt.
+    const std::size_t sure = is_last ? nowhere : window - window / 8;
+    std::uint32_t at = 0;
+    for (; at != nowhere && symbols_[at].next <= sure; at = symbols_[at].next) {
+      out.push_back(symbols_[at].token);
+    }
+    if (is_last || at == 0) return is_last;
+    seam = symbols_[at].token;
+    piece = piece.subspan(at);
+  }
+}
+
+void Merger::merge_whole(std::span<const Token> tokens) {
+  const auto count = static_cast<std::uint32_t>(tokens.size());
   symbols_.clear();
   for (std::uint32_t i = 0; i < count; ++i) {
-    symbols_.push_back(
-        {tokens[begin + i], i > 0 ? i - 1 : nowhere, i + 1 < count ? i + 1 : nowhere});
+    symbols_.push_back({tokens[i], i > 0 ? i - 1 : nowhere, i + 1 < count ? i + 1 : nowhere});
   }
   for (std::uint32_t i = 0; i + 1 < count; ++i) offer(i);
 
@@ -88,9 +116,6 @@ void Merger::merge(std::vector<Token>& tokens, std::size_t begin) {
     offer(position);
     if (left.previous != nowhere) offer(left.previous);
   }
-
-  tokens.resize(begin);
-  for (std::uint32_t i = 0; i != nowhere; i = symbols_[i].next) tokens.push_back(symbols_[i].token);
 }
 
 void Merger::offer(std::uint32_t position) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,13 +59,13 @@ class MergeTable {
   std::vector<Slot> slots_;
 };
 
-/// Byte-pair encoding in O(n log n). It keeps its working memory from one piece to the next.
+/// Byte-pair encoding in near-linear time. It keeps its working memory from one piece to the next.
 class Merger {
  public:
   explicit Merger(const MergeTable& table) : table_(table) {}
 
-  /// Merges tokens[begin...] in place: the lowest rank first, and the leftmost among equals.
-  void merge(std::vector<Token>& tokens, std::size_t begin);
+  /// Appends the piece's tokens, merged: the lowest rank first, and the leftmost among equals.
+  void merge(std::span<const Token> piece, std::vector<Token>& out);
 
  private:
   struct Symbol {
@@ -74,6 +75,8 @@ class Merger {
     MergeTable::Merge with_next;
   };
 
+  bool merge_by_windows(std::span<const Token> piece, std::size_t window, std::vector<Token>& out);
+  void merge_whole(std::span<const Token> tokens);  ///< Into `symbols_`.
   void offer(std::uint32_t position);
 
   const MergeTable& table_;

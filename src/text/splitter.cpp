@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdint>
 #include <new>
+#include <span>
 #include <string>
 
 #include "base/error.h"
@@ -50,25 +51,29 @@ class Matcher {
     pcre2_set_match_limit(context_.get(), std::min<std::uint64_t>(limit, UINT32_MAX));
   }
 
-  void split(const pcre2_code* pattern, std::string_view text, std::vector<std::string_view>& out) {
+  template <class Visit>
+  void split(std::span<const std::shared_ptr<const pcre2_code>> stages, std::string_view text,
+             const Visit& visit) {
+    if (stages.empty()) return visit(text);
     std::size_t done = 0;
     const auto cut = [&](std::size_t at) {
       if (at <= done) return;
-      out.push_back(text.substr(done, at - done));
+      split(stages.subspan(1), text.substr(done, at - done), visit);
       done = at;
     };
     while (done < text.size()) {
       const int result =
-          pcre2_match(pattern, units(text), text.size(), done,
+          pcre2_match(stages[0].get(), units(text), text.size(), done,
                       PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY_ATSTART, data_.get(), context_.get());
       if (result == PCRE2_ERROR_NOMATCH) break;
       if (result < 0) {
         fail(ErrorKind::bad_model, "the tokenizer's split pattern failed: ", describe(result));
       }
       const PCRE2_SIZE* match = pcre2_get_ovector_pointer(data_.get());
-      if (match[1] <= done) break;
+      const std::size_t end = match[1];  // The next stage overwrites the match.
+      if (end <= done) break;
       cut(match[0]);
-      cut(match[1]);
+      cut(end);
     }
     cut(text.size());
   }
@@ -106,21 +111,13 @@ void Splitter::add(std::string_view pattern, unsigned options) {
   pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where it cannot, matching is interpreted.
 }
 
-std::vector<std::string_view> Splitter::split(std::string_view text) const {
+void Splitter::split(std::string_view text,
+                     const std::function<void(std::string_view)>& visit) const {
   const std::string copy = is_ascii(text) ? std::string() : with_stand_ins(text);
   const std::string_view subject = copy.empty() ? text : copy;
-
-  Matcher matcher(text.size());
-  std::vector<std::string_view> pieces = {subject};
-  for (const auto& stage : stages_) {
-    std::vector<std::string_view> finer;
-    for (const std::string_view piece : pieces) matcher.split(stage.get(), piece, finer);
-    pieces = std::move(finer);
-  }
-  for (std::string_view& piece : pieces) {
-    piece = text.substr(piece.data() - subject.data(), piece.size());
-  }
-  return pieces;
+  Matcher(text.size()).split(stages_, subject, [&](std::string_view piece) {
+    visit(text.substr(piece.data() - subject.data(), piece.size()));
+  });
 }
 
 }  // namespace weir::text

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -19,8 +20,8 @@ class Splitter {
   void add_pattern(std::string_view regex);
   void add_literal(std::string_view text);
 
-  /// The pieces of valid UTF-8 text. Joined, they are the text.
-  std::vector<std::string_view> split(std::string_view text) const;
+  /// Visits the pieces of valid UTF-8 text in order. Joined, they are the text.
+  void split(std::string_view text, const std::function<void(std::string_view)>& visit) const;
 
  private:
   void add(std::string_view pattern, unsigned options);

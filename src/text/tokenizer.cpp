@@ -1,6 +1,9 @@
 #include "text/tokenizer.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdint>
 #include <utility>
 
 #include "base/error.h"
@@ -83,18 +86,45 @@ void Tokenizer::Tables::add(std::vector<AddedToken> added_tokens) {
 
 namespace {
 
-/// One call of `encode`: the stages, from the whole text down to a piece.
-class Encoder {
+/// Where in the output a short piece was last written. Most of a text's words have come before.
+class RecentPieces {
  public:
-  Encoder(const Tokenizer::Tables& tables, std::vector<Token>& out)
-      : tables_(tables), merger_(tables.merges), out_(out) {}
+  struct Entry {
+    std::array<char, 23> bytes;
+    std::uint8_t size;
+    std::uint32_t begin;
+    std::uint32_t end;
 
-  void encode(std::string_view text, std::span<const Span> user_spans = {}) {
-    if (text.size() > INT32_MAX) fail(ErrorKind::invalid_argument, "the text is over 2 GiB");
-    around_added_tokens(tables_.before_normalising, text, user_spans, &Encoder::encode_bytes);
+    std::string_view piece() const { return {bytes.data(), size}; }
+  };
+
+  explicit RecentPieces(std::size_t text_size)
+      : entries_(std::bit_floor(std::clamp<std::size_t>(text_size / 16, 1, 1 << 14))) {}
+
+  /// The entry that has the piece or is to take it. Null if it is not worth one.
+  Entry* entry_for(std::string_view piece) {
+    if (piece.size() < 2 || piece.size() > sizeof(Entry::bytes)) return nullptr;
+    return &entries_[std::hash<std::string_view>()(piece) & (entries_.size() - 1)];
   }
 
  private:
+  std::vector<Entry> entries_;
+};
+
+/// One call of `encode`: the stages, from the whole text down to a piece.
+class Encoder {
+ public:
+  static void encode(const Tokenizer::Tables& tables, std::string_view text,
+                     std::span<const Span> user_spans, std::vector<Token>& out) {
+    if (text.size() > INT32_MAX) fail(ErrorKind::invalid_argument, "the text is over 2 GiB");
+    Encoder(tables, text.size(), out)
+        .around_added_tokens(tables.before_normalising, text, user_spans, &Encoder::encode_bytes);
+  }
+
+ private:
+  Encoder(const Tokenizer::Tables& tables, std::size_t text_size, std::vector<Token>& out)
+      : tables_(tables), merger_(tables.merges), recent_(text_size), out_(out) {}
+
   void around_added_tokens(const AddedTokenFinder& finder, std::string_view text,
                            std::span<const Span> user_spans,
                            void (Encoder::*encode_between)(std::string_view)) {
@@ -111,7 +141,7 @@ class Encoder {
     while (!text.empty()) {
       std::string_view valid = text.substr(0, valid_prefix(text));
       if (valid.empty()) {
-        push_byte(text[0]);
+        push_byte(text[0], out_);
         text.remove_prefix(1);
         continue;
       }
@@ -123,7 +153,20 @@ class Encoder {
 
   void encode_normalised(std::string_view text) {
     if (text.empty()) return;
-    for (const std::string_view piece : tables_.splitter.split(text)) encode_piece(piece);
+    tables_.splitter.split(text, [this](std::string_view piece) { recall_or_encode(piece); });
+  }
+
+  void recall_or_encode(std::string_view piece) {
+    RecentPieces::Entry* entry = recent_.entry_for(piece);
+    if (!entry) return encode_piece(piece);
+    if (entry->piece() == piece) {
+      for (std::uint32_t at = entry->begin; at != entry->end; ++at) out_.push_back(out_[at]);
+      return;
+    }
+    entry->size = static_cast<std::uint8_t>(piece.copy(entry->bytes.data(), piece.size()));
+    entry->begin = static_cast<std::uint32_t>(out_.size());
+    encode_piece(piece);
+    entry->end = static_cast<std::uint32_t>(out_.size());
   }
 
   void encode_piece(std::string_view piece) {
@@ -131,21 +174,24 @@ class Encoder {
       const auto whole = tables_.tokens.find(piece);
       if (whole && !tables_.control[*whole]) return out_.push_back(*whole);
     }
-    const std::size_t begin = out_.size();
-    for (const char byte : piece) push_byte(byte);
-    merger_.merge(out_, begin);
+    unmerged_.clear();
+    unmerged_.reserve(piece.size());
+    for (const char byte : piece) push_byte(byte, unmerged_);
+    merger_.merge(unmerged_, out_);
   }
 
   /// SmolLM2 has no token for a few bytes, and the `tokenizers` library leaves those out.
-  void push_byte(char byte) {
+  void push_byte(char byte, std::vector<Token>& to) const {
     if (const auto token = tables_.byte_tokens[static_cast<unsigned char>(byte)]) {
-      out_.push_back(*token);
+      to.push_back(*token);
     }
   }
 
   const Tokenizer::Tables& tables_;
   Merger merger_;
+  RecentPieces recent_;
   std::string normalised_;
+  std::vector<Token> unmerged_;
   std::vector<Token>& out_;
 };
 
@@ -160,19 +206,19 @@ Tokenizer::Tokenizer(const Vocabulary& vocabulary)
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
   std::vector<Token> tokens;
-  Encoder(*tables_, tokens).encode(text);
+  Encoder::encode(*tables_, text, {}, tokens);
   return tokens;
 }
 
 std::vector<Token> Tokenizer::encode(const MarkedText& text) const {
   std::vector<Token> tokens;
-  Encoder(*tables_, tokens).encode(text.bytes(), text.user_spans());
+  Encoder::encode(*tables_, text.bytes(), text.user_spans(), tokens);
   return tokens;
 }
 
 std::vector<Token> Tokenizer::encode_document(std::string_view text) const {
   std::vector<Token> tokens = tables_->before_document;
-  Encoder(*tables_, tokens).encode(text);
+  Encoder::encode(*tables_, text, {}, tokens);
   tokens.insert(tokens.end(), tables_->after_document.begin(), tables_->after_document.end());
   return tokens;
 }

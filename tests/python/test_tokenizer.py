@@ -1,5 +1,6 @@
 """Token ids against the `tokenizers` library, reading the same tokenizer.json."""
 
+import itertools
 import json
 import random
 import unicodedata
@@ -65,6 +66,20 @@ def test_decoding_gives_the_text_back(text, oracle):
 def test_a_megabyte_of_one_thing(text, oracle):
     marks = "".join(random.Random(2).choices("\u0301\u0323\u0334\u0345\u0327", k=MEGABYTE // 2))
     check(text, oracle, ["a" * MEGABYTE, " " * MEGABYTE, "e" + marks])
+
+
+def test_a_long_word_whose_end_decides_its_start(text, tmp_path):
+    # Neighbours pair up from the right, so where a run of these stops decides each token in it.
+    chain = "".join(map(chr, range(0x4E00, 0x4E00 + 500)))
+    bytes_of = pre.ByteLevel(add_prefix_space=False, use_regex=False).pre_tokenize_str
+    letters = [bytes_of(letter)[0][0] for letter in chain]
+    merges = list(dict.fromkeys((x[:end], x[end]) for x in letters for end in (1, 2)))
+    merges += reversed(list(itertools.pairwise(letters)))
+    tokens = sorted(pre.ByteLevel.alphabet()) + [left + right for left, right in merges]
+    oracle = assemble(models.BPE({token: i for i, token in enumerate(tokens)}, merges), "qwen35")
+    text.load(oracle, tmp_path)
+    runs = [chain[:length] for length in (1, 2, 7, 30, 61, 200, 401, 500)]
+    check(text, oracle, mixtures(runs, 100))
 
 
 def characters(step):
