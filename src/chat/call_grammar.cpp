@@ -14,8 +14,7 @@ using namespace grammar;
 
 using Rigour = Callable::Rigour;
 
-/// The XML form has no escapes, so it cannot hold what ToolParser would take for the end of a
-/// value.
+/// The XML form has no escapes, so it cannot hold what ToolParser would take for a value's end.
 struct Unambiguous {
   Dfa names;
   Dfa raw_strings;
@@ -48,18 +47,39 @@ std::string mistakable(const ParameterTypes& types) {
   return concat(R"(^[ \t\r\n]*()", options, R"()[ \t\r\n]*$)");
 }
 
-/// By shape and banned pattern. Most parameters are plain strings, so tools share these.
-using RawStrings = std::map<std::pair<StringShape, std::string>, Term>;
+/// The strings of all of a request's tools, which have most of their automata in common.
+class ToolStrings {
+ public:
+  ToolStrings(Grammar& grammar, CallForm form)
+      : grammar_(grammar),
+        json_(grammar, Spelling::json,
+              form == CallForm::xml ? std::optional(unambiguous().json_strings) : std::nullopt) {}
+
+  StringTerms& json() { return json_; }
+
+  /// For a parameter that the parser reads with these types.
+  StringTerms& raw(const ParameterTypes& types, Budget& budget) {
+    const std::string banned = mistakable(types);
+    if (const auto known = raw_.find(banned); known != raw_.end()) return known->second;
+    Dfa within = unambiguous().raw_strings.minus(compile_pattern(banned, budget), budget);
+    return raw_.try_emplace(banned, grammar_, Spelling::raw, std::move(within)).first->second;
+  }
+
+ private:
+  Grammar& grammar_;
+  StringTerms json_;
+  std::map<std::string, StringTerms> raw_;  ///< By the pattern of what is banned.
+};
 
 /// A tool's arguments as <parameter> blocks: strings are raw, and other values are JSON.
 class XmlArguments {
  public:
   XmlArguments(Grammar& grammar, JsonTerms& json, const ToolSchema* strict_tool,
-               RawStrings& raw_strings, Budget& budget)
+               ToolStrings& strings, Budget& budget)
       : grammar_(grammar),
         json_(json),
         strict_tool_(strict_tool),
-        raw_strings_(raw_strings),
+        strings_(strings),
         budget_(budget) {}
 
   Term any() {
@@ -103,17 +123,10 @@ class XmlArguments {
     if (shape.has_true) options.push_back(grammar_.literal("True"));
     if (shape.has_false) options.push_back(grammar_.literal("False"));
     const bool exact = strict_tool_ && !json_.value(id).demands.empty();
-    const std::string banned =
-        mistakable(exact ? strict_tool_->types(name) : ParameterTypes(ParameterTypes::string));
+    const ParameterTypes types =
+        exact ? strict_tool_->types(name) : ParameterTypes(ParameterTypes::string);
     for (const StringShape& strings : shape.strings) {
-      Term& known = raw_strings_[{strings, banned}];
-      if (known == Term::nothing) {
-        Dfa texts = strings.automaton(budget_)
-                        .intersect(unambiguous().raw_strings, budget_)
-                        .minus(compile_pattern(banned, budget_), budget_);
-        known = grammar_.text(std::move(texts), strings.length, Spelling::raw, budget_);
-      }
-      options.push_back(known);
+      options.push_back(strings_.raw(types, budget_).term(strings, budget_));
     }
     return grammar_.choice(std::move(options));
   }
@@ -121,19 +134,17 @@ class XmlArguments {
   Grammar& grammar_;
   JsonTerms& json_;
   const ToolSchema* strict_tool_;
-  RawStrings& raw_strings_;
+  ToolStrings& strings_;
   Budget& budget_;
 };
 
 Term arguments(Grammar& grammar, std::string_view schema, const ToolSchema* strict_tool,
-               CallForm form, RawStrings& raw_strings, Budget& budget) {
-  const bool xml = form == CallForm::xml;
-  const JsonOptions options{.lenient = !strict_tool,
-                            .any_order = true,
-                            .strings = xml ? &unambiguous().json_strings : nullptr};
+               CallForm form, ToolStrings& strings, Budget& budget) {
+  const JsonOptions options{.lenient = !strict_tool, .any_order = true, .strings = &strings.json()};
   JsonTerms json(grammar, schema, options, budget);
   const Term objects = json.objects();
-  return xml ? XmlArguments(grammar, json, strict_tool, raw_strings, budget).any() : objects;
+  if (form == CallForm::json) return objects;
+  return XmlArguments(grammar, json, strict_tool, strings, budget).any();
 }
 
 std::string schema_of(const ToolSchema& tool) {
@@ -147,8 +158,8 @@ Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm
   Budget strict_budget;
   Budget lenient_budget;
   Budget own_budget;
-  RawStrings raw_strings;
-  const Term any_arguments = arguments(grammar, any_object, nullptr, form, raw_strings, own_budget);
+  ToolStrings strings(grammar, form);
+  const Term any_arguments = arguments(grammar, any_object, nullptr, form, strings, own_budget);
   std::vector<Term> calls;
   for (const auto& [tool, rigour] : tools) {
     const std::string& name = tool.name();
@@ -156,7 +167,7 @@ Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm
     Term values = any_arguments;
     try {
       if (rigour != Rigour::none) {
-        values = arguments(grammar, schema_of(tool), strict ? &tool : nullptr, form, raw_strings,
+        values = arguments(grammar, schema_of(tool), strict ? &tool : nullptr, form, strings,
                            strict ? strict_budget : lenient_budget);
       }
     } catch (const Error& error) {

@@ -189,6 +189,12 @@ Term Grammar::text(Dfa dfa, Extent length, Spelling spelling, Budget& budget) {
   return text_at(texts_.size() - 1, 0, length);
 }
 
+Term Grammar::shortened(Term text, std::uint32_t longest) {
+  const Key key = node(text).key;
+  if (key.kind != Kind::text) return text;
+  return text_at(key.a, key.b, unpack(key.c) & Extent{.max = longest});
+}
+
 Term Grammar::text_at(std::uint32_t index, std::uint32_t state, Extent length) {
   Text& source = texts_[index];
   if (!source.fits(state, length)) return Term::nothing;

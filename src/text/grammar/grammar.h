@@ -59,6 +59,8 @@ class Grammar {
 
   /// The strings of `dfa` that have such a length in characters.
   Term text(Dfa dfa, Extent length, Spelling spelling, Budget& budget);
+  /// The strings of a term that `text` gave which have at most so many characters.
+  Term shortened(Term text, std::uint32_t longest);
 
   /// A term that stands for one that is defined later, for recursion. Its definition must hold a
   /// string, must not hold the empty one, and must not begin with the rule itself.

@@ -30,7 +30,8 @@ JsonTerms::JsonTerms(Grammar& grammar, std::string_view schema, JsonOptions opti
       budget_(budget),
       schema_(schema, options.lenient, budget),
       values_(schema_, options.lenient, budget),
-      rules_(values_.all().size(), Term::nothing) {
+      rules_(values_.all().size(), Term::nothing),
+      own_strings_(grammar, Spelling::json) {
   const Term indent = grammar_.repeat(grammar_.one_of(" \t"), {0, max_indent});
   const Term blank = grammar_.literal(" ");
   space_ = grammar_.choice({Term::empty, blank, grammar_.sequence(grammar_.literal("\n"), indent)});
@@ -85,19 +86,16 @@ Term JsonTerms::scalars(const Shape& shape, bool with_strings) {
     }
     options.push_back(entry->second);
   }
-  for (const StringShape& strings : shape.strings) {
-    const auto [entry, added] = strings_.try_emplace(strings);
-    if (added) entry->second = string(strings.automaton(budget_), strings.length);
-    if (with_strings) options.push_back(entry->second);
+  if (with_strings) {
+    for (const StringShape& strings : shape.strings) options.push_back(string(strings));
   }
   return grammar_.choice(std::move(options));
 }
 
-Term JsonTerms::string(Dfa texts, Extent length) {
-  if (options_.strings) texts = texts.intersect(*options_.strings, budget_);
+Term JsonTerms::string(const StringShape& shape) {
+  StringTerms& strings = options_.strings ? *options_.strings : own_strings_;
   const Term mark = grammar_.literal("\"");
-  return grammar_.sequence(
-      {mark, grammar_.text(std::move(texts), length, Spelling::json, budget_), mark});
+  return grammar_.sequence({mark, strings.term(shape, budget_), mark});
 }
 
 /// Whether an array or an object of this kind can be made of the kinds that have a rule so far.
@@ -168,7 +166,8 @@ Term JsonTerms::object(const Values::Object& object) {
     may_be_empty &= !required;
   }
   for (const auto& [names, id] : object.others) {
-    const Term member = grammar_.sequence({string(names, {}), colon_, term(id)});
+    const Term member =
+        grammar_.sequence({string({std::make_shared<Dfa>(names)}), colon_, term(id)});
     members.other = grammar_.choice({members.other, member});
   }
   return bracketed("{", grammar_.members(std::move(members)), may_be_empty, "}");

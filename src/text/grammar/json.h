@@ -6,6 +6,7 @@
 
 #include "text/grammar/grammar.h"
 #include "text/grammar/schema.h"
+#include "text/grammar/strings.h"
 #include "text/grammar/values.h"
 
 namespace weir::grammar {
@@ -16,9 +17,9 @@ inline constexpr std::string_view any_object = R"({"type": "object"})";
 Term json_literal(Grammar& grammar, std::string_view text);
 
 struct JsonOptions {
-  bool lenient = false;          ///< Pass over a keyword that cannot be enforced.
-  bool any_order = false;        ///< Of properties. Otherwise they come as the schema lists them.
-  const Dfa* strings = nullptr;  ///< If set, no string outside it is written.
+  bool lenient = false;            ///< Pass over a keyword that cannot be enforced.
+  bool any_order = false;          ///< Of properties. Otherwise they come as the schema lists them.
+  StringTerms* strings = nullptr;  ///< If set, it makes the strings, in JSON's spelling.
 };
 
 /// Adds to a grammar the JSON texts that a schema accepts. Everything here throws
@@ -43,7 +44,7 @@ class JsonTerms {
   Term scalars(const Shape& shape, bool with_strings);
   Term containers(const Values::Value& value);
   bool has_container(const Values::Value& value);
-  Term string(Dfa texts, Extent length);
+  Term string(const StringShape& shape);
   Term array(const Values::Array& array);
   Term object(const Values::Object& object);
   Term bracketed(std::string_view open, Term items, bool may_be_empty, std::string_view close);
@@ -58,7 +59,7 @@ class JsonTerms {
   Term colon_;
   std::vector<Term> rules_;  ///< By kind of value.
   std::map<NumberShape, Term> numbers_;
-  std::map<StringShape, Term> strings_;
+  StringTerms own_strings_;
 };
 
 }  // namespace weir::grammar
