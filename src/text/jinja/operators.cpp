@@ -176,7 +176,7 @@ bool less(const Value& left, const Value& right) {
 }
 
 std::size_t length(const Value& value) {
-  if (value.is_string()) return character_offsets(value.bytes()).size() - 1;
+  if (value.is_string()) return count_characters(value.bytes());
   if (value.is_dict()) return value.dict().size();
   return value.is_defined() ? value.items().size() : 0;
 }
@@ -217,11 +217,11 @@ Value get_item(const Value& value, const Value& key) {
 
 Value slice(const Value& value, const Value& start, const Value& stop, const Value& step) {
   if (value.is_string()) {
-    const std::vector<std::size_t> offsets = character_offsets(value.bytes());
-    const Stride stride = resolve(std::ssize(offsets) - 1, start, stop, step);
+    const Stride stride = resolve(static_cast<std::int64_t>(length(value)), start, stop, step);
     if (stride.step == 1) {
-      return value.text().slice({offsets[stride.first], offsets[stride.first + stride.count]});
+      return value.text().slice(locate_characters(value.bytes(), stride.first, stride.count));
     }
+    const std::vector<std::size_t> offsets = character_offsets(value.bytes());
     MarkedText out;
     for (std::int64_t i = 0, at = stride.first; i < stride.count; ++i, at += stride.step) {
       append(out, value.text(), {offsets[at], offsets[at + 1]});

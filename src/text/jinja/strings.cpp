@@ -105,6 +105,24 @@ MarkedText map_characters(const MarkedText& text,
   return out;
 }
 
+std::size_t count_characters(std::string_view text) {
+  spend_decoding(text.size());
+  std::size_t count = 0;
+  for_each_character(text, [&](char32_t, Span) { ++count; });
+  return count;
+}
+
+Span locate_characters(std::string_view text, std::size_t first, std::size_t count) {
+  const auto skip = [&](std::size_t at, std::size_t characters) {
+    for (; characters > 0; --characters) at += first_character(text.substr(at)).size;
+    return at;
+  };
+  const std::size_t begin = skip(0, first);
+  const std::size_t end = skip(begin, count);
+  spend_decoding(end);
+  return {begin, end};
+}
+
 std::vector<std::size_t> character_offsets(std::string_view text) {
   spend_decoding(text.size());
   std::vector<std::size_t> offsets = {0};

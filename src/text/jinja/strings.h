@@ -34,6 +34,11 @@ void for_each_character(std::string_view text, Visit&& visit) {
 MarkedText map_characters(const MarkedText& text,
                           const std::function<void(std::string&, char32_t)>& write);
 
+std::size_t count_characters(std::string_view text);
+
+/// The bytes of `count` characters from the `first`th on, which the text must have.
+Span locate_characters(std::string_view text, std::size_t first, std::size_t count);
+
 /// Where each character starts, and then the size of the text.
 std::vector<std::size_t> character_offsets(std::string_view text);
 
