@@ -25,8 +25,7 @@ struct Constraints::Parts {
   std::optional<Token> call_closes;
   std::optional<CallForm> form;
   std::vector<Token> think_ending;  ///< What closes the reasoning when the budget is spent.
-  /// [n]: the tokens, but for `call_opens`, that spell the rest of <tool_call> after n of its
-  /// bytes.
+  /// [n]: the tokens but `call_opens` that spell the rest of <tool_call> after n of its bytes.
   std::array<std::vector<Token>, call_open.size()> call_spellers;
 
   bool ends(Token token) const { return std::ranges::count(end_tokens, token) > 0; }
@@ -167,15 +166,10 @@ class ReplyGuide final : public engine::Guide {
     if (!thinking_left_) return;
     --*thinking_left_;
     std::string_view rest = open_character_ += model_->tokenizer.bytes(token);
-    while (!rest.empty() && !is_cut_short(rest))
+    while (!rest.empty() && !text::is_cut_short(rest)) {
       rest.remove_prefix(text::first_character(rest).size);
+    }
     open_character_ = std::string(rest);
-  }
-
-  static bool is_cut_short(std::string_view bytes) {
-    const text::Character first = text::first_character(bytes);
-    const std::uint8_t lead = bytes.front();
-    return !first.valid && first.size == bytes.size() && lead >= 0xC2 && lead <= 0xF4;
   }
 
   /// The one-byte tokens that go on with the reasoning's last character, if that is cut short.

@@ -37,6 +37,12 @@ Character last_character(std::string_view text) {
   return first_character(text.substr(text.size() - 1));
 }
 
+bool is_cut_short(std::string_view bytes) {
+  if (bytes.empty() || !is_lead(bytes[0])) return false;
+  const Character first = first_character(bytes);
+  return !first.valid && first.size == bytes.size();
+}
+
 void append_character(std::string& out, char32_t code) {
   if (code < 0x80) {
     out += static_cast<char>(code);
@@ -71,9 +77,8 @@ std::string Utf8Decoder::feed(std::string_view bytes) {
   partial_ += bytes;
   std::string out;
   std::string_view rest = partial_;
-  while (!rest.empty()) {
+  while (!rest.empty() && !is_cut_short(rest)) {
     const Character character = first_character(rest);
-    if (!character.valid && character.size == rest.size() && is_lead(rest[0])) break;
     append_character(out, character.code);
     rest.remove_prefix(character.size);
   }

@@ -18,6 +18,9 @@ struct Character {
 Character first_character(std::string_view text);
 Character last_character(std::string_view text);
 
+/// Whether the bytes are the start of one character, and stop before its end.
+bool is_cut_short(std::string_view bytes);
+
 void append_character(std::string& out, char32_t code);
 
 bool is_ascii(std::string_view text);

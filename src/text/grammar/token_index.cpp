@@ -40,9 +40,8 @@ std::size_t classify(Entry& entry, const std::vector<TokenIndex::Slice>& slices)
   for (std::string_view rest = entry.bytes; !rest.empty();) {
     ++entry.length;
     const text::Character next = text::first_character(rest);
-    const std::uint8_t lead = rest.front();
+    if (!next.valid && !text::is_cut_short(rest)) return last;
     rest.remove_prefix(next.size);
-    if (!next.valid && !(rest.empty() && lead >= 0xC2 && lead <= 0xF4)) return last;
     while (slice < last && !slices[slice].letters.contains(next.code)) ++slice;
   }
   return slice;
