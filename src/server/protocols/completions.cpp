@@ -58,7 +58,7 @@ class ScoreTable {
       Json top = Json::object();
       for (const auto& [token, logprob] : scored.top) add_alternative(top, token, logprob);
       add_alternative(top, scored.token, scored.logprob);
-      add_row(scored.token, logprob_json(scored.logprob), std::move(top));
+      add_row(scored.token, logprob_json(scored.logprob), Json::verbatim(top.dump()));
     }
   }
 

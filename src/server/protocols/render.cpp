@@ -1,13 +1,15 @@
 #include "server/protocols/render.h"
 
+#include <functional>
+
+#include "server/protocols/writing.h"
+
 namespace weir::server {
 namespace {
 
 Json rendered(const Prompt& prompt) {
-  Json ids = Json::array();
-  for (const Token token : prompt.tokens) ids.push(token);
   Json reply = Json::object();
-  reply.add("token_ids", std::move(ids));
+  reply.add("token_ids", flat_array(prompt.tokens, std::identity()));
   return reply;
 }
 

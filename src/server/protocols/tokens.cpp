@@ -1,6 +1,9 @@
 // /tokenize and /detokenize, as vLLM has them.
 
+#include <functional>
+
 #include "server/protocols/reading.h"
+#include "server/protocols/writing.h"
 
 namespace weir::server {
 
@@ -11,15 +14,10 @@ Json tokenize(const Field& body, const Context& context) {
       body["messages"] ? read_chat_prompt(body, context, unused).tokens
                        : context.model.tokenize(body["content"].otherwise(body["prompt"]).text());
   const bool spelt = body["return_token_strs"].flag().value_or(false);
-  Json ids = Json::array();
-  Json spellings = spelt ? Json::array() : Json();
-  for (const Token token : tokens) {
-    ids.push(token);
-    if (spelt) spellings.push(context.model.detokenize({&token, 1}));
-  }
+  const auto spelling = [&](Token token) { return context.model.detokenize({&token, 1}); };
   Json reply = Json::object({{"count", tokens.size()}, {"max_model_len", context.context}});
-  reply.add("tokens", std::move(ids));
-  reply.add("token_strs", std::move(spellings));
+  reply.add("tokens", flat_array(tokens, std::identity()));
+  reply.add("token_strs", spelt ? flat_array(tokens, spelling) : Json());
   return reply;
 }
 

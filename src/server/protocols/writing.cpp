@@ -54,15 +54,13 @@ Json to_json(const Timings& timings) {
 Json logprob_json(float logprob) { return std::isfinite(logprob) ? logprob : -9999.0F; }
 
 Json logprobs_json(std::span<const ScoredToken> tokens, const Model& model) {
-  Json entries = Json::array();
-  for (const ScoredToken& scored : tokens) {
+  return flat_array(tokens, [&](const ScoredToken& scored) {
     Json top = Json::array();
     for (const auto& [token, logprob] : scored.top) top.push(token_json(token, logprob, model));
     Json entry = token_json(scored.token, scored.logprob, model);
     entry.add("top_logprobs", std::move(top));
-    entries.push(std::move(entry));
-  }
-  return entries;
+    return entry;
+  });
 }
 
 }  // namespace weir::server

@@ -26,6 +26,14 @@ Usage count_usage(std::span<const Outcome> outcomes, int choices_per_prompt = 1)
 
 Json to_json(const Timings& timings);
 
+/// An array of `make(item)`. It is kept as text, which takes a small part of a tree's memory.
+Json flat_array(const auto& items, const auto& make) {
+  std::string text = "[";
+  for (const auto& item : items) (text += text.size() > 1 ? "," : "") += Json(make(item)).dump();
+  text += ']';
+  return Json::verbatim(std::move(text));
+}
+
 /// JSON has no minus infinity, so that is OpenAI's -9999.
 Json logprob_json(float logprob);
 
