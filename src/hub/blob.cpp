@@ -86,7 +86,7 @@ PartialBlob::PartialBlob(const fs::path& target, FileInfo info, Progress progres
 }
 
 PartialBlob::~PartialBlob() {
-  if (size_ == 0 && wants_more()) ::unlink(path_.c_str());
+  if (size_ == 0 && info_.size > 0) ::unlink(path_.c_str());
   ::close(descriptor_);
 }
 

@@ -31,7 +31,7 @@ class PartialBlob final : public Sink {
   static std::uint64_t bytes_kept(const std::filesystem::path& target, const FileInfo& info);
 
   std::uint64_t size() const override { return size_; }
-  bool wants_more() const override { return size_ < info_.size; }
+  std::optional<std::uint64_t> length() const override { return info_.size; }
   void append(std::string_view bytes) override;
   void clear() override;
 

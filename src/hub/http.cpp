@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <chrono>
 #include <cstdlib>
 #include <exception>
@@ -11,6 +12,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "hub/listing.h"
 
 namespace weir::hub {
 namespace {
@@ -24,30 +26,46 @@ long status_of(CURL* curl) {
   return status;
 }
 
-/// A header of the last response, or empty.
+/// A header of the last response, or empty. One that is repeated is joined with commas.
 std::string header_of(CURL* curl, const char* name) {
+  std::string value;
   curl_header* header = nullptr;
-  return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
-                                                                                 : "";
+  for (std::size_t i = 0; curl_easy_header(curl, name, i, CURLH_HEADER, -1, &header) == CURLHE_OK;
+       ++i) {
+    value += concat(i > 0 ? ", " : "", header->value);
+  }
+  return value;
 }
 
-/// The target of `<URL>; rel="next"` in a Link header.
-std::string next_link(std::string_view links) {
-  const std::size_t relation = std::min(links.find("rel=\"next\""), links.find("rel=next"));
-  if (relation == links.npos) return {};
-  const std::size_t close = links.rfind('>', relation);
-  const std::size_t open = links.rfind('<', close);
-  if (close == links.npos || open == links.npos) return {};
-  return std::string(links.substr(open + 1, close - open - 1));
+/// A part of the URL that gave the last response, or of a `link` that is relative to that.
+std::string url_part(CURL* curl, CURLUPart part, const std::string& link = {}) {
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  const char* base = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &base);
+  char* text = nullptr;
+  if (curl_url_set(url.get(), CURLUPART_URL, base, 0) != CURLUE_OK ||
+      (!link.empty() && curl_url_set(url.get(), CURLUPART_URL, link.c_str(), 0) != CURLUE_OK) ||
+      curl_url_get(url.get(), part, &text, 0) != CURLUE_OK) {
+    fail(ErrorKind::network, "the hub's answer has the malformed link ", quote(link),
+         "; check HF_ENDPOINT and the proxy");
+  }
+  return std::unique_ptr<char, decltype(&curl_free)>(text, curl_free).get();
+}
+
+/// The length that the last response gives for the whole file, if it gives one.
+std::optional<std::uint64_t> stated_length(CURL* curl) {
+  const std::string text =
+      header_of(curl, status_of(curl) == 206 ? "Content-Range" : "Content-Length");
+  std::uint64_t length = 0;
+  const auto read = std::from_chars(&text[text.rfind('/') + 1], text.data() + text.size(), length);
+  return read.ec == std::errc() ? std::optional(length) : std::nullopt;
 }
 
 /// The seconds that the last response asks for, by Retry-After or `RateLimit: "api";r=0;t=55`.
 std::optional<long> requested_wait(CURL* curl) {
-  if (!header_of(curl, "Retry-After").empty()) {
-    curl_off_t seconds = 0;
-    curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
-    return std::max<long>(seconds, 0);
-  }
+  curl_off_t seconds = 0;  // Also for a date that is past, or for what libcurl cannot read.
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  if (seconds > 0 || header_of(curl, "Retry-After") == "0") return seconds;
   const std::string limit = header_of(curl, "RateLimit");
   const std::size_t reset = limit.rfind("t=");
   if (status_of(curl) != 429 || reset == limit.npos) return std::nullopt;
@@ -88,10 +106,17 @@ class Attempt {
 
   long status() const { return status_; }
 
-  bool succeeded() const { return code_ == CURLE_OK && has_body() && !sink_.wants_more(); }
+  /// A file whose last byte has come is whole, however the connection ended.
+  bool succeeded() const {
+    return has_body() && (sink_.length() ? sink_.size() == sink_.length() : code_ == CURLE_OK);
+  }
+
+  bool was_refused() const {
+    return status_ == 401 || status_ == 404 || (status_ == 403 && !was_blocked());
+  }
 
   bool is_worth_repeating() const {
-    if (bad_range_) return true;
+    if (bad_range_ || was_blocked()) return true;
     if (status_ >= 400) return status_ == 408 || status_ == 429 || status_ >= 500;
     return !is_about_certificates(code_) && code_ != CURLE_UNSUPPORTED_PROTOCOL &&
            code_ != CURLE_URL_MALFORMAT && code_ != CURLE_TOO_MANY_REDIRECTS;
@@ -99,12 +124,18 @@ class Attempt {
 
   std::string cause() const {
     if (bad_range_) return "the server could not resume";
+    if (wrong_length_) {
+      return concat("the answer has ", *wrong_length_, " bytes, not the ",
+                    sink_.length().value_or(0), " listed");
+    }
+    if (was_blocked()) return concat("HTTP 403 from ", quote(url_part(curl_, CURLUPART_HOST)));
     if (status_ >= 400 || (code_ == CURLE_OK && !has_body())) return concat("HTTP ", status_);
     return code_ == CURLE_OK ? "the answer was cut off" : quote(detail_);
   }
 
   const char* way_out() const {
     if (is_about_certificates(code_)) return "set SSL_CERT_FILE to the certificates to trust";
+    if (was_blocked()) return "let the firewall or the proxy pass that host";
     if (status_ == 429) return "wait a while, or set HF_TOKEN for a higher limit";
     if (status_ >= 500) return "try again later";
     return "check the network, the proxy and HF_ENDPOINT, and try again";
@@ -112,6 +143,14 @@ class Attempt {
 
  private:
   bool has_body() const { return status_ == 200 || status_ == 206; }
+
+  /// The hub gives its reasons. A bare 403 from where it keeps a file is a firewall's, or the link
+  /// has expired, and the next try gets a new one.
+  bool was_blocked() const {
+    long redirects = 0;
+    curl_easy_getinfo(curl_, CURLINFO_REDIRECT_COUNT, &redirects);
+    return status_ == 403 && redirects > 0 && header_of(curl_, "X-Error-Message").empty();
+  }
 
   void give_up_resuming() {
     bad_range_ = true;
@@ -122,6 +161,12 @@ class Attempt {
   bool receive(std::string_view bytes) {
     if (status_ == 0) {
       status_ = status_of(curl_);
+      // A proxy's own page, say, must not cost the bytes that are held.
+      const std::optional<std::uint64_t> stated = stated_length(curl_);
+      if (has_body() && stated && sink_.length() && stated != sink_.length()) {
+        wrong_length_ = stated;
+        return false;
+      }
       if (status_ == 200) sink_.clear();  // The whole body, whatever range was asked for.
       if (status_ == 206 &&
           !header_of(curl_, "Content-Range").starts_with(concat("bytes ", sink_.size(), '-'))) {
@@ -149,6 +194,7 @@ class Attempt {
   CURLcode code_ = CURLE_OK;
   long status_ = 0;
   bool bad_range_ = false;
+  std::optional<std::uint64_t> wrong_length_;
   std::string detail_;
   std::exception_ptr thrown_;
 };
@@ -159,7 +205,7 @@ class TextSink final : public Sink {
   std::string text;
 
   std::uint64_t size() const override { return 0; }
-  bool wants_more() const override { return false; }
+  std::optional<std::uint64_t> length() const override { return std::nullopt; }
   void clear() override { text.clear(); }
   void append(std::string_view bytes) override {
     text += bytes;
@@ -201,7 +247,8 @@ HttpClient::HttpClient(Settings settings, Observer observer, Retry retry)
 Page HttpClient::get(const std::string& url, std::string_view what) {
   TextSink sink;
   get(url, what, sink);
-  return {std::move(sink.text), next_link(header_of(curl_.get(), "Link"))};
+  const std::string link = parse_next_link(header_of(curl_.get(), "Link"));
+  return {std::move(sink.text), link.empty() ? "" : url_part(curl_.get(), CURLUPART_URL, link)};
 }
 
 void HttpClient::get(const std::string& url, std::string_view what, Sink& sink) {
@@ -211,9 +258,7 @@ void HttpClient::get(const std::string& url, std::string_view what, Sink& sink) 
     const Attempt attempt(curl_.get(), url, token, sink);
     has_reached_hub_ |= attempt.status() != 0;
     if (attempt.succeeded()) return;
-    if (attempt.status() == 401 || attempt.status() == 403 || attempt.status() == 404) {
-      fail_refused(attempt.status(), what);
-    }
+    if (attempt.was_refused()) fail_refused(attempt.status(), what);
     if (sink.size() > furthest) {  // A bad line gets there in the end, so long as it advances.
       furthest = sink.size();
       failures = 1;
@@ -223,7 +268,8 @@ void HttpClient::get(const std::string& url, std::string_view what, Sink& sink) 
     const int limit = retry_ == Retry::never ? 1 : has_reached_hub_ ? most_failures_in_a_row : 2;
     const std::optional<long> asked = requested_wait(curl_.get());
     if (failures >= limit || !attempt.is_worth_repeating() || asked > longest_wait_seconds) {
-      fail(ErrorKind::network, "cannot get ", what, " from the hub (", attempt.cause(), "); ",
+      fail(ErrorKind::network, "cannot get ", what, " from the hub (", attempt.cause(),
+           asked > 0 ? concat(", and it asks for a wait of ", asked.value_or(0), " s") : "", "); ",
            attempt.way_out());
     }
     const long seconds = asked.value_or((1 << (failures - 1)) / 2);  // 0, 1, 2, 4, 8.

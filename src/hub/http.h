@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,7 @@ class Sink {
   virtual ~Sink() = default;
 
   virtual std::uint64_t size() const = 0;  ///< The bytes held, after which a request resumes.
-  virtual bool wants_more() const = 0;     ///< Whether the body is known to be longer.
+  virtual std::optional<std::uint64_t> length() const = 0;  ///< Of the whole, if that is known.
   virtual void append(std::string_view bytes) = 0;
   virtual void clear() = 0;
 };

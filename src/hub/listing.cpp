@@ -1,5 +1,6 @@
 #include "hub/listing.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -76,6 +77,15 @@ void parse_tree_page(std::string_view json, Listing& listing) {
          .sha256 = text(member(entry, "lfs"), "oid"),
          .xet_hash = text(entry, "xetHash")});
   }
+}
+
+std::string parse_next_link(std::string_view links) {
+  const std::size_t relation = std::min(links.find("rel=\"next\""), links.find("rel=next"));
+  if (relation == links.npos) return {};
+  const std::size_t close = links.rfind('>', relation);
+  const std::size_t open = links.rfind('<', close);
+  if (close == links.npos || open == links.npos) return {};
+  return std::string(links.substr(open + 1, close - open - 1));
 }
 
 std::optional<Listing> parse_saved_listing(std::string_view json) {

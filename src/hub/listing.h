@@ -18,6 +18,7 @@ struct FileInfo {
 
   /// The hash of the bytes, which names them in the cache.
   const std::string& blob() const { return sha256.empty() ? git_sha1 : sha256; }
+  bool operator==(const FileInfo&) const = default;
 };
 
 /// The files of one commit, by a relative path that stays inside its folder.
@@ -30,6 +31,9 @@ std::string parse_commit(std::string_view json);
 
 /// Adds the files of one page of /api/models/REPO/tree/COMMIT.
 void parse_tree_page(std::string_view json, Listing& listing);
+
+/// The target of `<URL>; rel="next"` in a Link header, or empty.
+std::string parse_next_link(std::string_view links);
 
 /// The cache's trees/COMMIT.json. One that is damaged, or in a newer format, gives nothing.
 std::optional<Listing> parse_saved_listing(std::string_view json);

@@ -34,14 +34,14 @@ Listing Remote::list_files(const std::string& commit) {
     }
     const Page page = http_.get(url, quote(id_.repo));
     parse_tree_page(page.body, listing);
-    url = page.next_url.starts_with('/') ? endpoint_ + page.next_url : page.next_url;
+    url = page.next_url;
   }
   return listing;
 }
 
 fs::path Remote::fetch(const std::string& commit, Check check) {
-  std::optional<Listing> saved = cache_.saved_listing(commit);
-  const Listing listing = saved ? std::move(*saved) : list_files(commit);
+  // Not the saved listing: if that was wrong, no download would ever match it.
+  const Listing listing = list_files(commit);
   const fs::path snapshot = cache_.snapshot(commit);
 
   const Selection selection = select_files(id_, listing);
@@ -49,7 +49,7 @@ fs::path Remote::fetch(const std::string& commit, Check check) {
   paths.insert(paths.end(), selection.essential.begin(), selection.essential.end());
 
   cache_.create();
-  if (!saved) cache_.save_listing(commit, listing);
+  if (cache_.saved_listing(commit) != listing) cache_.save_listing(commit, listing);
   fetch_files(commit, listing, paths, check);
   fetch_files(commit, listing, select_shards(id_, listing, snapshot), check);
 
@@ -119,7 +119,7 @@ void Remote::download(const std::string& commit, const std::string& path, const 
   PartialBlob blob(cache_.blob(file), file, progress("downloading", path, file));
   // What an earlier run left may be spoilt, so a wrong hash earns one more try from the start.
   for (int tries = 0; tries < 2; ++tries) {
-    if (blob.wants_more()) http_.get(url, what, blob);
+    if (blob.size() < file.size) http_.get(url, what, blob);
     if (blob.commit()) return;
   }
   fail(ErrorKind::network, what, " arrived twice with the wrong hash, and was dropped; ",

@@ -46,8 +46,9 @@ class Request:
 class Response:
     status: int
     body: bytes
-    headers: dict
+    headers: dict  # A list repeats a header, and an empty one leaves it out.
     cut_after: int | None = None
+    stalls: bool = False  # Where it is cut, it falls silent instead of hanging up.
 
 
 def json_response(value, **headers):
@@ -159,10 +160,13 @@ class Handler(BaseHTTPRequestHandler):
         hub.tamper(request, response)
         self.send_response(response.status)
         for name, value in ({"Content-Length": len(response.body)} | response.headers).items():
-            self.send_header(name, str(value))
+            for each in value if isinstance(value, list) else [value]:
+                self.send_header(name, str(each))
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(response.body[: response.cut_after])
+        if response.stalls:
+            self.rfile.read()  # Until the client gives up.
         self.close_connection = response.cut_after is not None
 
     do_HEAD = do_GET

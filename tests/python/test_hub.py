@@ -8,12 +8,14 @@ import signal
 import ssl
 import subprocess
 import threading
+from pathlib import Path
 
 import filelock
 import huggingface_hub
 import pytest
 
 from mock_hub import MockHub, blob_name
+from serving import eventually
 
 REPO = "owner/model"
 WEIGHTS = "model.safetensors"
@@ -145,7 +147,7 @@ def test_only_pull_updates_and_it_fetches_only_the_change(client, hub, snapshot)
 def test_a_failed_update_leaves_the_old_model_in_use(client, hub, snapshot):
     client("resolve")
     hub.publish(REPO, MODEL | {WEIGHTS: b"new weights"})
-    on_weights(hub, lambda response: setattr(response, "status", 403))
+    on_weights(hub, lambda response: setattr(response, "status", 404))
     assert client.error("pull").startswith("hub_refused")
     assert client("resolve", HF_HUB_OFFLINE=1) == str(snapshot)
 
@@ -326,17 +328,146 @@ def test_resumes_for_as_long_as_it_advances(client, hub, snapshot):
     assert ranges(hub) == [None] + [f"bytes={start}-" for start in range(30_000, 300_000, 30_000)]
 
 
-def test_a_full_disk_is_named_and_the_next_run_resumes(client, hub, snapshot):
+def test_a_transfer_that_falls_silent_is_begun_again(client, hub, snapshot):
+    def stall(response):
+        if len(ranges(hub)) == 1:
+            response.cut_after, response.stalls = 0, True
+
+    on_weights(hub, stall)
+    client("resolve", HF_HUB_DOWNLOAD_TIMEOUT=1)
+    assert (contents(snapshot), ranges(hub)) == (MODEL, [None, None])
+
+
+def test_a_cut_after_the_last_byte_costs_nothing(client, hub, snapshot):
+    def leave_open(response):
+        response.body = b"%x\r\n%s\r\n" % (len(response.body), response.body)
+        response.headers |= {"Transfer-Encoding": "chunked", "Content-Length": []}
+        response.cut_after = len(response.body)
+
+    on_weights(hub, leave_open)
+    client("resolve")
+    assert (contents(snapshot), ranges(hub)) == (MODEL, [None])
+
+
+@pytest.mark.parametrize(
+    ("status", "length", "headers"),
+    [(200, 50, {}), (200, 400_000, {}), (206, 1001, {"Content-Range": "bytes 1000-1000/1001"})],
+)
+def test_an_answer_of_the_wrong_length_is_named_and_spoils_nothing(
+    client, hub, snapshot, status, length, headers
+):
+    def swap(response):
+        response.status, response.body = status, bytes(length)
+        response.headers = headers | {"Retry-After": 0}
+
+    partial_blob(snapshot).parent.mkdir(parents=True)
+    partial_blob(snapshot).write_bytes(MODEL[WEIGHTS][:1000])
+    on_weights(hub, swap)
+    assert f"has {length} bytes, not the 300000 listed" in client.error("resolve")
+    assert partial_blob(snapshot).read_bytes() == MODEL[WEIGHTS][:1000]
+
+
+def test_a_wrong_hash_in_a_listing_lasts_only_as_long_as_the_hub_sends_it(client, hub, snapshot):
+    def misname(_, response):
+        name = blob_name(WEIGHTS, MODEL[WEIGHTS]).encode()
+        response.body = response.body.replace(name, name[::-1])
+
+    hub.tamper = misname
+    assert "wrong hash" in client.error("resolve")
+    hub.tamper = lambda *_: None
+    assert client("resolve") == client("resolve", HF_HUB_OFFLINE=1) == str(snapshot)
+
+
+@pytest.mark.parametrize("form", ["no host", "only a query", "a second header"])
+def test_reads_every_page_of_a_listing(client, hub, snapshot, form):
+    def relink(request, response):
+        if link := response.headers.get("Link"):
+            response.headers["Link"] = {
+                "no host": link.replace(hub.url, ""),
+                "only a query": link.replace(hub.url + request.path, ""),
+                "a second header": [f'<{hub.url}{request.path}>; rel="first"', link],
+            }[form]
+
+    hub.tamper = relink
+    client("resolve")
+    assert contents(snapshot) == MODEL
+
+
+@pytest.mark.parametrize(
+    ("status", "header", "words"),
+    [(200, "Link", "has no end"), (302, "Location", "redirects")],
+)
+def test_links_that_go_round_are_given_up(client, hub, snapshot, status, header, words):
+    def go_round(request, response):
+        if "/tree/" in request.path:
+            target = request.path if status == 302 else f"<{request.path}>; rel=next"
+            response.status, response.headers = status, {header: target}
+
+    hub.tamper = go_round
+    assert words in client.error("resolve")
+    assert not hub.cache.exists()
+
+
+@pytest.mark.parametrize("fault", [429, 500, 502, "cut", "hang up"])
+def test_every_request_may_fail_once(client, hub, fault):
+    def fail_first(request, response):
+        if [r.target for r in hub.requests].count(request.target) > 1:
+            return
+        if fault == "hang up":
+            raise OSError
+        if fault == "cut":
+            response.cut_after = len(response.body) // 2
+        else:
+            response.status, response.headers["Retry-After"] = fault, 0
+
+    snapshot = hub.publish(REPO, SHARDED)
+    hub.tamper = fail_first
+    client("resolve")
+    assert contents(snapshot) == SHARDED
+
+
+def test_a_blocked_storage_host_is_named(client, hub, snapshot):
+    def block(response):
+        response.status, response.headers["Retry-After"] = 403, 0
+
+    on_weights(hub, block)
+    error = client.error("resolve")
+    assert error.startswith("network")
+    assert "HTTP 403 from 'localhost'" in error
+    assert len(ranges(hub)) == 6  # A link may have expired, and each try gets a new one.
+
+
+def test_the_second_process_resumes_when_the_first_is_killed(client, hub, snapshot):
+    def stall(response):
+        if response.status == 200:
+            response.cut_after, response.stalls = 100_000, True
+
+    on_weights(hub, stall)
+    with client.start("resolve") as first:
+        try:
+            partial = partial_blob(snapshot)
+            eventually(lambda: partial.exists() and partial.stat().st_size == 100_000)
+            second = client.start("resolve")
+            assert any("waiting for another process" in line for line in second.stderr)
+        finally:
+            first.kill()
+    assert second.communicate(timeout=60)[0] == str(snapshot)
+    assert (contents(snapshot), ranges(hub)) == (MODEL, [None, "bytes=100000-"])
+
+
+@pytest.mark.parametrize(("room", "asked"), [(100, [None]), (100_000, [None, "bytes=100000-"])])
+def test_a_full_disk_is_named_and_the_next_run_resumes(client, hub, snapshot, room, asked):
     def limit_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     error = client.error("resolve", preexec_fn=limit_files)
     assert error.startswith("resources")
     assert "HF_HUB_CACHE" in error
     assert client("list") == ""
+    assert not list(hub.cache.rglob("*.tmp"))
     client("resolve")
-    assert ranges(hub) == [None, "bytes=100000-"]
+    assert ranges(hub) == asked
     assert contents(snapshot) == MODEL
 
 
@@ -373,6 +504,7 @@ def test_wrong_bytes_are_never_kept(client, hub, snapshot, name, extra, words):
     def spoil(request, response):
         if request.path.endswith(f"/{name}") and response.status == 200:
             response.body = bytes(len(response.body) + extra)
+            response.headers["Content-Length"], response.cut_after = [], len(response.body)
 
     hub.tamper = spoil
     assert words in client.error("resolve")
@@ -389,6 +521,27 @@ def test_waits_as_long_as_a_rate_limit_asks(client, hub, snapshot, header):
     hub.tamper = limit
     assert client("resolve") == str(snapshot)
     assert "(HTTP 429); retrying in 1 s" in client.log
+
+
+@pytest.mark.parametrize("header", [{}, {"Retry-After": "soon"}])
+def test_backs_off_where_a_rate_limit_names_no_time(client, hub, snapshot, header):
+    def limit(_, response):
+        if len(hub.requests) <= 2:
+            response.status, response.headers = 429, header
+
+    hub.tamper = limit
+    assert client("resolve") == str(snapshot)
+    assert "(HTTP 429); retrying in 1 s" in client.log
+
+
+@pytest.mark.parametrize("wait", [3600, "Fri, 01 Jan 2100 00:00:00 GMT"])
+def test_a_long_wait_is_reported_instead(client, hub, wait):
+    def limit(_, response):
+        response.status, response.headers = 429, {"Retry-After": wait}
+
+    hub.tamper = limit
+    assert "HTTP 429, and it asks for a wait of " in client.error("resolve")
+    assert len(hub.requests) == 1
 
 
 @pytest.mark.parametrize(
@@ -453,6 +606,24 @@ def test_the_token_goes_to_the_endpoint_alone(client, hub, snapshot, other_host)
         client("resolve", HF_TOKEN="secret\r\n")
     seen = {(f"http://{r.headers['Host']}", r.headers["Authorization"]) for r in hub.requests}
     assert seen == {(hub.url, "Bearer secret"), (hub.storage_url, None)}
+
+
+def test_the_token_follows_a_new_name_but_no_redirect_elsewhere(client, hub, snapshot):
+    def rename(request, response):
+        if "/owner/old/" in request.path:
+            moved = request.target.replace("/owner/old/", f"/{REPO}/")
+            response.status, response.headers = 307, {"Location": moved}
+
+    def pass_on(request, response):
+        if "?" not in request.target:
+            response.status, response.headers = 307, {"Location": f"{request.target}?signed"}
+
+    with MockHub(hub.home) as storage:
+        hub.tamper, hub.storage_url = rename, storage.url
+        storage.tamper, storage.commits = pass_on, hub.commits
+        assert contents(Path(client("resolve", "owner/old", HF_TOKEN="secret"))) == MODEL
+    assert {request.headers["Authorization"] for request in hub.requests} == {"Bearer secret"}
+    assert [request.headers["Authorization"] for request in storage.requests] == [None, None]
 
 
 def test_the_token_file_serves_when_the_variable_is_unset(client, hub):
