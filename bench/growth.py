@@ -22,7 +22,7 @@ from typing import Any
 
 import slight_model
 from serve import PATIENCE, Server, serving
-from slight_model import HANZI, LONG_TOKEN, WORDS
+from slight_model import ATTENTION, DELTA, HANZI, LONG_TOKEN, WORDS
 
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[1]
@@ -50,7 +50,12 @@ TEXTS: dict[str, Callable[[int], str]] = {
 
 def chat(text: str = "Go.", **more: Any) -> Json:
     messages = [{"role": "user", "content": text}]
-    return {"messages": messages, "max_tokens": 1, "temperature": 0, "enable_thinking": False} | more
+    return {
+        "messages": messages,
+        "max_tokens": 1,
+        "temperature": 0,
+        "enable_thinking": False,
+    } | more
 
 
 def call(number: int, arguments: Json) -> Json:
@@ -156,11 +161,18 @@ def cases() -> Iterator[Case]:
     yield Case("Tokens of context, no attention", 128_000, lambda n: chat(prose(5 * n)))
     yield Case("Tokens of a streamed reply", 128_000, lambda n: repeating("x", n))
     scored: Json = {"stream": False, "logprobs": True, "top_logprobs": 20}
-    yield Case("Tokens with 20 scores each", 10_000, lambda n: repeating("x", n, **scored), is_text=True)
+    yield Case(
+        "Tokens with 20 scores each", 10_000, lambda n: repeating("x", n, **scored), is_text=True
+    )
     yield Case("Messages", 2000, lambda n: chat(messages=conversation(n)), templated=True)
     yield Case("Messages, Anthropic's", 2000, lambda n: chat(messages=plain(n)), "/v1/messages")
     responses = "/v1/responses"
-    yield Case("Messages, Responses", 2000, lambda n: {"input": plain(n), "max_output_tokens": 1}, responses)
+    yield Case(
+        "Messages, Responses",
+        2000,
+        lambda n: {"input": plain(n), "max_output_tokens": 1},
+        responses,
+    )
     yield Case("Tools", 200, lambda n: chat(tools=tools(n)), templated=True)
     forced: Json = {"tool_choice": "required", "max_tokens": 100}
     yield Case("Tools, forced", 200, lambda n: chat(tools=tools(n), **forced))
@@ -240,7 +252,9 @@ def main() -> None:
         for case in chosen:
             for name in list(templates)[: None if case.templated else 1]:
                 if not (model := Path(scratch, f"{name}-{case.attends}")).exists():
-                    slight_model.write(model, templates[name], case.attends)
+                    # The last layer would attend only from the last token.
+                    layers = [ATTENTION if case.attends else DELTA, DELTA]
+                    slight_model.write(model, layers, templates[name])
                 sizes = case.size // 10, case.size
                 small, large = (measure(arguments.weir, model, case, size) for size in sizes)
                 slower, larger, faults = judge(case, small, large)

@@ -8,10 +8,11 @@ import json
 import math
 import random
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+DELTA, ATTENTION = "linear_attention", "full_attention"
 WIDTH = 32
 CONTEXT = 262_144
 LONG_TOKEN = "x" * 1024
@@ -76,14 +77,14 @@ def tokenizer() -> dict[str, Any]:
     }
 
 
-def shapes(layer_types: list[str], vocabulary: int) -> Iterator[tuple[str, list[int]]]:
+def shapes(layer_types: Sequence[str], vocabulary: int) -> Iterator[tuple[str, list[int]]]:
     square, norm = [WIDTH, WIDTH], [WIDTH]
     delta = {"in_proj_qkv": [3 * WIDTH, WIDTH], "in_proj_z": square, "out_proj": square}
     delta |= {"in_proj_a": [1, WIDTH], "in_proj_b": [1, WIDTH], "conv1d": [3 * WIDTH, 1, 4]}
     attention = {"q_proj": [2 * WIDTH, WIDTH], "k_proj": square, "v_proj": square, "o_proj": square}
     mixers = {
-        "linear_attention": ("linear_attn", delta | {"norm": norm}),
-        "full_attention": ("self_attn", attention | {"q_norm": norm, "k_norm": norm}),
+        DELTA: ("linear_attn", delta | {"norm": norm}),
+        ATTENTION: ("self_attn", attention | {"q_norm": norm, "k_norm": norm}),
     }
     yield "model.embed_tokens.weight", [vocabulary, WIDTH]
     yield "model.norm.weight", norm
@@ -93,13 +94,11 @@ def shapes(layer_types: list[str], vocabulary: int) -> Iterator[tuple[str, list[
         parts |= {f"mlp.{name}_proj": square for name in ["gate", "up", "down"]}
         parts |= {"input_layernorm": norm, "post_attention_layernorm": norm}
         yield from ((f"model.layers.{layer}.{name}.weight", shape) for name, shape in parts.items())
-        if kind == "linear_attention":
+        if kind == DELTA:
             yield from ((f"model.layers.{layer}.{module}.{n}", [1]) for n in ["A_log", "dt_bias"])
 
 
-def write(folder: Path, template: str = TEMPLATE, attends: bool = False) -> Path:
-    """Two recurrent layers. If it `attends`, the first is full attention instead."""
-    layer_types = ["full_attention" if attends else "linear_attention", "linear_attention"]
+def write(folder: Path, layer_types: Sequence[str], template: str = TEMPLATE) -> Path:
     text = tokenizer()
     vocabulary = text["added_tokens"][-1]["id"] + 1
     heads = ["num_attention_heads", "num_key_value_heads"]
