@@ -34,6 +34,7 @@ engine::Job make_job(const Request& request, const Model& model, int context) {
       .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
       .salt = request.cache_salt,
       .turns = request.prompt.turns,
+      .preamble = parts.prompter.preamble(request.prompt.tokens),
       .call_token = parts.tokenizer.find(chat::call_open),
   };
   if (!job.sampling.seed) job.sampling.seed = fresh_seed();

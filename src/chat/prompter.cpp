@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -66,6 +67,29 @@ std::string take_prefill(Conversation& conversation) {
   return text;
 }
 
+/// At each effort, what conversations with and without a system message both begin with.
+std::set<std::vector<Token>> find_preambles(const text::jinja::Template& chat_template,
+                                            const text::jinja::Dict& constants,
+                                            const text::Tokenizer& tokenizer) {
+  std::set<std::vector<Token>> preambles;
+  for (const std::string_view effort : effort_levels) {
+    const auto tokens = [&](std::vector<Message> messages) {
+      const auto variables = template_variables(
+          {.messages = std::move(messages), .reasoning_effort = std::string(effort)}, {},
+          constants);
+      return tokenizer.encode(chat_template.render(variables, {.steps = 100'000}));
+    };
+    try {
+      const std::vector<Token> bare = tokens({{"user", "U"}});
+      const std::vector<Token> instructed = tokens({{"system", "S"}, {"user", "U"}});
+      preambles.emplace(bare.begin(), std::ranges::mismatch(bare, instructed).in1);
+    } catch (const Error&) {
+      // The template refuses this effort, or a system message.
+    }
+  }
+  return preambles;
+}
+
 }  // namespace
 
 struct Prompter::Parts {
@@ -76,6 +100,7 @@ struct Prompter::Parts {
                                  {"documents", text::jinja::Value::none()}};
   TemplateTraits traits;
   std::optional<Token> turn_token;
+  std::set<std::vector<Token>> preambles;
 };
 
 Prompter::Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template) {
@@ -87,6 +112,7 @@ Prompter::Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template)
     if (!source.empty()) {
       parts.traits = probe_template(parts.chat_template.emplace(source), source, parts.constants);
       parts.turn_token = find_turn_token(*parts.chat_template, parts.constants, parts.tokenizer);
+      parts.preambles = find_preambles(*parts.chat_template, parts.constants, parts.tokenizer);
     }
   } catch (const Error& error) {
     parts.why_none = concat("this model's chat template cannot be read (", error.what(), ')');
@@ -127,6 +153,14 @@ Prompt Prompter::render(const Conversation& conversation) const {
     if (prompt.tokens[i] == parts_->turn_token) prompt.turns.push_back(i);
   }
   return prompt;
+}
+
+int Prompter::preamble(std::span<const Token> prompt) const {
+  std::size_t longest = 0;
+  for (const std::vector<Token>& tokens : parts_->preambles) {
+    if (std::ranges::mismatch(tokens, prompt).in1 == tokens.end()) longest = tokens.size();
+  }
+  return static_cast<int>(longest);  // The set has a prefix before what extends it.
 }
 
 }  // namespace weir::chat

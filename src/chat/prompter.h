@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "text/marked_text.h"
@@ -29,6 +30,10 @@ class Prompter {
 
   /// The text that `render` encodes.
   text::MarkedText render_text(const Conversation& conversation) const;
+
+  /// How many of a prompt's first tokens the template writes before any conversation, such as its
+  /// sentences on reasoning effort.
+  int preamble(std::span<const Token> prompt) const;
 
  private:
   struct Parts;

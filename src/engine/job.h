@@ -78,6 +78,7 @@ struct Job {
   // For the cache.
   std::string salt;
   std::vector<int> turns;  ///< As in Prompt.
+  int preamble = 0;        ///< The first tokens, which unrelated conversations begin with too.
   /// Opens a tool call. A client may write what follows it differently in its next prompt.
   std::optional<Token> call_token;
 };

@@ -71,8 +71,11 @@ def test_a_cache_that_cannot_fit_or_be_kept_says_so(weir, tmp_path):
     assert (result.returncode, "give --cache-dir another folder" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("reasoning", ["kept", "dropped"])
-def test_an_agents_conversation_is_read_once(weir, shared, reasoning):
+@pytest.mark.parametrize(
+    ("template", "reasoning"),
+    [("qwen3_5_think", "kept"), ("qwen3_5_think", "dropped"), ("qwen3_8", "kept")],
+)
+def test_an_agents_conversation_is_read_once(weir, shared, template, reasoning):
     command = [sys.executable, ROOT / "bench/replay.py", shared / "practice-model/model"]
-    command += ["--template", shared / "data/chat-templates/qwen3_5_think.jinja"]
+    command += ["--template", shared / f"data/chat-templates/{template}.jinja"]
     subprocess.run([*command, "--reasoning", reasoning, "--weir", weir], check=True)

@@ -19,7 +19,7 @@ Places places_in_conversation(const Job& job) {
   const std::vector<int>& turns = job.turns;
   const int prompt = static_cast<int>(job.prompt.size());
   const int count = static_cast<int>(turns.size());
-  Places places;
+  Places places = {{job.preamble, snapshot_slack}};
   for (int i = 1; i + 1 < count; ++i) {
     places.emplace_back(turns[i], i == 1 ? 0 : i == count - 2 ? snapshot_slack : between_turns);
   }

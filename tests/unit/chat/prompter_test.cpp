@@ -146,6 +146,17 @@ TEST(Prompter, GivesTheNearestEffort) {
   EXPECT_EQ(with("", {}, R"({"reasoning_effort": "high"})"), "xhigh:u[Hi]");
 }
 
+TEST(Prompter, KnowsWhatTheTemplateWritesBeforeAnyConversation) {
+  const Prompter strictly = prompter(strict);
+  const auto preamble = [&](const char* effort) {
+    const auto tokens = strictly.render({.messages = {hello}, .reasoning_effort = effort}).tokens;
+    return test::chat_tokenizer().decode(std::span(tokens).first(strictly.preamble(tokens)));
+  };
+  EXPECT_EQ(preamble("low"), "low:");
+  EXPECT_EQ(preamble("high"), "xhigh:");
+  EXPECT_EQ(preamble(""), "");
+}
+
 TEST(Prompter, RefusesByName) {
   const std::pair<Conversation, const char*> cases[] = {
       {{}, "messages is empty"},
