@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/json_text.h"
 #include "chat/images.h"
 #include "chat/tags.h"
 #include "text/jinja/json.h"
@@ -50,8 +51,23 @@ Value parse_object(std::string_view json) {
 /// Agents send back calls that were cut off. To refuse one would end that conversation for good.
 Value arguments_value(const std::string& arguments) {
   if (trim(arguments).empty() || trim(arguments) == "null") return Dict();
-  Value object = parse_object(arguments);
-  return object.is_defined() ? object : Dict{{"arguments", from_user(arguments)}};
+  try {
+    Value object = text::jinja::read_json(text::replace_invalid(arguments));
+    if (object.is_dict()) return object;
+  } catch (const Error&) {
+    // The model is shown the text as it is.
+  }
+  return Dict{{"arguments", from_user(arguments)}};
+}
+
+std::size_t count_values(const Value& value) {
+  std::size_t count = 1;
+  if (value.is_sequence()) {
+    for (const Value& item : value.items()) count += count_values(item);
+  } else if (value.is_dict()) {
+    for (const auto& entry : value.dict()) count += count_values(entry.second);
+  }
+  return count;
 }
 
 /// A template that prints a value as Python would is given the JSON spelling to print.
@@ -65,18 +81,34 @@ Value with_json_literals(const Value& arguments) {
   return spelt;
 }
 
-Value call_value(const ToolCall& call, bool json_literals) {
-  const Value arguments = arguments_value(call.arguments);
-  Dict value;
-  if (!call.id.empty()) value.set("id", from_user(call.id));
-  value.set("type", "function");
-  value.set("function",
-            Dict{{"name", from_user(call.name)},
-                 {"arguments", json_literals ? with_json_literals(arguments) : arguments}});
-  return value;
-}
+/// Reads one conversation's calls. Their arguments come as text, so the limit on a request's own
+/// JSON has not counted their values.
+class PastCalls {
+ public:
+  explicit PastCalls(bool json_literals) : json_literals_(json_literals) {}
 
-Dict message_value(const Message& message, bool json_literals) {
+  Value read(const ToolCall& call) {
+    const Value arguments = arguments_value(call.arguments);
+    values_ += count_values(arguments);
+    if (values_ > most_json_values) {
+      refuse("messages have calls whose arguments hold more than ", most_json_values,
+             " JSON values in all; shorten the conversation");
+    }
+    Dict value;
+    if (!call.id.empty()) value.set("id", from_user(call.id));
+    value.set("type", "function");
+    value.set("function",
+              Dict{{"name", from_user(call.name)},
+                   {"arguments", json_literals_ ? with_json_literals(arguments) : arguments}});
+    return value;
+  }
+
+ private:
+  bool json_literals_;
+  std::size_t values_ = 0;
+};
+
+Dict message_value(const Message& message, PastCalls& past_calls) {
   Dict value = {{"role", message.role}};
   value.set("content",
             message.role == "assistant"
@@ -90,8 +122,7 @@ Dict message_value(const Message& message, bool json_literals) {
   }
   if (!message.tool_calls.empty()) {
     List calls;
-    for (const ToolCall& call : message.tool_calls)
-      calls.push_back(call_value(call, json_literals));
+    for (const ToolCall& call : message.tool_calls) calls.push_back(past_calls.read(call));
     value.set("tool_calls", std::move(calls));
   }
   if (!message.tool_call_id.empty()) value.set("tool_call_id", from_user(message.tool_call_id));
@@ -172,9 +203,10 @@ Value messages_value(const Conversation& conversation, const TemplateTraits& tra
   const bool drops = traits.drops_thinking && !variables.find_string("preserve_thinking");
   const auto after_query = std::find_if(messages.rbegin(), messages.rend(), is_query).base();
 
+  PastCalls past_calls(departures.json_literals && traits.python_literals);
   List values;
   for (auto at = messages.begin(); at != messages.end(); ++at) {
-    Dict value = message_value(*at, departures.json_literals && traits.python_literals);
+    Dict value = message_value(*at, past_calls);
     if (drops && at->role == "assistant" && at->content.find(think_close) == std::string::npos) {
       const bool is_past = at < after_query;
       const bool shown_before = !at->reasoning.empty() || !traits.drops_empty_block;

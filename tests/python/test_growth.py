@@ -130,6 +130,12 @@ def test_a_prompt_that_is_far_too_long_is_refused_with_its_count(server, tokeniz
     assert f"resulted in {10 * MEGABYTE + frame} tokens" in answer.error["message"]
 
 
+def test_the_values_in_past_calls_are_bounded_as_a_bodys_are(server):
+    calls = [growth.call(i, {"rows": [0] * 400_000}) for i in range(3)]
+    answer = server.post(CHAT, chat(messages=chat()["messages"] + calls))
+    assert "arguments hold more than 1048576 JSON values" in answer.error["message"]
+
+
 def deltas(server, request):
     return [event["choices"][0]["delta"] for event in server.post(CHAT, request).events]
 
