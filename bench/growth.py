@@ -3,18 +3,18 @@
     python3 bench/growth.py [--template FILE...] [--only WORD...]
 
 Each request meets a new server, on loopback, with one thread and a slight random model. The table
-gives its time, and how far it raised the server's peak memory. The script fails where either grows
-faster than the job needs. It uses the templates of ../shared if there are any, and needs only the
-standard library.
+gives the processor time that the server took, and how far its peak memory rose. The script fails
+where either grows faster than the job needs. It uses the templates of ../shared if there are any,
+and needs only the standard library.
 """
 
 import argparse
 import contextlib
 import http.client
 import json
+import os
 import random
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ CHAT = "/v1/chat/completions"
 MEGABYTE = 10**6
 
 SLACK = 2  # For noise, for caches that a larger job outgrows, and for buffers that double.
-LEAST_SECONDS = 0.02  # A smaller figure is mostly noise, and counts as this.
+LEAST_SECONDS = 0.03  # A smaller figure is mostly noise, and counts as this.
 LEAST_BYTES = 4 << 20
 MOST_COPIES = 16  # Memory for each byte of a request and its response, where text is the job.
 
@@ -208,15 +208,20 @@ def post(server: Server, path: str, body: bytes, status: int = 200) -> int:
     return len(data)
 
 
+def processor_seconds(server: Server) -> float:
+    user, system = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def measure(weir: str, model: Path, case: Case, size: int) -> Cost:
     body = json.dumps(case.body(size), ensure_ascii=False).encode()
     settings = argparse.Namespace(weir=weir, model=model, clients=4, options=["--threads", "1"])
     with serving(settings) as server:
         post(server, CHAT, json.dumps(chat(tools=tools(1), tool_choice="required")).encode())
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # The peak starts again from here.
-        before, began = server.status("VmRSS"), time.perf_counter()
+        before, began = server.status("VmRSS"), processor_seconds(server)
         received = post(server, case.path, body, case.status)
-        seconds = time.perf_counter() - began
+        seconds = processor_seconds(server) - began
         return Cost(seconds, 1024 * (server.status("VmHWM") - before), len(body) + received)
 
 
@@ -261,7 +266,7 @@ def main() -> None:
                 failures += bool(faults)
                 print(
                     f"| {case.name} | {name} | {case.size:,} "
-                    f"| {small.seconds:.3f} | {large.seconds:.2f} | {slower:.1f} "
+                    f"| {small.seconds:.2f} | {large.seconds:.2f} | {slower:.1f} "
                     f"| {small.memory / 2**20:.0f} | {large.memory / 2**20:.0f} | {larger:.1f} "
                     f"| {', '.join(faults)} |",
                     flush=True,

@@ -36,7 +36,7 @@ TEMPLATE = """\
 {% endfor %}</function>
 </tool_call>{% endfor %}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
-{% endif %}"""
+<think></think>{% endif %}"""
 
 
 def spell(data: bytes) -> str:

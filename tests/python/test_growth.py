@@ -73,7 +73,7 @@ def test_2000_messages_and_200_tools_make_the_prompt_of_transformers(
     template = (shared / f"data/chat-templates/{name}.jinja").read_text()
     messages, tools = growth.conversation(2000), growth.tools(200)
     with Server(
-        weir, slight_model.write(tmp_path / "m", [DELTA], template), "--stock-template"
+        weir, slight_model.write(tmp_path / "m", [DELTA], template), "--stock-template", "all"
     ) as server:
         tokens = server.post("/tokenize", {"messages": messages, "tools": tools}).json["tokens"]
     for message in messages:
@@ -125,7 +125,9 @@ def test_a_long_text_has_the_tokens_of_the_library(server, tokenizer, kind, size
 
 
 def test_a_prompt_that_is_far_too_long_is_refused_with_its_count(server, tokenizer):
-    frame = len(tokenizer.encode("<|im_start|>user\n<|im_end|>\n<|im_start|>assistant\n"))
+    frame = len(
+        tokenizer.encode("<|im_start|>user\n<|im_end|>\n<|im_start|>assistant\n<think></think>")
+    )
     answer = server.post(CHAT, chat("0123456789" * MEGABYTE))
     assert f"resulted in {10 * MEGABYTE + frame} tokens" in answer.error["message"]
 
