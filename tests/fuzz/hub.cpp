@@ -40,7 +40,8 @@ void choose(const Id& id, const Listing& listing) try {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   std::string_view json(data, size);
   const Id id = parse_id(fuzz::take(json)).value_or(Id{"a/b"});
-  fuzz::take(json);
+  const std::string_view links = fuzz::take(json);
+  if (links.find(parse_next_link(links)) == links.npos) std::abort();
 
   parse_shard_names(json);
   try {
