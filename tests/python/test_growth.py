@@ -119,8 +119,11 @@ def test_255_options_get_their_labels_probabilities(weir, server, model, tokeniz
 @pytest.mark.parametrize("kind", growth.TEXTS)
 def test_a_long_text_has_the_tokens_of_the_library(server, tokenizer, kind, size):
     text = growth.TEXTS[kind](size)
-    (wanted,) = tokenizer.encode_batch_fast([text])
-    equal = server.post("/tokenize", {"content": text}).json["tokens"] == wanted.ids
+    # The library's regular expressions give up on so many spaces. Each 128 more are one more token.
+    left_out = size // 128 - 10 if kind == "spaces" else 0
+    wanted = tokenizer.encode_batch_fast([text.replace(" " * 128, "", left_out)])[0].ids
+    wanted[1:1] = tokenizer.encode(" " * 128).ids * left_out
+    equal = server.post("/tokenize", {"content": text}).json["tokens"] == wanted
     assert equal
 
 
