@@ -236,6 +236,7 @@ TEST(CacheMemory, PagesAndSlotsTakeTurnsInTheSameMemory) {
     const std::size_t size = ::sysconf(_SC_PAGESIZE);
     std::byte* first = store.base - reinterpret_cast<std::uintptr_t>(store.base) % size;
     std::vector<unsigned char> pages((store[count] - first) / size);
+    ::madvise(first, pages.size() * size, MADV_NOHUGEPAGE);  // Or the kernel may fill the holes.
     EXPECT_EQ(::mincore(first, pages.size() * size, pages.data()), 0);
     return size * std::ranges::count_if(pages, [](unsigned char page) { return page & 1; });
   };
