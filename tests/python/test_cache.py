@@ -75,6 +75,7 @@ def test_a_cache_that_cannot_fit_or_be_kept_says_so(weir, tmp_path):
     ("template", "reasoning"),
     [("qwen3_5_think", "kept"), ("qwen3_5_think", "dropped"), ("qwen3_8", "kept")],
 )
+@pytest.mark.long
 def test_an_agents_conversation_is_read_once(weir, shared, template, reasoning):
     command = [sys.executable, ROOT / "bench/replay.py", shared / "practice-model/model"]
     command += ["--template", shared / f"data/chat-templates/{template}.jinja"]

@@ -27,6 +27,7 @@ SMALL = {"hidden_size": 96, "intermediate_size": 160, "moe_intermediate_size": 6
 SMALL |= {"linear_key_head_dim": 32, "linear_value_head_dim": 32, "num_hidden_layers": 4}
 SMALL |= {"shared_expert_intermediate_size": 96}
 WORDS = ["fox", "owl", "hen", "the", "ran", "hid", "été", "雪", "and", "a", ",", ".\n"]
+QUICK = 12  # These seeds leave out the scalar kernels, which a sanitizer would make crawl.
 SCHEMAS = [
     {"type": "object", "properties": {"name": {"enum": WORDS}, "age": {"type": "integer"}}},
     {"type": "array", "items": {"enum": ["one and the same", True]}, "minItems": 3},
@@ -98,11 +99,11 @@ def draw_precision(rng):
     return ["--quant", quant, "--kv", rng.choice(["auto", "auto", "f16", "q8", "f32"])]
 
 
-def draw_path(rng, model, folder):
+def draw_path(rng, model, isas, folder):
     """Options that may change only the speed. A model that drafts for itself is nearly right."""
     drafter = rng.choice(["none", "auto", "lookup", model.path, *model.drafters * 2])
     options = {
-        "--isa": rng.choice(instruction_sets() + ["auto"] * 3),
+        "--isa": (isas + ["auto"] * 6)[rng.randrange(6)],
         "--threads": rng.choice([1, 2, 3]),
         "--chunk": rng.choice([3, 7, 33, 64, 512]),
         "--streams": rng.choice([1, 2, 5, 16]),
@@ -173,7 +174,8 @@ def check_seed(weir, models, seed, folder):
     model, precision = models[seed % len(models)], draw_precision(rng)
     with Server(weir, model.path, *precision, "--draft", "none", "--cache-size", 0) as plain:
         cases = list(draw_cases(rng, model, plain))
-    options = [model.path, *precision, *draw_path(rng, model, folder)]
+    isas = instruction_sets()[seed < QUICK :]
+    options = [model.path, *precision, *draw_path(rng, model, isas, folder)]
     seen = collections.Counter()
 
     def check(server, case):
@@ -201,7 +203,13 @@ def check_seed(weir, models, seed, folder):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(20), pytest.param(range(20, 120), marks=pytest.mark.full)], ids=["few", "many"]
+    "seeds",
+    [
+        range(QUICK),
+        pytest.param(range(QUICK, 40), marks=pytest.mark.long),
+        pytest.param(range(40, 150), marks=pytest.mark.full),
+    ],
+    ids=str,
 )
 def test_no_path_changes_a_bit(weir, models, seeds, tmp_path):
     seen = collections.Counter()
