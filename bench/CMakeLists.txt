@@ -5,3 +5,6 @@ target_link_libraries(mask_cost PRIVATE weir_checkpoint weir_text)
 
 add_executable(warm_turn warm_turn.cpp)
 target_link_libraries(warm_turn PRIVATE weir_api)
+
+add_executable(simulated_drafts simulated_drafts.cpp)
+target_link_libraries(simulated_drafts PRIVATE weir_api)
