@@ -22,7 +22,7 @@ class JsonInput {
     using pointer = const char*;
     using reference = char;
 
-    explicit Iterator(const char* at) : at_(at) {}
+    explicit Iterator(std::string_view::iterator at) : at_(at) {}
 
     char operator*() const { return blanking_ && is_layout(*at_) ? ' ' : *at_; }
     bool operator==(const Iterator& other) const { return at_ == other.at_; }
@@ -38,14 +38,14 @@ class JsonInput {
       return letter == '\n' || letter == '\r' || letter == '\t';
     }
 
-    const char* at_;
+    std::string_view::iterator at_;
     bool blanking_ = false;
   };
 
   explicit JsonInput(std::string_view text) : text_(text) {}
 
-  Iterator begin() const { return Iterator(text_.data()); }
-  Iterator end() const { return Iterator(text_.data() + text_.size()); }
+  Iterator begin() const { return Iterator(text_.begin()); }
+  Iterator end() const { return Iterator(text_.end()); }
 
  private:
   std::string_view text_;

@@ -212,6 +212,7 @@ Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int 
   const auto run = [=](ops::Device& device) {
     Bench bench(device);
     std::vector<ops::Segment> segments;
+    segments.reserve(lengths.size());
     int tokens = 0;
     for (const int rows : lengths) segments.push_back({std::exchange(tokens, tokens + rows), rows});
     const ops::Input input{bench.rows(tokens, hidden, 0.01F), bench.norm(hidden), segments};

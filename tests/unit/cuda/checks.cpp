@@ -198,8 +198,8 @@ std::vector<Trial> partial_attentions() {
     trials.push_back(cuda::attention_trial(settings, 4, calls));
   }
   // So many spans that on the stand-in the segments take turns.
-  std::vector<ops::Segment> deep;
-  for (int i = 0; i < 5; ++i) deep.push_back({30 * i, 30, 8000, 128 * i});
+  std::vector<ops::Segment> deep(5);
+  for (int i = 0; i < 5; ++i) deep[i] = {30 * i, 30, 8000, 128 * i};
   trials.push_back(
       cuda::attention_trial({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
   // Past 8,192 the spans grow.
