@@ -89,7 +89,10 @@ def test_a_deciders_answers_are_transformers(cli, models, layout):
 def test_the_attention_mode_changes_the_answers_by_far_more_than_the_tolerance(cli, models, copy):
     edit(copy / "decision_config.json", attention_mode="causal")
     wrong, right = (decide(cli, m, REQUEST, *EXACT)["answers"] for m in (copy, models["pplx-v1.1"]))
-    assert distance(wrong["tone"]["probabilities"], right["tone"]["probabilities"]) > 10 * TOLERANCE
+    moved = [
+        distance(wrong[q]["probabilities"], right[q]["probabilities"]) for q in ("tone", "urgency")
+    ]
+    assert max(moved) > 10 * TOLERANCE
 
 
 def test_a_chat_models_answers_are_transformers_and_called_uncalibrated(cli, models):

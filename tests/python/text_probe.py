@@ -1,14 +1,13 @@
 """The text probe, kept running, and the tokenizers that the text tests share."""
 
+import argparse
+import inspect
 import json
 import subprocess
-from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
 from tokenizers import pre_tokenizers as pre
 from tokenizers.processors import ByteLevel, Sequence, TemplateProcessing
-
-ROOT = Path(__file__).resolve().parents[2]
 
 QWEN35 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
@@ -59,7 +58,8 @@ class TextProbe:
 
 
 def source_code():
-    return "".join(path.read_text() for path in sorted((ROOT / "src/text").glob("*.cpp")))
+    """Python's, not ours: what is trained on it must not change with every edit."""
+    return inspect.getsource(argparse)
 
 
 def assemble(model, style):
