@@ -24,9 +24,9 @@ packages_of() {
   done <"$root/scripts/packages.txt"
 }
 
-# Whether Debian 12's security suite is among apt's sources. It is the one that has LLVM 22, and a
-# root from debootstrap lacks it.
-has_security_suite() { [[ $(apt-get indextargets --no-release-info) == *bookworm-security* ]]; }
+# Whether Debian 12's security suite is among apt's sources. Only it has LLVM 22 and a DOMPurify
+# that works, and a root from debootstrap lacks it.
+has_security_suite() { [[ $(apt-get indextargets --no-release-info </dev/null) == *bookworm-security* ]]; }
 
 # Prints a folder of apt's sources as they are, and that suite from the same mirror.
 sources_with_security_suite() {
@@ -34,7 +34,8 @@ sources_with_security_suite() {
   folder=$(mktemp -d) && chmod 755 "$folder"
   cp -r /etc/apt/sources.list.d/. "$folder"
   # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | head -n1)
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' </dev/null)
+  mirror=${mirror%%$'\n'*}
   echo "deb ${mirror%/}-security bookworm-security main" >"$folder/weir.list"
   echo "$folder"
 }
@@ -59,8 +60,8 @@ install_packages() {
   fi
   say "installing Debian packages: ${missing[*]}"
   local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  if [[ ${missing[*]} == *-22* ]] && grep -qs bookworm /etc/os-release && ! has_security_suite; then
-    say "LLVM 22 is in bookworm-security, which apt's sources lack; using it for this once"
+  if grep -qs bookworm /etc/os-release && ! has_security_suite; then
+    say "apt's sources lack bookworm-security, which some of these need; using it for this once"
     apt+=(-o "Dir::Etc::SourceParts=$(sources_with_security_suite)")
   fi
   "${apt[@]}" update </dev/null >&2 || say "apt-get update failed; trying the lists at hand"

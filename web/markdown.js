@@ -24,6 +24,17 @@ const CODE = { ALLOWED_TAGS: ["span"], ALLOWED_ATTR: ["class"] };
 
 const purify = (html, allowed) => DOMPurify.sanitize(html, { ...allowed, RETURN_DOM_FRAGMENT: true });
 
+// One of Debian 12's builds of DOMPurify throws on any HTML. A reply must still be seen.
+const purifies = (() => {
+  try {
+    return Boolean(purify("<p></p>", PROSE));
+  } catch {
+    return false;
+  }
+})();
+const UNFORMATTED = "Shown as plain text, since this Weir was built with a broken DOMPurify. " +
+  "Update node-dompurify, and build it again.";
+
 let highlighter; // It is most of the page's weight, so it comes with the first code block.
 
 async function highlight(code, language) {
@@ -36,7 +47,7 @@ async function highlight(code, language) {
 
 export function codeBlock(text, language) {
   const code = element("code", {}, text);
-  if (language) highlight(code, language);
+  if (language && purifies) highlight(code, language);
   const head = element("figcaption", {}, language || "text", copyButton("Copy the code", () => text));
   return element("figure.code", { dir: "ltr" }, head, element("pre", { tabIndex: 0 }, code));
 }
@@ -57,6 +68,9 @@ const sources = new WeakMap();
 
 /** Shows `text` in `view`. Unchanged blocks stay, so a selection survives while a reply streams. */
 export function showMarkdown(view, text) {
+  if (!purifies) {
+    return view.replaceChildren(element("p.plain", {}, text), element("p.note", {}, UNFORMATTED));
+  }
   const tokens = marked.lexer(text);
   const blocks = tokens.filter((token) => token.type !== "space");
   const links = JSON.stringify(tokens.links); // A late definition changes earlier blocks.

@@ -350,7 +350,7 @@ def test_a_random_decider_reads_each_prompt_whole(cli):
 
 @pytest.fixture
 def tasks(cli, models, tmp_path):
-    """A folder of tasks whose labels are drawn from a chat model at temperature 2."""
+    """A folder of tasks most of whose labels are drawn from a chat model at temperature 2."""
     rng = random.Random(0)
     kinds = [TONE, REFUND, URGENCY]
     questions = {str(i): kinds[i % 3] | {"instructions": f"Case {i * i}?"} for i in range(60)}
@@ -360,6 +360,8 @@ def tasks(cli, models, tmp_path):
     for name, answer in answers.items():
         p = answer.get("probabilities") or {"no": 1 - answer["noul"], "yes": answer["noul"]}
         (label,) = rng.choices(list(p), [math.sqrt(value) for value in p.values()])
+        if int(name) % 4 == 0:  # Or labels that are nearly noise might fit no temperature.
+            label = max(p, key=p.get)
         cases.append((answer, torch.tensor(list(p.values())).double().log(), list(p).index(label)))
         expected = int(label) if answer["type"] == "score" else label
         rows.append({"state": "Short.", "question": questions[name], "expected": expected})

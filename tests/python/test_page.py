@@ -176,6 +176,15 @@ def test_markdown_is_rendered_but_fetches_and_runs_nothing(visit, tiny):
     expect(reply).to_contain_text("The connection broke")  # That stream had no [DONE].
 
 
+def test_a_broken_sanitiser_costs_only_the_formatting_and_says_so(visit, tiny):
+    page = visit(tiny)
+    broken = "var DOMPurify = {sanitize() { throw new ReferenceError(); }};"
+    page.route("**/purify.js", lambda r: r.fulfill(body=broken, content_type="text/javascript"))
+    page.reload()
+    steer(page, {"logit_bias": {ord("<"): 100}, "max_tokens": 3})
+    expect(answer(say(page, "Hi"))).to_have_text(re.compile("^<<<Shown as plain text.*DOMPurify"))
+
+
 def test_a_key_is_asked_for_and_failures_are_explained(visit, weir):
     with Server(weir, "random:tiny", "--api-key", "clé 1", "--context", 128) as server:
         page = visit(server)
