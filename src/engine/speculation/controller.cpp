@@ -6,7 +6,7 @@
 namespace weir::engine {
 namespace {
 
-constexpr double caution = 1.1;  // Drafts must pay at costs this much higher: a tie goes to none.
+constexpr double caution = 1.1;  // Costs are taken as this much higher, so a tie goes to no drafts.
 constexpr double most_credit = 32;
 
 /// The drafts that an offer expects to have accepted, of its first few.
@@ -60,8 +60,8 @@ Plan best_to_depth(std::span<const Stream> streams, const Prices& prices, std::s
     }
     const double extra =
         prices.steps[i + 1] - 1 + prices.pass * prices.network.passes(deepest) + backlog;
-    const bool pays = tokens / (1 + caution * extra) > static_cast<double>(streams.size());
-    if (const double rate = tokens / (1 + extra); pays && rate > best.rate) best = {choices, rate};
+    if (const double rate = tokens / (1 + caution * extra); rate > best.rate)
+      best = {choices, rate};
   }
   return best;
 }
