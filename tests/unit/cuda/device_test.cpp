@@ -3,6 +3,7 @@
 #include "cuda/device.h"
 
 #include <array>
+#include <csignal>
 #include <fstream>
 #include <numeric>
 #include <thread>
@@ -66,7 +67,9 @@ TEST_P(Checks, Pass) {
   }
   EXPECT_EQ(counts().library_products > 0, GetParam().needs_cublas);
   if (name.starts_with("Reply")) {
+#if __has_builtin(__builtin_clear_padding)  // Which the queue needs to recognise a run.
     EXPECT_GT(counts().replays, 0) << "decode is not replayed";
+#endif
   }
 }
 
@@ -261,9 +264,10 @@ TEST_F(OnStandIn, TheSpansOfManyDeepSegmentsTakeNoMoreMemoryThanThoseOfOne) {
   const auto device = make_device(options);
   const ops::Attention op{.shape = {24, 4, 256, true}};
   const std::vector<ops::Segment> segments(16, {.rows = 8, .position = 262'136});
-  device->attend({std::span(segments).first(1)}, op);
+  const auto on_device = device->adopt<ops::Segment>(segments);
+  device->attend({std::span(segments).first(1), on_device.data()}, op);
   const std::size_t one = counts().device_bytes;
-  device->attend({segments}, op);
+  device->attend({segments, on_device.data()}, op);
   EXPECT_EQ(counts().device_bytes, one);
 }
 
@@ -396,7 +400,8 @@ TEST_F(OnStandIn, CatchesWhatAGpuMightLetPass) {
   EXPECT_EQ(run([] { lane_index() < 31 && ballot(true); }),
             "a warp whose lanes wait for different things");
   EXPECT_TRUE(stand_in::run_grid([&] { load(x); }, 1, 32, 0).starts_with("an access before"));
-  EXPECT_DEATH(*static_cast<volatile float*>(x) = 0, "");
+  // It is meant to crash, so no sanitizer is to report that.
+  EXPECT_DEATH((std::signal(SIGSEGV, SIG_DFL), *static_cast<volatile float*>(x) = 0), "");
 }
 
 TEST_F(OnStandIn, ShowsAMissingBarrierInOneOrderOrTheOther) {
