@@ -1,7 +1,7 @@
 // MTP at a simulated acceptance against plain decoding, with the engines side by side and taking
 // turns, so that both meet the same machine. The drafted text is nonsense; only the time is real.
 //
-//   simulated_drafts MODEL [ACCEPTANCE = 0.7] [TURNS = 8]
+//   simulated_drafts MODEL [ACCEPTANCE = 0.7] [TURNS = 12]
 #include <cstdio>
 #include <string>
 #include <vector>
@@ -20,7 +20,7 @@ struct Runner {
 
   void take_turn() {
     const weir::Timings timings =
-        engine.generate({.prompt = {{1, 2}}, .max_tokens = 65, .ignore_eos = true}).timings;
+        engine.generate({.prompt = {{1, 2}}, .max_tokens = 41, .ignore_eos = true}).timings;
     milliseconds += timings.predicted_ms;
     tokens += timings.predicted_n - 1;
     drafts += timings.draft_n;
@@ -44,12 +44,10 @@ int main(int argc, char** argv) try {
   options.draft = weir::Draft::mtp;
   options.simulated_acceptance = argc > 2 ? std::stof(argv[2]) : 0.7F;
   runners.push_back({"MTP, as many drafts as pay", weir::Engine(model, options)});
-  options.draft_tokens = 1;
-  runners.push_back({"MTP, one draft", weir::Engine(model, options)});
   options.draft_tokens = 2;
   runners.push_back({"MTP, two drafts", weir::Engine(model, options)});
 
-  for (int turn = argc > 3 ? std::stoi(argv[3]) : 8; turn > 0; --turn) {
+  for (int turn = argc > 3 ? std::stoi(argv[3]) : 12; turn > 0; --turn) {
     for (std::size_t i = 0; i < runners.size(); ++i) {
       runners[(turn + i) % runners.size()].take_turn();
     }
