@@ -400,8 +400,11 @@ TEST_F(OnStandIn, CatchesWhatAGpuMightLetPass) {
   EXPECT_EQ(run([] { lane_index() < 31 && ballot(true); }),
             "a warp whose lanes wait for different things");
   EXPECT_TRUE(stand_in::run_grid([&] { load(x); }, 1, 32, 0).starts_with("an access before"));
-  // It is meant to crash, so no sanitizer is to report that.
-  EXPECT_DEATH((std::signal(SIGSEGV, SIG_DFL), *static_cast<volatile float*>(x) = 0), "");
+  const auto crash = [&] {
+    std::signal(SIGSEGV, SIG_DFL);  // It is meant to, so no sanitizer is to report it.
+    *static_cast<volatile float*>(x) = 0;
+  };
+  EXPECT_DEATH(crash(), "");
 }
 
 TEST_F(OnStandIn, ShowsAMissingBarrierInOneOrderOrTheOther) {
