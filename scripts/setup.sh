@@ -59,13 +59,16 @@ install_packages() {
     as_root=(sudo)
   fi
   say "installing Debian packages: ${missing[*]}"
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  local parts='' status=0 apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   if grep -qs bookworm /etc/os-release && ! has_security_suite; then
     say "apt's sources lack bookworm-security, which some of these need; using it for this once"
-    apt+=(-o "Dir::Etc::SourceParts=$(sources_with_security_suite)")
+    parts=$(sources_with_security_suite)
+    apt+=(-o "Dir::Etc::SourceParts=$parts")
   fi
   "${apt[@]}" update </dev/null >&2 || say "apt-get update failed; trying the lists at hand"
-  "${apt[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2 ||
+  "${apt[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2 || status=$?
+  [[ -z $parts ]] || rm -r "$parts"
+  ((status == 0)) ||
     die "the packages could not be installed; as root, run: apt-get install ${missing[*]}"
 }
 
