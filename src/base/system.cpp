@@ -28,6 +28,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t huge_page = 2 << 20;
+
 /// The first number of a file, or the one after `key`. There is none if the file says "max".
 std::optional<std::int64_t> read_number(const fs::path& path, std::string_view key = {}) {
   std::ifstream file(path);
@@ -96,9 +98,8 @@ std::optional<double> cpu_quota(const fs::path& cgroup) {
 }  // namespace
 
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
-  constexpr std::size_t huge_page = 2 << 20;
   const bool huge = bytes >= huge_page;
-  const std::size_t length = huge ? bytes + huge_page : std::max<std::size_t>(bytes, 1);
+  const std::size_t length = huge ? bytes + 2 * huge_page : std::max<std::size_t>(bytes, 1);
   void* mapping = ::mmap(nullptr, length, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) {
@@ -119,7 +120,18 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
 
 void discard_pages(void* memory, std::size_t bytes) {
   const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  if (std::align(page, page, memory, bytes)) ::madvise(memory, bytes / page * page, MADV_DONTNEED);
+  if (!std::align(page, page, memory, bytes)) return;
+  bytes = bytes / page * page;
+  ::madvise(memory, bytes, MADV_DONTNEED);
+#ifdef MADV_NOHUGEPAGE
+  // Linux mends a huge page that has a hole, in its own time, and so takes the memory again.
+  for (std::byte* edge :
+       {static_cast<std::byte*>(memory), static_cast<std::byte*>(memory) + bytes}) {
+    if (const std::size_t offset = reinterpret_cast<std::uintptr_t>(edge) % huge_page) {
+      ::madvise(edge - offset, huge_page, MADV_NOHUGEPAGE);
+    }
+  }
+#endif
 }
 
 int usable_cores() {

@@ -1,3 +1,9 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
 #include "base/file.h"
 #include "base/format.h"
 #include "base/image_memory.h"
@@ -69,6 +75,24 @@ TEST(System, TheTightestCgroupLimitsMemory) {
   root.write("sys/fs/cgroup/memory/memory.stat", "cache 5\ntotal_rss 100\n");
   EXPECT_EQ(system::available_memory(root.path()), 600);
 }
+
+#ifdef __linux__
+TEST(System, DiscardedMemoryDoesNotReturnInAHugePage) {
+  constexpr std::size_t mib = 1 << 20;
+  const auto memory = system::reserve_pages(8 * mib);
+  std::fill_n(memory.get(), 8 * mib, std::byte{1});
+  // MADV_COLLAPSE does at once what the kernel would do within minutes.
+  const auto collapse = [&](int part) { return ::madvise(memory.get() + part * mib, 2 * mib, 25); };
+  if (collapse(6) != 0) GTEST_SKIP() << "this system makes no huge pages on demand";
+
+  system::discard_pages(memory.get() + mib, 4 * mib);
+  for (const int part : {0, 2, 4}) collapse(part);
+  std::vector<unsigned char> resident(4 * mib / ::sysconf(_SC_PAGESIZE));
+  ASSERT_EQ(::mincore(memory.get() + mib, 4 * mib, resident.data()), 0);
+  EXPECT_EQ(std::ranges::count_if(resident, [](int flags) { return flags & 1; }), 0);
+  EXPECT_EQ(memory.get()[5 * mib], std::byte{1});
+}
+#endif
 
 }  // namespace
 }  // namespace weir
