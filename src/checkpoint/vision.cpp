@@ -49,19 +49,6 @@ class WithTower final : public Checkpoint {
   FoundTower tower_;
 };
 
-class ComputedMatrix final : public MatrixSource {
- public:
-  using Compute = std::function<void(int, std::span<float>)>;
-
-  ComputedMatrix(int rows, int columns, FloatType exact_type, Compute compute)
-      : MatrixSource(rows, columns, exact_type), compute_(std::move(compute)) {}
-
-  void read(int first_row, std::span<float> out) const override { compute_(first_row, out); }
-
- private:
-  Compute compute_;
-};
-
 }  // namespace
 
 void for_each_module(const VisionConfig& config,
@@ -131,11 +118,6 @@ std::vector<int> interleaved_axes(std::size_t frequencies, std::span<const std::
     if (i % 3 < std::ssize(sections) && i / 3 < sections[i % 3]) axes[i] = i % 3;
   }
   return axes;
-}
-
-Source computed_matrix(int rows, int columns, FloatType exact_type,
-                       std::function<void(int first_row, std::span<float> out)> compute) {
-  return std::make_shared<ComputedMatrix>(rows, columns, exact_type, std::move(compute));
 }
 
 }  // namespace weir::checkpoint

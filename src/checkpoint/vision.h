@@ -102,8 +102,4 @@ std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, con
 /// the column each have their section's count of frequencies. No `sections` means [11, 11, 10].
 std::vector<int> interleaved_axes(std::size_t frequencies, std::span<const std::int32_t> sections);
 
-/// A matrix whose `read` is this function.
-Source computed_matrix(int rows, int columns, FloatType exact_type,
-                       std::function<void(int first_row, std::span<float> out)> compute);
-
 }  // namespace weir::checkpoint

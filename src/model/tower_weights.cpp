@@ -1,5 +1,6 @@
 #include "model/tower_weights.h"
 
+#include "base/computed_source.h"
 #include "base/format.h"
 #include "checkpoint/catalogue.h"
 #include "model/shapes.h"
@@ -27,7 +28,7 @@ TowerWeights::TowerWeights(const checkpoint::Vision& vision, ops::Device& device
   const auto linear = [&](const std::string& name, int part = 0, int parts = 1) {
     const MatrixSource& whole = *vision[name].weights;
     const int rows = whole.rows() / parts;
-    const auto source = checkpoint::computed_matrix(
+    const auto source = std::make_shared<ComputedSource>(
         rows, whole.columns(), whole.exact_type(),
         [&](int first_row, std::span<float> out) { whole.read(part * rows + first_row, out); });
     const std::vector<float> bias = checkpoint::read_all(*vision[name].bias);

@@ -1,5 +1,6 @@
 // An input is a config.json. Whatever shape is accepted must run, with weights made to fit it, and
 // give the same bits whether a prompt is read whole or in pieces.
+#include "base/computed_source.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/safetensors/config_json.h"
@@ -13,7 +14,7 @@ using namespace weir;
 
 checkpoint::Source make_weights(const checkpoint::TensorSpec& spec) {
   const float sign = spec.role == checkpoint::Role::decay ? -1 : 1;
-  return checkpoint::computed_matrix(
+  return std::make_shared<ComputedSource>(
       spec.rows, spec.columns, FloatType::bf16, [sign](int row, std::span<float> out) {
         for (std::size_t i = 0; i < out.size(); ++i) {
           out[i] = sign * static_cast<float>(math::random_bits(row, i) % 64) / 256;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/computed_source.h"
 #include "checkpoint/damage.h"
 
 namespace weir::checkpoint {
@@ -101,7 +102,8 @@ Module find_module(const Contents& contents, const ModuleSpec& spec) {
     second->read(row, other);
     std::ranges::transform(out, other, out.begin(), std::plus());
   };
-  return {computed_matrix(spec.rows, patch_values, FloatType::f32, add_frames), bias};
+  return {std::make_shared<ComputedSource>(spec.rows, patch_values, FloatType::f32, add_frames),
+          bias};
 }
 
 std::shared_ptr<const Vision> read_tower(const Contents& contents, const Config& text) {

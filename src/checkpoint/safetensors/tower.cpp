@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/computed_source.h"
 #include "checkpoint/damage.h"
 
 namespace weir::checkpoint {
@@ -62,14 +63,15 @@ Source add_frames(const StoredTensor& kernel, int rows) {
   constexpr int plane = patch_side * patch_side;
   const Source both = kernel.of_shape({rows, 3, frames, patch_side, patch_side})
                           .floats(rows, frames * patch_values);
-  return computed_matrix(rows, patch_values, FloatType::f32, [both](int row, std::span<float> out) {
-    std::vector<float> values(frames * out.size());
-    both->read(row, values);
-    for (std::size_t i = 0; i < out.size(); ++i) {
-      const std::size_t first = i / plane * frames * plane + i % plane;
-      out[i] = values[first] + values[first + plane];
-    }
-  });
+  return std::make_shared<ComputedSource>(
+      rows, patch_values, FloatType::f32, [both](int row, std::span<float> out) {
+        std::vector<float> values(frames * out.size());
+        both->read(row, values);
+        for (std::size_t i = 0; i < out.size(); ++i) {
+          const std::size_t first = i / plane * frames * plane + i % plane;
+          out[i] = values[first] + values[first + plane];
+        }
+      });
 }
 
 /// Empty if there is no tower: text-only fine-tunes often keep its config.
