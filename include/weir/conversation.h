@@ -59,6 +59,8 @@ struct Conversation {
   Departures departures;
   /// A larger image is scaled down to about this area. Unset takes the default budget.
   std::optional<int> max_image_pixels;
+  /// The last message is the assistant's, and the reply goes on from its end.
+  bool continue_final_message = false;
 };
 
 }  // namespace weir

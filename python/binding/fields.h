@@ -219,7 +219,8 @@ inline void read(const Value& value, Conversation& conversation) {
       .take("think", conversation.think)
       .take("template_arguments", conversation.template_arguments)
       .take("reasoning_effort", conversation.reasoning_effort)
-      .take("max_image_pixels", conversation.max_image_pixels);
+      .take("max_image_pixels", conversation.max_image_pixels)
+      .take("continue_final_message", conversation.continue_final_message);
 }
 
 template <class T>

@@ -70,6 +70,8 @@ class ChatOptions(Options, total=False):
     thinking_budget: int | None
     template_arguments: Json | None
     max_image_pixels: int | None
+    continue_final_message: bool
+    """The last message is the assistant's, and the reply goes on from its end."""
 
 
 def to_json(value: object) -> str:
@@ -109,8 +111,8 @@ def request_fields(options: Json) -> dict[str, Any]:
 def chat_fields(options: ChatOptions) -> tuple[dict[str, Any], dict[str, Any]]:
     """Those of the conversation, but for its messages, and those of the request."""
     request = request_fields(options)
-    chat = {name: request.pop(name, None) for name in ("think", "reasoning_effort")}
-    chat["max_image_pixels"] = request.pop("max_image_pixels", None)
+    plain = ("think", "reasoning_effort", "max_image_pixels", "continue_final_message")
+    chat = {name: request.pop(name, None) for name in plain}
     if (arguments := request.pop("template_arguments", None)) is not None:
         chat["template_arguments"] = to_json(mapping(arguments, "template_arguments"))
     tools = [mapping(tool, "each tool") for tool in request.pop("tools", None) or ()]

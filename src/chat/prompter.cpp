@@ -5,12 +5,12 @@
 #include <set>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "chat/images.h"
 #include "chat/tags.h"
 #include "chat/template_traits.h"
 #include "chat/template_variables.h"
-#include "text/jinja/json.h"
 #include "text/jinja/template.h"
 
 namespace weir::chat {
@@ -44,12 +44,6 @@ std::optional<Token> find_turn_token(const text::jinja::Template& chat_template,
     // If a real conversation fails too, that is the time to say so.
   }
   return std::nullopt;
-}
-
-/// transformers' switch, which it too takes beside the template's own arguments.
-bool continues_last_message(const Conversation& conversation) {
-  const auto arguments = text::jinja::parse_json(conversation.template_arguments);
-  return arguments && arguments->is_dict() && (*arguments)["continue_final_message"].truthy();
 }
 
 /// Takes the assistant's last message out, and returns its text. It begins the answer, so there
@@ -128,7 +122,7 @@ text::MarkedText Prompter::render_text(const Conversation& conversation) const {
   const auto render = [&](const Conversation& shown) {
     return chat_template->render(template_variables(shown, parts_->traits, parts_->constants));
   };
-  if (!continues_last_message(conversation)) return render(conversation);
+  if (!conversation.continue_final_message) return render(conversation);
 
   Conversation before = conversation;
   const std::string prefill = take_prefill(before);
@@ -145,7 +139,7 @@ Prompt Prompter::render(const Conversation& conversation) const {
   Prompt prompt;
   prompt.tokens = parts_->tokenizer.encode(render_text(conversation));
   place_images(conversation, parts_->tokenizer, prompt);
-  prompt.opening = continues_last_message(conversation)
+  prompt.opening = conversation.continue_final_message
                        ? Prompt::Opening::answer
                        : opening_after(prompt.tokens, parts_->tokenizer);
   prompt.tools = conversation.tools;

@@ -75,6 +75,16 @@ def test_a_chat_gives_the_servers_tokens_and_scores(tiny, server):
     assert tiny.chat(messages, **options).timings.cache_n > 0
 
 
+def test_a_last_message_is_continued_as_the_server_continues_it(tiny, server):
+    messages = [*user("Hi"), {"role": "assistant", "content": "Well,"}]
+    options = {"max_tokens": 12, "temperature": 0, "continue_final_message": True} | LETTERS
+    reply = tiny.chat(messages, **options)
+    theirs = server.post("/v1/chat/completions", {"messages": messages} | options).json
+    assert reply.message == theirs["choices"][0]["message"]
+    with pytest.raises(ValueError, match="cannot be continued"):
+        tiny.chat(user("Hi"), **options)
+
+
 def test_a_list_runs_as_one_batch_and_gives_what_each_gives_alone(tiny):
     options = {"max_tokens": 9, "seed": 1} | LETTERS
     texts = ["one", "two two", "three"]

@@ -269,7 +269,7 @@ Prompt render(Conversation conversation, const Request& request, const Field& bo
   const Field opens_turn = body["add_generation_prompt"];
   if (continues.flag().value_or(rendering.continues)) {
     refuse_grammar_after_prefill(request);
-    arguments.add("continue_final_message", true);
+    conversation.continue_final_message = true;
   } else if (opens_turn.flag() == false) {
     opens_turn.unsupported("leave it out, or give continue_final_message too");
   }
