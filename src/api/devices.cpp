@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "base/system.h"
 #include "cpu/ceilings.h"
 #include "cpu/device.h"
@@ -21,11 +22,11 @@ void check_range(std::string_view name, int value, int most) {
 
 /// Empty if there is no home folder.
 std::string verdicts_file() {
-  const auto set = [](const char* folder) { return folder && *folder != '\0'; };
-  const char* caches = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (!set(caches) && !set(home)) return {};
-  return concat(set(caches) ? caches : concat(home, "/.cache"), "/weir/cublaslt.txt");
+  try {
+    return cache_folder() / "weir/cublaslt.txt";
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 bool is_set_to(const char* variable, std::string_view value) {

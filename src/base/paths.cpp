@@ -3,10 +3,9 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace weir {
@@ -27,11 +26,16 @@ std::string expand_home(std::string_view path) {
   return concat(home_folder().native(), path.substr(1));
 }
 
+std::filesystem::path cache_folder() {
+  const char* chosen = std::getenv("XDG_CACHE_HOME");
+  if (!chosen || *chosen == '\0') return home_folder() / ".cache";
+  return std::filesystem::absolute(expand_home(chosen));
+}
+
 bool is_hidden(std::string_view path) { return last_name(path).starts_with('.'); }
 
 bool is_gguf_companion(std::string_view path) {
-  std::string name(last_name(path));
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string name = lower_case(last_name(path));
   return is_hidden(name) || name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
          name.starts_with("dflash-") || name.starts_with("imatrix") ||
          name.ends_with("imatrix.gguf");

@@ -13,6 +13,9 @@ std::filesystem::path home_folder();
 /// With the home folder for a leading "~", which a shell leaves alone after "=" and in quotes.
 std::string expand_home(std::string_view path);
 
+/// $XDG_CACHE_HOME, or else ~/.cache.
+std::filesystem::path cache_folder();
+
 /// Whether the last name starts with a dot, as do the "._" files that macOS puts beside a copy.
 bool is_hidden(std::string_view path);
 

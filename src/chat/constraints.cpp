@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/ascii.h"
 #include "chat/answer_grammar.h"
 #include "chat/reply_reader.h"
 #include "chat/tags.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
 #include "chat/stop_strings.h"
 #include "chat/tags.h"
 #include "chat/tool_parser.h"

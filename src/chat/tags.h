@@ -27,17 +27,4 @@ inline std::optional<ThinkTokens> find_think_tokens(const text::Tokenizer& token
   return ThinkTokens{*open, *close};
 }
 
-inline constexpr std::string_view blanks = " \t\r\n";
-
-inline std::string_view trim_left(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(blanks);
-  return text.substr(first == text.npos ? text.size() : first);
-}
-
-inline std::string_view trim_right(std::string_view text) {
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
-inline std::string_view trim(std::string_view text) { return trim_left(trim_right(text)); }
-
 }  // namespace weir::chat

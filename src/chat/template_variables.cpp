@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json_text.h"
 #include "chat/images.h"

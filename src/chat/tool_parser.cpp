@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/ascii.h"
 #include "chat/tags.h"
 #include "text/jinja/json.h"
 #include "text/jinja/printing.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/ascii.h"
 #include "chat/tags.h"
 #include "text/jinja/json.h"
 #include "text/utf8.h"

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cctype>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
@@ -241,14 +241,14 @@ std::unique_ptr<Checkpoint> make_random_decider(const NamedDecider& named) {
 }  // namespace
 
 std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  const std::string wanted = lower_case(shape);
   std::string known;
   for (const NamedShape& named : shapes) {
-    if (std::ranges::equal(shape, named.name, {}, lower)) return make_model(named);
+    if (named.name == wanted) return make_model(named);
     known += concat(known.empty() ? "" : ", ", named.name);
   }
   for (const NamedDecider& named : deciders) {
-    if (std::ranges::equal(shape, named.name, {}, lower)) return make_random_decider(named);
+    if (named.name == wanted) return make_random_decider(named);
     known += concat(", ", named.name);
   }
   fail(ErrorKind::bad_model, "there is no random model of shape ", quote(shape), "; choose from ",

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace weir::cli {
@@ -43,8 +43,7 @@ template float parse_number(std::string_view);
 std::uint64_t parse_size(std::string_view text) {
   double number = -1;
   const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
-  std::string unit(end, text.end());
-  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::string unit = lower_case({end, text.end()});
   const std::size_t prefix = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]);
   if (prefix != unit.npos) {
     unit.erase(0, 1);

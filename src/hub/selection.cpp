@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 
+#include "base/ascii.h"
 #include "base/decision_formats.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -27,12 +27,6 @@ struct Gguf {
   std::vector<std::string> parts;
   std::size_t expected_parts = 1;
 };
-
-std::string lowered(std::string_view text) {
-  std::string out(text);
-  for (char& c : out) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return out;
-}
 
 /// Takes "-00001-of-00003" off a stem, and returns the number of parts.
 std::size_t strip_part_number(std::string_view& stem) {
@@ -70,21 +64,22 @@ std::vector<Gguf> gguf_models(const Listing& listing) {
     // Some publishers offer one model both whole and split. The whole one sorts first.
     if (!models.empty() && models.back().stem == key.first) continue;
     models.push_back({key.first, last_word(key.first), std::move(parts), key.second});
-    ++uses[lowered(models.back().quant)];
+    ++uses[lower_case(models.back().quant)];
   }
   for (Gguf& model : models) {
-    if (uses[lowered(model.quant)] > 1) model.quant = model.stem;
+    if (uses[lower_case(model.quant)] > 1) model.quant = model.stem;
   }
   return models;
 }
 
 /// The model with that very quant or file name, else the only one whose name ends that way.
 const Gguf* find_gguf(const std::vector<Gguf>& models, std::string_view quant) {
-  const std::string wanted = lowered(quant);
+  const std::string wanted = lower_case(quant);
   std::vector<const Gguf*> near;
   for (const Gguf& model : models) {
-    const std::string stem = lowered(model.stem);
-    if (lowered(model.quant) == wanted || stem == wanted || lowered(model.parts[0]) == wanted) {
+    const std::string stem = lower_case(model.stem);
+    if (lower_case(model.quant) == wanted || stem == wanted ||
+        lower_case(model.parts[0]) == wanted) {
       return &model;
     }
     if (stem.ends_with('-' + wanted) || stem.ends_with('.' + wanted)) near.push_back(&model);

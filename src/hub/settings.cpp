@@ -45,8 +45,7 @@ std::string read_token(const fs::path& file) {
 }  // namespace
 
 Settings Settings::from_environment() {
-  const fs::path caches = path_or({"XDG_CACHE_HOME"}, home_folder() / ".cache");
-  const fs::path hf_home = path_or({"HF_HOME"}, caches / "huggingface");
+  const fs::path hf_home = path_or({"HF_HOME"}, cache_folder() / "huggingface");
   Settings settings{
       .cache = path_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hf_home / "hub"),
       .endpoint = first_set({"HF_ENDPOINT"}),

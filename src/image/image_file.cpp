@@ -1,11 +1,11 @@
 #include "weir/image_file.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "image/base64.h"
 #include "image/codecs.h"
@@ -22,9 +22,8 @@ void check_bytes(std::size_t bytes, const ImageLimits& limits) {
 /// What follows the comma of a data URL, or all of a text that is no URL.
 std::string_view base64_of(std::string_view text) {
   if (text.find(':') == text.npos) return text;
-  text.remove_prefix(text.find_first_not_of(" \t\r\n"));
-  std::string head(text.substr(0, std::min<std::size_t>(text.find(','), 1024)));
-  std::ranges::transform(head, head.begin(), [](unsigned char c) { return std::tolower(c); });
+  text = trim_left(text);
+  const std::string head = lower_case(text.substr(0, std::min<std::size_t>(text.find(','), 1024)));
   if (!head.starts_with("data:")) {
     fail(ErrorKind::invalid_argument,
          "the image is an address, and Weir fetches nothing; send the file itself, as "

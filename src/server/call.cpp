@@ -1,5 +1,6 @@
 #include "server/call.h"
 
+#include "base/ascii.h"
 #include "server/decoding.h"
 #include "server/exchange.h"
 #include "server/relay.h"

@@ -7,6 +7,7 @@
 #include <memory>
 #include <new>
 
+#include "base/ascii.h"
 #include "base/encoding.h"
 #include "base/format.h"
 #include "server/api_error.h"

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,17 +29,5 @@ struct HttpResponse {
   std::string content_type = "application/json";
   Headers headers;
 };
-
-inline std::string_view trim(std::string_view text) {
-  constexpr std::string_view space = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-  return text.substr(0, text.find_last_not_of(space) + 1);
-}
-
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter += letter >= 'A' && letter <= 'Z' ? 'a' - 'A' : 0;
-  return lower;
-}
 
 }  // namespace weir::server

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/ascii.h"
 #include "base/format.h"
 #include "server/api_error.h"
 #include "server/http.h"
@@ -13,7 +14,6 @@ namespace {
 constexpr std::size_t most_parts = 64;
 constexpr std::size_t longest_boundary = 70;
 constexpr std::size_t longest_head = 8192;
-constexpr std::string_view blanks = " \t";
 
 template <class... Parts>
 [[noreturn]] void malformed(const Parts&... parts) {
@@ -63,7 +63,7 @@ std::string name_in(std::string_view head) {
 std::size_t find_delimiter(std::string_view text, std::string_view delimiter) {
   for (std::size_t at = 0; (at = text.find(delimiter, at)) != text.npos; at += delimiter.size()) {
     const std::string_view rest = text.substr(at + delimiter.size());
-    const std::size_t padding = std::min(rest.find_first_not_of(blanks), rest.size());
+    const std::size_t padding = std::min(rest.find_first_not_of(" \t"), rest.size());
     if (rest.starts_with("--") || rest.substr(padding).starts_with("\r\n")) return at;
   }
   malformed("ends before its closing boundary");

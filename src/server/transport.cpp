@@ -17,6 +17,7 @@
 #include <set>
 #include <thread>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace weir::server {

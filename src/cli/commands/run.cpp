@@ -4,6 +4,7 @@
 #include <fstream>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
@@ -23,7 +24,7 @@ constexpr std::string_view chat_help =
     "Ctrl-C stops a reply, and Ctrl-D or /exit ends the chat. /clear starts a new one.\n"
     "End a line with \\ to go on to the next. /image FILE adds a picture to the next message.\n";
 
-bool is_blank(std::string_view text) { return text.find_first_not_of(" \t\r\n") == text.npos; }
+bool is_blank(std::string_view text) { return trim(text).empty(); }
 
 /// The file may be a pipe. It is read only far enough to see that it is too large for a schema.
 std::string read_schema(const std::string& path) {
