@@ -43,7 +43,7 @@ class Braid {
     return rest;
   }
 
-  /// Call this for each line that is read.
+  /// Call this for each line that is read, in the order of the run: any other is a fifth slower.
   [[gnu::always_inline]] static void prefetch_after(const std::byte* line) {
     __builtin_prefetch(line + lead_bytes);
   }
@@ -75,8 +75,9 @@ struct BraidedStrip {
     return codes.line(group * Bits / Braid::strands, index * Bits / 8);
   }
 
-  [[gnu::always_inline]] void prefetch_after_scales() const {
-    for (int i = 0; i < scale_lines; ++i) Braid::prefetch_after(scales.line(i));
+  /// For as many lines as the scales of so many strips take.
+  [[gnu::always_inline]] void prefetch_after_scales(int strips = 1) const {
+    for (int i = 0; i < strips * scale_lines; ++i) Braid::prefetch_after(scales.line(i));
   }
 
   [[gnu::always_inline]] BraidedStrip next(int bits, int columns) const {

@@ -90,15 +90,21 @@ class VectorDotKernels {
 
     Ints codes(int g, int quad, int v) const {
       const std::byte* line = tract.strip(v).template quad<Bits>(g, quad);
-      // If both strips are read side by side, look ahead past the other one.
-      constexpr auto other = tract_rows > strip_rows ? strip_bytes(Bits, block_columns) : 0;
       if ((Bits == 8 || quad % 2 == 0) && v * L::width % strip_rows == 0) {
-        Braid::prefetch_after(line + other / Braid::strands);
+        prefetch(g, quad * Bits / 8 * tract_strips + v * L::width / strip_rows);
       }
       Ints bytes;
       __builtin_memcpy(&bytes, line + tract.first_row(v) * 4, sizeof bytes);
       if constexpr (Bits == 4) return (quad % 2 ? bytes >> 4 : bytes) & 0x0F0F0F0F;
       return L::vnni ? bytes ^ static_cast<std::int32_t>(0x80808080) : bytes;
+    }
+
+    /// For a group's `nth` read. Two strips are read side by side, but asked for as they are
+    /// stored. GCC drops a call that only prefetches, unless it is inlined first.
+    [[gnu::always_inline]] void prefetch(int g, int nth) const {
+      constexpr int later_scales = (tract_strips - 1) * BraidedStrip::scale_lines;
+      const int round = g * (Bits * tract_strips / Braid::strands);
+      Braid::prefetch_after(tract.strips[0].codes.line(round, later_scales + nth));
     }
   };
 
@@ -122,7 +128,7 @@ class VectorDotKernels {
                           columns / group_columns,
                           reinterpret_cast<const RotatedBlock*>(inputs),
                           p.out + row};
-        WEIR_UNROLL(s, tract_strips) tract.strips[s].prefetch_after_scales();
+        first.prefetch_after_scales(tract_strips);
         body(tract);
         if ((row + tract_rows) % strip_rows == 0) first = tract.strips[1].next(Bits, columns);
       }

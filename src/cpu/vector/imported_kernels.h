@@ -189,9 +189,10 @@ class VectorImportedKernels {
         : tract_(tract),
           scales_(scales),
           table_(Bytes::splat_table(tract.format.table)),
-          codes_{tract.braid(tract.map.codes, 0), tract.braid(tract.map.codes, 1)} {
-      for (int at = 0; Alone && at < tract.map.codes; at += line_bytes) {
-        WEIR_UNROLL(v, tract_strips) Braid::prefetch_after(tract.template rows<std::byte>(at, v));
+          codes_{tract.braid(tract.map.codes, 0), tract.braid(tract.map.codes, 1)},
+          in_order_(tract.braid(tract_strips * tract.map.codes, 0)) {
+      for (int at = 0; Alone && at < tract_strips * tract.map.codes; at += line_bytes) {
+        Braid::prefetch_after(tract.template rows<std::byte>(at, 0));
       }
     }
 
@@ -208,13 +209,15 @@ class VectorImportedKernels {
 
     [[gnu::always_inline]] void advance() {
       WEIR_UNROLL(s, tract_strips) codes_[s] = codes_[s].from(Form.bits);
+      in_order_ = in_order_.from(tract_strips * Form.bits);
     }
 
    private:
     [[gnu::always_inline]] Ints read(CodePlane plane, int quad, int v) const {
-      const std::byte* line = codes_[v * L::width / strip_rows].line(plane.line(quad));
+      const int strip = v * L::width / strip_rows;
+      const std::byte* line = codes_[strip].line(plane.line(quad));
       if (Alone && plane.shift(quad) == 0 && v * L::width % strip_rows == 0)
-        Braid::prefetch_after(line);
+        Braid::prefetch_after(in_order_.line(plane.line(quad) * tract_strips + strip));
       using Words [[gnu::vector_size(sizeof(Ints))]] = std::uint32_t;
       Words words;
       __builtin_memcpy(&words, line + tract_.first_row(v) * 4, sizeof words);
@@ -226,6 +229,7 @@ class VectorImportedKernels {
     const Scales<Form>& scales_;
     Ints table_;
     Braid codes_[2];
+    Braid in_order_;  ///< As far into the tract as those two together.
   };
 
   /// A tract unpacked once into the L1 cache, for several tokens. It has one shape for every form.
