@@ -104,10 +104,20 @@ class KeyHeadTask {
     return from_ + layout_.window + (window_rows + token) * shape_.channels() + channel;
   }
 
+  /// A head's parts of the tokens' rows lie too far apart for the processor to foresee.
+  [[gnu::always_inline]] void look_ahead(const auto& rows, int token, int channel,
+                                         int count) const {
+    constexpr int lead = 4;
+    if (token + lead >= segment_.rows) return;
+    const float* part = rows[segment_.first_row + token + lead] + channel;
+    for (int i = 0; i < count; i += line_bytes / sizeof(float)) __builtin_prefetch(part + i);
+  }
+
   void convolve(int token, int channel, int count, float* out) const {
     std::array<const float*, ops::conv_taps> rows;
     for (int tap = 0; tap < ops::conv_taps; ++tap)
       rows[tap] = input(token - window_rows + tap, channel);
+    look_ahead(op_.qkv, token, channel, count);
     kernels_.convolve(rows.data(), op_.conv + channel, shape_.channels(), out, count);
   }
 
@@ -140,6 +150,8 @@ class KeyHeadTask {
     if (is_fold()) return;
     for (int t = 0; t < run.tokens; ++t) {
       float* values = run.values + t * run.stride;
+      look_ahead(op_.z, first + t, head * size, size);
+      look_ahead(op_.out, first + t, head * size, size);
       context_.normalise(values, op_.norm, values, size);
       kernels_.silu_gate(op_.z[row + t] + head * size, values, op_.out[row + t] + head * size,
                          size);
