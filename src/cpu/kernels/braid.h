@@ -15,7 +15,7 @@ class Braid {
  public:
   static constexpr int strands = 4;
   static constexpr int round_bytes = strands * line_bytes;
-  static constexpr int lead_bytes = 768;  ///< How far ahead each strand is prefetched.
+  static constexpr int lead_bytes = 2048;  ///< How far ahead each strand is prefetched.
 
   /// Where any byte of a braid is, given its place in the run.
   [[gnu::always_inline]] static const std::byte* locate(const std::byte* first,
@@ -43,9 +43,10 @@ class Braid {
     return rest;
   }
 
-  /// Call this for each line that is read, in the order of the run: any other is a fifth slower.
+  /// Call this for each line that is read. It fills the L2 cache, which can wait for more lines at
+  /// once than the L1 can.
   [[gnu::always_inline]] static void prefetch_after(const std::byte* line) {
-    __builtin_prefetch(line + lead_bytes);
+    __builtin_prefetch(line + lead_bytes, 0, 2);
   }
 
  private:
@@ -75,9 +76,8 @@ struct BraidedStrip {
     return codes.line(group * Bits / Braid::strands, index * Bits / 8);
   }
 
-  /// For as many lines as the scales of so many strips take.
-  [[gnu::always_inline]] void prefetch_after_scales(int strips = 1) const {
-    for (int i = 0; i < strips * scale_lines; ++i) Braid::prefetch_after(scales.line(i));
+  [[gnu::always_inline]] void prefetch_after_scales() const {
+    for (int i = 0; i < scale_lines; ++i) Braid::prefetch_after(scales.line(i));
   }
 
   [[gnu::always_inline]] BraidedStrip next(int bits, int columns) const {

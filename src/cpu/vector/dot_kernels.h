@@ -58,29 +58,29 @@ class VectorDotKernels {
 
  private:
   static constexpr int quads = group_columns / 4;
-  static constexpr int tract_rows = 2 * L::width;
-  static constexpr int tract_strips = divide_up(tract_rows, strip_rows);
   static constexpr int tile_tokens = 6;  // 12 group sums stay in registers.
   using Dots = typename Bytes::template Dots<quads, quads>;
 
-  /// Two vectors' worth of rows in one block: both strips, one, or half of one.
+  /// Some vectors' worth of rows in one block: both strips, one, or half of one.
+  template <int Vectors>
   struct Tract {
-    BraidedStrip strips[2];  ///< Each vector's.
+    static constexpr int rows = Vectors * L::width;
+    static constexpr int strip_count = divide_up(rows, strip_rows);
+
+    BraidedStrip strips[2];  ///< Its first and its last.
     int row;                 ///< In its strip.
     int groups;
     const RotatedBlock* inputs;
     float* out;
 
-    int first_row(int v) const {
-      return (tract_rows < strip_rows ? row : 0) + v * L::width % strip_rows;
-    }
+    int first_row(int v) const { return (rows < strip_rows ? row : 0) + v * L::width % strip_rows; }
     const BraidedStrip& strip(int v) const { return strips[v * L::width / strip_rows]; }
   };
 
   /// Weights as they are stored, given as code + 8 at 4 bits. At 8, VNNI takes code + 128.
-  template <int Bits>
+  template <int Bits, int Vectors>
   struct Packed {
-    const Tract& tract;
+    const Tract<Vectors>& tract;
 
     /// For a 16-bit multiply, a scale fills only the low half of its lane.
     Ints scales(int g, int v) const {
@@ -91,20 +91,12 @@ class VectorDotKernels {
     Ints codes(int g, int quad, int v) const {
       const std::byte* line = tract.strip(v).template quad<Bits>(g, quad);
       if ((Bits == 8 || quad % 2 == 0) && v * L::width % strip_rows == 0) {
-        prefetch(g, quad * Bits / 8 * tract_strips + v * L::width / strip_rows);
+        Braid::prefetch_after(line);
       }
       Ints bytes;
       __builtin_memcpy(&bytes, line + tract.first_row(v) * 4, sizeof bytes);
       if constexpr (Bits == 4) return (quad % 2 ? bytes >> 4 : bytes) & 0x0F0F0F0F;
       return L::vnni ? bytes ^ static_cast<std::int32_t>(0x80808080) : bytes;
-    }
-
-    /// For a group's `nth` read. Two strips are read side by side, but asked for as they are
-    /// stored. GCC drops a call that only prefetches, unless it is inlined first.
-    [[gnu::always_inline]] void prefetch(int g, int nth) const {
-      constexpr int later_scales = (tract_strips - 1) * BraidedStrip::scale_lines;
-      const int round = g * (Bits * tract_strips / Braid::strands);
-      Braid::prefetch_after(tract.strips[0].codes.line(round, later_scales + nth));
     }
   };
 
@@ -116,19 +108,21 @@ class VectorDotKernels {
     Ints levels(int quad, int v) const { return weights.codes(index, quad, v); }
   };
 
-  template <int Bits, class Body>
+  template <int Bits, int Vectors, class Body>
   [[gnu::always_inline]] static void for_tracts(const PanelProduct& p, const Body& body) {
+    constexpr int tract_rows = Tract<Vectors>::rows;
     BraidedStrip first({p.panel, p.strand_bytes});
     const std::byte* inputs = p.inputs;
     for (int left = p.columns; left > 0; left -= block_columns, inputs += p.block_stride) {
       const int columns = left < block_columns ? left : block_columns;
       for (int row = 0; row < panel_rows; row += tract_rows) {
-        const Tract tract{{first, tract_rows > strip_rows ? first.next(Bits, columns) : first},
-                          row % strip_rows,
-                          columns / group_columns,
-                          reinterpret_cast<const RotatedBlock*>(inputs),
-                          p.out + row};
-        first.prefetch_after_scales(tract_strips);
+        const Tract<Vectors> tract{
+            {first, tract_rows > strip_rows ? first.next(Bits, columns) : first},
+            row % strip_rows,
+            columns / group_columns,
+            reinterpret_cast<const RotatedBlock*>(inputs),
+            p.out + row};
+        WEIR_UNROLL(s, Tract<Vectors>::strip_count) tract.strips[s].prefetch_after_scales();
         body(tract);
         if ((row + tract_rows) % strip_rows == 0) first = tract.strips[1].next(Bits, columns);
       }
@@ -138,35 +132,39 @@ class VectorDotKernels {
   /// One tile, as in decoding. A tract is then so little work that a call for each would show.
   template <int Bits, int Tokens>
   [[gnu::noinline, gnu::flatten]] static void multiply_few(const PanelProduct& p) {
-    for_tracts<Bits>(p,
-                     [](const Tract& tract) { tile<Bits, Tokens>(tract, Packed<Bits>{tract}, 0); });
+    constexpr int vectors = streaming_vectors<Lanes>;
+    for_tracts<Bits, vectors>(p, [](const Tract<vectors>& tract) {
+      tile<Bits, Tokens>(tract, Packed<Bits, vectors>{tract}, 0);
+    });
   }
 
   template <int Bits>
   [[gnu::flatten]] static void multiply_many(const PanelProduct& p) {
-    for_tracts<Bits>(p, [&](const Tract& tract) {
-      const Unpacked weights(Packed<Bits>{tract}, tract.groups);
+    for_tracts<Bits, 2>(p, [&](const Tract<2>& tract) {
+      const Unpacked weights(Packed<Bits, 2>{tract}, tract.groups);
       for_tiles<tile_tokens>(p.tokens, [&](int first, auto tokens) {
         apart([&] { tile<Bits, tokens>(tract, weights, first); });
       });
     });
   }
 
-  template <int Bits, int Tokens, class Weights>
-  static void tile(const Tract& tract, const Weights& weights, int first) {
+  template <int Bits, int Tokens, int Vectors, class Weights>
+  static void tile(const Tract<Vectors>& tract, const Weights& weights, int first) {
     const RotatedBlock* inputs = tract.inputs + first;
-    Ints totals[Tokens][2];
-    WEIR_UNROLL(t, Tokens) totals[t][0] = totals[t][1] = Ints{};
+    Ints totals[Tokens][Vectors];
+    WEIR_UNROLL(t, Tokens)
+      WEIR_UNROLL(v, Vectors) totals[t][v] = Ints{};
     for (int g = 0; g < tract.groups; ++g) {
       // Where the registers are few, they are for the inner sums.
       if constexpr (4 * Tokens + 4 > L::registers) asm("" : "+m"(totals));
-      Dots dots[Tokens][2];
+      Dots dots[Tokens][Vectors];
       WEIR_UNROLL(t, Tokens) {
         const auto offset = __builtin_bit_cast(Ints, L::splat_word(inputs[t].offsets + g));
-        dots[t][0].sums = dots[t][1].sums = Bits == 4 ? offset : L::vnni ? offset << 4 : Ints{};
+        WEIR_UNROLL(v, Vectors)
+          dots[t][v].sums = Bits == 4 ? offset : L::vnni ? offset << 4 : Ints{};
       }
       add_group<Lanes, quads>(dots, Group<Weights>{weights, g}, 0, inputs, g * group_columns);
-      WEIR_UNROLL(v, 2) {
+      WEIR_UNROLL(v, Vectors) {
         const Ints scales = weights.scales(g, v);
         WEIR_UNROLL(t, Tokens) {
           // At 4 bits a group's sum is at most 32 · 8 · 127, which fits the low half of its lane.
@@ -179,7 +177,7 @@ class VectorDotKernels {
       }
     }
     float* out = tract.out + first * panel_rows;
-    WEIR_UNROLL(v, 2) {
+    WEIR_UNROLL(v, Vectors) {
       const auto scales = L::load(tract.strip(v).block_scales() + tract.first_row(v));
       WEIR_UNROLL(t, Tokens) {
         float* at = out + t * panel_rows + v * L::width;

@@ -1,27 +1,34 @@
-// The integer sums of a tile, which is two vectors of rows by a few tokens.
+// The integer sums of a tile, which is one or two vectors of rows by a few tokens.
 #pragma once
 
 #include <cstdint>
 
+#include "cpu/kernels/layouts.h"
 #include "cpu/vector/unroll.h"
 
 namespace weir::cpu {
+
+/// The vectors of a tile that waits for memory. It stays within one strip: reading two side by
+/// side, and so out of their stored order, is a fifth slower.
+template <class Lanes>
+constexpr int streaming_vectors = Lanes::width < strip_rows ? 2 : 1;
 
 /// Adds to each of `dots` the products of `Quads` quads of four columns: the weights
 /// run.levels(first + i, v), and the tokens' codes from `column` on.
 ///
 /// `Dots` either adds one quad, or has an `add_group` of its own, for instructions that take more.
-template <class Lanes, int Quads, class Dots, int Tokens, class Run, class Block>
-[[gnu::always_inline]] inline void add_group(Dots (&dots)[Tokens][2], const Run& run, int first,
-                                             const Block* inputs, int column) {
+template <class Lanes, int Quads, class Dots, int Tokens, int Vectors, class Run, class Block>
+[[gnu::always_inline]] inline void add_group(Dots (&dots)[Tokens][Vectors], const Run& run,
+                                             int first, const Block* inputs, int column) {
   if constexpr (requires { Dots::template add_group<Quads>(dots, run, first, inputs, column); }) {
     Dots::template add_group<Quads>(dots, run, first, inputs, column);
   } else {
     WEIR_UNROLL(i, Quads) {
-      const typename Lanes::Ints levels[] = {run.levels(first + i, 0), run.levels(first + i, 1)};
+      typename Lanes::Ints levels[Vectors];
+      WEIR_UNROLL(v, Vectors) levels[v] = run.levels(first + i, v);
       WEIR_UNROLL(t, Tokens) {
         const auto input = Lanes::splat_word(inputs[t].codes + column + i * 4);
-        WEIR_UNROLL(v, 2) dots[t][v].add(i, levels[v], input);
+        WEIR_UNROLL(v, Vectors) dots[t][v].add(i, levels[v], input);
       }
     }
   }

@@ -16,7 +16,7 @@
 
 namespace weir::cpu {
 
-template <class Lanes, class Bytes>
+template <class Lanes, class Bytes, int Vectors = 2>
 class VectorImportedKernels {
   using L = Lanewise<Lanes>;
   using Floats = typename L::Floats;
@@ -26,6 +26,10 @@ class VectorImportedKernels {
 
  public:
   static void multiply(const ImportedFormat& format, const PanelProduct& p) {
+    if constexpr (!streams) {
+      using Streaming = VectorImportedKernels<Lanes, Bytes, streaming_vectors<Lanes>>;
+      if (p.tokens == 1) return Streaming::multiply(format, p);
+    }
     void (*multiply_tract)(const Tract&, int) = nullptr;
     with_constant<forms::count>(format.form + 1, [&](auto number) {
       multiply_tract = multiply_form<forms::all[number - 1]>;
@@ -47,13 +51,14 @@ class VectorImportedKernels {
   }
 
  private:
+  static constexpr bool streams = Vectors == streaming_vectors<Lanes>;  ///< Serves one token.
   static constexpr int run_quads = group_columns / 4;
-  static constexpr int tract_rows = 2 * L::width;
+  static constexpr int tract_rows = Vectors * L::width;
   static constexpr int tract_strips = divide_up(tract_rows, strip_rows);
 
   static Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 
-  /// Two vectors' worth of rows in one block: both strips, one, or half of one.
+  /// Some vectors' worth of rows in one block: both strips, one, or half of one.
   struct Tract {
     const ImportedFormat& format;
     const StripMap& map;
@@ -90,7 +95,7 @@ class VectorImportedKernels {
     Prefetcher(const Tract& tract, int steps) : strand_bytes_(tract.strand_bytes) {
       const unsigned end = tract.start + tract_strips * tract.map.bytes;
       const unsigned rounds = end / Braid::round_bytes - tract.start / Braid::round_bytes;
-      next_ = tract.panel + end / Braid::round_bytes * line_bytes + Braid::lead_bytes;
+      next_ = tract.panel + end / Braid::round_bytes * line_bytes;
       end_ = next_ + rounds * line_bytes;
       stride_ = divide_up<unsigned>(rounds, steps) * line_bytes;
     }
@@ -98,7 +103,7 @@ class VectorImportedKernels {
     [[gnu::always_inline]] void step() {
       const std::byte* const stop = next_ + stride_ < end_ ? next_ + stride_ : end_;
       for (; next_ < stop; next_ += line_bytes) {
-        WEIR_UNROLL(strand, Braid::strands) __builtin_prefetch(next_ + strand * strand_bytes_);
+        WEIR_UNROLL(strand, Braid::strands) Braid::prefetch_after(next_ + strand * strand_bytes_);
       }
     }
 
@@ -111,8 +116,8 @@ class VectorImportedKernels {
 
   /// What a group's integer sum and its inputs' sum are multiplied by.
   struct Factors {
-    Floats step[2];
-    Floats lift[2];
+    Floats step[Vectors];
+    Floats lift[Vectors];
   };
 
   /// A block's scales and offsets, which are read out of their braid and widened all at once.
@@ -138,7 +143,7 @@ class VectorImportedKernels {
         return Bytes::widen(tract.template rows<std::int8_t>(offset, v));
       };
       Factors factors;
-      WEIR_UNROLL(v, 2) {
+      WEIR_UNROLL(v, Vectors) {
         Floats step = scales_[span][v];
         if constexpr (Form.sub_scale == SubScale::int8) {
           step *= to_floats(integers(sub_scales, v));
@@ -168,14 +173,14 @@ class VectorImportedKernels {
    private:
     template <class T>
     [[gnu::always_inline]] static void widen(const Tract& tract, int offset, int spans,
-                                             Floats (*out)[2]) {
+                                             Floats (*out)[Vectors]) {
       for (int span = 0; span < spans; ++span, offset += strip_rows * sizeof(T)) {
-        WEIR_UNROLL(v, 2) out[span][v] = L::load(tract.template rows<T>(offset, v));
+        WEIR_UNROLL(v, Vectors) out[span][v] = L::load(tract.template rows<T>(offset, v));
       }
     }
 
-    Floats scales_[block_columns / Form.group][2];
-    Floats offsets_[block_columns / Form.group][2];
+    Floats scales_[block_columns / Form.group][Vectors];
+    Floats offsets_[block_columns / Form.group][Vectors];
     float bias_;
     int span_shift_;
   };
@@ -189,9 +194,8 @@ class VectorImportedKernels {
         : tract_(tract),
           scales_(scales),
           table_(Bytes::splat_table(tract.format.table)),
-          codes_{tract.braid(tract.map.codes, 0), tract.braid(tract.map.codes, 1)},
-          in_order_(tract.braid(tract_strips * tract.map.codes, 0)) {
-      for (int at = 0; Alone && at < tract_strips * tract.map.codes; at += line_bytes) {
+          codes_{tract.braid(tract.map.codes, 0), tract.braid(tract.map.codes, 1)} {
+      for (int at = 0; Alone && at < tract.map.codes; at += line_bytes) {
         Braid::prefetch_after(tract.template rows<std::byte>(at, 0));
       }
     }
@@ -209,15 +213,13 @@ class VectorImportedKernels {
 
     [[gnu::always_inline]] void advance() {
       WEIR_UNROLL(s, tract_strips) codes_[s] = codes_[s].from(Form.bits);
-      in_order_ = in_order_.from(tract_strips * Form.bits);
     }
 
    private:
     [[gnu::always_inline]] Ints read(CodePlane plane, int quad, int v) const {
-      const int strip = v * L::width / strip_rows;
-      const std::byte* line = codes_[strip].line(plane.line(quad));
+      const std::byte* line = codes_[v * L::width / strip_rows].line(plane.line(quad));
       if (Alone && plane.shift(quad) == 0 && v * L::width % strip_rows == 0)
-        Braid::prefetch_after(in_order_.line(plane.line(quad) * tract_strips + strip));
+        Braid::prefetch_after(line);
       using Words [[gnu::vector_size(sizeof(Ints))]] = std::uint32_t;
       Words words;
       __builtin_memcpy(&words, line + tract_.first_row(v) * 4, sizeof words);
@@ -229,12 +231,11 @@ class VectorImportedKernels {
     const Scales<Form>& scales_;
     Ints table_;
     Braid codes_[2];
-    Braid in_order_;  ///< As far into the tract as those two together.
   };
 
   /// A tract unpacked once into the L1 cache, for several tokens. It has one shape for every form.
   struct Buffer {
-    Ints levels[block_groups][run_quads][2];
+    Ints levels[block_groups][run_quads][Vectors];
     Factors factors[2 * block_groups];
   };
 
@@ -263,11 +264,19 @@ class VectorImportedKernels {
                                                               : 128 >> Form.bits;
     using Dots = typename Bytes::template Dots<(fitting < quads ? fitting : quads), quads>;
     const Scales<Form> scales(tract);
-    if (tokens == 1) {
-      return tile<Dots, Form.group, Form.is_signed(), 1>(tract, Packed<Form, true>(tract, scales),
-                                                         0);
+    if constexpr (streams) {
+      if (tokens == 1) {
+        return tile<Dots, Form.group, Form.is_signed(), 1>(tract, Packed<Form, true>(tract, scales),
+                                                           0);
+      }
     }
+    if constexpr (Vectors > 1) multiply_several<Dots>(tract, scales, tokens);
+  }
 
+  template <class Dots, CodeForm Form>
+  [[gnu::always_inline]] static void multiply_several(const Tract& tract,
+                                                      const Scales<Form>& scales, int tokens) {
+    constexpr int quads = Form.group / 4;
     const int runs = tract.map.columns / group_columns;
     Prefetcher ahead(tract, runs * (1 + divide_up(tokens, Dots::most_tokens)));
     Packed<Form, false> packed(tract, scales);
@@ -275,7 +284,7 @@ class VectorImportedKernels {
     for (int run = 0; run < runs; ++run, packed.advance()) {
       ahead.step();
       WEIR_UNROLL(quad, run_quads) {
-        WEIR_UNROLL(v, 2) buffer.levels[run][quad][v] = packed.levels(quad, v);
+        WEIR_UNROLL(v, Vectors) buffer.levels[run][quad][v] = packed.levels(quad, v);
       }
       constexpr int parts = run_quads / quads;
       WEIR_UNROLL(part, parts)
@@ -301,13 +310,13 @@ class VectorImportedKernels {
     const GroupedBlock* inputs = tract.inputs + first;
     float* const out = tract.out + first * panel_rows;
     const int runs = tract.map.columns / group_columns;
-    Floats totals[Tokens][2];
+    Floats totals[Tokens][Vectors];
     WEIR_UNROLL(t, Tokens) {
-      WEIR_UNROLL(v, 2) totals[t][v] = L::load(out + t * panel_rows + v * L::width);
+      WEIR_UNROLL(v, Vectors) totals[t][v] = L::load(out + t * panel_rows + v * L::width);
     }
     for (int run = 0; run < runs; ++run, weights.advance()) {
       WEIR_UNROLL(part, parts) {
-        Dots dots[Tokens][2];
+        Dots dots[Tokens][Vectors];
         add_group<Lanes, Group / 4>(dots, weights, part * Group / 4, inputs,
                                     run * group_columns + part * Group);
         const int group = run * parts + part;
@@ -315,7 +324,7 @@ class VectorImportedKernels {
         WEIR_UNROLL(t, Tokens) {
           const GroupedBlock& input = inputs[t];
           const Floats sum = L::splat(parts == 1 ? input.sums[group] : input.half_sums[group]);
-          WEIR_UNROLL(v, 2) {
+          WEIR_UNROLL(v, Vectors) {
             const Floats dot = to_floats(dots[t][v].total(input.corrections + group * Group / 16));
             totals[t][v] = L::fma(dot, factors.step[v] * input.scales[run], totals[t][v]);
             if constexpr (!Signed) totals[t][v] = L::fma(factors.lift[v], sum, totals[t][v]);
@@ -324,7 +333,7 @@ class VectorImportedKernels {
       }
     }
     WEIR_UNROLL(t, Tokens) {
-      WEIR_UNROLL(v, 2) L::store(out + t * panel_rows + v * L::width, totals[t][v]);
+      WEIR_UNROLL(v, Vectors) L::store(out + t * panel_rows + v * L::width, totals[t][v]);
     }
   }
 };
