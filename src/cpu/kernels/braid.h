@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/kernels/layouts.h"
+#include "cpu/kernels/prefetch.h"
 
 namespace weir::cpu {
 
@@ -43,10 +44,9 @@ class Braid {
     return rest;
   }
 
-  /// Call this for each line that is read. It fills the L2 cache, which can wait for more lines at
-  /// once than the L1 can.
+  /// Call this for each line that is read.
   [[gnu::always_inline]] static void prefetch_after(const std::byte* line) {
-    __builtin_prefetch(line + lead_bytes, 0, 2);
+    prefetch_streamed(line + lead_bytes);
   }
 
  private:

@@ -6,6 +6,7 @@
 #include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/kernels/lanewise.h"
+#include "cpu/kernels/prefetch.h"
 #include "cpu/vector/unroll.h"
 
 namespace weir::cpu {
@@ -78,8 +79,8 @@ class VectorFloatKernels {
           const Floats query = L::splat(q[i]);
           const Floats next_key = is_last ? key : L::splat(k[size + i]);
           if constexpr (is_last) {  // The next slab follows this one in memory.
-            __builtin_prefetch(run.from + (size + i) * slab_columns);
-            __builtin_prefetch(run.from + (size + i) * slab_columns + 16);
+            prefetch_streamed(run.from + (size + i) * slab_columns);
+            prefetch_streamed(run.from + (size + i) * slab_columns + 16);
           }
           WEIR_UNROLL(v, vectors) {
             const int at = i * slab_columns + v * width;
@@ -198,7 +199,7 @@ class VectorFloatKernels {
       Floats columns[vectors];
       WEIR_UNROLL(v, vectors) {
         const Element* at = b + v / strip_vectors * p.strip_stride + v % strip_vectors * width;
-        if (v % strip_vectors == 0) __builtin_prefetch(at + Strips * p.strip_stride);
+        if (v % strip_vectors == 0) prefetch_streamed(at + Strips * p.strip_stride);
         columns[v] = L::load(at);
       }
       WEIR_UNROLL(r, Rows) {
