@@ -378,8 +378,8 @@ def main() -> None:
         ("clients", 64, "how many there are"),
         ("conversations", 200, "how many they choose from"),
         ("patience", 300, "the seconds after which a wait is a hang"),
-        # What look-up drafting and the cache's record of evictions take, as traffic fills them.
-        ("drift", 24, "the MiB that memory may gain from the second quarter to the last"),
+        # What the cache's record of evictions takes, as traffic slowly fills it.
+        ("drift", 8, "the MiB that memory may gain from the second quarter to the last"),
     ]:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"{meaning} ({default})")
     arguments, options = parser.parse_known_args()

@@ -3,6 +3,7 @@ weir_layer(cpu
   USES base ops
   LIBRARIES Threads::Threads
   SOURCES
+    arena.cpp
     attention.cpp
     ceilings.cpp
     delta.cpp

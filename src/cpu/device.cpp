@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "base/system.h"
+#include "cpu/arena.h"
 #include "cpu/attention.h"
 #include "cpu/delta.h"
 #include "cpu/feed_forward.h"
@@ -16,29 +17,6 @@
 
 namespace weir::cpu {
 namespace {
-
-/// Lays allocations end to end in large reservations, so that small matrices share huge pages.
-/// An allocation gives its pages back when it is freed, and the last one its whole reservation.
-class Arena {
- public:
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-    bytes = round_up(bytes, line_bytes);
-    if (bytes > reservation / 4) return system::reserve_pages(bytes);
-    std::shared_ptr<std::byte> current = current_.lock();
-    if (!current || used_ + bytes > reservation) {
-      current_ = current = system::reserve_pages(reservation);
-      used_ = 0;
-    }
-    return {current.get() + std::exchange(used_, used_ + bytes),
-            [current, bytes](std::byte* memory) { system::discard_pages(memory, bytes); }};
-  }
-
- private:
-  static constexpr std::size_t reservation = std::size_t{1} << 30;
-
-  std::weak_ptr<std::byte> current_;
-  std::size_t used_ = 0;
-};
 
 class CpuDevice final : public ops::Device {
  public:

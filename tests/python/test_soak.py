@@ -18,6 +18,7 @@ SOAK = Path(__file__).resolve().parents[2] / "bench/soak.py"
 def test_the_server_holds_up(weir, tmp_path, seconds, conversations):
     model = write_agent_model(weir, tmp_path / "model")
     options = f"--seconds {seconds} --conversations {conversations} --threads 1".split()
+    options += ["--drift", "24"]  # In so short a run, look-up drafting is still filling its store.
     command = [sys.executable, SOAK, model, "--weir", weir, *options]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
