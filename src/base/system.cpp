@@ -99,6 +99,7 @@ std::optional<double> cpu_quota(const fs::path& cgroup) {
 
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
   const bool huge = bytes >= huge_page;
+  // Room to align both ends, since `discard_pages` gives advice on whole huge pages.
   const std::size_t length = huge ? bytes + 2 * huge_page : std::max<std::size_t>(bytes, 1);
   void* mapping = ::mmap(nullptr, length, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
