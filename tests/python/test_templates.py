@@ -71,6 +71,7 @@ d | tojson(indent=2)
 xs | tojson(indent=0) ;; xs | tojson(indent='\t') ;; {1: 2, none: 3} | tojson
 d | tojson(separators=(',', ':'), sort_keys=true) ;; 6 is divisibleby 3 ;; 6 is not divisibleby(4)
 2 is even ;; 'a' is lower ;; '1' is upper ;; none is sameas none ;; 1 is in xs ;; 1 is ne 2
+'İx' | lower ;; '<' + odd | safe ;; odd | safe + '<' + '>' ;; odd | e | e ;; '<' ~ odd | safe
 """
 
 FAILING_EXPRESSIONS = r"""

@@ -123,14 +123,7 @@ Value truncate(Self self, Args args) {
   return apply(Operator::add, kept, end);
 }
 
-Value escape_html(Self self, Args /*args*/) {
-  return map_characters(to_string(self).text(), [](std::string& out, char32_t code) {
-    constexpr std::array entities = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
-    const std::size_t which = std::u32string_view(U"&<>'\"").find(code);
-    if (which >= entities.size()) return append_character(out, code);
-    out += entities[which];
-  });
-}
+Value escape_html(Self self, Args /*args*/) { return escaped(self); }
 
 /// transformers' own, which is `json.dumps`.
 Value tojson(Self self, Args args) {
@@ -306,7 +299,7 @@ constexpr Filter filters[] = {
     {"count", size_of},
     {"tojson", tojson},
     {"string", as_string},
-    {"safe", as_string},
+    {"safe", [](Self self, Args) { return Value::markup(to_string(self).text()); }},
     {"default", with_default},
     {"d", with_default},
     {"items", [](Self self, Args) { return self.is_defined() ? pairs_of(self.dict()) : List(); }},

@@ -82,7 +82,10 @@ Value arithmetic(Operator op, const Value& left, const Value& right) {
   }
   if (left.is_number() && right.is_number()) return real_arithmetic(op, left.real(), right.real());
   if (op == Operator::add) {
-    if (left.is_string() && right.is_string()) return concatenate(left, right);
+    if (left.is_string() && right.is_string()) {
+      if (!left.is_markup() && !right.is_markup()) return concatenate(left, right);
+      return Value::markup(concatenate(escaped(left), escaped(right)).text());
+    }
     if (!left.is_sequence() || left.kind() != right.kind()) mismatch("add", left, right);
     List items = left.items();
     items.insert(items.end(), right.items().begin(), right.items().end());

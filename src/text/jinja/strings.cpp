@@ -3,6 +3,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "text/jinja/budget.h"
@@ -219,12 +220,24 @@ MarkedText join(const MarkedText& separator, const List& items) {
   return out;
 }
 
+Value escaped(const Value& value) {
+  if (value.is_markup()) return value;
+  return Value::markup(map_characters(to_string(value).text(), [](std::string& out, char32_t code) {
+    constexpr std::array entities = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
+    const std::size_t which = std::u32string_view(U"&<>'\"").find(code);
+    if (which >= entities.size()) return append_character(out, code);
+    out += entities[which];
+  }));
+}
+
 MarkedText change_case(const MarkedText& text, Case wanted) {
   bool capital = wanted != Case::lower;
   return map_characters(text, [&](std::string& out, char32_t code) {
     const auto from = static_cast<utf8proc_int32_t>(code);
     if (capital && code == U'ß') {
       out += wanted == Case::upper || wanted == Case::jinja_title ? "SS" : "Ss";
+    } else if (!capital && code == U'İ') {
+      out += "i\u0307";
     } else {
       append_character(out, capital ? utf8proc_toupper(from) : utf8proc_tolower(from));
     }

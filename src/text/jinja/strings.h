@@ -34,6 +34,9 @@ void for_each_character(std::string_view text, Visit&& visit) {
 MarkedText map_characters(const MarkedText& text,
                           const std::function<void(std::string&, char32_t)>& write);
 
+/// As markup, with entities for the characters that HTML reserves, unless it is markup already.
+Value escaped(const Value& value);
+
 std::size_t count_characters(std::string_view text);
 
 /// The bytes of `count` characters from the `first`th on, which the text must have.

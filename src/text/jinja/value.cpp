@@ -66,6 +66,12 @@ Value Value::long_integer(double nearest, std::string digits) {
   return value;
 }
 
+Value Value::markup(MarkedText text) {
+  Value value(std::move(text));
+  value.integer_ = 1;
+  return value;
+}
+
 Value Value::name_space(std::shared_ptr<Dict> attributes) {
   Value value;
   value.kind_ = Kind::name_space;

@@ -58,6 +58,8 @@ class Value {
   static Value none();
   /// An integer past 64 bits: it computes as a float, and prints as its digits.
   static Value long_integer(double nearest, std::string digits);
+  /// A string from `safe` or `escape`. To add it to another with `+` escapes that one for HTML.
+  static Value markup(MarkedText text);
   static Value name_space(std::shared_ptr<Dict> attributes);
   static Value loop(const Value& list, std::size_t index);
   static Value function(Function body);
@@ -71,6 +73,7 @@ class Value {
   bool is_integral() const { return is(Kind::boolean) || is(Kind::integer); }
   bool is_number() const { return is_integral() || is(Kind::real); }
   bool is_string() const { return is(Kind::string); }
+  bool is_markup() const { return is_string() && integer_ != 0; }
   bool is_sequence() const { return is(Kind::list) || is(Kind::tuple); }
   bool is_dict() const { return is(Kind::dict); }
 
