@@ -10,7 +10,7 @@
 #include <numeric>
 #include <utility>
 
-#include "checkpoint/gguf/metadata.h"
+#include "checkpoint/checkpoint.h"
 #include "text/grammar/json.h"
 #include "text/grammar/matcher.h"
 #include "text/jinja/printing.h"
@@ -125,7 +125,8 @@ void report(const char* name, std::vector<double> ms, double compile_ms) {
 }
 
 text::Tokenizer read_tokenizer(const char* gguf) {
-  const auto stored = checkpoint::gguf::read_text(checkpoint::gguf::read_contents(gguf)).vocabulary;
+  ModelFiles files;
+  const auto stored = checkpoint::open(gguf, files)->text().vocabulary;
   if (!stored) fail(ErrorKind::bad_model, quote(gguf), " has no vocabulary");
   text::Vocabulary vocabulary{stored->tokens, {}, stored->merges, stored->pre_tokenizer};
   for (const std::int32_t type : stored->types) vocabulary.types.push_back(text::TokenType{type});

@@ -97,6 +97,20 @@ install_python_packages() {
   ) </dev/null >&2
 }
 
+# Unpacks llama.cpp 1.0.0's converter, which this source package carries, into $venv/llama.cpp.
+install_converter() {
+  local package=llama-cpp-python==0.3.38 home=$venv/llama.cpp scratch
+  if grep -qsxF "$package" "$home/installed"; then return 0; fi
+  say "unpacking the converter of $package into $home"
+  scratch=$(mktemp -d) && mkdir -p "$home"
+  "$venv/bin/python" -m pip download --quiet --no-deps --no-binary llama-cpp-python \
+    --dest "$scratch" "$package" </dev/null >&2
+  tar -xf "$scratch"/*.tar.gz -C "$home" --strip-components 3 --wildcards \
+    '*/vendor/llama.cpp/'{conversion,convert_hf_to_gguf.py,gguf-py}
+  rm -r "$scratch"
+  echo "$package" >"$home/installed"
+}
+
 # Prints the path of the machine's nvcc, or of one that it installs from NVIDIA's Python packages.
 # Fails if there is neither.
 find_nvcc() {

@@ -17,7 +17,8 @@ struct CachedModel {
 };
 
 /// Brings a hub model up to date in the cache that `huggingface_hub` uses, and returns its path.
-std::filesystem::path pull(std::string_view id, const Observer& observer = {});
+/// Unless forced, it downloads no weights that Weir cannot run, or that this machine cannot hold.
+std::filesystem::path pull(std::string_view id, const Observer& observer = {}, bool force = false);
 
 /// The models that are whole in that cache, by id.
 std::vector<CachedModel> cached_models();

@@ -29,8 +29,9 @@ struct ModelInfo {
 /// Copies share the same model, and every method may be called from any thread.
 class Model {
  public:
-  /// `name` is a folder, a file, a hub id, or "random:SHAPE". A hub model is downloaded if need be.
-  /// `mmproj` names the vision tower of a GGUF model, where that is not the one beside it.
+  /// `name` is a folder, a file, a hub id, or "random:SHAPE". Of a hub model, this downloads the
+  /// small files and reads the headers of the rest: an Engine downloads those once it knows they
+  /// fit. `mmproj` names the vision tower of a GGUF model, where that is not the one beside it.
   static Model open(std::string_view name, const Observer& observer = {},
                     std::string_view mmproj = {});
 

@@ -58,6 +58,7 @@ struct EngineOptions {
   std::optional<std::uint64_t> cache_size;
   std::string cache_dir;             ///< A folder that keeps the cache across restarts, or empty.
   std::uint64_t cache_dir_size = 0;  ///< That folder's budget, in bytes.
+  float cache_dir_days = 7;          ///< What is unused for so long is deleted there. 0 is never.
   bool profile = false;              ///< Time each operation, for Engine::profile.
 
   Draft draft = Draft::automatic;

@@ -20,10 +20,11 @@ struct QuantizeOptions {
   int calibration_tokens = 16384;  ///< The most that are used.
   Isa isa = Isa::automatic;        ///< Neither this nor the threads change the result.
   int threads = 0;
+  bool no_mtp = false;  ///< Leave the MTP head out of the copy.
 };
 
 /// Writes a calibrated copy of the model, which Model::open takes. `folder` must be absent or
-/// empty, and appears only when it is whole.
+/// empty, and gets its files only when all are whole. A part that cannot be read is an error.
 void quantize(const Model& model, const std::filesystem::path& folder,
               const QuantizeOptions& options = {}, const Observer& observer = {});
 

@@ -76,6 +76,8 @@ struct Request {
   std::optional<int> max_tokens;  ///< Unset runs until the model stops or the context is full.
   int min_tokens = 0;             ///< Neither an end token nor a stop string ends the reply sooner.
   bool ignore_eos = false;        ///< End tokens are drawn like any other, and end nothing.
+  /// Special tokens give no text, but for the markers around boxes and the objects in them.
+  bool skip_special_tokens = true;
   std::vector<std::string> stop;  ///< The answer ends before the first of these.
   std::optional<int> logprobs;    ///< Score each token of the reply, with this many alternatives.
   bool score_prompt = false;      ///< Score the prompt's tokens too. `max_tokens` may then be 0.

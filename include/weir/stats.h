@@ -11,7 +11,7 @@ struct EngineStats {
   int waiting = 0;      ///< Those that are paused too.
   double kv_usage = 0;  ///< From 0 to 1: the memory for KV and state that running requests hold.
   std::uint64_t cache_bytes = 0;  ///< At most EngineOptions::cache_size.
-  std::string fault;              ///< Why the device can do no more work, or empty.
+  std::string fault;              ///< Why the engine can do no more work, or empty.
 
   // Since the engine was made. A prompt counts when its request first runs.
   std::uint64_t prompt_tokens = 0;  ///< Reused or computed.

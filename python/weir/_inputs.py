@@ -31,6 +31,7 @@ class LoadOptions(TypedDict, total=False):
     cache_size: int | None
     cache_dir: PathName | None
     cache_dir_size: int | None
+    cache_dir_days: float
     draft: Literal["auto", "none", "mtp", "lookup"] | PathName
     draft_tokens: int | None
     mmproj: PathName | None
@@ -43,6 +44,7 @@ class Options(TypedDict, total=False):
     min_tokens: int
     stop: str | Sequence[str] | None
     ignore_eos: bool
+    skip_special_tokens: bool
     temperature: float | None
     top_k: int | None
     top_p: float | None

@@ -11,7 +11,9 @@ weir_layer(api
     hub.cpp
     images.cpp
     job.cpp
+    location.cpp
     model.cpp
+    model_text.cpp
     plan.cpp
     quantize.cpp
     questions.cpp

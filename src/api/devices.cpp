@@ -79,6 +79,10 @@ EngineOptions api::choose_hardware(EngineOptions options) {
   check_range("chunk", options.chunk, 1 << 20);
   check_range("context", options.context, 1 << 24);
   check_range("streams", options.streams, 4096);
+  if (!(options.cache_dir_days >= 0 && options.cache_dir_days <= 36500)) {
+    fail(ErrorKind::invalid_argument, "--cache-dir-days must be from 0 to 36500, not ",
+         options.cache_dir_days);
+  }
   options.isa = cpu::kernels_for(options.isa).isa;
   if (options.threads == 0) options.threads = system::usable_cores();
   return options;

@@ -1,12 +1,11 @@
 #include "api/drafters.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "api/model_parts.h"
 #include "base/error.h"
-#include "hub/hub.h"
+#include "checkpoint/gguf/companions.h"
 
 namespace weir::api {
 namespace {
@@ -100,15 +99,19 @@ void Drafters::open_mtp(bool required) {
 }
 
 void Drafters::open(const std::string& name, const Observer& observer) {
-  std::error_code ignored;
-  const bool on_hub = !std::filesystem::exists(name, ignored) && hub::is_id(name);
-  const std::string path = on_hub ? hub::resolve(name, observer).native() : name;
-  if (std::optional<checkpoint::Drafter> guest = checkpoint::open_drafter(path)) {
-    checkpoint::check_match(*guest, model_.parts().checkpoint->config());
+  location_ = locate(name, observer);
+  const std::shared_ptr<ModelFiles> files = files_at(location_);
+  if (std::optional<checkpoint::Drafter> guest = checkpoint::open_drafter(location_.path, *files)) {
+    const checkpoint::Config& target = model_.parts().checkpoint->config();
+    checkpoint::check_match(*guest, target);
+    if (!guest->dflash)
+      checkpoint::gguf::note_other_name(location_.path, guest->config.name, target, *files);
+    files_ = files;
     const char* kind = guest->dflash ? "dflash" : "mtp";
     return use(std::move(*guest), kind);
   }
-  const auto small = std::make_shared<const Model>(Model::open(path, observer));
+  const auto small = std::make_shared<const Model>(Model::Parts::open(name, location_));
+  files_ = small->parts().files;
   check_same_tokens(*small, model_);
   if (!generates(small->parts().checkpoint->config())) {
     fail(ErrorKind::bad_model, quote(name), " generates no text, so it cannot draft");
@@ -147,6 +150,7 @@ void Drafters::settle(engine::MemoryPlan& plan, const ops::Device& device) {
     without_mtp_ = "unused";
   }
   plan.settings.drafting.lookup = lookup_;
+  plan.settings.drafting.is_foreign = files_ != nullptr;
   if (network_) {
     lodging_ = engine::lodge(plan.settings, plan.capacity, *model_.parts().checkpoint, *network_,
                              device, {plan.options.quant, plan.options.kv});
@@ -158,6 +162,11 @@ void Drafters::describe(EngineInfo& info) const {
   if (lookup_) info.drafters.emplace_back("lookup");
   info.without_mtp = without_mtp_;
   info.notices.insert(info.notices.end(), notices_.begin(), notices_.end());
+  if (files_) std::ranges::copy(files_->notices(), std::back_inserter(info.notices));
+}
+
+void Drafters::check_unchanged() const {
+  if (files_) files_->check_unchanged();
 }
 
 std::unique_ptr<engine::NetworkDrafter> Drafters::load(model::Decoder& target,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "api/location.h"
 #include "engine/memory_plan.h"
 #include "engine/speculation/network.h"
 #include "weir/model.h"
@@ -31,6 +32,10 @@ class Drafters {
 
   void describe(EngineInfo& info) const;
 
+  /// Of a drafter that was named.
+  const hub::Location& location() const { return location_; }
+  void check_unchanged() const;
+
   /// Null unless a network drafts.
   std::unique_ptr<engine::NetworkDrafter> load(model::Decoder& target, model::Precision precision,
                                                const Observer& observer) const;
@@ -41,6 +46,8 @@ class Drafters {
   void use(decltype(engine::Network::source) source, std::string name);
 
   Model model_;
+  hub::Location location_;
+  std::shared_ptr<const ModelFiles> files_;  ///< Null unless a drafter was named.
   bool optional_ = false;
   bool lookup_ = false;
   bool with_network_ = false;  ///< Whether `network_` is in the plan.

@@ -33,25 +33,23 @@ class LogitsSink final : public engine::Sink {
 
 /// The user hears what the plan holds, and of a folder or a file that will not do, before
 /// waiting for the weights.
-api::Plan adopt(api::Plan plan, const Model& model, const Observer& observer) {
-  for (const std::string& notice : plan.info.notices) {
-    if (observer.notice) observer.notice(notice);
-  }
+api::Plan adopt(api::Plan plan, const Observer& observer) {
+  for (const std::string& notice : plan.info.notices) notify(observer, notice);
   plan.settings.notice = observer.notice;
   if (plan.settings.cache_bytes > 0 && !plan.settings.cache_dir.empty()) {
     engine::Folder::prepare(plan.settings.cache_dir);
   }
   plan.claim_memory();
-  api::verify_decider(model, plan.info.options.threads, observer);
+  api::verify_decider(plan.model, plan.info.options.threads, observer);
   return plan;
 }
 
 }  // namespace
 
 Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
-    : model(opened),
-      plan(adopt({model, options, observer}, model, observer)),
-      decoder(*model.parts().checkpoint, *plan.device, plan.precision(), plan.capacity, observer),
+    : plan(adopt(api::Plan::with_downloads(opened, options, observer), observer)),
+      decoder(*plan.model.parts().checkpoint, *plan.device, plan.precision(), plan.capacity,
+              observer),
       worker(decoder, plan.settings, plan.drafters.load(decoder, plan.precision(), observer)) {}
 
 Engine::Engine(const Model& model, const EngineOptions& options, const Observer& observer)
@@ -61,9 +59,18 @@ Engine::~Engine() = default;
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 
-const Model& Engine::model() const { return parts_->model; }
+const Model& Engine::model() const { return parts_->plan.model; }
 const EngineInfo& Engine::info() const { return parts_->plan.info; }
-EngineStats Engine::stats() const { return parts_->worker.stats(); }
+
+EngineStats Engine::stats() const {
+  EngineStats stats = parts_->worker.stats();
+  try {
+    parts_->plan.check_files();
+  } catch (const Error& error) {
+    stats.fault = error.what();
+  }
+  return stats;
+}
 
 Generation Engine::submit(const Request& request, Listener listener) {
   api::check_fit(request, model(), info().options);

@@ -10,7 +10,6 @@ namespace weir {
 struct Engine::Parts {
   Parts(const Model& opened, const EngineOptions& options, const Observer& observer);
 
-  const Model model;
   const api::Plan plan;
   model::Decoder decoder;
   engine::Worker worker;

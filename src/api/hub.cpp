@@ -1,11 +1,35 @@
 #include "weir/hub.h"
 
-#include "hub/hub.h"
+#include "api/model_parts.h"
+#include "api/plan.h"
+#include "base/error.h"
+#include "base/file_names.h"
+#include "checkpoint/drafter.h"
 
 namespace weir {
+namespace {
 
-std::filesystem::path pull(std::string_view id, const Observer& observer) {
-  return hub::pull(id, observer);
+void check_that_it_runs(std::string_view id, const hub::Location& location) try {
+  const bool is_part_of_another = is_gguf_companion(location.path.native()) ||
+                                  checkpoint::open_drafter(location.path, *api::files_at(location));
+  if (is_part_of_another) return;
+  const api::Plan plan(Model::Parts::open(id, location), {.streams = 1, .draft = Draft::none}, {},
+                       api::Plan::When::ever);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::bad_model && error.kind() != ErrorKind::resources) throw;
+  fail(error.kind(), error.what(), " (`weir pull --force` downloads it all the same)");
+}
+
+}  // namespace
+
+std::filesystem::path pull(std::string_view id, const Observer& observer, bool force) {
+  const hub::Location location =
+      hub::locate_newest(hub::find_id(id).value_or(std::string(id)), observer);
+  if (location.download) {
+    if (!force) check_that_it_runs(id, location);
+    location.download(observer);
+  }
+  return location.path;
 }
 
 std::vector<CachedModel> cached_models() { return hub::list(); }

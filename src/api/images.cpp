@@ -13,9 +13,9 @@ namespace weir {
 namespace {
 
 std::shared_ptr<const checkpoint::Vision> require_tower(const Model& model) {
-  const checkpoint::Checkpoint& checkpoint = *model.parts().checkpoint;
-  if (auto vision = checkpoint.vision()) return vision;
-  const std::string why = checkpoint.why_blind();
+  const auto [vision, fault, absence] = model.parts().checkpoint->tower();
+  if (vision) return vision;
+  const std::string& why = fault.empty() ? absence : fault;
   fail(
       ErrorKind::invalid_argument, quote(model.info().name), " cannot see images: ",
       why.empty() ? "it has no vision tower; send only text, or choose a model that has one" : why);
@@ -38,13 +38,18 @@ Image Model::scale(const Image& image, int max_pixels) const {
 namespace api {
 
 std::unique_ptr<checkpoint::Checkpoint> choose_tower(
-    std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj) {
-  if (mmproj.empty()) return checkpoint;
+    std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj,
+    ModelFiles& files) {
+  if (mmproj.empty()) {
+    const std::string fault = checkpoint->tower().fault;
+    if (!fault.empty()) files.note("the model will see no images: ", fault);
+    return checkpoint;
+  }
   checkpoint::FoundTower tower;
   if (mmproj == "none") {
-    tower.fault = "it was opened with --mmproj none; leave that out";
+    tower.absence = "it was opened with --mmproj none; leave that out";
   } else {
-    tower.vision = checkpoint::open_mmproj(mmproj, checkpoint->config());
+    tower.vision = checkpoint::open_mmproj(mmproj, checkpoint->config(), files);
   }
   return checkpoint::with_tower(std::move(checkpoint), std::move(tower));
 }

@@ -15,7 +15,7 @@ namespace weir::api {
 
 /// The checkpoint with the tower that Model::open was told to use.
 std::unique_ptr<checkpoint::Checkpoint> choose_tower(
-    std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj);
+    std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj, ModelFiles& files);
 
 /// The conversation with every image at the size that the model reads.
 Conversation scale_images(Conversation conversation, const Model& model);

@@ -18,14 +18,11 @@ std::uint64_t fresh_seed() {
 
 engine::Job make_job(const Request& request, const Model& model, int context) {
   const Model::Parts& parts = model.parts();
-  const Prompt::Opening opening = request.prompt.opening;
-  const bool thinking =
-      opening == Prompt::Opening::reasoning || opening == Prompt::Opening::maybe_reasoning;
   const int room = context - static_cast<int>(request.prompt.tokens.size());
   engine::Job job{
       .prompt = request.prompt.tokens,
       .images = request.prompt.images,
-      .sampling = parts.sampling.complete(request.sampling, thinking),
+      .sampling = parts.sampling.complete(request.sampling, request.prompt),
       .tokens = parts.tokenizer.size(),
       .end_tokens = request.ignore_eos ? std::vector<Token>{} : parts.end_tokens,
       .min_tokens = request.min_tokens,

@@ -2,33 +2,20 @@
 
 #include <algorithm>
 #include <bit>
-#include <filesystem>
 #include <tuple>
 
 #include "api/images.h"
 #include "api/model_parts.h"
+#include "api/model_text.h"
 #include "base/error.h"
 #include "base/math.h"
 #include "checkpoint/tensors.h"
-#include "hub/hub.h"
 
 namespace weir {
 namespace {
 
-constexpr std::string_view random_prefix = "random:";
 constexpr std::string_view default_model = "Qwen/Qwen3.5-0.8B";
 constexpr std::string_view fallback_model = "HuggingFaceTB/SmolLM2-360M-Instruct";
-
-std::unique_ptr<checkpoint::Checkpoint> open_checkpoint(std::string_view name,
-                                                        const Observer& observer) {
-  if (name.starts_with(random_prefix))
-    return checkpoint::make_random(name.substr(random_prefix.size()));
-  std::error_code ignored;
-  if (!std::filesystem::exists(name, ignored) && hub::is_id(name)) {
-    return checkpoint::open(hub::resolve(name, observer));
-  }
-  return checkpoint::open(name);
-}
 
 std::string_view architecture(const checkpoint::Config& config) {
   const bool moe = config.experts.count > 0;
@@ -55,31 +42,6 @@ std::string describe_shape(const checkpoint::Config& config) {
                       : concat("FFN of ", config.ffn_width));
 }
 
-text::Tokenizer make_tokenizer(const checkpoint::TextAssets& assets) {
-  if (!assets.vocabulary) return text::Tokenizer::from_json(assets.tokenizer_json);
-  const checkpoint::StoredVocabulary& stored = *assets.vocabulary;
-  text::Vocabulary vocabulary{
-      stored.tokens, {}, stored.merges, stored.pre_tokenizer, stored.add_bos};
-  for (const std::int32_t type : stored.types) vocabulary.types.push_back(text::TokenType{type});
-  return text::Tokenizer(vocabulary);
-}
-
-/// Qwen's files each name only one of its two end tokens, so both are looked up by spelling.
-std::vector<Token> find_end_tokens(const checkpoint::TextAssets& text,
-                                   const text::Tokenizer& tokenizer, checkpoint::Family family) {
-  std::vector<Token> tokens = text.end_tokens;
-  std::vector<std::string_view> spellings = {text.eos_token};
-  if (family != checkpoint::Family::llama)
-    spellings.insert(spellings.end(), {"<|im_end|>", "<|endoftext|>"});
-  for (const std::string_view spelling : spellings) {
-    if (const auto token = tokenizer.find(spelling)) tokens.push_back(*token);
-  }
-  std::erase_if(tokens, [&](Token token) { return !tokenizer.contains(token); });
-  std::ranges::sort(tokens);
-  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
-  return tokens;
-}
-
 /// A default that no request could ask for would spoil every reply.
 void drop_unsound_defaults(Sampling& defaults, const Observer& observer) {
   for (const auto setting :
@@ -91,9 +53,7 @@ void drop_unsound_defaults(Sampling& defaults, const Observer& observer) {
       validate(trial);
     } catch (const Error& error) {
       (defaults.*setting).reset();
-      if (observer.notice) {
-        observer.notice(concat("a default in the model's files is not used: ", error.what()));
-      }
+      notify(observer, "a default in the model's files is not used: ", error.what());
     }
   }
 }
@@ -104,19 +64,19 @@ bool is_cached(std::string_view id) {
 
 }  // namespace
 
-Model Model::open(std::string_view name, const Observer& observer, std::string_view mmproj) {
+Model Model::Parts::open(std::string_view name, hub::Location location, std::string_view mmproj) {
+  const std::shared_ptr<ModelFiles> files = api::files_at(location);
+  const Observer recorder{.notice = [&](std::string_view notice) { files->note(notice); }};
+  const bool is_random = name.starts_with(api::random_prefix);
   std::unique_ptr<checkpoint::Checkpoint> checkpoint =
-      api::choose_tower(open_checkpoint(name, observer), mmproj);
+      api::choose_tower(is_random ? checkpoint::make_random(name.substr(api::random_prefix.size()))
+                                  : checkpoint::open(location.path, *files),
+                        mmproj, *files);
   const checkpoint::Config& config = checkpoint->config();
   checkpoint::TextAssets text = checkpoint->text();
-  drop_unsound_defaults(text.sampling, observer);
-  const text::Tokenizer tokenizer = make_tokenizer(text);
-  if (tokenizer.size() > config.vocabulary) {
-    fail(ErrorKind::bad_model, "the tokenizer of ", quote(name), " has ", tokenizer.size(),
-         " tokens, but its weights have only ", config.vocabulary,
-         "; take all the files from one model");
-  }
-  const std::vector<Token> end_tokens = find_end_tokens(text, tokenizer, config.family);
+  drop_unsound_defaults(text.sampling, recorder);
+  const text::Tokenizer tokenizer = api::make_tokenizer(text, config, recorder);
+  const std::vector<Token> end_tokens = api::find_end_tokens(text, tokenizer, config.family);
   return Model(std::make_shared<Parts>(Parts{
       .info = {.name = std::string(name),
                .architecture = std::string(architecture(config)),
@@ -127,13 +87,33 @@ Model Model::open(std::string_view name, const Observer& observer, std::string_v
                .sees = checkpoint->vision() != nullptr,
                .decider = checkpoint->decision() != nullptr},
       .checkpoint = std::move(checkpoint),
-      .is_random = name.starts_with(random_prefix),
+      .is_random = is_random,
       .tokenizer = tokenizer,
       .prompter = {tokenizer, {text.chat_template.value_or(""), text.bos_token, text.eos_token}},
       .end_tokens = end_tokens,
       .constraints = {tokenizer, text.chat_template.value_or(""), end_tokens},
       .sampling = {config, text},
+      .location = std::move(location),
+      .mmproj = std::string(mmproj),
+      .files = files,
   }));
+}
+
+Model api::with_weights(const Model& model, const Observer& observer) {
+  const Model::Parts& parts = model.parts();
+  if (!parts.location.download) return model;
+  parts.location.download(observer);
+  Model whole = Model::Parts::open(parts.info.name, {parts.location.path}, parts.mmproj);
+  for (const std::string& notice : whole.parts().files->notices()) {
+    if (std::ranges::count(parts.files->notices(), notice) == 0) notify(observer, notice);
+  }
+  return whole;
+}
+
+Model Model::open(std::string_view name, const Observer& observer, std::string_view mmproj) {
+  Model model = Parts::open(name, api::locate(name, observer), mmproj);
+  for (const std::string& notice : model.parts().files->notices()) notify(observer, notice);
+  return model;
 }
 
 Model Model::open_default(const Observer& observer) {
@@ -143,10 +123,8 @@ Model Model::open_default(const Observer& observer) {
     // Without a network, whoever was given the fallback before can still start it.
     const bool offline = error.kind() == ErrorKind::network && is_cached(fallback_model);
     if (error.kind() != ErrorKind::hub_refused && !offline) throw;
-    if (observer.notice) {
-      observer.notice(concat(offline ? "the hub cannot be reached for " : "the hub refused ",
-                             default_model, ", so the model is ", fallback_model));
-    }
+    notify(observer, offline ? "the hub cannot be reached for " : "the hub refused ", default_model,
+           ", so the model is ", fallback_model);
   }
   return open(fallback_model, observer);
 }
@@ -154,7 +132,8 @@ Model Model::open_default(const Observer& observer) {
 const ModelInfo& Model::info() const { return parts_->info; }
 
 std::uint64_t Model::digest() const {
-  const checkpoint::Checkpoint& checkpoint = *parts_->checkpoint;
+  const Model whole = api::with_weights(*this, {});
+  const checkpoint::Checkpoint& checkpoint = *whole.parts().checkpoint;
   std::uint64_t digest = 0;
   checkpoint::for_each_tensor(checkpoint.config(), [&](const checkpoint::TensorSpec& spec) {
     const auto source = checkpoint.matrix(spec.name);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "api/location.h"
 #include "api/sampling_defaults.h"
 #include "chat/constraints.h"
 #include "chat/prompter.h"
@@ -13,6 +14,9 @@
 namespace weir {
 
 struct Model::Parts {
+  /// It gives no notices, and leaves them in `files`.
+  static Model open(std::string_view name, hub::Location location, std::string_view mmproj = {});
+
   ModelInfo info;
   std::unique_ptr<const checkpoint::Checkpoint> checkpoint;
   bool is_random;
@@ -21,6 +25,16 @@ struct Model::Parts {
   std::vector<Token> end_tokens;
   chat::Constraints constraints;
   api::SamplingDefaults sampling;
+  hub::Location location;
+  std::string mmproj;
+  std::shared_ptr<const ModelFiles> files;
 };
+
+namespace api {
+
+/// The model itself, or if its weights are still on the hub, the same once they are downloaded.
+Model with_weights(const Model& model, const Observer& observer);
+
+}  // namespace api
 
 }  // namespace weir

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "api/devices.h"
 #include "api/images.h"
@@ -41,8 +42,9 @@ engine::Host host_of(const ops::Device& device, const checkpoint::Config& config
 
 }  // namespace
 
-api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& observer)
-    : drafters(model, asked, observer) {
+api::Plan::Plan(const Model& opened, const EngineOptions& asked, const Observer& observer,
+                When when)
+    : model(opened), drafters(model, asked, observer) {
   EngineOptions options = choose_hardware(asked);
   const int limit = model.info().context;
   if (options.context > limit) {
@@ -57,7 +59,9 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
   options.device = gpu ? DeviceKind::cuda : DeviceKind::cpu;
   if (gpu && options.chunk == 0) options.chunk = gpu_chunk;
   const engine::Host host = host_of(*device, model.parts().checkpoint->config());
-  const std::uint64_t available = device->available_memory();
+  const std::uint64_t dependable = device->dependable_memory();
+  const std::uint64_t available =
+      std::max(device->available_memory(), when == When::ever ? dependable : 0);
   TowerPlan tower(model, *device, options.quant);
   // Measuring visits every tensor, and the plan is tried with and without each optional part.
   std::map<std::pair<Quant, int>, model::Footprint> measured;
@@ -79,8 +83,9 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
   engine::MemoryPlan memory = engine::plan_with_parts(parts, [&] {
     EngineOptions chosen = options;
     if (drafters.empty()) chosen.draft = Draft::none;
-    const std::uint64_t left = available - std::min(tower.share(), available);
-    return engine::plan_with_host(chosen, limit, left, host, footprint_at);
+    const auto left = [&](std::uint64_t bytes) { return bytes - std::min(tower.share(), bytes); };
+    return engine::plan_with_host(chosen, limit, {left(available), left(dependable)}, host,
+                                  footprint_at);
   });
   fixed_bytes = memory.fixed_bytes + tower.share();
   paged_bytes = memory.settings.memory_bytes;
@@ -114,6 +119,26 @@ api::Plan::Plan(const Model& model, const EngineOptions& asked, const Observer& 
         "rounding to q4 at load costs quality; `weir quantize` makes a much better copy");
   }
   if (const auto notice = slow_route_notice(info, asked.isa)) info.notices.push_back(*notice);
+}
+
+api::Plan api::Plan::with_downloads(const Model& opened, EngineOptions options,
+                                    const Observer& observer) {
+  hub::Location drafter;
+  {
+    Plan plan(opened, options, observer);
+    drafter = plan.drafters.location();
+    if (!opened.parts().location.download && !drafter.download) return plan;
+  }
+  if (drafter.download) drafter.download(observer);
+  const std::string drafter_name = std::exchange(options.draft_model, drafter.path);
+  Plan plan(with_weights(opened, observer), options, observer);
+  plan.info.options.draft_model = drafter_name;
+  return plan;
+}
+
+void api::Plan::check_files() const {
+  model.parts().files->check_unchanged();
+  drafters.check_unchanged();
 }
 
 model::Precision api::Plan::precision() const {

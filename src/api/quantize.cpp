@@ -44,13 +44,15 @@ void quantize(const Model& model, const std::filesystem::path& folder,
   const EngineOptions hardware =
       api::choose_hardware({.isa = options.isa, .threads = options.threads});
   quantiser::Settings settings{.bits_per_weight = bit_budget(options),
+                               .mtp = !options.no_mtp,
                                .tokens = options.calibration_tokens};
   if (settings.tokens < least_tokens) {
     fail(ErrorKind::invalid_argument, "calibration takes at least ", least_tokens, " tokens, not ",
          settings.tokens);
   }
+  std::vector<std::vector<Token>> windows;
   if (options.calibration) {
-    const auto windows = api::read_calibration(model, *options.calibration, settings.tokens);
+    windows = api::read_calibration(model, *options.calibration, settings.tokens);
     settings.tokens = 0;
     for (const std::vector<Token>& window : windows)
       settings.tokens += static_cast<int>(window.size());
@@ -63,13 +65,13 @@ void quantize(const Model& model, const std::filesystem::path& folder,
       observer.notice(concat("the calibration text has only ", settings.tokens,
                              " tokens; some thousands would give a better copy"));
     }
-    settings.windows = [windows] { return std::vector(windows); };
-  } else {
-    settings.windows = [&] {
-      return api::write_calibration(model, hardware, options.calibration_tokens, observer);
-    };
   }
-  quantiser::quantize(*model.parts().checkpoint, folder, settings, cpu::kernels_for(hardware.isa),
+  const Model whole = api::with_weights(model, observer);
+  settings.windows = [&] {
+    if (options.calibration) return windows;
+    return api::write_calibration(whole, hardware, options.calibration_tokens, observer);
+  };
+  quantiser::quantize(*whole.parts().checkpoint, folder, settings, cpu::kernels_for(hardware.isa),
                       hardware.threads, observer);
 }
 

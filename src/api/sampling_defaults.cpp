@@ -19,6 +19,13 @@ void fill(Sampling& sampling, const Sampling& defaults) {
              &Sampling::repetition_penalty);
 }
 
+/// Whether it sets the row's temperature, and no other cut.
+bool repeats(const Sampling& sampling, const Sampling& row) {
+  return sampling.temperature == row.temperature &&
+         sampling.top_p.value_or(1) == row.top_p.value_or(1) &&
+         (!sampling.top_k || sampling.top_k == row.top_k);
+}
+
 }  // namespace
 
 SamplingDefaults::SamplingDefaults(const checkpoint::Config& config,
@@ -31,24 +38,42 @@ SamplingDefaults::SamplingDefaults(const checkpoint::Config& config,
           text.chat_template.value_or("").find("preserve_thinking") != std::string::npos;
       const bool is_0_8b_or_2b = config.layers.size() == 24 && config.experts.count == 0;
       thinking_ = row(1, 0.95F, 20, is_later && config.experts.count == 0 ? 0 : 1.5F);
-      answering_ = is_0_8b_or_2b ? row(1, 1, 20, 2) : row(0.7F, 0.8F, 20, 1.5F);
+      answering_on_images_ = row(0.7F, 0.8F, 20, 1.5F);
+      answering_ = is_0_8b_or_2b ? row(1, 1, 20, 2) : answering_on_images_;
       break;
     }
     case checkpoint::Family::qwen3:
       thinking_ = row(0.6F, 0.95F, 20, 0);
-      answering_ = row(0.7F, 0.8F, 20, 0);
+      answering_ = answering_on_images_ = row(0.7F, 0.8F, 20, 0);
       break;
     case checkpoint::Family::llama:
       // SmolLM2's. Llama 3's checkpoints carry their own.
-      thinking_ = answering_ = row(0.2F, 0.9F, 0, 0);
-      break;
+      thinking_ = answering_ = answering_on_images_ = row(0.2F, 0.9F, 0, 0);
+      return;
+  }
+  // The second is Qwen3's row for thinking, and Qwen3.5's for thinking about code.
+  if (repeats(checkpoint_, thinking_) || repeats(checkpoint_, row(0.6F, 0.95F, 20, 0))) {
+    repeated_ = &SamplingDefaults::thinking_;
+  } else if (repeats(checkpoint_, answering_)) {
+    repeated_ = &SamplingDefaults::answering_;
   }
 }
 
-Sampling SamplingDefaults::complete(Sampling asked, bool thinking) const {
-  fill(asked, checkpoint_);
+Sampling SamplingDefaults::complete(Sampling asked, const Prompt& prompt) const {
+  using enum Prompt::Opening;
+  const bool thinks = prompt.opening == reasoning || prompt.opening == maybe_reasoning;
+  const auto mode = thinks                  ? &SamplingDefaults::thinking_
+                    : prompt.images.empty() ? &SamplingDefaults::answering_
+                                            : &SamplingDefaults::answering_on_images_;
+  // Where the template leaves the mode to the model, the files know it best.
+  const bool is_known = prompt.opening == reasoning || prompt.opening == answer;
+  Sampling own = checkpoint_;
+  if (is_known && repeated_ && repeated_ != mode) {
+    own.temperature = own.top_p = own.presence_penalty = std::nullopt;
+  }
+  fill(asked, own);
   // A recommended penalty goes with its temperature. Greedy means the model's own best token.
-  if (asked.temperature != 0) fill(asked, thinking ? thinking_ : answering_);
+  if (asked.temperature != 0) fill(asked, this->*mode);
   return asked;
 }
 

@@ -27,9 +27,10 @@ void check_hashes(const checkpoint::Manifest& manifest, int threads, const Obser
       const auto count = [&](std::uint64_t bytes) {
         done += bytes - std::exchange(counted, bytes);
       };
-      hub::FileInfo wanted{.size = File(path).size(), .sha256 = hash};
+      const File file(path);
+      hub::FileInfo wanted{.size = file.size(), .sha256 = hash};
       for (char& digit : wanted.sha256) digit = static_cast<char>(digit | 0x20);  // Lower case.
-      if (hub::has_content(path, wanted, count)) continue;
+      if (hub::has_content(file, wanted, count)) continue;
       next = manifest.entries.size();
       fail(ErrorKind::bad_model, checkpoint::name_of(path), " does not have the SHA-256 that ",
            quote(manifest.name), " gives; download it again, or remove the manifest if you have ",

@@ -3,11 +3,13 @@ weir_layer(base
     coded_source.cpp
     decision_formats.cpp
     file.cpp
+    file_names.cpp
     format.cpp
     hash.cpp
     image.cpp
     json_text.cpp
     math.cpp
+    model_files.cpp
     options.cpp
     request.cpp
     rotated_source.cpp

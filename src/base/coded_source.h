@@ -48,7 +48,7 @@ struct Coding {
 
   std::string_view name;  ///< As its users know it: "Q4_K".
   int bits = 4;           ///< Of a code: 1 to 6, or 8. With a table, at most 4.
-  int zero = 0;           ///< 128 in linear codes of 8 bits, and 0 if there are offsets.
+  int zero = 0;           ///< 128 in linear codes of 8 bits; in others, 0 if there are offsets.
   int group = 32;         ///< 16 or 32.
   int span = 32;          ///< A power of two from `group` to 256.
   SubScale sub_scale = SubScale::none;

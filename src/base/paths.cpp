@@ -5,15 +5,9 @@
 
 #include <cstdlib>
 
-#include "base/ascii.h"
 #include "base/error.h"
 
 namespace weir {
-namespace {
-
-std::string_view last_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-}  // namespace
 
 std::filesystem::path home_folder() {
   if (const char* home = std::getenv("HOME"); home && *home != '\0') return home;
@@ -32,13 +26,6 @@ std::filesystem::path cache_folder() {
   return std::filesystem::absolute(expand_home(chosen));
 }
 
-bool is_hidden(std::string_view path) { return last_name(path).starts_with('.'); }
-
-bool is_gguf_companion(std::string_view path) {
-  const std::string name = lower_case(last_name(path));
-  return is_hidden(name) || name.find("mmproj") != name.npos || name.starts_with("mtp-") ||
-         name.starts_with("dflash-") || name.starts_with("imatrix") ||
-         name.ends_with("imatrix.gguf");
-}
+bool is_hidden(std::string_view path) { return path.substr(path.rfind('/') + 1).starts_with('.'); }
 
 }  // namespace weir

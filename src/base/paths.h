@@ -19,8 +19,4 @@ std::filesystem::path cache_folder();
 /// Whether the last name starts with a dot, as do the "._" files that macOS puts beside a copy.
 bool is_hidden(std::string_view path);
 
-/// Whether it names a GGUF file that goes with a model and is none: a vision tower, a drafter,
-/// calibration data or a hidden file.
-bool is_gguf_companion(std::string_view path);
-
 }  // namespace weir

@@ -95,6 +95,23 @@ std::optional<double> cpu_quota(const fs::path& cgroup) {
   return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
 }
 
+std::int64_t physical_memory(const fs::path& root) {
+  const auto kib = read_number(root / "proc/meminfo", "MemTotal:");
+  return kib ? *kib * 1024 : ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+}
+
+std::optional<std::int64_t> memory_limit(const fs::path& cgroup) {
+  const auto limit = read_number(cgroup / "memory.max");
+  return limit ? limit : read_number(cgroup / "memory.limit_in_bytes");
+}
+
+/// Linux does not enforce `ulimit -m`, but it is how a user or a batch system says what to take.
+std::uint64_t within_ulimit(std::int64_t bytes) {
+  rlimit resident{.rlim_cur = RLIM_INFINITY};
+  ::getrlimit(RLIMIT_RSS, &resident);
+  return std::min<std::uint64_t>(std::max<std::int64_t>(bytes, 0), resident.rlim_cur);
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
@@ -145,22 +162,25 @@ int usable_cores() {
 }
 
 std::uint64_t available_memory(const fs::path& root) {
-  std::int64_t bytes = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) / 4 * 3;
+  std::int64_t bytes = physical_memory(root) / 4 * 3;
   if (const auto kib = read_number(root / "proc/meminfo", "MemAvailable:")) bytes = *kib * 1024;
   for (const fs::path& cgroup : cgroups(root, "memory")) {
-    auto limit = read_number(cgroup / "memory.max");
-    if (!limit) limit = read_number(cgroup / "memory.limit_in_bytes");
+    const auto limit = memory_limit(cgroup);
     if (!limit) continue;
     // The group's page cache does not count: the kernel drops it before it enforces the limit.
     auto held = read_number(cgroup / "memory.stat", "anon");
     if (!held) held = read_number(cgroup / "memory.stat", "total_rss");
     bytes = std::min(bytes, *limit - held.value_or(0));
   }
-  const std::uint64_t free = std::max<std::int64_t>(bytes, 0);
-  // Linux does not enforce `ulimit -m`, but it is how a user or a batch system says what to take.
-  rlimit resident{};
-  if (::getrlimit(RLIMIT_RSS, &resident) != 0) return free;
-  return std::min<std::uint64_t>(free, resident.rlim_cur);
+  return within_ulimit(bytes);
+}
+
+std::uint64_t dependable_memory(const fs::path& root) {
+  std::int64_t bytes = physical_memory(root) / 4 * 3;
+  for (const fs::path& cgroup : cgroups(root, "memory")) {
+    if (const auto limit = memory_limit(cgroup)) bytes = std::min(bytes, *limit / 8 * 7);
+  }
+  return within_ulimit(bytes);
 }
 
 #ifdef __aarch64__

@@ -24,6 +24,10 @@ int usable_cores();
 /// `root` stands in for "/", where /proc and /sys are read.
 std::uint64_t available_memory(const std::filesystem::path& root = "/");
 
+/// Bytes that a process can count on, whatever is free now: three quarters of the machine's memory,
+/// seven eighths of its cgroup's limit, or all of `ulimit -m`.
+std::uint64_t dependable_memory(const std::filesystem::path& root = "/");
+
 #ifdef __aarch64__
 /// The extensions that every core has. A system that Weir cannot ask is taken to have none.
 struct ArmFeatures {

@@ -12,6 +12,12 @@
 namespace weir::chat {
 namespace {
 
+/// These are part of an answer that says where something is in an image.
+bool is_grounding_marker(std::string_view spelling) {
+  return spelling.starts_with("<|box_") || spelling.starts_with("<|quad_") ||
+         spelling.starts_with("<|object_ref_");
+}
+
 /// Holds the blanks at the end of a stream back, so that they can be dropped if a tag follows.
 class Margin {
  public:
@@ -48,6 +54,7 @@ class ReplyReader::State {
         parser_(request.prompt.tools),
         stops_(request.stop),
         has_tools_(!request.prompt.tools.empty()),
+        skips_special_(request.skip_special_tokens),
         tokens_until_armed_(request.min_tokens) {
     using enum Prompt::Opening;
     if (think_ && request.prompt.opening == reasoning) phase_ = Phase::reasoning;
@@ -98,8 +105,9 @@ class ReplyReader::State {
   }
 
   bool is_shown(Token token) const {
-    if (!tokenizer_.is_special(token) || in_call()) return true;
-    return has_tools_ && tokenizer_.bytes(token) == call_open;
+    if (!skips_special_ || !tokenizer_.is_special(token) || in_call()) return true;
+    const std::string_view spelling = tokenizer_.bytes(token);
+    return is_grounding_marker(spelling) || (has_tools_ && spelling == call_open);
   }
 
   void end_section(bool cut_off, Delta& delta) {
@@ -189,6 +197,7 @@ class ReplyReader::State {
   Margin answer_;
   StopStrings stops_;
   bool has_tools_;
+  bool skips_special_;
   int tokens_until_armed_;
   Phase phase_ = Phase::answer;
   bool ends_on_tag_ = false;  ///< The answer has had nothing but blanks since a tag or a call.

@@ -14,10 +14,11 @@ namespace weir::chat {
 ///
 /// What it yields is whole UTF-8, with U+FFFD for invalid bytes, and is never taken back: text that
 /// may yet prove to be a stop string, a call or the space around a tag is held until that is known.
-/// Special tokens give no text, and a think or call tag gives none where it does its work.
+/// A think or call tag gives no text where it does its work.
 class ReplyReader {
  public:
-  /// Of the request, it keeps `prompt.opening`, `prompt.tools`, `stop` and `min_tokens`.
+  /// Of the request, it keeps `prompt.opening`, `prompt.tools`, `stop`, `min_tokens` and
+  /// `skip_special_tokens`.
   ReplyReader(text::Tokenizer tokenizer, const Request& request);
   ~ReplyReader();
   ReplyReader(ReplyReader&&) noexcept;

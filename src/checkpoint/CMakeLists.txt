@@ -5,11 +5,13 @@ weir_layer(checkpoint
   LIBRARIES nlohmann_json::nlohmann_json
   SOURCES catalogue.cpp checkpoint.cpp config.cpp decision.cpp drafter.cpp random.cpp stored.cpp
           tensors.cpp vision.cpp
-          calibrated/draft_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
-          gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp gguf/types.cpp
+          calibrated/staging_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
+          gguf/companions.cpp gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp
+          gguf/types.cpp
           safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp
           safetensors/dflash.cpp safetensors/header.cpp safetensors/json.cpp
-          safetensors/quantised.cpp safetensors/text_files.cpp
+          safetensors/quantisation.cpp safetensors/quantised.cpp safetensors/shards.cpp
+          safetensors/text_files.cpp
           calibrated/tower.cpp gguf/tower.cpp safetensors/tower.cpp)
 
 # Every weight passes through these files' loops, which GCC vectorises only at -O3.

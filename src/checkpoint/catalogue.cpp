@@ -1,8 +1,10 @@
 #include "checkpoint/catalogue.h"
 
+#include <algorithm>
 #include <exception>
 #include <map>
 
+#include "base/computed_source.h"
 #include "base/error.h"
 #include "checkpoint/drafter.h"
 
@@ -20,7 +22,8 @@ class Catalogue : public Checkpoint {
       if (config_.mtp)
         for_each_mtp_tensor(config_,
                             [&](const TensorSpec& spec) { sources_[spec.name] = find(spec); });
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::bad_model) throw;
       mtp_fault_ = std::current_exception();
     }
   }
@@ -46,23 +49,6 @@ class Catalogue : public Checkpoint {
   std::exception_ptr mtp_fault_;
 };
 
-class Transformed : public MatrixSource {
- public:
-  Transformed(Source source, float (*change)(float))
-      : MatrixSource(source->rows(), source->columns(), FloatType::f32),
-        source_(std::move(source)),
-        change_(change) {}
-
-  void read(int first_row, std::span<float> out) const override {
-    source_->read(first_row, out);
-    for (float& value : out) value = change_(value);
-  }
-
- private:
-  Source source_;
-  float (*change_)(float);
-};
-
 }  // namespace
 
 std::unique_ptr<Checkpoint> make_catalogue(Config config,
@@ -77,8 +63,24 @@ std::vector<float> read_all(const MatrixSource& source) {
   return values;
 }
 
-Source transformed(Source source, float (*change)(float)) {
-  return std::make_shared<Transformed>(std::move(source), change);
+bool for_each_band(const MatrixSource& source,
+                   const std::function<bool(int, std::span<const float>)>& visit) {
+  constexpr int rows = 64;
+  std::vector<float> values;
+  for (int row = 0; row < source.rows(); row += rows) {
+    values.resize(static_cast<std::size_t>(std::min(rows, source.rows() - row)) * source.columns());
+    source.read(row, values);
+    if (!visit(row, values)) return false;
+  }
+  return true;
+}
+
+Source transformed(const Source& source, std::function<float(float)> change) {
+  const auto read = [source, change = std::move(change)](int row, std::span<float> out) {
+    source->read(row, out);
+    for (float& value : out) value = change(value);
+  };
+  return std::make_shared<ComputedSource>(source->rows(), source->columns(), FloatType::f32, read);
 }
 
 }  // namespace weir::checkpoint

@@ -19,7 +19,12 @@ std::unique_ptr<Checkpoint> make_catalogue(Config config,
 /// All of a source's values.
 std::vector<float> read_all(const MatrixSource& source);
 
+/// Calls visit(first_row, values) for a few rows at a time, while it returns true. Returns whether
+/// it always did.
+bool for_each_band(const MatrixSource& source,
+                   const std::function<bool(int, std::span<const float>)>& visit);
+
 /// `source` with `change` applied to each value.
-Source transformed(Source source, float (*change)(float));
+Source transformed(const Source& source, std::function<float(float)> change);
 
 }  // namespace weir::checkpoint

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "base/matrix_source.h"
+#include "base/model_files.h"
 #include "checkpoint/config.h"
 #include "weir/request.h"
 
@@ -23,6 +25,27 @@ struct StoredVocabulary {
   std::optional<Token> add_bos;  ///< The token that starts every document, if one does.
 };
 
+/// An entry of `added_tokens_decoder` in tokenizer_config.json, which tokenizer.json may lack.
+struct ListedToken {
+  Token id = 0;
+  std::string content;
+  bool special = false;
+  bool normalized = false;
+  bool single_word = false;
+  bool lstrip = false;
+  bool rstrip = false;
+};
+
+/// Calls visit(key, field) for each of its flags.
+template <class SomeToken, class Visit>
+void for_each_flag(SomeToken& token, const Visit& visit) {
+  visit("special", token.special);
+  visit("normalized", token.normalized);
+  visit("single_word", token.single_word);
+  visit("lstrip", token.lstrip);
+  visit("rstrip", token.rstrip);
+}
+
 /// What a checkpoint says about text, unparsed: the text layer gives it meaning.
 struct TextAssets {
   std::string tokenizer_json;
@@ -32,10 +55,21 @@ struct TextAssets {
   std::string eos_token;
   std::vector<Token> end_tokens;  ///< Every id that its files name as ending a reply.
   Sampling sampling;              ///< What generation_config.json sets.
+  std::vector<ListedToken> listed_tokens;
+  /// The ids that config.json gives tokens of known spelling. The tokenizer must agree.
+  std::map<std::string, Token> expected_tokens;
+  bool is_stand_in = false;  ///< A random model's, which is far smaller than its vocabulary.
 };
 
 class Vision;
 struct DecisionConfig;
+
+/// A vision tower, or why the one in the files cannot be used, or neither if they hold none.
+struct FoundTower {
+  std::shared_ptr<const Vision> vision;
+  std::string fault;
+  std::string absence;  ///< With neither: why a model that was made to see has none, if known.
+};
 
 /// One view of a model, whatever its files.
 ///
@@ -58,18 +92,15 @@ class Checkpoint {
   virtual std::shared_ptr<const MatrixSource> matrix(std::string_view name) const = 0;
   virtual std::vector<float> vector(std::string_view name) const = 0;
 
-  /// Null unless the model has a vision tower.
-  virtual std::shared_ptr<const Vision> vision() const { return nullptr; }
-
-  /// Why a tower that its files have cannot be used, or empty.
-  virtual std::string why_blind() const { return {}; }
+  virtual FoundTower tower() const { return {}; }
+  std::shared_ptr<const Vision> vision() const { return tower().vision; }
 
   /// Null unless the model is a decider.
   virtual const DecisionConfig* decision() const { return nullptr; }
 };
 
 /// Opens a model's folder, one of its files, or a GGUF file.
-std::unique_ptr<Checkpoint> open(const std::filesystem::path& path);
+std::unique_ptr<Checkpoint> open(const std::filesystem::path& path, ModelFiles& files);
 
 /// Seeded random weights in a published shape, such as "qwen3.5-0.8b", made as they are read.
 std::unique_ptr<Checkpoint> make_random(std::string_view shape);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 namespace weir::checkpoint {
@@ -54,6 +55,7 @@ struct Config {
   bool mtp = false;    ///< There is a multi-token prediction head.
   int readout = 0;     ///< If positive, the head is "readout", with a row for each answer code.
   bool causal = true;  ///< Otherwise each token attends to the whole prompt.
+  std::string name;    ///< A GGUF's `general.name`, which its companion files repeat. May be empty.
 };
 
 /// Bounds far above any real model's. A reader holds each field to them, and within them no size

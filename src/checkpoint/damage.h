@@ -6,20 +6,13 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace weir::checkpoint {
 
 /// A file's name for a message. Its folder is left out, since a hub's is too long to read.
 inline std::string name_of(const std::filesystem::path& path) {
   return quote(path.filename().native());
-}
-
-/// False only if nothing has the name. A broken link or a file that cannot be reached is there, so
-/// that it gives an error, and the model does not run without it.
-inline bool is_there(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::symlink_status(path, ignored).type() !=
-         std::filesystem::file_type::not_found;
 }
 
 template <class... Parts>
@@ -37,6 +30,12 @@ template <class... Parts>
 [[noreturn]] inline void not_a_model(std::string_view what) {
   fail(ErrorKind::bad_model, "this is ", what,
        ", not a whole model; name the model that it was made for, and give this to --draft");
+}
+
+/// `evidence` is what in its files shows that.
+[[noreturn]] inline void not_for_chat(std::string_view evidence) {
+  fail(ErrorKind::bad_model, "this model embeds, ranks or classifies text, and writes none (",
+       evidence, "); choose a chat model");
 }
 
 /// Throws if a file that begins with `start` is what a failed download leaves behind.

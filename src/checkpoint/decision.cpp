@@ -117,9 +117,9 @@ std::vector<Manifest::Entry> read_hashes(const fs::path& manifest) try {
   return {};
 }
 
-Source read_readout(const fs::path& path, std::size_t codes) {
+Source read_readout(const fs::path& path, std::size_t codes, ModelFiles& files) {
   StoredTensors tensors;
-  tensors.add_file(path);
+  tensors.add_file(files.open(path));
   if (tensors.find("bias")) refuse_decision_format("a read-out with a bias");
   const StoredTensor* weight = tensors.find("weight");
   if (!weight || weight->shape.size() != 2 || std::cmp_greater(weight->shape[1], max_width)) {
@@ -134,7 +134,7 @@ Source read_readout(const fs::path& path, std::size_t codes) {
 
 }  // namespace
 
-std::optional<Decider> read_decider(const fs::path& folder) {
+std::optional<Decider> read_decider(const fs::path& folder, ModelFiles& files) {
   const auto has = [&](const char* file) { return is_there(folder / file); };
   const auto require = [&](const char* file) {
     if (has(file)) return folder / file;
@@ -145,7 +145,7 @@ std::optional<Decider> read_decider(const fs::path& folder) {
   if (!has(decision_config_file) && !has(readout_file)) return std::nullopt;
 
   DecisionConfig config = read_decision_config(Json::read(require(decision_config_file)));
-  Source readout = read_readout(require(readout_file), config.codes.size());
+  Source readout = read_readout(require(readout_file), config.codes.size(), files);
   for (const char* name : manifest_files) {
     if (has(name)) config.manifest = {name, read_hashes(folder / name)};
   }

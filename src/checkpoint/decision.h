@@ -42,7 +42,7 @@ struct Decider {
 
 /// Nothing if the folder holds an ordinary model. Throws if it holds a decider that is not whole,
 /// or one of another format.
-std::optional<Decider> read_decider(const std::filesystem::path& folder);
+std::optional<Decider> read_decider(const std::filesystem::path& folder, ModelFiles& files);
 
 /// As make_catalogue, for a backbone whose head is the decider's.
 std::unique_ptr<Checkpoint> make_decider(Decider decider, Config backbone,

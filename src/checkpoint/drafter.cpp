@@ -67,6 +67,12 @@ void check(const DflashConfig& dflash, const Config& config) {
   }
 }
 
+void require_same(std::string_view what, std::int64_t made_for, std::int64_t found) {
+  if (made_for == found) return;
+  fail(ErrorKind::bad_model, "the drafter was made for a ", what, " of ", made_for,
+       ", and this model's is ", found, "; name this model's own drafter, or leave --draft out");
+}
+
 }  // namespace
 
 std::vector<float> Drafter::vector(const std::string& name) const {
@@ -90,7 +96,7 @@ void for_each_tensor(const Drafter& drafter, const TensorVisitor& visit) {
 }
 
 Drafter make_mtp(const Config& target, const TensorFinder& find) {
-  Drafter drafter{.config = mtp_config(target)};
+  Drafter drafter{.config = mtp_config(target), .made_for = target};
   for_each_mtp_tensor(target,
                       [&](const TensorSpec& spec) { drafter.tensors[spec.name] = find(spec); });
   return drafter;
@@ -110,21 +116,23 @@ Drafter mtp_of(const Checkpoint& checkpoint) {
                   [&](const TensorSpec& spec) { return checkpoint.matrix(spec.name); });
 }
 
-void check_match(const Drafter& drafter, const Config& target) {
-  const auto require = [](std::string_view what, int made_for, int found) {
-    if (made_for == found) return;
-    fail(ErrorKind::bad_model, "the drafter was made for a ", what, " of ", made_for,
-         ", and this model's is ", found, "; name this model's own drafter, or leave --draft out");
-  };
-  require("vocabulary", drafter.config.vocabulary, target.vocabulary);
-  require("width", drafter.config.hidden, target.hidden);
-  if (!drafter.dflash) {
-    // Its last hidden state is kept with the recurrent state.
-    if (target.family == Family::qwen3_5) return;
+void check_same_shape(const Config& made_for, const Config& target) {
+  require_same("vocabulary", made_for.vocabulary, target.vocabulary);
+  require_same("width", made_for.hidden, target.hidden);
+  if (target.family != Family::qwen3_5) {  // The head keeps a hidden state with the recurrent one.
     fail(ErrorKind::bad_model, "an MTP head drafts only for Qwen3.5 and later; leave --draft out");
   }
+  require_same("depth", std::ssize(made_for.layers), std::ssize(target.layers));
+  require_same("count of experts", made_for.experts.count, target.experts.count);
+  require_same("count of attention heads", made_for.attention.heads, target.attention.heads);
+}
+
+void check_match(const Drafter& drafter, const Config& target) {
+  if (!drafter.dflash) return check_same_shape(drafter.made_for, target);
+  require_same("vocabulary", drafter.config.vocabulary, target.vocabulary);
+  require_same("width", drafter.config.hidden, target.hidden);
   const int depth = static_cast<int>(target.layers.size());
-  if (drafter.dflash->target_depth > 0) require("depth", drafter.dflash->target_depth, depth);
+  if (drafter.dflash->target_depth > 0) require_same("depth", drafter.dflash->target_depth, depth);
   if (const int deepest = std::ranges::max(drafter.dflash->target_layers); deepest >= depth) {
     fail(ErrorKind::bad_model, "the drafter reads layer ", deepest, ", and this model has ", depth,
          " layers; name this model's own drafter, or leave --draft out");

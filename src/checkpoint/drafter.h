@@ -42,6 +42,7 @@ struct Drafter {
   Config config;
   std::optional<DflashConfig> dflash;  ///< Otherwise it is an MTP head.
   std::map<std::string, Source> tensors;
+  Config made_for;  ///< Of an MTP head: its whole model.
 
   /// What every tensor's name begins with.
   const char* prefix() const { return dflash ? "dflash." : "mtp."; }
@@ -69,9 +70,10 @@ Drafter make_dflash(Config config, DflashConfig dflash, const TensorFinder& find
 Drafter mtp_of(const Checkpoint& checkpoint);
 
 /// Opens a DFlash drafter, or an MTP head in a GGUF of its own. Nothing if the path is neither.
-std::optional<Drafter> open_drafter(const std::filesystem::path& path);
+std::optional<Drafter> open_drafter(const std::filesystem::path& path, ModelFiles& files);
 
-/// Throws, naming the difference, unless the drafter was made for a model of this shape.
+/// Both throw, naming the difference, unless the drafter was made for a model of this shape.
+void check_same_shape(const Config& made_for, const Config& target);
 void check_match(const Drafter& drafter, const Config& target);
 
 }  // namespace weir::checkpoint

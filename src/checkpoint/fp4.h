@@ -1,9 +1,16 @@
-// The 4-bit floats, which both containers hold.
+// The small floats, which both containers hold.
 #pragma once
+
+#include <algorithm>
 
 #include "base/coded_source.h"
 
 namespace weir::checkpoint {
+
+/// It counts, where a search would stop early, so that the loop is vectorised.
+inline bool has_e4m3_nan(std::span<const std::uint8_t> codes) {
+  return std::ranges::count_if(codes, [](std::uint8_t code) { return (code & 0x7F) == 0x7F; }) > 0;
+}
 
 /// Twice each E2M1 value, which makes them whole numbers.
 inline constexpr std::array<std::int8_t, 16> doubled_e2m1 = {0, 1,  2,  3,  4,  6,  8,  12,

@@ -217,7 +217,8 @@ TextAssets make_text(bool sees) {
   return {.tokenizer_json = byte_tokenizer(sees),
           .chat_template = std::string(chat_template),
           .eos_token = "<|im_end|>",
-          .end_tokens = {256, 258}};
+          .end_tokens = {256, 258},
+          .is_stand_in = true};
 }
 
 std::unique_ptr<Checkpoint> make_model(const NamedShape& shape) {

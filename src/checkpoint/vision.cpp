@@ -1,10 +1,10 @@
 #include "checkpoint/vision.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
-#include "base/math.h"
+#include "base/computed_source.h"
+#include "base/hash.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 
@@ -35,8 +35,7 @@ class WithTower final : public Checkpoint {
   WithTower(std::unique_ptr<Checkpoint> inner, FoundTower tower)
       : inner_(std::move(inner)), tower_(std::move(tower)) {}
 
-  std::shared_ptr<const Vision> vision() const override { return tower_.vision; }
-  std::string why_blind() const override { return tower_.fault; }
+  FoundTower tower() const override { return tower_; }
 
   const Config& config() const override { return inner_->config(); }
   TextAssets text() const override { return inner_->text(); }
@@ -74,34 +73,50 @@ void for_each_module(const VisionConfig& config,
 
 Vision::Vision(const VisionConfig& config, const Config& text,
                const std::function<Module(const ModuleSpec&)>& find)
-    : config_(config) {
+    : config_(config), text_axes_(text.attention.rope_axes) {
   check(config, text);
   for_each_module(config, [&](const ModuleSpec& spec) { modules_[spec.name] = find(spec); });
 }
 
 std::uint64_t Vision::digest() const {
-  std::uint64_t digest = config_.heads;
-  const auto add = [&](std::span<const float> values) {
-    for (const float value : values) {
-      digest = math::random_bits(digest, std::bit_cast<std::uint32_t>(value));
-    }
+  Hash digest = {static_cast<std::uint64_t>(config_.heads)};
+  const auto add = [&](const auto& values) {
+    digest = hash(digest, std::as_bytes(std::span(values)));
   };
   add(std::array{config_.epsilon, config_.rope_theta});
   add(config_.mean);
   add(config_.deviation);
+  add(text_axes_);
   for (const auto& [name, module] : modules_) {
-    std::vector<float> row(module.weights->columns());
-    module.weights->read(0, row);
-    add(row);
+    for_each_band(*module.weights, [&](int, std::span<const float> values) {
+      add(values);
+      return true;
+    });
     if (module.bias) add(read_all(*module.bias));
   }
-  return digest;
+  return digest[0];
+}
+
+Module patch_module(const Source& frames, Source bias) {
+  const auto add_frames = [frames](int row, std::span<float> out) {
+    constexpr int plane = patch_side * patch_side;
+    std::vector<float> values(patch_frames * out.size());
+    frames->read(row, values);
+    for (std::size_t i = 0; i < out.size(); ++i) {
+      const std::size_t first = i / plane * patch_frames * plane + i % plane;
+      out[i] = values[first] + values[first + plane];
+    }
+  };
+  return {
+      std::make_shared<ComputedSource>(frames->rows(), patch_values, FloatType::f32, add_frames),
+      std::move(bias), frames};
 }
 
 FoundTower try_tower(const std::function<std::shared_ptr<const Vision>()>& open) {
   try {
     return {.vision = open()};
   } catch (const Error& error) {
+    if (error.kind() != ErrorKind::bad_model) throw;
     return {.fault = error.what()};
   }
 }

@@ -17,6 +17,7 @@ namespace weir::checkpoint {
 
 constexpr int patch_side = 16;  ///< In pixels.
 constexpr int merge_side = 2;   ///< In patches: a square of them becomes one token.
+constexpr int patch_frames = 2;
 constexpr int patch_values = 3 * patch_side * patch_side;
 constexpr int merged_patches = merge_side * merge_side;
 
@@ -62,7 +63,12 @@ void for_each_module(const VisionConfig& config,
 struct Module {
   Source weights;
   Source bias;  ///< One row, or null.
+  /// Of "patch_embed.proj", where its file has them: [width, (channel, frame, y, x)].
+  Source frames;
 };
+
+/// "patch_embed.proj", from its two frames.
+Module patch_module(const Source& frames, Source bias);
 
 /// Making one checks the config, and that every module is there in the right shape. It reads none.
 class Vision {
@@ -74,18 +80,13 @@ class Vision {
   const VisionConfig& config() const { return config_; }
   const Module& operator[](const std::string& name) const { return modules_.at(name); }
 
-  /// Tells towers apart, by the config and each module's bias and first row.
+  /// Tells towers apart, by the config and every weight.
   std::uint64_t digest() const;
 
  private:
   VisionConfig config_;
+  std::vector<int> text_axes_;  ///< They place its rows in the text model, so the digest has them.
   std::map<std::string, Module> modules_;
-};
-
-/// A tower, or why there is none to use, or neither if the files hold none.
-struct FoundTower {
-  std::shared_ptr<const Vision> vision;
-  std::string fault;
 };
 
 /// Calls `open`, which may give null. Its failure becomes the fault, to be told to whoever sends an
@@ -96,7 +97,8 @@ FoundTower try_tower(const std::function<std::shared_ptr<const Vision>()>& open)
 std::unique_ptr<Checkpoint> with_tower(std::unique_ptr<Checkpoint> checkpoint, FoundTower tower);
 
 /// The tower in an `mmproj` GGUF file. Throws unless it fits the text model.
-std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text);
+std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text,
+                                          ModelFiles& files);
 
 /// `AttentionConfig::rope_axes` for a Qwen3.5. Time, row and column take turns, until the row and
 /// the column each have their section's count of frequencies. No `sections` means [11, 11, 10].

@@ -64,6 +64,8 @@ Options engine_options(EngineOptions& options) {
            fail(ErrorKind::invalid_argument, "0 would hold nothing; leave --cache-dir out instead");
          }
        }},
+      {"--cache-dir-days", "X", "Delete what is unused there for so long; 0 is never (7)",
+       [&options](const std::string& text) { options.cache_dir_days = parse_number<float>(text); }},
   };
   return join({model, processor_options(options.isa, options.threads)});
 }

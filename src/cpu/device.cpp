@@ -24,6 +24,7 @@ class CpuDevice final : public ops::Device {
       : context_(kernels, threads), samplers_(threads, Sampler(kernels)) {}
 
   std::uint64_t available_memory() const override { return system::available_memory(); }
+  std::uint64_t dependable_memory() const override { return system::dependable_memory(); }
 
   ops::Placement place(const MatrixSource& source, ops::WeightFormat format) const override {
     const PackedMatrix matrix(source, choose_layout(source, format));

@@ -65,6 +65,12 @@ class CudaDevice final : public Device {
     return context_->stock.is_claimed() ? bytes : bytes - std::min(bytes, working_bytes());
   }
 
+  /// An eighth is left for the driver and a desktop.
+  std::uint64_t dependable_memory() const override {
+    const std::size_t bytes = context_->gpu.total_memory() / 8 * 7;
+    return bytes - std::min(bytes, working_bytes());
+  }
+
   /// Scratch grows ahead of its need, and an exact product's input takes six bytes for each value.
   std::uint64_t row_bytes(std::uint64_t counted) const override {
     return counted + counted / (exact_ ? 2 : 4);

@@ -129,9 +129,10 @@ std::optional<MemoryPlan> attempt_plan(const std::function<MemoryPlan()>& planne
 
 }  // namespace
 
-MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
+MemoryPlan plan_memory(const EngineOptions& options, int model_context, Room room,
                        const std::function<model::Footprint(Quant)>& footprint_at,
                        std::uint64_t host_bytes) {
+  const std::uint64_t available = room.available;
   MemoryPlan plan{.options = options};
   EngineOptions& chosen = plan.options;
   const int least_streams = std::max(options.streams, 1);
@@ -148,10 +149,10 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
     plan.notices.push_back(*notice);
   const Budget budget(plan.footprint, options, available);
   if (options.quant == Quant::automatic && chosen.quant == Quant::q8 &&
-      !budget.fits(least_streams, context_or(useful_context))) {
+      budget.total(least_streams, context_or(useful_context)) > room.dependable) {
     plan.notices.push_back(concat(
         "q8 would need ", format_bytes(budget.total(least_streams, context_or(useful_context))),
-        " and ", format_bytes(available), " of memory is free, so the weights are q4"));
+        " and this machine can spare ", format_bytes(room.dependable), ", so the weights are q4"));
     chosen.quant = Quant::q4;
     plan.footprint = footprint_at(chosen.quant);
   }
@@ -219,6 +220,8 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
                    .spill_bytes = spill,
                    .cache_dir = chosen.cache_dir,
                    .cache_dir_bytes = chosen.cache_dir_size,
+                   .cache_dir_age = std::chrono::duration<double, std::chrono::days::period>(
+                       options.cache_dir_days),
                    .drafting = {.fixed = options.draft_tokens,
                                 .rows = draft_rows(options, chosen.streams),
                                 .simulated_acceptance = options.simulated_acceptance}};
@@ -226,12 +229,12 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uin
   return plan;
 }
 
-MemoryPlan plan_with_host(const EngineOptions& options, int model_context, std::uint64_t available,
+MemoryPlan plan_with_host(const EngineOptions& options, int model_context, Room room,
                           const Host& host,
                           const std::function<model::Footprint(Quant, int)>& footprint_at) {
   const auto plan_at = [&](int layers) {
     const auto footprint = [&](Quant quant) { return footprint_at(quant, layers); };
-    return plan_memory(options, model_context, available, footprint, host.bytes);
+    return plan_memory(options, model_context, room, footprint, host.bytes);
   };
   const auto suffices = [&](int layers) {
     const auto plan = attempt_plan([&] { return plan_at(layers); });

@@ -25,10 +25,17 @@ struct MemoryPlan {
   std::vector<std::string> notices;  ///< Where memory forced a choice.
 };
 
-/// Fits a model into `available` bytes, deciding whatever `options` leave open. What cannot fit is
-/// refused, with the sizes and the options that would. A cache that is asked to be larger than what
-/// is left may keep snapshots in half of what the weights leave of `host_bytes`.
-MemoryPlan plan_memory(const EngineOptions& options, int model_context, std::uint64_t available,
+/// A device's memory, in bytes.
+struct Room {
+  std::uint64_t available = 0;
+  /// The precision is chosen by this alone, so that a machine's answers do not depend on its load.
+  std::uint64_t dependable = available;
+};
+
+/// Fits a model into the available bytes, deciding whatever `options` leave open. What cannot fit
+/// is refused, with the sizes and the options that would. A cache that is asked to be larger than
+/// what is left may keep snapshots in half of what the weights leave of `host_bytes`.
+MemoryPlan plan_memory(const EngineOptions& options, int model_context, Room room,
                        const std::function<model::Footprint(Quant)>& footprint_at,
                        std::uint64_t host_bytes = 0);
 
@@ -40,7 +47,7 @@ struct Host {
 
 /// As `plan_memory`, with the experts of as few layers on the host as leave a useful context.
 MemoryPlan plan_with_host(
-    const EngineOptions& options, int model_context, std::uint64_t available, const Host& host,
+    const EngineOptions& options, int model_context, Room room, const Host& host,
     const std::function<model::Footprint(Quant, int host_layers)>& footprint_at);
 
 /// Something that a model can run without, such as a drafter or room for images.

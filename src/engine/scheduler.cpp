@@ -8,6 +8,9 @@
 namespace weir::engine {
 namespace {
 
+/// Enough drafts to tell a drafter that does not know the model.
+constexpr std::uint64_t telling_drafts = 32;
+
 /// Runs one sequence's own code, such as its sink's or its guide's. A failure ends it alone.
 template <class Action>
 void guarded(Sequence& sequence, const Action& action) {
@@ -267,6 +270,7 @@ void Scheduler::answer(const Output& output) {
 
 /// A round keeps a row for each token that was drawn, which is what plain decoding would have read.
 void Scheduler::commit() {
+  const std::uint64_t drafted_before = counts_.draft_tokens;
   kept_ = step_.segments;
   for (std::size_t i = 0; i < rounds_; ++i) {
     Sequence& sequence = *stepped_[i];
@@ -276,6 +280,10 @@ void Scheduler::commit() {
     sequence.lease.computed += kept_[i].rows;
     counts_.draft_tokens += sequence.drafts().size();
     counts_.accepted_tokens += count_accepted(sequence.drafts(), sequence.chosen());
+  }
+  if (drafted_before < telling_drafts && counts_.draft_tokens >= telling_drafts &&
+      counts_.accepted_tokens <= 1 && settings_.drafting.is_foreign && settings_.notice) {
+    settings_.notice("the drafter's guesses are almost never right, so it may be another model's");
   }
   decoder_.fold(std::span(kept_).first(rounds_));
   speculator_.absorb(step_, kept_);

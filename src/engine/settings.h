@@ -21,6 +21,7 @@ struct Drafting {
   int fixed = 0;  ///< Drafts in every round. 0 leaves that to the controller.
   int rows = 0;   ///< The most drafts in one step, of all sequences together.
   std::optional<float> simulated_acceptance;
+  bool is_foreign = false;  ///< The network was named by the user, and may be another model's.
 };
 
 /// The bounds that a scheduler works within. The memory plan chooses them.
@@ -35,7 +36,8 @@ struct Settings {
   std::uint64_t spill_bytes = 0;
   std::string cache_dir;
   std::uint64_t cache_dir_bytes = 0;
-  std::function<void(std::string_view)> notice;  ///< May be empty.
+  std::chrono::duration<double> cache_dir_age{};  ///< At which an unused file expires. 0 is never.
+  std::function<void(std::string_view)> notice;   ///< May be empty.
   /// Times the steps. It sizes chunks and rounds, and changes no result.
   std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
   std::shared_ptr<model::ImageEncoder> image_encoder;  ///< Null if the model sees nothing.

@@ -53,10 +53,16 @@ class Digest {
                                                                    EVP_MD_CTX_free};
 };
 
-bool has_content(const fs::path& path, const FileInfo& info, const Progress& progress) {
-  if (!has_size(path, info.size)) return false;
+Progress progress_of(const Observer& observer, std::string task, const FileInfo& info) {
+  return [&observer, task = std::move(task), total = info.size](std::uint64_t done) {
+    if (observer.progress) observer.progress(task, done, total);
+  };
+}
+
+bool has_content(const File& file, const FileInfo& info, const Progress& progress) {
+  if (file.size() != info.size) return false;
   Digest digest(info);
-  digest.add(File(path), progress);
+  digest.add(file, progress);
   return digest.finish() == info.blob();
 }
 
@@ -113,6 +119,7 @@ void PartialBlob::clear() {
   if (::ftruncate(descriptor_, 0) != 0) throw_errno(path_);
   digest_ = std::make_unique<Digest>(info_);
   size_ = 0;
+  end_ = info_.size;
 }
 
 bool PartialBlob::commit() {

@@ -1,12 +1,14 @@
 // A file's bytes on their way into the cache. They get their name only once their hash is right.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
 
+#include "base/file.h"
 #include "hub/http.h"
 #include "hub/listing.h"
 
@@ -15,8 +17,11 @@ namespace weir::hub {
 /// Hears how many bytes are done.
 using Progress = std::function<void(std::uint64_t)>;
 
-/// Whether `path` holds exactly the bytes that `info` describes.
-bool has_content(const std::filesystem::path& path, const FileInfo& info, const Progress& progress);
+/// Tells the observer, which must outlive it, of a task that covers one file.
+Progress progress_of(const Observer& observer, std::string task, const FileInfo& info);
+
+/// Whether the file holds exactly the bytes that `info` describes.
+bool has_content(const File& file, const FileInfo& info, const Progress& progress);
 
 class Digest;
 
@@ -32,8 +37,12 @@ class PartialBlob final : public Sink {
 
   std::uint64_t size() const override { return size_; }
   std::optional<std::uint64_t> length() const override { return info_.size; }
+  std::optional<std::uint64_t> end() const override { return end_; }
   void append(std::string_view bytes) override;
   void clear() override;
+
+  /// Has the next request stop there, unless the bytes have to be sent from the start.
+  void want_up_to(std::uint64_t end) { end_ = std::min(end, info_.size); }
 
   /// If the hash is right, gives the bytes the target's name. If not, drops them.
   [[nodiscard]] bool commit();
@@ -45,6 +54,7 @@ class PartialBlob final : public Sink {
   Progress progress_;
   std::unique_ptr<Digest> digest_;
   std::uint64_t size_ = 0;
+  std::uint64_t end_ = info_.size;
   int descriptor_ = -1;
 };
 

@@ -25,11 +25,12 @@ std::string replace_first(std::string text, std::string_view from, std::string_v
   return at == text.npos ? text : text.replace(at, from.size(), to);
 }
 
-/// What cannot be read is not cached.
+/// What is absent or spoilt is not cached.
 std::string read_or_empty(const fs::path& path) {
   try {
     return read_text_file(path);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::bad_model) throw;
     return {};
   }
 }
@@ -86,8 +87,19 @@ fs::path RepoCache::lock_file(const FileInfo& file) const {
   return root_ / ".locks" / folder_.filename() / (file.blob() + ".lock");
 }
 
-std::optional<std::string> RepoCache::current_commit() const {
-  std::string commit = read_or_empty(folder_ / "refs/main");
+std::vector<std::string> RepoCache::revisions() const {
+  std::vector<std::string> names;
+  std::error_code unreadable;
+  for (const auto& entry : fs::recursive_directory_iterator(folder_ / "refs", unreadable)) {
+    if (entry.is_regular_file(unreadable))
+      names.push_back(entry.path().lexically_relative(folder_ / "refs"));
+  }
+  return names;
+}
+
+std::optional<std::string> RepoCache::commit_of(const std::string& revision) const {
+  if (is_commit(revision)) return revision;
+  std::string commit = read_or_empty(folder_ / "refs" / revision);
   commit.erase(commit.find_last_not_of(" \r\n") + 1);
   return is_commit(commit) ? std::optional(commit) : std::nullopt;
 }
@@ -102,7 +114,8 @@ Listing RepoCache::files_present(const std::string& commit) const {
   std::error_code unreadable;
   for (const auto& entry : fs::recursive_directory_iterator(folder, unreadable)) {
     if (entry.is_regular_file(unreadable)) {
-      listing[entry.path().lexically_relative(folder)].size = entry.file_size();
+      const fs::path blob = fs::read_symlink(entry, unreadable).filename();
+      listing[entry.path().lexically_relative(folder)] = named_by(blob.native(), entry.file_size());
     }
   }
   return listing;
@@ -119,8 +132,8 @@ void RepoCache::create() const {
   }
 }
 
-void RepoCache::set_current_commit(const std::string& commit) const {
-  publish_text(folder_ / "refs/main", folder_, commit);
+void RepoCache::set_commit(const std::string& revision, const std::string& commit) const {
+  publish_text(folder_ / "refs" / revision, folder_, commit);
 }
 
 void RepoCache::save_listing(const std::string& commit, const Listing& listing) const {
@@ -138,13 +151,26 @@ void RepoCache::link(const std::string& commit, const std::string& path,
   });
 }
 
+fs::path RepoCache::set_aside(const fs::path& file, const std::string& path) const {
+  fs::create_directories(folder_ / "set-aside");
+  for (int number = 1;; ++number) {
+    fs::path place =
+        folder_ / "set-aside" / concat(number, '-', fs::path(path).filename().native());
+    if (is_there(place)) continue;
+    fs::rename(file, place);
+    return place;
+  }
+}
+
 FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) {
   fs::create_directories(path.parent_path());
   bool has_waited = false;
   for (;;) {
+    const bool is_new = !is_there(path);
     descriptor_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0664);
     if (descriptor_ < 0) throw_errno(path);
-    ::fchmod(descriptor_, 0664);  // Whatever the umask, a group that shares the cache can lock too.
+    // Whatever the umask, a group that shares the cache can lock too.
+    if (is_new) ::fchmod(descriptor_, 0664);
 
     // Where the file system has no locks, the download goes ahead without.
     const bool must_retry = ::flock(descriptor_, LOCK_EX | (has_waited ? 0 : LOCK_NB)) != 0 &&

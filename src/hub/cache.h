@@ -1,10 +1,12 @@
 // The layout that `huggingface_hub` gives its cache:
 //
-//   models--OWNER--NAME/refs/main               the commit in use
+//   models--OWNER--NAME/refs/REVISION           the commit in use, for "main" or another name
 //   models--OWNER--NAME/trees/COMMIT.json       that commit's listing
 //   models--OWNER--NAME/snapshots/COMMIT/PATH   a link to a blob
 //   models--OWNER--NAME/blobs/HASH
 //   .locks/models--OWNER--NAME/HASH.lock        held with flock while a blob is written
+//
+// Weir adds models--OWNER--NAME/set-aside/, for files that it replaced and may not delete.
 //
 // A failure to write throws std::filesystem::filesystem_error.
 #pragma once
@@ -34,19 +36,22 @@ class RepoCache {
   std::filesystem::path blob(const FileInfo& file) const;
   std::filesystem::path lock_file(const FileInfo& file) const;
 
-  std::optional<std::string> current_commit() const;
+  std::vector<std::string> revisions() const;
+  std::optional<std::string> commit_of(const std::string& revision) const;
   std::optional<Listing> saved_listing(const std::string& commit) const;
-  /// What is in a snapshot, with sizes but no hashes.
+  /// What is in a snapshot, with the hashes that its links give away.
   Listing files_present(const std::string& commit) const;
   /// Whether `huggingface_hub` has asked for this file and noted that there is none.
   bool is_known_absent(const std::string& commit, const std::string& path) const;
 
   /// Makes the folders, as the other writers need.
   void create() const;
-  void set_current_commit(const std::string& commit) const;
+  void set_commit(const std::string& revision, const std::string& commit) const;
   void save_listing(const std::string& commit, const Listing& listing) const;
   /// Puts a whole blob in a snapshot. The caller holds its lock.
   void link(const std::string& commit, const std::string& path, const FileInfo& file) const;
+  /// Moves a file out of the way, under a name that ends in that of `path`. Returns where it went.
+  std::filesystem::path set_aside(const std::filesystem::path& file, const std::string& path) const;
 
  private:
   std::filesystem::path root_;

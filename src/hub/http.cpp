@@ -10,6 +10,7 @@
 #include <exception>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "hub/listing.h"
@@ -86,11 +87,13 @@ class Attempt {
         token.empty() ? nullptr
                       : curl_slist_append(nullptr, ("Authorization: Bearer " + token).c_str()),
         curl_slist_free_all);
-    const std::string range = concat(sink.size(), '-');
+    const bool is_bounded = sink.end() != sink.length();
+    const std::string range =
+        concat(sink.size(), '-', is_bounded ? concat(sink.end().value_or(1) - 1) : "");
     std::array<char, CURL_ERROR_SIZE> detail{};
     curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-    curl_easy_setopt(curl, CURLOPT_RANGE, sink.size() > 0 ? range.c_str() : nullptr);
+    curl_easy_setopt(curl, CURLOPT_RANGE, sink.size() > 0 || is_bounded ? range.c_str() : nullptr);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Attempt::on_bytes);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, this);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
@@ -108,7 +111,8 @@ class Attempt {
 
   /// A file whose last byte has come is whole, however the connection ended.
   bool succeeded() const {
-    return has_body() && (sink_.length() ? sink_.size() == sink_.length() : code_ == CURLE_OK);
+    return has_body() && (sink_.end() ? sink_.size() >= sink_.end() : code_ == CURLE_OK) &&
+           !wrong_length_ && !bad_range_;
   }
 
   bool was_refused() const {
@@ -174,8 +178,11 @@ class Attempt {
       }
     }
     if (bad_range_ || !has_body()) return false;
-    sink_.append(bytes);
-    return true;
+    // A server may send more than the range that was asked for.
+    const bool is_bounded = sink_.end() != sink_.length();
+    const std::size_t wanted = is_bounded ? sink_.end().value_or(0) - sink_.size() : bytes.size();
+    sink_.append(bytes.substr(0, wanted));
+    return wanted >= bytes.size();
   }
 
   // An exception must not pass through libcurl.
@@ -216,6 +223,21 @@ class TextSink final : public Sink {
 };
 
 }  // namespace
+
+void RangeSink::append(std::string_view more) {
+  const std::uint64_t unwanted = first_ - std::min(first_, position_);
+  position_ += more.size();
+  bytes += more.substr(std::min<std::uint64_t>(unwanted, more.size()));
+  if (position_ > length_) {
+    fail(ErrorKind::network, "the hub sent more than the ", length_,
+         " bytes that it listed for a file; check HF_ENDPOINT and the proxy");
+  }
+}
+
+void RangeSink::clear() {
+  bytes.clear();
+  position_ = 0;
+}
 
 HttpClient::HttpClient(Settings settings, Observer observer, Retry retry)
     : settings_(std::move(settings)),
@@ -258,6 +280,7 @@ void HttpClient::get(const std::string& url, std::string_view what, Sink& sink) 
     const Attempt attempt(curl_.get(), url, token, sink);
     has_reached_hub_ |= attempt.status() != 0;
     if (attempt.succeeded()) return;
+    if (attempt.status() == 401 && !token.empty()) return get_without_token(url, what, sink);
     if (attempt.was_refused()) fail_refused(attempt.status(), what);
     if (sink.size() > furthest) {  // A bad line gets there in the end, so long as it advances.
       furthest = sink.size();
@@ -273,18 +296,46 @@ void HttpClient::get(const std::string& url, std::string_view what, Sink& sink) 
            attempt.way_out());
     }
     const long seconds = asked.value_or((1 << (failures - 1)) / 2);  // 0, 1, 2, 4, 8.
-    if (seconds > 0 && observer_.notice) {
-      observer_.notice(
-          concat("cannot get ", what, " (", attempt.cause(), "); retrying in ", seconds, " s"));
+    if (seconds > 0) {
+      notify(observer_, "cannot get ", what, " (", attempt.cause(), "); retrying in ", seconds,
+             " s");
     }
     std::this_thread::sleep_for(std::chrono::seconds(seconds));
   }
 }
 
-void HttpClient::fail_refused(long status, std::string_view what) const {
+// A login expires, and the hub then answers 401 even for a public model.
+void HttpClient::get_without_token(const std::string& url, std::string_view what, Sink& sink) {
+  const std::string cause = refusal(401);
+  const std::string token = std::exchange(settings_.token, {});
+  try {
+    get(url, what, sink);
+  } catch (const Error& error) {
+    settings_.token = token;
+    if (error.kind() != ErrorKind::hub_refused) throw;
+    fail(ErrorKind::hub_refused, "the hub refused ", what, " with your token (", cause,
+         ") and without; check the name, and renew the token with `hf auth login`");
+  }
+  notify(observer_, "the hub refused your token (", cause,
+         "), so it is left out; `hf auth login` renews it");
+}
+
+std::string HttpClient::last_url() const { return url_part(curl_.get(), CURLUPART_URL); }
+
+HttpClient HttpClient::another(Observer observer) const {
+  HttpClient other(settings_, std::move(observer), retry_);
+  other.has_reached_hub_ = has_reached_hub_;
+  return other;
+}
+
+std::string HttpClient::refusal(long status) const {
   const std::string reason = header_of(curl_.get(), "X-Error-Message");
-  fail(ErrorKind::hub_refused, "the hub refused ", what, " (HTTP ", status,
-       reason.empty() ? "" : ": " + quote(reason), "); check the name, and ",
+  return concat("HTTP ", status, reason.empty() ? "" : ": " + quote(reason));
+}
+
+void HttpClient::fail_refused(long status, std::string_view what) const {
+  fail(ErrorKind::hub_refused, "the hub refused ", what, " (", refusal(status),
+       "); check the name, and ",
        settings_.token.empty() ? "set HF_TOKEN if the model is private or gated"
                                : "that your token is valid and may read this model");
 }

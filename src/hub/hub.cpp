@@ -1,83 +1,21 @@
 #include "hub/hub.h"
 
 #include <algorithm>
-#include <optional>
+#include <map>
+#include <set>
+#include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
-#include "base/file.h"
-#include "hub/cache.h"
-#include "hub/id.h"
 #include "hub/remote.h"
-#include "hub/selection.h"
-#include "hub/settings.h"
+#include "hub/snapshot.h"
 
 namespace weir::hub {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// A cached model that can start.
-struct Local {
-  std::string commit;
-  fs::path path;
-  std::uint64_t bytes = 0;
-  std::vector<std::string> missing_settings;
-};
-
-/// Not every version of `huggingface_hub` saves a listing. Without one, these are the files that
-/// would change a model's replies, and that the repository may or may not have.
-std::vector<std::string> doubtful_settings(const RepoCache& cache, const std::string& commit,
-                                           const Listing& present) {
-  std::vector<std::string> names = {"tokenizer_config.json", "generation_config.json"};
-  if (!present.contains(names[0]) ||
-      read_text_file(cache.snapshot(commit) / names[0]).find("\"chat_template\"") ==
-          std::string::npos) {
-    names.emplace_back("chat_template.jinja");
-  }
-  std::erase_if(names, [&](const std::string& name) {
-    return present.contains(name) || cache.is_known_absent(commit, name);
-  });
-  return names;
-}
-
-std::optional<Local> find_local(const RepoCache& cache, const Id& id) {
-  const std::optional<std::string> commit = cache.current_commit();
-  if (!commit) return std::nullopt;
-  const fs::path snapshot = cache.snapshot(*commit);
-  const std::optional<Listing> saved = cache.saved_listing(*commit);
-  const Listing listing = saved ? *saved : cache.files_present(*commit);
-
-  Selection selection;
-  try {
-    selection = select_files(id, listing);
-    const std::vector<std::string> shards = select_shards(id, listing, snapshot);
-    selection.essential.insert(selection.essential.end(), shards.begin(), shards.end());
-  } catch (const Error&) {
-    return std::nullopt;  // The hub may know better, and if not, it gives the same error.
-  }
-
-  Local local{*commit, selection.entry.empty() ? snapshot : snapshot / selection.entry};
-  const auto count_if_present = [&](const std::string& name) {
-    const bool is_present = has_size(snapshot / name, listing.at(name).size);
-    if (is_present) local.bytes += listing.at(name).size;
-    return is_present;
-  };
-  if (!std::ranges::all_of(selection.essential, count_if_present)) return std::nullopt;
-  for (const std::string& name : selection.settings) {
-    if (!count_if_present(name)) local.missing_settings.push_back(name);
-  }
-  if (!saved && selection.entry.empty()) {
-    if (!listing.contains("tokenizer.json")) return std::nullopt;
-    local.missing_settings = doubtful_settings(cache, *commit, listing);
-  }
-  return local;
-}
-
-Id checked_id(std::string_view name) {
-  if (std::optional<Id> id = parse_id(name)) return *id;
-  fail(ErrorKind::invalid_argument, quote(name),
-       " is not a hub id; write OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file");
-}
+using Paths = std::vector<std::string>;
 
 /// Runs `work`, and puts a failure of the file system into words.
 auto in_cache(const auto& work) {
@@ -90,80 +28,215 @@ auto in_cache(const auto& work) {
   }
 }
 
-fs::path fetch_newest(const Id& id, const Settings& settings, const Observer& observer,
-                      Check check) {
-  Remote remote(id, settings, observer, Retry::patiently);
-  return remote.fetch(remote.newest_commit(), check);
+/// The model can start without optional files, so the failure to get them is only reported.
+void report_lack(const Observer& observer, const Id& id, const Paths& paths,
+                 std::string_view cause) {
+  notify(observer, "using the cached ", id.repo, " without ", quote_all(paths), ": ", cause);
 }
 
-/// Stays at the cached commit, since a newer one might mean new weights. The model can start
-/// without these files, so a failure is only reported.
-void complete_settings(const Id& id, const Local& local, const Settings& settings,
-                       const Observer& observer) {
-  std::string cause = "HF_HUB_OFFLINE is set";
-  try {
-    if (!settings.offline) {
-      in_cache([&] {
-        return Remote(id, settings, observer, Retry::never).fetch(local.commit, Check::size);
-      });
-      return;
+/// One search for a model, in the cache and then on the hub.
+class Search {
+ public:
+  enum class Aim { cached, newest };
+
+  Search(std::string_view name, const Observer& observer, Aim aim)
+      : observer_(observer), aim_(aim) {
+    const std::optional<Id> id = parse_id(name, settings_.endpoint);
+    if (!id) {
+      fail(ErrorKind::invalid_argument, quote(name),
+           " is not a hub id; write OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file");
     }
-  } catch (const Error& error) {
-    cause = error.what();
+    id_ = *id;
   }
-  if (observer.notice) {
-    observer.notice(concat("using the cached ", id.repo, " without ",
-                           quote_all(local.missing_settings), ": ", cause));
+
+  Location run() {
+    if (aim_ == Aim::newest && !settings_.offline) return ask_hub("", Retry::patiently);
+    const std::optional<Snapshot> cached = Snapshot::find(cache(), id_);
+    if (!cached || !cached->has_weights()) {
+      if (settings_.offline) refuse_offline("it is not whole there");
+      return ask_hub("", Retry::patiently);
+    }
+    // It stays at the cached commit, since a newer one might mean new weights.
+    Paths needed = lacking(cached->commit, cached->listing, cached->selection.essential);
+    Paths wanted = lacking(cached->commit, cached->listing, cached->selection.optional);
+    // An optional file that is there would be read, so it must be sound.
+    std::ranges::copy_if(wanted, std::back_inserter(needed),
+                         [&](const std::string& path) { return is_there(cached->folder / path); });
+    if (!needed.empty()) {
+      if (settings_.offline) refuse_offline(quote(needed[0]) + " is missing or damaged there");
+      return ask_hub(cached->commit, Retry::patiently);
+    }
+    wanted.insert(wanted.end(), cached->doubtful.begin(), cached->doubtful.end());
+    try {
+      if (!wanted.empty() && !settings_.offline) {
+        return in_cache([&] { return ask_hub(cached->commit, Retry::never); });
+      }
+      if (!wanted.empty()) report_lack(observer_, id_, wanted, "HF_HUB_OFFLINE is set");
+    } catch (const Error& error) {
+      report_lack(observer_, id_, wanted, error.what());
+    }
+    if (aim_ == Aim::newest)
+      notify(observer_, "HF_HUB_OFFLINE is set, so no update was looked for");
+    return {cached->path()};
   }
+
+ private:
+  RepoCache cache() const { return {settings_.cache, id_.repo}; }
+
+  [[noreturn]] void refuse_offline(std::string_view lack) const {
+    fail(ErrorKind::network, "HF_HUB_OFFLINE forbids a download of ", quote(id_.text()), " to ",
+         quote(settings_.cache.native()), ", and ", lack, "; unset it, or choose from `weir list`");
+  }
+
+  /// Those of the paths that must be fetched. Each file is inspected once.
+  Paths lacking(const std::string& commit, const Listing& listing, Paths paths) {
+    const bool keeps_edits = aim_ == Aim::cached || settings_.offline;
+    const Inspector inspector(
+        settings_.records, observer_,
+        aim_ == Aim::cached ? Inspector::Trust::records : Inspector::Trust::nothing);
+    std::erase_if(paths, [&](const std::string& path) {
+      const fs::path copy = cache().snapshot(commit) / path;
+      const auto [known, is_new] = usable_.try_emplace(copy);
+      if (!is_new) return known->second;
+      const Condition condition = inspector.inspect(copy, path, listing.at(path));
+      const bool is_kept = condition == Condition::edited && keeps_edits;
+      if (is_kept) {
+        notify(observer_, quote(path), " of ", id_.repo, " is not the hub's, and is used as you ",
+               "edited it; `weir pull` brings the hub's back");
+      }
+      return known->second = condition == Condition::sound || is_kept;
+    });
+    return paths;
+  }
+
+  /// Fetches the small files, and leaves the weights for later.
+  Location ask_hub(const std::string& commit, Retry retry) {
+    const auto remote = std::make_shared<Remote>(id_, commit, settings_, observer_, retry);
+    const Listing& listing = remote->listing();
+    const fs::path folder = cache().snapshot(remote->commit());
+    const Selection selection = select_files(id_, listing);
+    Paths needed = lacking(remote->commit(), listing, selection.essential);
+    Paths wanted = lacking(remote->commit(), listing, selection.optional);
+
+    Paths small;
+    for (Paths* paths : {&needed, &wanted}) {
+      std::ranges::remove_copy_if(*paths, std::back_inserter(small), holds_weights);
+      std::erase_if(*paths, std::not_fn(holds_weights));
+    }
+    remote->fetch(small, observer_);
+    std::ranges::move(lacking(remote->commit(), listing, select_shards(id_, listing, folder)),
+                      std::back_inserter(needed));
+    std::erase_if(wanted,
+                  [&](const std::string& path) { return std::ranges::count(needed, path); });
+    // Only a model that could start as it was may start without them.
+    if (retry == Retry::patiently)
+      std::ranges::move(std::exchange(wanted, {}), std::back_inserter(needed));
+
+    Location location{selection.entry.empty() ? folder : folder / selection.entry};
+    for (const Paths& paths : {needed, wanted}) {
+      for (const std::string& path : paths) location.remote.push_back(remote->preview(path));
+    }
+    for (const auto& file : location.remote) {
+      // Whether the hub serves it must show now, while the model can still go without.
+      if (retry == Retry::never) file->read(0, std::min<std::uint64_t>(file->size(), 1));
+    }
+    location.download = [remote, id = id_, needed, wanted](const Observer& observer) {
+      in_cache([&] { remote->fetch(needed, observer); });
+      try {
+        in_cache([&] { remote->fetch(wanted, observer); });
+      } catch (const Error& error) {
+        report_lack(observer, id, wanted, error.what());
+      }
+      in_cache([&] { remote->adopt(); });
+    };
+    if (location.remote.empty()) std::exchange(location.download, {})(observer_);
+    return location;
+  }
+
+  const Settings settings_ = Settings::from_environment();
+  const Observer& observer_;
+  const Aim aim_;
+  Id id_;
+  std::map<fs::path, bool> usable_;
+};
+
+/// Nothing unless it has all its essential files, and its weights in their sizes.
+std::optional<CachedModel> describe(const RepoCache& cache, const Id& id) {
+  const std::optional<Snapshot> snapshot = Snapshot::find(cache, id);
+  if (!snapshot) return std::nullopt;
+  CachedModel model{id.text(), snapshot->path()};
+  std::set<std::string> present;
+  for (const Paths* paths : {&snapshot->selection.essential, &snapshot->selection.optional}) {
+    for (const std::string& path : *paths) {
+      const std::uint64_t size = snapshot->listing.at(path).size;
+      const fs::path copy = snapshot->folder / path;
+      if (holds_weights(path) ? has_size(copy, size) : fs::exists(copy)) {
+        model.bytes += present.insert(path).second ? size : 0;
+      } else if (paths == &snapshot->selection.essential) {
+        return std::nullopt;
+      }
+    }
+  }
+  return model;
+}
+
+/// The ids of the downloaded models that "NAME[:QUANT][@REVISION]" may mean.
+std::vector<std::string> match_bare_name(std::string_view name) {
+  std::vector<std::string> ids;
+  const std::optional<Id> wanted = parse_id(lower_case(concat("any/", name)));
+  if (!wanted || name.find('/') != name.npos) return ids;
+  const auto bare = [](const Id& id) { return id.repo.substr(id.repo.find('/')); };
+  for (const CachedModel& model : list()) {
+    const std::optional<Id> id = parse_id(lower_case(model.id));
+    if (id && bare(*id) == bare(*wanted) && (wanted->quant.empty() || id->quant == wanted->quant) &&
+        (name.find('@') == name.npos || id->revision == wanted->revision)) {
+      ids.push_back(model.id);
+    }
+  }
+  return ids;
 }
 
 }  // namespace
 
-bool is_id(std::string_view name) {
-  const std::optional<Id> id = parse_id(name);
-  return id && !id->repo.ends_with(".gguf") && !id->repo.ends_with(".safetensors");
+std::optional<std::string> find_id(std::string_view name) {
+  std::error_code ignored;
+  if (fs::exists(name, ignored)) return std::nullopt;
+  if (const std::optional<Id> id = parse_id(name, Settings::from_environment().endpoint)) {
+    // A file's name in a folder that exists is a mistyped path.
+    const bool is_path =
+        id->repo.ends_with(".gguf") || id->repo.ends_with(".safetensors") ||
+        (name.starts_with(id->repo + '/') && fs::exists(*fs::path(name).begin(), ignored));
+    return is_path ? std::nullopt : std::optional(std::string(name));
+  }
+  const std::vector<std::string> ids = match_bare_name(name);
+  if (ids.size() > 1) {
+    fail(ErrorKind::bad_model, "several downloaded models are called ", quote(name),
+         "; name one of ", quote_all(ids));
+  }
+  return ids.empty() ? std::nullopt : std::optional(ids[0]);
 }
 
-fs::path resolve(std::string_view name, const Observer& observer) {
-  return in_cache([&] {
-    const Id id = checked_id(name);
-    const Settings settings = Settings::from_environment();
-    if (const std::optional<Local> local = find_local({settings.cache, id.repo}, id)) {
-      if (!local->missing_settings.empty()) complete_settings(id, *local, settings, observer);
-      return local->path;
-    }
-    if (settings.offline) {
-      fail(ErrorKind::network, quote(name), " is not whole in ", quote(settings.cache.native()),
-           ", and HF_HUB_OFFLINE forbids a download; unset it, or choose from `weir list`");
-    }
-    return fetch_newest(id, settings, observer, Check::size);
-  });
+Location locate(std::string_view id, const Observer& observer) {
+  return in_cache([&] { return Search(id, observer, Search::Aim::cached).run(); });
 }
 
-fs::path pull(std::string_view name, const Observer& observer) {
-  return in_cache([&] {
-    const Id id = checked_id(name);
-    const Settings settings = Settings::from_environment();
-    if (!settings.offline) return fetch_newest(id, settings, observer, Check::hash);
-    fs::path path = resolve(name, observer);
-    if (observer.notice) observer.notice("HF_HUB_OFFLINE is set, so no update was looked for");
-    return path;
-  });
+Location locate_newest(std::string_view id, const Observer& observer) {
+  return in_cache([&] { return Search(id, observer, Search::Aim::newest).run(); });
 }
 
 std::vector<CachedModel> list() {
   return in_cache([] {
     std::vector<CachedModel> models;
     for (const RepoCache& cache : RepoCache::all(Settings::from_environment().cache)) {
-      const std::optional<std::string> commit = cache.current_commit();
-      if (!commit) continue;
-      const Listing listing = cache.saved_listing(*commit).value_or(cache.files_present(*commit));
-      std::vector<std::string> quants = gguf_quants(listing);
-      if (has_safetensors(listing)) quants.emplace_back();
-      for (const std::string& quant : quants) {
-        if (const std::optional<Local> local = find_local(cache, {cache.repo(), quant})) {
-          const std::string id = concat(cache.repo(), quant.empty() ? "" : ":", quant);
-          models.push_back({id, local->path, local->bytes});
+      for (const std::string& revision : cache.revisions()) {
+        const std::optional<std::string> commit = cache.commit_of(revision);
+        if (!commit) continue;
+        const Listing listing = cache.saved_listing(*commit).value_or(cache.files_present(*commit));
+        std::vector<std::string> quants = gguf_quants(listing);
+        if (has_safetensors(listing)) quants.emplace_back();
+        for (const std::string& quant : quants) {
+          if (auto model = describe(cache, {cache.repo(), quant, revision}))
+            models.push_back(*model);
         }
       }
     }

@@ -1,7 +1,7 @@
 // Models from the Hugging Face hub, kept in the cache that `huggingface_hub` uses.
 //
-// An id is "OWNER/NAME", or "OWNER/NAME:QUANT" for one GGUF file of a repository. A model's path
-// is its snapshot folder, or for GGUF the file (the first, if it is split).
+// An id is any spelling that `parse_id` takes. A model's path is its snapshot folder, or for GGUF
+// the file (the first, if it is split).
 //
 // Errors: `invalid_argument` for a malformed id, `hub_refused` for HTTP 401, 403 and 404,
 // `bad_model` if the repository holds nothing that fits, `resources` if the cache cannot be
@@ -9,25 +9,40 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/file.h"
 #include "weir/hub.h"
 #include "weir/observer.h"
 
 namespace weir::hub {
 
-/// Whether `name` is spelt like an id. So is many a relative path, so look on the disk first.
-bool is_id(std::string_view name);
+/// Where a model is, or will be. Its small files are there.
+struct Location {
+  std::filesystem::path path;
+  /// The weights that are still on the hub, whose headers can be read.
+  std::vector<std::shared_ptr<const File>> remote;
+  /// Brings those. Empty if there is nothing left to do.
+  std::function<void(const Observer&)> download;
+};
 
-/// The model's path, downloading what is missing. A whole cached model takes no network access,
-/// and no right to write.
-std::filesystem::path resolve(std::string_view name, const Observer& observer = {});
+/// The id that a name stands for, if it is no path: itself, or for a bare NAME that of the one
+/// downloaded model which has it. Throws if several do.
+std::optional<std::string> find_id(std::string_view name);
 
-/// The path of the model's newest revision. Cached files are checked by hash, and mended.
-std::filesystem::path pull(std::string_view name, const Observer& observer = {});
+/// The cached revision, if there is one. A whole cached model takes no network access, and no right
+/// to write. Settings that the user has edited stay.
+Location locate(std::string_view id, const Observer& observer = {});
 
-/// The models that would start without a network, sorted by id.
+/// The newest revision. Every cached file is hashed, and replaced unless it is the hub's.
+Location locate_newest(std::string_view id, const Observer& observer = {});
+
+/// The models that have all their files, sorted by id. None is hashed.
 std::vector<CachedModel> list();
 
 }  // namespace weir::hub

@@ -17,12 +17,6 @@ bool is_hash(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-bool stays_inside(std::string_view path) {
-  const std::string framed = concat('/', path, '/');
-  return path.find('\0') == path.npos && framed.find("//") == framed.npos &&
-         framed.find("/./") == framed.npos && framed.find("/../") == framed.npos;
-}
-
 template <class... Parts>
 [[noreturn]] void fail_answer(const Parts&... parts) {
   fail(ErrorKind::network, "the hub's answer ", parts..., "; check HF_ENDPOINT and the proxy");
@@ -58,6 +52,17 @@ Json parse_or_discard(std::string_view json) {
 }
 
 }  // namespace
+
+bool stays_inside(std::string_view path) {
+  const std::string framed = concat('/', path, '/');
+  return path.find('\0') == path.npos && framed.find("//") == framed.npos &&
+         framed.find("/./") == framed.npos && framed.find("/../") == framed.npos;
+}
+
+FileInfo named_by(std::string_view blob, std::uint64_t size) {
+  if (is_hash(blob, 64)) return {.size = size, .sha256 = std::string(blob)};
+  return {.size = size, .git_sha1 = is_hash(blob, 40) ? std::string(blob) : ""};
+}
 
 bool is_commit(std::string_view text) { return is_hash(text, 40); }
 

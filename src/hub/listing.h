@@ -24,6 +24,12 @@ struct FileInfo {
 /// The files of one commit, by a relative path that stays inside its folder.
 using Listing = std::map<std::string, FileInfo, std::less<>>;
 
+/// Whether a relative path has no way out of its folder.
+bool stays_inside(std::string_view path);
+
+/// What a blob's name tells of a file. It has no hash unless that name is one.
+FileInfo named_by(std::string_view blob, std::uint64_t size);
+
 bool is_commit(std::string_view text);
 
 /// The commit that an answer of /api/models/REPO/revision/NAME names.

@@ -4,77 +4,90 @@
 #include <limits>
 
 #include "base/error.h"
-#include "hub/selection.h"
 
 namespace weir::hub {
+namespace {
 
 namespace fs = std::filesystem;
 
-Remote::Remote(Id id, const Settings& settings, const Observer& observer, Retry retry)
-    : id_(std::move(id)),
-      endpoint_(settings.endpoint),
-      observer_(observer),
-      cache_(settings.cache, id_.repo),
-      http_(settings, observer, retry) {}
-
-std::string Remote::newest_commit() {
-  const std::string url = concat(endpoint_, "/api/models/", id_.repo, "/revision/main");
-  return parse_commit(http_.get(url, quote(id_.repo)).body);
+std::string find_commit(HttpClient& http, const std::string& api, const Id& id) {
+  std::string revision = HttpClient::escape(id.revision);
+  for (std::size_t at = 0; (at = revision.find('/')) != revision.npos;)
+    revision.replace(at, 1, "%2F");
+  const std::string what = quote(Id{id.repo, "", id.revision}.text());
+  return parse_commit(http.get(concat(api, "/revision/", revision), what).body);
 }
 
-Listing Remote::list_files(const std::string& commit) {
+Listing list_files(HttpClient& http, std::string url, const std::string& repo) {
   constexpr int most_pages = 1000;
   Listing listing;
-  std::string url =
-      concat(endpoint_, "/api/models/", id_.repo, "/tree/", commit, "?recursive=true");
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == most_pages) {
-      fail(ErrorKind::network, "the hub's listing of ", quote(id_.repo),
+      fail(ErrorKind::network, "the hub's listing of ", quote(repo),
            " has no end; check HF_ENDPOINT and the proxy");
     }
-    const Page page = http_.get(url, quote(id_.repo));
+    const Page page = http.get(url, quote(repo));
     parse_tree_page(page.body, listing);
     url = page.next_url;
   }
   return listing;
 }
 
-fs::path Remote::fetch(const std::string& commit, Check check) {
+}  // namespace
+
+Remote::Remote(Id id, std::string commit, const Settings& settings, const Observer& observer,
+               Retry retry)
+    : id_(std::move(id)),
+      settings_(settings),
+      cache_(settings.cache, id_.repo),
+      commit_(std::move(commit)) {
+  HttpClient http(settings, observer, retry);
+  const std::string api = concat(settings.endpoint, "/api/models/", id_.repo);
+  if (commit_.empty()) commit_ = find_commit(http, api, id_);
   // Not the saved listing: if that was wrong, no download would ever match it.
-  const Listing listing = list_files(commit);
-  const fs::path snapshot = cache_.snapshot(commit);
-
-  const Selection selection = select_files(id_, listing);
-  std::vector<std::string> paths = selection.settings;
-  paths.insert(paths.end(), selection.essential.begin(), selection.essential.end());
-
-  cache_.create();
-  if (cache_.saved_listing(commit) != listing) cache_.save_listing(commit, listing);
-  fetch_files(commit, listing, paths, check);
-  fetch_files(commit, listing, select_shards(id_, listing, snapshot), check);
-
-  // Other quantisations that an earlier commit brought stay usable if they have not changed.
-  for (const auto& [path, file] : listing) {
-    if (has_size(cache_.blob(file), file.size)) fetch_file(commit, path, file, Check::size);
-  }
-  cache_.set_current_commit(commit);
-  return selection.entry.empty() ? snapshot : snapshot / selection.entry;
+  listing_ = list_files(http, concat(api, "/tree/", commit_, "?recursive=true"), id_.repo);
+  http_ = std::make_shared<HttpClient>(http.another({}));
 }
 
-void Remote::fetch_files(const std::string& commit, const Listing& listing,
-                         const std::vector<std::string>& paths, Check check) {
-  announce(commit, listing, paths);
-  for (const std::string& path : paths) fetch_file(commit, path, listing.at(path), check);
+Address Remote::address(const std::string& path) const {
+  return {concat(settings_.endpoint, '/', id_.repo, "/resolve/", commit_, '/',
+                 HttpClient::escape(path)),
+          path, concat(quote(path), " of ", quote(id_.repo))};
+}
+
+std::shared_ptr<const File> Remote::preview(const std::string& path) {
+  const std::uint64_t size = listing_.at(path).size;
+  return std::make_shared<File>(cache_.snapshot(commit_) / path, size,
+                                read_remotely(http_, address(path), size));
+}
+
+void Remote::fetch(const std::vector<std::string>& paths, const Observer& observer) {
+  if (paths.empty()) return;
+  cache_.create();
+  if (cache_.saved_listing(commit_) != listing_) cache_.save_listing(commit_, listing_);
+  announce(paths, observer);
+  HttpClient http = http_->another(observer);
+  for (const std::string& path : paths) fetch_file(http, path, observer);
+}
+
+void Remote::adopt() {
+  if (cache_.saved_listing(commit_) != listing_) cache_.save_listing(commit_, listing_);
+  // Other quantisations that an earlier commit brought stay usable if they have not changed.
+  for (const auto& [path, file] : listing_) {
+    if (!is_there(cache_.snapshot(commit_) / path) && has_size(cache_.blob(file), file.size)) {
+      cache_.link(commit_, path, file);
+    }
+  }
+  cache_.set_commit(id_.revision, commit_);
 }
 
 /// Says how much is to come, and refuses at once what cannot fit.
-void Remote::announce(const std::string& commit, const Listing& listing,
-                      const std::vector<std::string>& paths) const {
+void Remote::announce(const std::vector<std::string>& paths, const Observer& observer) const {
   std::uint64_t bytes = 0;
   for (const std::string& path : paths) {
-    const FileInfo& file = listing.at(path);
+    const FileInfo& file = listing_.at(path);
     const fs::path blob = cache_.blob(file);
-    if (has_size(cache_.snapshot(commit) / path, file.size) || has_size(blob, file.size)) continue;
+    if (!is_there(cache_.snapshot(commit_) / path) && has_size(blob, file.size)) continue;
     const std::uint64_t missing = file.size - PartialBlob::bytes_kept(blob, file);
     bytes += std::min(missing, std::numeric_limits<std::uint64_t>::max() - bytes);
   }
@@ -87,53 +100,33 @@ void Remote::announce(const std::string& commit, const Listing& listing,
          quote(cache_.folder().parent_path().native()), " has ", format_bytes(disk.available),
          " free; make room, or set HF_HUB_CACHE to another disk");
   }
-  notice(concat("downloading ", format_bytes(bytes), " of ", id_.repo));
+  notify(observer, "downloading ", format_bytes(bytes), " of ", id_.repo);
 }
 
-void Remote::fetch_file(const std::string& commit, const std::string& path, const FileInfo& file,
-                        Check check) {
-  const auto is_good = [&](const fs::path& copy) {
-    return check == Check::size ? has_size(copy, file.size)
-                                : has_content(copy, file, progress("checking", path, file));
-  };
-  const fs::path pointer = cache_.snapshot(commit) / path;
-  const bool was_there = has_size(pointer, file.size);
-  if (was_there && is_good(pointer)) return;
-  if (fs::exists(pointer)) notice(concat(quote(path), " is damaged in the cache; replacing it"));
-
+void Remote::fetch_file(HttpClient& http, const std::string& path, const Observer& observer) {
+  const FileInfo& file = listing_.at(path);
+  const fs::path pointer = cache_.snapshot(commit_) / path;
+  const fs::path target = cache_.blob(file);
   const FileLock held(cache_.lock_file(file), [&] {
-    notice(concat("waiting for another process that is downloading ", quote(path)));
+    notify(observer, "waiting for another process that is downloading ", quote(path));
   });
-  if (!was_there && is_good(pointer)) return;
-  if (!is_good(cache_.blob(file))) {
-    fs::remove(cache_.blob(file));
-    download(commit, path, file);
-  }
-  cache_.link(commit, path, file);
-}
-
-void Remote::download(const std::string& commit, const std::string& path, const FileInfo& file) {
-  const std::string url =
-      concat(endpoint_, '/', id_.repo, "/resolve/", commit, '/', HttpClient::escape(path));
-  const std::string what = concat(quote(path), " of ", quote(id_.repo));
-  PartialBlob blob(cache_.blob(file), file, progress("downloading", path, file));
-  // What an earlier run left may be spoilt, so a wrong hash earns one more try from the start.
-  for (int tries = 0; tries < 2; ++tries) {
-    if (blob.size() < file.size) http_.get(url, what, blob);
-    if (blob.commit()) return;
-  }
-  fail(ErrorKind::network, what, " arrived twice with the wrong hash, and was dropped; ",
-       "check HF_ENDPOINT and the proxy");
-}
-
-Progress Remote::progress(const char* verb, const std::string& path, const FileInfo& file) const {
-  return [this, task = concat(verb, ' ', path), total = file.size](std::uint64_t done) {
-    if (observer_.progress) observer_.progress(task, done, total);
+  // What is not the hub's may be someone's work, so it is never deleted.
+  const auto set_aside = [&](const fs::path& copy) {
+    notify(observer, quote(path), " is damaged or edited in the cache; replacing it, and keeping ",
+           "that copy as ", quote(cache_.set_aside(copy, path).native()));
   };
-}
-
-void Remote::notice(const std::string& message) const {
-  if (observer_.notice) observer_.notice(message);
+  const Inspector inspector(settings_.records, observer, Inspector::Trust::nothing);
+  if (fs::exists(pointer) && !fs::is_symlink(pointer)) {
+    if (inspector.inspect(pointer, path, file) == Condition::sound) return;
+    set_aside(pointer);
+  }
+  const Condition condition = inspector.inspect(target, path, file);
+  if (condition != Condition::sound) {
+    if (condition != Condition::absent) set_aside(target);
+    download(http, address(path), target, file, observer);
+  }
+  cache_.link(commit_, path, file);
+  inspector.vouch(pointer, path, file);
 }
 
 }  // namespace weir::hub

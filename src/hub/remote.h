@@ -1,47 +1,47 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "hub/blob.h"
 #include "hub/cache.h"
-#include "hub/http.h"
 #include "hub/id.h"
+#include "hub/inspector.h"
+#include "hub/transfer.h"
 
 namespace weir::hub {
 
-/// How a file that is cached already proves itself.
-enum class Check { size, hash };
-
-/// A model on the hub, and the work of copying it to the cache.
+/// One commit of a repository on the hub, and the work of copying its files to the cache.
 class Remote {
  public:
-  Remote(Id id, const Settings& settings, const Observer& observer, Retry retry);
+  /// Reads the commit's listing. An empty `commit` is the newest of the id's revision.
+  Remote(Id id, std::string commit, const Settings& settings, const Observer& observer,
+         Retry retry);
 
-  std::string newest_commit();
+  const Listing& listing() const { return listing_; }
+  const std::string& commit() const { return commit_; }
 
-  /// Makes the commit's snapshot whole, and only then the current one, so that a failed update
-  /// leaves the old model in use. Returns the model's path.
-  std::filesystem::path fetch(const std::string& commit, Check check);
+  /// Puts the hub's files in the snapshot, in place of any that are there.
+  void fetch(const std::vector<std::string>& paths, const Observer& observer);
+
+  /// A file where it will lie, for reading its header.
+  std::shared_ptr<const File> preview(const std::string& path);
+
+  /// Makes the commit that of the id's revision. Until then, a failed update leaves the old in use.
+  void adopt();
 
  private:
-  Listing list_files(const std::string& commit);
-  void fetch_files(const std::string& commit, const Listing& listing,
-                   const std::vector<std::string>& paths, Check check);
-  void fetch_file(const std::string& commit, const std::string& path, const FileInfo& file,
-                  Check check);
-  void download(const std::string& commit, const std::string& path, const FileInfo& file);
-  void announce(const std::string& commit, const Listing& listing,
-                const std::vector<std::string>& paths) const;
-  Progress progress(const char* verb, const std::string& path, const FileInfo& file) const;
-  void notice(const std::string& message) const;
+  Address address(const std::string& path) const;
+  void announce(const std::vector<std::string>& paths, const Observer& observer) const;
+  void fetch_file(HttpClient& http, const std::string& path, const Observer& observer);
 
   Id id_;
-  std::string endpoint_;
-  Observer observer_;
+  Settings settings_;
   RepoCache cache_;
-  HttpClient http_;
+  std::shared_ptr<HttpClient> http_;  ///< It has no observer, as it outlives the caller's.
+  std::string commit_;
+  Listing listing_;
 };
 
 }  // namespace weir::hub

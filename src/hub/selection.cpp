@@ -2,104 +2,100 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "base/ascii.h"
 #include "base/decision_formats.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "base/paths.h"
+#include "base/file_names.h"
 
 namespace weir::hub {
 namespace {
 
 constexpr const char* single_file = "model.safetensors";
 constexpr const char* index_file = "model.safetensors.index.json";
-constexpr std::array settings_files = {"tokenizer_config.json",  "special_tokens_map.json",
-                                       "chat_template.jinja",    "chat_template.json",
-                                       "generation_config.json", "preprocessor_config.json",
-                                       "processor_config.json"};
+constexpr std::array optional_files = {"special_tokens_map.json",  "generation_config.json",
+                                       "preprocessor_config.json", "processor_config.json",
+                                       "quantize_config.json",     "modules.json",
+                                       "embedding_config.json"};
 
 /// One GGUF model: "Q8/Qwen-UD-Q8_K_XL-00001-of-00002.gguf" and its second part.
 struct Gguf {
-  std::string stem;   ///< "Q8/Qwen-UD-Q8_K_XL".
-  std::string quant;  ///< "UD-Q8_K_XL", or the stem where two models would share that.
+  GgufName name;
   std::vector<std::string> parts;
-  std::size_t expected_parts = 1;
+  std::string label;  ///< "UD-Q8_K_XL", with as much more of the stem as tells it from the others.
 };
 
-/// Takes "-00001-of-00003" off a stem, and returns the number of parts.
-std::size_t strip_part_number(std::string_view& stem) {
-  constexpr std::string_view shape = "-#####-of-#####";
-  const auto fits = [](char c, char want) {
-    return want == '#' ? c >= '0' && c <= '9' : c == want;
-  };
-  if (stem.size() < shape.size() ||
-      !std::ranges::equal(stem.substr(stem.size() - shape.size()), shape, fits)) {
-    return 1;
-  }
-  std::size_t count = 0;
-  std::from_chars(stem.end() - 5, stem.end(), count);
-  stem.remove_suffix(shape.size());
-  return count;
-}
-
-std::string last_word(std::string_view stem) {
-  const std::size_t start = stem.find_last_of("-./") + 1;
-  const bool dynamic = stem.substr(0, start).ends_with("UD-");  // Unsloth's mixed quantisations.
-  return std::string(stem.substr(dynamic ? start - 3 : start));
-}
-
 std::vector<Gguf> gguf_models(const Listing& listing) {
-  std::map<std::pair<std::string, std::size_t>, std::vector<std::string>> groups;
+  std::map<std::pair<std::string, int>, std::vector<std::string>> groups;
   for (const auto& [path, file] : listing) {
     if (!path.ends_with(".gguf") || is_gguf_companion(path)) continue;
-    std::string_view stem = std::string_view(path).substr(0, path.rfind('.'));
-    const std::size_t count = strip_part_number(stem);
-    groups[{std::string(stem), count}].push_back(path);
+    const GgufName name(path);
+    groups[{name.stem, name.parts}].push_back(path);
   }
   std::vector<Gguf> models;
-  std::map<std::string, int> uses;
   for (auto& [key, parts] : groups) {
     // Some publishers offer one model both whole and split. The whole one sorts first.
-    if (!models.empty() && models.back().stem == key.first) continue;
-    models.push_back({key.first, last_word(key.first), std::move(parts), key.second});
-    ++uses[lower_case(models.back().quant)];
+    if (!models.empty() && models.back().name.stem == key.first) continue;
+    const GgufName name(parts[0]);
+    models.push_back({name, std::move(parts), name.quant()});
   }
-  for (Gguf& model : models) {
-    if (uses[lower_case(model.quant)] > 1) model.quant = model.stem;
+  for (const bool whole_stem : {false, true}) {
+    std::map<std::string, int> uses;
+    for (const Gguf& model : models) ++uses[lower_case(model.label)];
+    for (auto& [name, parts, label] : models) {
+      if (uses[lower_case(label)] > 1)
+        label = name.stem.substr(whole_stem ? 0 : name.quant_start());
+    }
   }
   return models;
 }
 
-/// The model with that very quant or file name, else the only one whose name ends that way.
-const Gguf* find_gguf(const std::vector<Gguf>& models, std::string_view quant) {
+/// The models with that very label or file name. Failing those, the ones whose name ends so, and
+/// then the ones that have it as a word or a folder.
+std::vector<const Gguf*> match_gguf(const std::vector<Gguf>& models, std::string_view quant) {
   const std::string wanted = lower_case(quant);
-  std::vector<const Gguf*> near;
+  const auto as_words = [](std::string text) {
+    std::ranges::replace_if(
+        text, [](char letter) { return letter == '.' || letter == '/'; }, '-');
+    return concat('-', text, '-');
+  };
+  std::array<std::vector<const Gguf*>, 3> tiers;
   for (const Gguf& model : models) {
-    const std::string stem = lower_case(model.stem);
-    if (lower_case(model.quant) == wanted || stem == wanted ||
-        lower_case(model.parts[0]) == wanted) {
-      return &model;
-    }
-    if (stem.ends_with('-' + wanted) || stem.ends_with('.' + wanted)) near.push_back(&model);
+    const std::string stem = lower_case(model.name.stem);
+    if (lower_case(model.label) == wanted || stem == GgufName(wanted).stem)
+      tiers[0].push_back(&model);
+    if (as_words(stem).ends_with(as_words(GgufName(wanted).stem))) tiers[1].push_back(&model);
+    if (as_words(stem).find(as_words(wanted)) != stem.npos) tiers[2].push_back(&model);
   }
-  return near.size() == 1 ? near[0] : nullptr;
+  return !tiers[0].empty() ? tiers[0] : !tiers[1].empty() ? tiers[1] : tiers[2];
 }
 
-/// One vision tower for a model's file: from its own folder or else the top one, and the first by
-/// name, which puts BF16 before F16 and Q8_0.
-std::vector<std::string> select_tower(const Listing& listing, std::string_view model) {
+/// With no choice made: the only model, else llama.cpp's choices.
+std::vector<const Gguf*> default_gguf(const std::vector<Gguf>& models) {
+  if (models.size() == 1) return {models.data()};
+  const std::vector<const Gguf*> usual = match_gguf(models, "Q4_K_M");
+  return usual.empty() ? match_gguf(models, "Q8_0") : usual;
+}
+
+/// A vision tower and an MTP head for a model's file, each from its own folder or else the top one.
+/// The tower is the first by name, which puts BF16 before F16 and Q8_0.
+std::vector<std::string> select_companions(const Listing& listing, std::string_view model) {
   const auto folder_of = [](std::string_view path) { return path.substr(0, path.rfind('/') + 1); };
+  std::string tower;
+  std::string head;
   for (const std::string_view folder : {folder_of(model), std::string_view()}) {
+    std::vector<std::string> paths;
     for (const auto& [path, file] : listing) {
-      if (folder_of(path) == folder && path.ends_with(".gguf") &&
-          path.find("mmproj", folder.size()) != path.npos) {
-        return {path};
-      }
+      if (folder_of(path) != folder) continue;
+      paths.push_back(path);
+      if (tower.empty() && is_mmproj(path)) tower = path;
     }
+    if (head.empty()) head = choose_mtp(model, paths);
   }
-  return {};
+  std::vector companions{tower, head};
+  std::erase(companions, "");
+  return companions;
 }
 
 Selection select_gguf(const Id& id, const Listing& listing) {
@@ -116,21 +112,18 @@ Selection select_gguf(const Id& id, const Listing& listing) {
     fail(ErrorKind::bad_model, quote(id.repo),
          " holds neither a config.json with safetensors nor a GGUF model; check the name");
   }
-  const Gguf* model = id.quant.empty() && models.size() == 1
-                          ? models.data()
-                          : find_gguf(models, id.quant.empty() ? "Q4_K_M" : id.quant);
-  if (model == nullptr) {
+  const auto matches = id.quant.empty() ? default_gguf(models) : match_gguf(models, id.quant);
+  if (matches.size() != 1) {
     fail(ErrorKind::bad_model, quote(id.repo),
          id.quant.empty() ? " holds several models" : " has no single match for " + quote(id.quant),
          "; name one as ", id.repo, ":QUANT, from ", quote_all(gguf_quants(listing)));
   }
-  if (model->parts.size() != model->expected_parts) {
-    fail(ErrorKind::bad_model, quote(id.repo), " holds ", model->parts.size(), " of the ",
-         model->expected_parts, " parts of ", quote(model->stem), "; choose another quantisation");
+  const auto& [name, parts, label] = *matches[0];
+  if (std::ssize(parts) != std::max(name.parts, 1)) {
+    fail(ErrorKind::bad_model, quote(id.repo), " holds ", parts.size(), " of the ", name.parts,
+         " parts of ", quote(name.stem), "; choose another quantisation");
   }
-  return {.essential = model->parts,
-          .settings = select_tower(listing, model->parts[0]),
-          .entry = model->parts[0]};
+  return {.essential = parts, .optional = select_companions(listing, parts[0]), .entry = parts[0]};
 }
 
 bool wants_gguf(const Id& id, const Listing& listing) {
@@ -144,16 +137,21 @@ Selection select_files(const Id& id, const Listing& listing) {
   if (wants_gguf(id, listing)) return select_gguf(id, listing);
   Selection selection;
   const char* weights = listing.contains(index_file) ? index_file : single_file;
-  for (const char* name :
-       {"config.json", "tokenizer.json", decision_config_file, readout_file, weights}) {
+  const char* chat_template =
+      listing.contains("chat_template.jinja") ? "chat_template.jinja" : "chat_template.json";
+  for (const char* name : {"config.json", "tokenizer.json", "tokenizer_config.json", chat_template,
+                           decision_config_file, readout_file, weights}) {
     if (listing.contains(name)) selection.essential.emplace_back(name);
   }
-  for (const char* name : settings_files) {
-    if (listing.contains(name)) selection.settings.emplace_back(name);
+  for (const char* name : optional_files) {
+    if (listing.contains(name)) selection.optional.emplace_back(name);
+  }
+  for (const auto& [path, file] : listing) {
+    if (is_side_shard(path) && path.find('/') == path.npos) selection.optional.push_back(path);
   }
   for (const char* name : manifest_files) {
     if (listing.contains(readout_file) && listing.contains(name))
-      selection.settings.emplace_back(name);
+      selection.optional.emplace_back(name);
   }
   return selection;
 }
@@ -161,7 +159,10 @@ Selection select_files(const Id& id, const Listing& listing) {
 std::vector<std::string> select_shards(const Id& id, const Listing& listing,
                                        const std::filesystem::path& snapshot) {
   if (wants_gguf(id, listing) || !listing.contains(index_file)) return {};
-  const auto shards = parse_shard_names(read_text_file(snapshot / index_file));
+  auto shards = parse_shard_names(read_text_file(snapshot / index_file));
+  std::erase_if(shards, [&](const std::string& name) {
+    return is_side_shard(name) && !listing.contains(name);
+  });
   const auto absent = std::ranges::find_if(shards, [&](const std::string& name) {
     return !name.ends_with(".safetensors") || !listing.contains(name);
   });
@@ -173,9 +174,13 @@ std::vector<std::string> select_shards(const Id& id, const Listing& listing,
        "; choose another copy of the model");
 }
 
+bool holds_weights(std::string_view path) {
+  return (path.ends_with(".gguf") || path.ends_with(".safetensors")) && path != readout_file;
+}
+
 std::vector<std::string> gguf_quants(const Listing& listing) {
   std::vector<std::string> quants;
-  for (Gguf& model : gguf_models(listing)) quants.push_back(std::move(model.quant));
+  for (Gguf& model : gguf_models(listing)) quants.push_back(std::move(model.label));
   return quants;
 }
 

@@ -11,11 +11,11 @@
 namespace weir::hub {
 
 struct Selection {
-  /// Without these the model cannot start. They are all in the listing, as are the next.
+  /// Without these the model cannot start, or would be prompted wrongly. They are all in the
+  /// listing, as are the next.
   std::vector<std::string> essential;
-  /// Files that refine it: the template, the sampling defaults, the image settings, and a GGUF
-  /// model's vision tower.
-  std::vector<std::string> settings;
+  /// Files that it can run without: sampling defaults, image settings, a vision tower, an MTP head.
+  std::vector<std::string> optional;
   /// The GGUF file to open, or empty for the folder.
   std::string entry;
 };
@@ -28,6 +28,9 @@ Selection select_files(const Id& id, const Listing& listing);
 /// Those shards, once the selection is in `snapshot`.
 std::vector<std::string> select_shards(const Id& id, const Listing& listing,
                                        const std::filesystem::path& snapshot);
+
+/// Whether the file is large, and so is fetched only once the model is known to run.
+bool holds_weights(std::string_view path);
 
 /// For each GGUF model of a listing, the shortest QUANT that selects it.
 std::vector<std::string> gguf_quants(const Listing& listing);

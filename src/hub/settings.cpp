@@ -48,6 +48,7 @@ Settings Settings::from_environment() {
   const fs::path hf_home = path_or({"HF_HOME"}, cache_folder() / "huggingface");
   Settings settings{
       .cache = path_or({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hf_home / "hub"),
+      .records = path_or({"HF_ASSETS_CACHE"}, hf_home / "assets") / "weir/checked",
       .endpoint = first_set({"HF_ENDPOINT"}),
       .token = read_token(path_or({"HF_TOKEN_PATH"}, hf_home / "token")),
       .ca_file = first_set({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),

@@ -37,6 +37,8 @@ class Device {
 
   // What a plan needs to know before anything is allocated.
   virtual std::uint64_t available_memory() const = 0;
+  /// What a model can count on, whatever else is running now. It never changes.
+  virtual std::uint64_t dependable_memory() const = 0;
   virtual Placement place(const MatrixSource& source, WeightFormat format) const = 0;
   virtual std::size_t state_bytes(const DeltaShape& shape) const = 0;     ///< One layer of a slot.
   virtual std::size_t page_bytes(const AttentionShape& shape) const = 0;  ///< One layer of a page.

@@ -13,6 +13,7 @@ class ForwardingDevice : public Device {
   std::string fault() const override { return inner_.fault(); }
 
   std::uint64_t available_memory() const override { return inner_.available_memory(); }
+  std::uint64_t dependable_memory() const override { return inner_.dependable_memory(); }
   Placement place(const MatrixSource& source, WeightFormat format) const override {
     return inner_.place(source, format);
   }

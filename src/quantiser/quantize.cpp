@@ -27,13 +27,17 @@ constexpr float tied_damping = 0.3F;
 /// apart.
 class Inventory final : public checkpoint::Checkpoint {
  public:
-  Inventory(const Checkpoint& inner, const Observer& observer)
-      : inner_(inner), config_(inner.config()) {
+  /// Throws if a part of the model cannot be read, unless the user has asked to leave it out.
+  Inventory(const Checkpoint& inner, bool with_mtp) : inner_(inner), config_(inner.config()) {
+    if (const std::string fault = inner.tower().fault; !fault.empty()) {
+      fail(ErrorKind::bad_model,
+           "the copy would lack the vision tower, which --mmproj none allows: ", fault);
+    }
+    config_.mtp &= with_mtp;
     try {
       if (config_.mtp) checkpoint::mtp_of(inner);
     } catch (const Error& error) {
-      config_.mtp = false;
-      if (observer.notice) observer.notice(concat("the copy has no MTP head: ", error.what()));
+      fail(error.kind(), "the copy would lack the MTP head, which --no-mtp allows: ", error.what());
     }
     checkpoint::calibrated::for_each_stored_tensor(config_, [&](const TensorSpec& spec) {
       if (!spec.is_matrix()) return;
@@ -44,7 +48,7 @@ class Inventory final : public checkpoint::Checkpoint {
 
   const checkpoint::Config& config() const override { return config_; }
   checkpoint::TextAssets text() const override { return inner_.text(); }
-  std::shared_ptr<const checkpoint::Vision> vision() const override { return inner_.vision(); }
+  checkpoint::FoundTower tower() const override { return inner_.tower(); }
   std::vector<float> vector(std::string_view name) const override { return inner_.vector(name); }
   std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
     return sources_.at(std::string(name));
@@ -95,7 +99,7 @@ model::Step as_one_step(const std::vector<std::vector<Token>>& windows) {
 void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::path& folder,
               const Settings& settings, const cpu::Kernels& kernels, int threads,
               const Observer& observer) {
-  const Inventory inventory(checkpoint, observer);
+  const Inventory inventory(checkpoint, settings.mtp);
   const checkpoint::Config& config = inventory.config();
   const std::unique_ptr<ops::Device> device = cpu::make_device(kernels, threads);
   check_memory(inventory, *device, settings.tokens);

@@ -13,7 +13,8 @@ namespace weir::quantiser {
 
 struct Settings {
   double bits_per_weight = 0;
-  int tokens = 0;  ///< The most that `windows` gives in all.
+  bool mtp = true;  ///< False leaves an MTP head out.
+  int tokens = 0;   ///< The most that `windows` gives in all.
   /// The calibration text, as sequences. It is called once the output's place has been secured.
   std::function<std::vector<std::vector<Token>>()> windows;
 };

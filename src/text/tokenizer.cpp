@@ -197,8 +197,8 @@ class Encoder {
 
 }  // namespace
 
-Tokenizer Tokenizer::from_json(std::string_view tokenizer_json) {
-  return Tokenizer(std::make_shared<const Tables>(read_tokenizer_json(tokenizer_json)));
+Tokenizer Tokenizer::from_json(std::string_view tokenizer_json, const Amendments& amendments) {
+  return Tokenizer(std::make_shared<const Tables>(read_tokenizer_json(tokenizer_json, amendments)));
 }
 
 Tokenizer::Tokenizer(const Vocabulary& vocabulary)

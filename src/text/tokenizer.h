@@ -7,11 +7,21 @@
 #include <string_view>
 #include <vector>
 
+#include "text/added_tokens.h"
 #include "text/marked_text.h"
 #include "text/vocabulary.h"
+#include "weir/observer.h"
 #include "weir/token.h"
 
 namespace weir::text {
+
+/// What a model's other files know better than its tokenizer.json.
+struct Amendments {
+  /// Some versions of transformers saved Qwen3.5's tokenizer with Qwen2's split pattern.
+  bool is_qwen35 = false;
+  std::vector<AddedToken> added_tokens;
+  Observer observer;  ///< Hears of what is changed, and of what does not agree.
+};
 
 /// Byte-level BPE, with the ids of the `tokenizers` library, in near-linear time on any input.
 /// A byte that is not part of a UTF-8 character is encoded as that byte's own token.
@@ -19,7 +29,7 @@ namespace weir::text {
 class Tokenizer {
  public:
   /// Both throw ErrorKind::bad_model, naming what is damaged or unsupported.
-  static Tokenizer from_json(std::string_view tokenizer_json);
+  static Tokenizer from_json(std::string_view tokenizer_json, const Amendments& amendments = {});
   explicit Tokenizer(const Vocabulary& vocabulary);
 
   /// A control token's spelling becomes that token. Nothing is put before or after the text.
@@ -51,7 +61,7 @@ class Tokenizer {
   /// angle brackets, such as <think>.
   bool is_control(Token token) const;
 
-  /// Whether it is a control token that is flagged as special, and so is never shown.
+  /// Whether it is a control token that is flagged as special, and so is not shown in a reply.
   bool is_special(Token token) const;
 
   struct Tables;

@@ -1,4 +1,6 @@
+#include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/json_input.h"
@@ -173,24 +175,28 @@ void read_model(const Json& model, TokenizerParts& parts) {
   parts.ignore_merges = flag(model, "ignore_merges");
 }
 
-void read_split(const Json& split, Splitter& splitter) {
+void read_split(const Json& split, const Amendments& amendments, Splitter& splitter) {
   if (const auto behaviour = split.at("behavior").get<std::string>(); behaviour != "Isolated") {
     unsupported("the Split behaviour ", quote(behaviour));
   }
   const Json& pattern = split.at("pattern");
-  if (pattern.contains("Regex")) {
+  if (amendments.is_qwen35 && field(pattern, "Regex") == qwen_pattern(false)) {
+    notify(amendments.observer, "tokenizer.json has Qwen2's split pattern, which cuts words at ",
+           "their accents, so Qwen3.5's is used, as in transformers");
+    splitter.add_pattern(qwen_pattern(true));
+  } else if (pattern.contains("Regex")) {
     splitter.add_pattern(pattern.at("Regex").get<std::string>());
   } else {
     splitter.add_literal(pattern.at("String").get<std::string>());
   }
 }
 
-void read_pre_tokenizer(const Json& component, Splitter& splitter) {
+void read_pre_tokenizer(const Json& component, const Amendments& amendments, Splitter& splitter) {
   bool byte_level = false;
   for_each_step(component, "pretokenizers", [&](const std::string& type, const Json& step) {
     if (byte_level) unsupported("the pre-tokenizer ", quote(type), " after ByteLevel");
     if (type == "Split") {
-      read_split(step, splitter);
+      read_split(step, amendments, splitter);
     } else if (type == "Digits") {
       splitter.add_pattern(flag(step, "individual_digits") ? R"(\p{N})" : R"(\p{N}+)");
     } else if (type == "ByteLevel") {
@@ -222,13 +228,13 @@ void read_post_processor(const Json& component, TokenizerParts& parts) {
   });
 }
 
-void read_settings(const Json& root, TokenizerParts& parts) {
+void read_settings(const Json& root, const Amendments& amendments, TokenizerParts& parts) {
   read_model(field(root, "model"), parts);
   for_each_step(field(root, "normalizer"), "normalizers", [&](const std::string& type, auto&) {
     if (type != "NFC") unsupported("the normalizer ", quote(type));
     parts.nfc = true;
   });
-  read_pre_tokenizer(field(root, "pre_tokenizer"), parts.splitter);
+  read_pre_tokenizer(field(root, "pre_tokenizer"), amendments, parts.splitter);
   read_post_processor(field(root, "post_processor"), parts);
   for_each_step(field(root, "decoder"), "decoders", [](const std::string& type, auto&) {
     if (type != "ByteLevel") unsupported("the decoder ", quote(type));
@@ -244,19 +250,46 @@ void read_settings(const Json& root, TokenizerParts& parts) {
   }
 }
 
+/// A listed token is new, or sets the flags of the same one.
+void merge_added_tokens(const Amendments& amendments, TokenizerParts& parts) {
+  std::map<Token, AddedToken> by_id;
+  std::set<std::string> spellings;
+  for (AddedToken& token : parts.added_tokens) {
+    spellings.insert(token.spelling);
+    by_id[token.id] = std::move(token);
+  }
+  const AddedToken* stranger = nullptr;
+  for (const AddedToken& token : amendments.added_tokens) {
+    const auto known = by_id.find(token.id);
+    const std::string_view held =
+        known == by_id.end() ? parts.tokens.bytes(token.id) : known->second.spelling;
+    if (held == token.spelling || (held.empty() && spellings.insert(token.spelling).second)) {
+      by_id[token.id] = token;
+    } else if (!stranger) {
+      stranger = &token;
+    }
+  }
+  parts.added_tokens.clear();
+  for (auto& [id, token] : by_id) parts.added_tokens.push_back(std::move(token));
+  if (!stranger) return;
+  notify(amendments.observer, "tokenizer_config.json has ", quote(stranger->spelling), " as token ",
+         stranger->id, ", and tokenizer.json, which is used, does not; one may be another model's");
+}
+
 }  // namespace
 
-TokenizerParts read_tokenizer_json(std::string_view json) {
+TokenizerParts read_tokenizer_json(std::string_view json, const Amendments& amendments) {
   TokenizerParts parts;
   try {
     Json root;
     Reader reader(root, parts);
     Json::sax_parse(JsonInput(json), &reader);
-    read_settings(root, parts);
+    read_settings(root, amendments, parts);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.NAME] CAUSE"
     damaged(quote(message.substr(message.find(' ') + 1)));
   }
+  if (!amendments.added_tokens.empty()) merge_added_tokens(amendments, parts);
   return parts;
 }
 

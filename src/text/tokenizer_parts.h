@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -7,7 +8,7 @@
 #include "text/merges.h"
 #include "text/splitter.h"
 #include "text/token_table.h"
-#include "text/vocabulary.h"
+#include "text/tokenizer.h"
 
 namespace weir::text {
 
@@ -23,7 +24,10 @@ struct TokenizerParts {
   std::vector<Token> after_document;
 };
 
-TokenizerParts read_tokenizer_json(std::string_view json);
+/// Qwen3.5's keeps combining marks in their word, and Qwen2's and Qwen3's does not.
+std::string qwen_pattern(bool is_qwen35);
+
+TokenizerParts read_tokenizer_json(std::string_view json, const Amendments& amendments);
 TokenizerParts read_vocabulary(const Vocabulary& vocabulary);
 
 }  // namespace weir::text

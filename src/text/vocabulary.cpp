@@ -6,20 +6,22 @@
 namespace weir::text {
 namespace {
 
-/// The GPT-4 family of patterns, which differ in what a word is made of and how digits group.
-std::string gpt4_pattern(std::string_view word, std::string_view digits) {
-  return concat(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[)", word, "]+|", digits,
-                R"(| ?[^\s)", word, R"(\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
+/// The GPT-4 family of patterns, spelt as in `tokenizer.json`. They differ in whether marks belong
+/// to a word and in how digits group.
+std::string gpt4_pattern(bool joins_marks, std::string_view digits) {
+  const std::string word = joins_marks ? R"(\p{L}\p{M})" : R"(\p{L})";
+  return concat(R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?)",
+                joins_marks ? concat('[', word, ']') : word, "+|", digits, R"(| ?[^\s)", word,
+                R"(\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)");
 }
 
 /// GGUF keeps only a name for what `tokenizer.json` spells out.
 void apply_pre_tokenizer(std::string_view name, TokenizerParts& parts) {
   if (name == "qwen35" || name == "qwen2" || name == "deepseek-r1-qwen") {
-    const auto* word = name == "qwen35" ? R"(\p{L}\p{M})" : R"(\p{L})";
-    parts.splitter.add_pattern(gpt4_pattern(word, R"(\p{N})"));
+    parts.splitter.add_pattern(qwen_pattern(name == "qwen35"));
     parts.nfc = true;
   } else if (name == "llama-bpe" || name == "llama3" || name == "llama-v3") {
-    parts.splitter.add_pattern(gpt4_pattern(R"(\p{L})", R"(\p{N}{1,3})"));
+    parts.splitter.add_pattern(gpt4_pattern(false, R"(\p{N}{1,3})"));
     parts.ignore_merges = true;
   } else if (name == "smollm" || name == "gpt-2") {
     if (name == "smollm") parts.splitter.add_pattern(R"(\p{N})");
@@ -31,6 +33,8 @@ void apply_pre_tokenizer(std::string_view name, TokenizerParts& parts) {
 }
 
 }  // namespace
+
+std::string qwen_pattern(bool is_qwen35) { return gpt4_pattern(is_qwen35, R"(\p{N})"); }
 
 Vocabulary byte_vocabulary() {
   Vocabulary vocabulary{.pre_tokenizer = "gpt-2"};

@@ -18,7 +18,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const engine::Block block{.end = 70, .hash = {1, 2}, .state = true};
   const std::vector payload(16, std::byte{7});
   int notices = 0;
-  const auto open = [&] { return Folder("cache", 1 << 20, {3, 4}, [&](auto&&) { ++notices; }); };
+  const auto open = [&] { return Folder("cache", {1 << 20}, {3, 4}, [&](auto&&) { ++notices; }); };
   fs::remove_all(states);
   if (!open().write(block, payload, {}, {})) std::abort();
 

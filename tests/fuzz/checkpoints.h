@@ -27,7 +27,7 @@ void read_edges(const Files& files) {
 
 inline void read_edges(const checkpoint::Vision& vision) {
   for_each_module(vision.config(), [&](const checkpoint::ModuleSpec& spec) {
-    const auto& [weights, bias] = vision[spec.name];
+    const auto& [weights, bias, frames] = vision[spec.name];
     read_edges(*weights, std::uint64_t{1} * spec.rows * spec.columns);
     if (bias) read_edges(*bias, spec.bias_size());
   });
@@ -35,11 +35,12 @@ inline void read_edges(const checkpoint::Vision& vision) {
 
 /// Opens a model or a drafter, and reads from every part of it.
 inline void exercise(const char* path) try {
-  if (const auto drafter = checkpoint::open_drafter(path)) {
+  ModelFiles files;
+  if (const auto drafter = checkpoint::open_drafter(path, files)) {
     read_edges(*drafter);
     return accept();
   }
-  const auto model = checkpoint::open(path);
+  const auto model = checkpoint::open(path, files);
   read_edges(*model);
   model->text();
   if (model->config().mtp) read_edges(checkpoint::mtp_of(*model));

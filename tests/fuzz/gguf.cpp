@@ -9,7 +9,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   std::filesystem::resize_file(path, size + fuzz::padding);
   fuzz::exercise(path);
   try {
-    fuzz::read_edges(*checkpoint::open_mmproj(path, {.hidden = 256}));
+    ModelFiles files;
+    fuzz::read_edges(*checkpoint::open_mmproj(path, {.hidden = 256}, files));
     fuzz::accept();
   } catch (const Error& error) {
     fuzz::require_refusal(error, ErrorKind::bad_model);

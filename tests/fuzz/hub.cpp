@@ -16,6 +16,7 @@ void require_inside(const std::filesystem::path& path) {
 
 void choose(const Id& id, const Listing& listing) try {
   require_inside(id.repo);
+  require_inside(id.revision);
   for (const auto& [path, file] : listing) {
     require_inside(path);
     require_inside(file.blob());
@@ -25,7 +26,7 @@ void choose(const Id& id, const Listing& listing) try {
 
   gguf_quants(listing);
   const Selection selection = select_files(id, listing);
-  for (const auto& paths : {selection.essential, selection.settings}) {
+  for (const auto& paths : {selection.essential, selection.optional}) {
     for (const std::string& path : paths) {
       if (!listing.contains(path)) std::abort();
     }

@@ -11,9 +11,11 @@
 int main(int argc, char** argv) try {
   using namespace weir;
   if (argc < 7) return 2;
-  const auto target = checkpoint::open(argv[1]);
+  ModelFiles files;
+  const auto target = checkpoint::open(argv[1], files);
   const bool is_own = argv[2] == std::string_view("mtp");
-  const auto drafter = is_own ? checkpoint::mtp_of(*target) : checkpoint::open_drafter(argv[2]);
+  const auto drafter =
+      is_own ? checkpoint::mtp_of(*target) : checkpoint::open_drafter(argv[2], files);
   if (!drafter) return 2;
   const int count = std::stoi(argv[3]);
   engine::Rig rig({.quant = Quant::none,

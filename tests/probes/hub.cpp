@@ -1,9 +1,11 @@
-// hub resolve|pull|is_id ID, or hub list. Notices, progress and an error's kind go to stderr.
+// hub resolve|pull|id NAME, or hub list. Notices, progress and an error's kind go to stderr.
 #include "hub/hub.h"
 
 #include <array>
+#include <cstdlib>
 #include <iostream>
 
+#include "hub/id.h"
 #include "weir/error.h"
 
 int main(int argc, char** argv) try {
@@ -16,9 +18,16 @@ int main(int argc, char** argv) try {
             if (done == total) std::cerr << "done: " << task << '\n';
           },
   };
-  if (command == "resolve") std::cout << weir::hub::resolve(id, observer).native();
-  if (command == "pull") std::cout << weir::hub::pull(id, observer).native();
-  if (command == "is_id") std::cout << weir::hub::is_id(id);
+  if (command == "resolve" || command == "pull") {
+    const auto location =
+        (command == "pull" ? weir::hub::locate_newest : weir::hub::locate)(id, observer);
+    if (location.download) location.download(observer);
+    std::cout << location.path.native();
+  }
+  if (const auto found = command == "id" ? weir::hub::find_id(id) : std::nullopt) {
+    const auto parsed = weir::hub::parse_id(*found, std::getenv("HF_ENDPOINT"));
+    std::cout << (parsed ? parsed->text() : "?");
+  }
   if (command == "list") {
     for (const auto& model : weir::hub::list()) std::cout << model.id << ' ' << model.bytes << '\n';
   }

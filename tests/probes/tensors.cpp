@@ -13,7 +13,8 @@
 int main(int argc, char** argv) try {
   using namespace weir;
   if (argc != 3) return 2;
-  const auto model = checkpoint::open(argv[1]);
+  ModelFiles files;
+  const auto model = checkpoint::open(argv[1], files);
   for (const float frequency : model->config().attention.rope_frequencies) {
     std::cout << concat(frequency, ' ');
   }

@@ -88,6 +88,18 @@ def stored_tensors(model):
     return tensors
 
 
+def mtp_tensors(tensors):
+    """An MTP head for a hybrid's stored tensors, with a copy of its attention layer."""
+    head = {
+        k.replace("model.layers.1", "mtp.layers.0"): v.clone()
+        for k, v in tensors.items()
+        if ".layers.1." in k
+    }
+    for norm in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden"):
+        head[f"mtp.{norm}.weight"] = torch.zeros(256)
+    return head | {"mtp.fc.weight": torch.eye(256, 512)}
+
+
 def as_weir_offers(model):
     """The tensors as the checkpoint layer promises them, each as a matrix."""
     hybrid = model.config.model_type.startswith("qwen3_5")

@@ -36,6 +36,8 @@ class Request:
     method: str
     target: str  # A whole URL if the client took this server for a proxy.
     headers: object
+    port: int  # The client's, which tells its connections apart.
+    sent: int = 0
 
     @property
     def path(self):
@@ -94,11 +96,12 @@ class MockHub:
         return kept | {name: str(value) for name, value in ours.items()}
 
     def publish(self, repo, files):
-        """Makes `files` the repository's newest commit, and returns its snapshot folder."""
+        """Makes `files` the newest commit of REPO[@REVISION], and returns its snapshot folder."""
         commit = git_sha1(repr([(path, git_sha1(data)) for path, data in files.items()]).encode())
         self.heads[repo] = commit
         self.commits[commit] = files
-        return self.cache / f"models--{repo.replace('/', '--')}" / "snapshots" / commit
+        folder = "models--" + repo.partition("@")[0].replace("/", "--")
+        return self.cache / folder / "snapshots" / commit
 
     def downloads(self):
         """The files that were asked for since the last call, once for each request."""
@@ -107,11 +110,24 @@ class MockHub:
         small = [p.split("/", 5)[5] for p in gets if "/resolve/" in p and not is_large(p)]
         return sorted(small + [p.split("/", 3)[3] for p in gets if p.startswith("/storage/")])
 
+    def weight_bytes(self):
+        """How much of the large files has been sent."""
+        return sum(
+            request.sent for request in self.requests if request.path.startswith("/storage/")
+        )
+
     def answer(self, request):
         match request.path.split("/")[1:]:
-            case ["api", "models", owner, name, "revision", _] if f"{owner}/{name}" in self.heads:
-                repo = f"{owner}/{name}"
-                return json_response({"id": repo, "sha": self.heads[repo]})
+            case ["api", "models", owner, name, "revision", *parts] if (
+                f"{owner}/{name}" in self.heads
+            ):
+                repo, revision = f"{owner}/{name}", "/".join(parts)
+                commit = self.heads.get(
+                    repo if revision == "main" else f"{repo}@{revision}", revision
+                )
+                if commit in self.commits:
+                    return json_response({"id": repo, "sha": commit})
+                return Response(404, b"{}", {"X-Error-Message": f"Invalid rev id: {revision}"})
             case ["api", "models", _, _, "tree", commit] if commit in self.commits:
                 return self.tree_page(request, self.commits[commit])
             case [owner, name, "resolve", revision, *parts] if f"{owner}/{name}" in self.heads:
@@ -143,9 +159,10 @@ class MockHub:
     def content(self, request, data, headers):
         if "Range" not in request.headers:
             return Response(200, data, headers)
-        start = int(request.headers["Range"].removeprefix("bytes=").removesuffix("-"))
-        headers["Content-Range"] = f"bytes {start}-{len(data) - 1}/{len(data)}"
-        return Response(206, data[start:], headers)
+        first, last = request.headers["Range"].removeprefix("bytes=").split("-")
+        start, end = int(first), min(int(last or len(data)) + 1, len(data))
+        headers["Content-Range"] = f"bytes {start}-{end - 1}/{len(data)}"
+        return Response(206, data[start:end], headers)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -154,10 +171,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server.hub
-        request = Request(self.command, self.path, self.headers)
+        request = Request(self.command, self.path, self.headers, self.client_address[1])
         hub.requests.append(request)
         response = hub.answer(request)
         hub.tamper(request, response)
+        request.sent = len(response.body[: response.cut_after])
         self.send_response(response.status)
         for name, value in ({"Content-Length": len(response.body)} | response.headers).items():
             for each in value if isinstance(value, list) else [value]:

@@ -32,8 +32,8 @@ class Program:
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options))
 
-    def error(self, status, *arguments, **options):
+    def error(self, status, *arguments, after_notices=False, **options):
         assert self(*arguments, status=status, **options) == ""
-        (line,) = self.log.splitlines()
+        (line,) = self.log.splitlines()[-1 if after_notices else 0 :]
         assert line.startswith("weir: error: ")
         return line

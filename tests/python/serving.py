@@ -145,10 +145,11 @@ STRICT = {"max_retries": 0, "timeout": PATIENCE, "_strict_response_validation": 
 os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
 
 
-def raw_post(path, body):
+def raw_post(path, body, headers=None):
     data = json.dumps(body)
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
-    return (head + data).encode()
+    fields = {"Host": "localhost", "Content-Length": len(data)} | (headers or {})
+    head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+    return f"POST {path} HTTP/1.1\r\n{head}\r\n{data}".encode()
 
 
 def user(text):

@@ -334,7 +334,7 @@ def test_the_hub_brings_a_deciders_files_and_none_of_another_formats(cli, hub, m
     files["MODEL_MANIFEST.json"] = json.dumps({"files_sha256": hashes}).encode()
     hub.publish("acme/decider", files | {"source/model.py": b"pass"})
     answers = decide(cli, "acme/decider", REQUEST)["answers"]
-    assert hub.downloads() == sorted(files)
+    assert set(hub.downloads()) == set(files)
     assert answers == decide(cli, models["pplx-v1.1"], REQUEST)["answers"]
 
     hub.publish("acme/kev", files | {"head.pt": b"x"})

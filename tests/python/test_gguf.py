@@ -91,12 +91,15 @@ def test_every_architecture_in_q8_0(probe, tmp_path, architecture, fused):
         rounded = gguf.dequantize(gguf.quantize(weight.data.numpy(), Type.Q8_0), Type.Q8_0)
         weight.data.numpy()[:] = rounded
     tensors = gguf_tensors(architecture, model)
-    fusions = {"attn_qkv": ["attn_q", "attn_k", "attn_v"]}
+    fusions = {"1.attn_qkv": ["attn_q", "attn_k", "attn_v"]}
     if architecture.endswith("moe"):
-        fusions["ffn_gate_up_exps"] = ["ffn_gate_exps", "ffn_up_exps"]
+        fusions["1.ffn_gate_up_exps"] = ["ffn_gate_exps", "ffn_up_exps"]
+    if architecture.startswith("qwen35"):
+        fusions["0.attn_qkv_gate"] = ["attn_qkv", "attn_gate"]
+        fusions["0.ssm_beta_alpha"] = ["ssm_beta", "ssm_alpha"]
     for whole, parts in fusions.items() if fused else []:
-        rows = [tensors.pop(f"blk.1.{part}.weight") for part in parts]
-        tensors[f"blk.1.{whole}.weight"] = np.concatenate(rows, axis=-2)
+        rows = [tensors.pop(f"blk.{whole[0]}.{part}.weight") for part in parts]
+        tensors[f"blk.{whole}.weight"] = np.concatenate(rows, axis=-2)
     for name, tensor in tensors.items():
         if tensor.ndim > 1 and tensor.shape[-1] % 32 == 0:
             tensors[name] = gguf.quantize(tensor, Type.Q8_0), Type.Q8_0
@@ -121,6 +124,14 @@ def test_nvfp4_experts_each_take_their_own_scale(probe, tmp_path):
         np.testing.assert_array_equal(actual, values * factors[expert])
 
 
+@pytest.mark.parametrize("kind", [Type.F16, Type.Q8_0])
+def test_a_scale_beside_any_type_is_applied(probe, tmp_path, write, dense, kind):
+    blocks = gguf.quantize(gguf_tensors("qwen35", dense)[UP], kind)
+    path = write({UP: (blocks, kind), "blk.1.ffn_up.scale": np.float32([0.3])})
+    expected = gguf.dequantize(blocks, kind) * np.float32(0.3)
+    np.testing.assert_array_equal(Loaded(probe, path, tmp_path).tensors[UP_IN_WEIR], expected)
+
+
 def test_a_split_model_opens_by_any_part_or_its_folder(probe, tmp_path, write, dense):
     write(split_max_tensors=10, small_first_shard=True)
     parts = sorted(tmp_path.glob("*.gguf"))
@@ -138,11 +149,16 @@ def test_a_split_model_opens_by_any_part_or_its_folder(probe, tmp_path, write, d
         Loaded(probe, tmp_path, tmp_path)
 
 
-@pytest.mark.parametrize("present", [False, True])
-def test_a_declared_mtp_block_is_no_layer(probe, tmp_path, write, dense, present):
+@pytest.mark.parametrize(
+    ("blocks", "declared", "present"),
+    [(3, 1, False), (3, 1, True), (2, 1, False), (2, 1, True), (3, 0, True)],
+)
+def test_the_tensors_tell_layers_from_an_mtp_block(
+    probe, tmp_path, write, dense, blocks, declared, present
+):
     def declare(writer):
-        writer.add_block_count(3)
-        writer.add_nextn_predict_layers(1)
+        writer.add_block_count(blocks)
+        writer.add_nextn_predict_layers(declared)
 
     block = {"blk.2.nextn.eh_proj.weight": np.zeros((256, 512), np.float32)} if present else {}
     Loaded(probe, write(block, declare), tmp_path).assert_equal(as_gguf_offers(dense))
@@ -158,6 +174,11 @@ def test_a_declared_mtp_block_is_no_layer(probe, tmp_path, write, dense, present
         ({}, lambda w: w.add_string("general.architecture", "gemma3"), "'gemma3'"),
         ({}, lambda w: w.add_string("general.architecture", "clip"), "mmproj"),
         ({}, lambda w: w.add_rope_scaling_type(gguf.RopeScalingType.YARN), "YaRN"),
+        ({}, lambda w: w.add_block_count(1), "more layers than the 1"),
+        ({}, lambda w: w.add_pooling_type(gguf.PoolingType.LAST), "writes none.*pooling_type"),
+        ({}, lambda w: w.add_causal_attention(False), "writes none.*attention.causal"),
+        ({"cls.output.weight": np.zeros((2, 256), np.float32)}, None, "writes none.*classifier"),
+        ({}, lambda w: w.add_type("adapter"), "LoRA"),
         ({}, lambda w: w.add_sliding_window(128), "sliding-window"),
         ({}, lambda w: w.add_head_count_kv([0, 2]), "Ollama"),
         ({}, lambda w: w.add_head_count(0), "head_count' should be from 1"),

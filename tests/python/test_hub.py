@@ -1,6 +1,7 @@
 """Downloads, against a mock hub that misbehaves and against huggingface_hub."""
 
 import json
+import os
 import random
 import resource
 import shutil
@@ -50,7 +51,11 @@ GGUFS = {
         "BF16/M-1.5B-BF16-00002-of-00002.gguf",
         "mmproj-BF16.gguf",
         "mmproj-F16.gguf",
+        "mtp-M-1.5B-BF16.gguf",
         "mtp-M-1.5B-Q8_0.gguf",
+        "mtp-N-Q8_0.gguf",
+        "dspark-M-1.5B-Q8_0.gguf",
+        "eagle3-M-1.5B-Q8_0.gguf",
     ]
 }
 
@@ -152,15 +157,73 @@ def test_a_failed_update_leaves_the_old_model_in_use(client, hub, snapshot):
     assert client("resolve", HF_HUB_OFFLINE=1) == str(snapshot)
 
 
-@pytest.mark.parametrize(("command", "size"), [("resolve", 10), ("pull", len(MODEL[WEIGHTS]))])
-def test_a_damaged_file_is_replaced(client, hub, snapshot, command, size):
-    client("resolve")
-    (snapshot / WEIGHTS).write_bytes(bytes(size))
+def set_aside(snapshot):
+    return list(contents(snapshot.parents[1] / "set-aside").values())
+
+
+@pytest.mark.parametrize("by", ["weir", "huggingface_hub", "one that saves no listing"])
+@pytest.mark.parametrize("command", ["resolve", "pull"])
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        (WEIGHTS, lambda data: data[:10]),
+        (WEIGHTS, lambda data: data[:-1] + b"?"),
+        ("tokenizer.json", lambda data: data + b" "),
+        ("chat_template.jinja", lambda data: b"?" + data[1:]),
+        ("generation_config.json", lambda _: bytes(5)),
+    ],
+)
+def test_a_damaged_file_never_runs_and_is_replaced(
+    client, hub, snapshot, by, command, name, damage
+):
+    client("resolve") if by == "weir" else python_download(hub, allow_patterns=list(MODEL))
+    if "listing" in by:
+        shutil.rmtree(snapshot.parents[1] / "trees")
+    before = (snapshot / name).stat()
+    (snapshot / name).write_bytes(damage(MODEL[name]))
+    os.utime(snapshot / name, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert f"'{name}' is missing or damaged" in client.error(command, HF_HUB_OFFLINE=1)
     hub.downloads()
     client(command)
-    assert "'model.safetensors' is damaged" in client.log
+    assert f"'{name}' is damaged" in client.log
     assert contents(snapshot) == MODEL
-    assert hub.downloads() == [WEIGHTS]
+    assert hub.downloads() == [name]
+    assert set_aside(snapshot) == [damage(MODEL[name])]
+
+
+def test_weights_are_hashed_once_until_they_are_written(client, hub, snapshot):
+    python_download(hub, allow_patterns=list(MODEL))
+    for hashes in (True, False):
+        client("resolve")
+        assert (f"checking {WEIGHTS}" in client.log) == hashes
+
+
+@pytest.mark.parametrize("name", ["chat_template.jinja", "config.json"])
+@pytest.mark.parametrize("through_the_link", [True, False])
+def test_an_edit_is_used_until_a_pull_sets_it_aside(client, hub, snapshot, name, through_the_link):
+    client("resolve")
+    edit = MODEL[name] + b" " if through_the_link else MODEL[name].upper()
+    if not through_the_link:
+        (snapshot / name).unlink()
+    (snapshot / name).write_bytes(edit)
+    (snapshot / "generation_config.json").unlink()  # So that the hub is asked.
+    client("resolve")
+    assert client.log.count("used as you edited it") == 1
+    assert contents(snapshot) == MODEL | {name: edit}
+    assert client("list").startswith(REPO)
+    client("pull")
+    assert (contents(snapshot), set_aside(snapshot)) == (MODEL, [edit])
+
+
+@pytest.mark.parametrize("name", ["chat_template.jinja", "tokenizer_config.json"])
+def test_a_model_without_its_template_does_not_start(client, hub, snapshot, name):
+    client("resolve")
+    (snapshot / name).unlink()
+    assert client("list") == ""
+    assert f"'{name}' is missing" in client.error("resolve", HF_HUB_OFFLINE=1)
+    hub.publish(REPO, MODEL | {WEIGHTS: b"newer weights"})
+    assert client("resolve") == str(snapshot)
+    assert contents(snapshot) == MODEL
 
 
 @pytest.mark.parametrize(
@@ -172,15 +235,55 @@ def test_a_damaged_file_is_replaced(client, hub, snapshot, command, size):
         (":Q4_K_XL", ["M-1.5B-UD-Q4_K_XL.gguf"]),
         (":Q8_0", ["M-1.5B.Q8_0.gguf"]),
         (":M-1.5B.Q8_0.gguf", ["M-1.5B.Q8_0.gguf"]),
+        ("/M-1.5B.Q8_0.gguf", ["M-1.5B.Q8_0.gguf"]),
         (":BF16", [name for name in GGUFS if name.startswith("BF16/")]),
+        (
+            "/BF16/M-1.5B-BF16-00002-of-00002.gguf",
+            [name for name in GGUFS if name.startswith("BF16/")],
+        ),
     ],
 )
-def test_chooses_a_gguf_file_and_one_vision_tower(client, hub, quant, names):
+def test_chooses_a_gguf_file_a_vision_tower_and_an_mtp_head(client, hub, quant, names):
     snapshot = hub.publish(REPO, GGUFS | {"config.json": b"{}"})
     assert client("resolve", REPO + quant) == str(snapshot / names[0])
-    assert contents(snapshot) == {name: GGUFS[name] for name in [*names, "mmproj-BF16.gguf"]}
+    head = "mtp-M-1.5B-BF16.gguf" if "BF16" in quant else "mtp-M-1.5B-Q8_0.gguf"
+    assert contents(snapshot) == {name: GGUFS[name] for name in [*names, "mmproj-BF16.gguf", head]}
     (listed,) = client("list").splitlines()
     assert client("resolve", listed.split()[0], HF_HUB_OFFLINE=1) == str(snapshot / names[0])
+
+
+@pytest.mark.parametrize(
+    ("quants", "asked", "chosen", "listed"),
+    [
+        (["BF16", "Q8_0"], "", "Q8_0", "Q8_0"),
+        (["IQ4_XS-4.19bpw", "IQ3_S-3.06bpw"], ":IQ4_XS", "IQ4_XS-4.19bpw", "IQ4_XS"),
+        (["IQ4_XS-4.19bpw", "IQ4_XS-3.9bpw"], ":4.19bpw", "IQ4_XS-4.19bpw", "IQ4_XS-4.19bpw"),
+        (["Q8_0-MTP", "Q4_0-MTP"], ":q8_0", "Q8_0-MTP", "Q8_0"),
+        (["Q8_0-MTP", "Q8_0"], ":Q8_0", "Q8_0", "Q8_0"),
+        (["BF16", "F16"], ":F16", "F16", "F16"),
+    ],
+)
+def test_finds_a_quantisation_anywhere_in_a_name(client, hub, quants, asked, chosen, listed):
+    snapshot = hub.publish(REPO, {f"M-{quant}.gguf": quant.encode() for quant in quants})
+    assert client("resolve", REPO + asked) == str(snapshot / f"M-{chosen}.gguf")
+    assert client("list").split()[0] == f"{REPO}:{listed}"
+
+
+def test_a_side_shard_that_no_index_names_is_downloaded(client, hub):
+    snapshot = hub.publish(REPO, MODEL | {"model_mtp.safetensors": b"head"})
+    client("resolve")
+    assert "model_mtp.safetensors" in contents(snapshot)
+
+
+@pytest.mark.parametrize("revision", ["v1.0", "refs/pr/3", "commit"])
+def test_a_revision_is_kept_beside_main(client, hub, snapshot, revision):
+    other = hub.publish(f"{REPO}@{revision}", MODEL | {WEIGHTS: b"older weights"})
+    name = f"{REPO}@{other.name if revision == 'commit' else revision}"
+    for variables in ({}, {"HF_HUB_OFFLINE": 1}):
+        assert client("resolve", name, **variables) == str(other)
+        assert client("resolve", **variables) == str(snapshot)
+    assert client("list").split()[::2] == [REPO, name]
+    assert "Invalid rev id" in client.error("resolve", f"{REPO}@absent")
 
 
 def test_an_update_keeps_the_other_quantisations(client, hub):
@@ -214,22 +317,53 @@ def test_a_repository_that_does_not_fit_is_explained(client, hub, files, quant, 
     assert client("list") == ""
 
 
-def test_tells_ids_from_paths(client, hub):
-    ids = ["Qwen/Qwen3.5-4B", "a_b/c-GGUF:Q4_K_M"]
-    others = [
-        "",
-        "a",
-        "./a",
-        "../a",
-        "/a/b",
-        "a/b/",
-        "a/b/c",
-        "a/b:",
-        "a--b/c",
-        "a b/c",
-        "random:x",
-    ]
-    assert [x for x in [*ids, *others, "dir/a.gguf"] if client("is_id", x) == "1"] == ids
+SPELLINGS = {
+    "Qwen/Qwen3.5-4B": "Qwen/Qwen3.5-4B",
+    "a_b/c-GGUF:Q4_K_M": "a_b/c-GGUF:Q4_K_M",
+    "hf.co/a/b:Q8_0": "a/b:Q8_0",
+    "hf.co/a/b:latest": "a/b",
+    "huggingface.co/a/b/": "a/b",
+    "hf://a/b": "a/b",
+    "hf://models/a/b@v1/Q8/c.gguf": "a/b:Q8/c.gguf@v1",
+    "https://huggingface.co/a/b?library=x#y": "a/b",
+    "https://www.huggingface.co/a/b/tree/main": "a/b",
+    "https://huggingface.co/a/b/tree/refs%2Fpr%2F3/Q8_0": "a/b:Q8_0@refs/pr/3",
+    "https://huggingface.co/a/b/blob/main/config.json": "a/b",
+    "https://huggingface.co/a/b/resolve/v2/c%20d.gguf?download=true": "a/b:c d.gguf@v2",
+    "https://huggingface.co/a/b?show_file_info=Q8%2Fc.gguf": "a/b:Q8/c.gguf",
+    "a/b/c.gguf": "a/b:c.gguf",
+    "a/b/c.gguf@v1": "a/b:c.gguf@v1",
+    "a/b@refs/pr/3": "a/b@refs/pr/3",
+    "a/b:Q4_0@v1": "a/b:Q4_0@v1",
+    "a/b@v1:Q4_0": "a/b:Q4_0@v1",
+}
+NO_IDS = ["", "a", "./a", "../a", "/a/b", "a/b/", "a/b/c", "a/b:", "a--b/c", "a b/c", "random:x"]
+NO_IDS += [
+    "dir/a.gguf",
+    "a/b@",
+    "a/b@../../x",
+    "a/b:Q@/x",
+    "hf://datasets/a/b",
+    "https://x.org/a/b",
+]
+NO_IDS += ["tests/python/mistyped.gguf"]
+
+
+def test_a_bare_name_means_the_one_downloaded_model_that_has_it(client, hub, snapshot):
+    assert client("id", "model") == ""
+    client("resolve")
+    assert client("id", "Model") == REPO
+    hub.publish("other/model", GGUFS)
+    client("resolve", "other/model:Q8_0")
+    assert f"one of 'other/model:Q8_0', '{REPO}'" in client.error("id", "model")
+    assert client("id", "model:q8_0") == "other/model:Q8_0"
+
+
+def test_tells_ids_from_paths(client, hub, monkeypatch):
+    monkeypatch.chdir(Path(__file__).parents[2])
+    assert {name: client("id", name) for name in SPELLINGS} == SPELLINGS
+    assert client("id", f"{hub.url}/a/b/tree/v1") == "a/b@v1"
+    assert [name for name in NO_IDS if client("id", name)] == []
     assert client.error("pull", "../a").startswith("invalid_argument")
     assert hub.requests == []
 
@@ -316,6 +450,63 @@ def test_a_real_download_equals_that_of_huggingface_hub(probe, hub_model, tmp_pa
     for path in folder.iterdir():
         assert path.readlink() == (expected / path.name).readlink()
         assert path.read_bytes() == (expected / path.name).read_bytes()
+
+
+# Several connections
+
+LARGE = MODEL | {WEIGHTS: random.Random(2).randbytes(20_000_000)}
+
+
+def test_a_large_file_comes_in_ranges_over_several_connections(client, hub):
+    snapshot, together = hub.publish(REPO, LARGE), threading.Barrier(4, timeout=60)
+    on_weights(hub, lambda _: 1 < len(ranges(hub)) <= 5 and together.wait())
+    client("resolve")
+    assert contents(snapshot) == LARGE
+    assert ranges(hub)[0] == "bytes=0-1048575"
+    assert hub.weight_bytes() == len(LARGE[WEIGHTS])
+    assert sum(f"/resolve/{snapshot.name}/{WEIGHTS}" in r.path for r in hub.requests) == 1
+
+
+@pytest.mark.parametrize("fault", ["no ranges", "no ends", "cut", "expired link", "503"])
+def test_a_large_file_survives_what_a_server_does_to_ranges(client, hub, fault):
+    snapshot, data = hub.publish(REPO, LARGE), LARGE[WEIGHTS]
+
+    def change(response):
+        start = int(response.headers["Content-Range"].split()[1].split("-")[0])
+        if fault == "no ranges":
+            response.status, response.body, response.headers = 200, data, {}
+        elif fault == "no ends":
+            response.body = data[start:]
+            response.headers = {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}
+        elif fault == "cut":
+            response.cut_after = 700_000
+        elif start > 0 and start not in failed:
+            failed.add(start)
+            response.status = 503 if fault == "503" else 403
+
+    failed = set()
+    on_weights(hub, change)
+    client("resolve")
+    assert contents(snapshot) == LARGE
+    assert fault != "no ranges" or len(ranges(hub)) == 1
+
+
+def test_a_failed_piece_leaves_a_start_that_is_resumed(client, hub):
+    snapshot = hub.publish(REPO, LARGE)
+
+    def fail_late(response):
+        if int(response.headers["Content-Range"].split()[1].split("-")[0]) > 10_000_000:
+            response.status = 400
+
+    on_weights(hub, fail_late)
+    assert "HTTP 400" in client.error("resolve")
+    (partial,) = hub.cache.rglob("*.incomplete")
+    kept = partial.read_bytes()
+    assert len(kept) > 10_000_000 and LARGE[WEIGHTS].startswith(kept)
+    hub.tamper, hub.requests = lambda *_: None, []
+    client("resolve")
+    assert contents(snapshot) == LARGE
+    assert hub.weight_bytes() == len(LARGE[WEIGHTS]) - len(kept)
 
 
 # A bad line
@@ -477,7 +668,7 @@ def test_a_model_larger_than_the_disk_is_refused_before_it_is_fetched(client, hu
 
     hub.tamper = inflate
     assert "free; make room" in client.error("resolve")
-    assert hub.downloads() == []
+    assert WEIGHTS not in hub.downloads()
 
 
 @pytest.mark.parametrize("trouble", ["spoilt", "too long", "200", "416", "wrong range"])
@@ -632,7 +823,19 @@ def test_the_token_file_serves_when_the_variable_is_unset(client, hub):
     for variables in [{}, {"HF_TOKEN": "from-variable"}, {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}]:
         assert "from-" not in client.error("resolve", **variables)
     sent = [request.headers["Authorization"] for request in hub.requests]
-    assert sent == ["Bearer from-file", "Bearer from-variable", None]
+    assert sent == ["Bearer from-file", None, "Bearer from-variable", None, None]
+
+
+def test_an_expired_login_does_not_block_a_public_model(client, hub, snapshot):
+    def expire(request, response):
+        if request.headers["Authorization"]:
+            response.status, response.headers = 401, {"X-Error-Message": "OAuth token has expired"}
+
+    hub.tamper = expire
+    assert client("resolve", HF_TOKEN="old") == str(snapshot)
+    assert client.log.count("refused your token (HTTP 401: 'OAuth token has expired')") == 1
+    assert sum(bool(request.headers["Authorization"]) for request in hub.requests) == 1
+    assert "hf auth login" in client.error("resolve", "owner/private", HF_TOKEN="old")
 
 
 def test_the_cache_is_where_the_variables_say(client, tmp_path, snapshot):

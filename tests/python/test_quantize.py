@@ -12,6 +12,7 @@ import torch
 from safetensors.numpy import load_file
 
 from formats import byte_tokenizer, make_model, stored_tensors, write_folder
+from serving import eventually
 
 TEXT = (Path(__file__).resolve().parents[2] / "LICENSE").read_text()
 VERSION_1 = Path(__file__).resolve().parents[1] / "data/quantised-v1"
@@ -171,11 +172,38 @@ def test_nothing_is_overwritten_or_left_half_written(cli, tmp_path, texts):
     assert "free some space" in cli.error(1, *quantize, **limit)
     assert not list(place.iterdir())
 
-    (place / "copy.weir-partial").mkdir()
-    (place / "copy.weir-partial/vocabulary.json").write_text("from a killed run")
+    mine = [place / "copy.weir-partial/notes", place / "copy.weir-partial-1/weir.json"]
+    for path in mine:
+        path.parent.mkdir()
+        path.write_text("mine")
+    with cli.start("quantize", "random:qwen3-0.6b", place / "copy") as killed:
+        try:
+            eventually(lambda: list(place.glob("*/layer-0.safetensors")))
+            assert "another process is writing" in cli.error(1, *quantize)
+        finally:
+            killed.kill()
     cli(*quantize)
-    assert [path.name for path in place.iterdir()] == ["copy"]
-    assert "vocabulary.json" not in contents(place / "copy")
+    assert set(place.iterdir()) == {place / "copy", *(path.parent for path in mine)}
+    assert [path.read_text() for path in mine] == ["mine", "mine"]
+
+
+def test_an_empty_folder_is_filled_and_stays_the_same_folder(cli, tmp_path):
+    folder = tmp_path / "volume"
+    (folder / "lost+found").mkdir(parents=True)
+    folder.chmod(0o750)
+    before = folder.stat()
+    cli("quantize", "random:tiny", ".", "--calibration-tokens=64", cwd=folder)
+    assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)
+    assert {"weir.json", "lost+found"} < {path.name for path in folder.iterdir()}
+    assert not list(folder.glob(".*"))
+
+
+def test_a_copy_lacks_an_mtp_head_only_if_asked(cli, tmp_path):
+    model = make_model("qwen35")
+    tensors = stored_tensors(model) | {"mtp.norm.weight": torch.ones(256)}
+    call = ["quantize", write_folder(tmp_path / "m", model, tensors), tmp_path / "copy", *FEW]
+    assert "--no-mtp" in cli.error(1, *call)
+    cli(*call, "--no-mtp")
 
 
 def test_wrong_calls_name_their_cause(cli, tmp_path, texts):
@@ -224,6 +252,15 @@ def test_the_ready_line_and_the_slow_route(cli):
     cli("run", "random:tiny", "a", "--max-tokens", "1", "--isa", "scalar")
     assert "because --isa scalar" in cli.log
     assert " tuned=0/" in cli.ready[0]
+
+
+def test_auto_takes_q4_where_the_machine_cannot_hold_q8(cli):
+    def limit(mib):
+        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_RSS, (mib << 20,) * 2)}
+
+    assert " weights=q8:187 " in cli("inspect", "random:qwen3.5-0.8b", **limit(2000))
+    assert " weights=q4:151," in cli("inspect", "random:qwen3.5-0.8b", **limit(800))
+    assert "this machine can spare 800" in cli.log
 
 
 def test_what_cannot_fit_is_refused_before_loading(cli):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from auto_round.export.export_to_awq.utils import WQLinear_GEMM
+from auto_round_extension.torch import qlinear_torch, qlinear_torch_zp
 from compressed_tensors.compressors import BaseCompressor
 from compressed_tensors.compressors.nvfp4.helpers import unpack_fp4_from_uint8
 from compressed_tensors.entrypoints.convert.converters.autoawq import AutoAWQConverter
@@ -92,15 +94,16 @@ def nvfp4(modelopt):
     return make
 
 
-def int4(group, symmetric):
+def integers(group, symmetric, bits=4, packing="pack-quantized"):
     def make(rows, columns):
         layout = {"strategy": "group", "group_size": group} if group else {"strategy": "channel"}
-        args = QuantizationArgs(num_bits=4, symmetric=symmetric, **layout)
+        args = QuantizationArgs(num_bits=bits, symmetric=symmetric, **layout)
         scheme = QuantizationScheme(targets=["Linear"], weights=args)
         scale = scales(rows, columns // (group or columns), dtype=torch.float32)
         zeros = torch.randint(-8, 8, scale.shape, dtype=torch.int8) * (not symmetric)
+        scale /= 2 ** (bits - 4)
         state = {"weight": torch.randn(rows, columns) * 0.03, "weight_scale": scale}
-        compressor = BaseCompressor.get_value_from_registry("pack-quantized")
+        compressor = BaseCompressor.get_value_from_registry(packing)
         packed = compressor.compress(state | {"weight_zero_point": zeros}, scheme)
         return packed, compressor.decompress(packed, scheme)["weight"]
 
@@ -134,6 +137,23 @@ def gptq(shuffled, zero_bias=1):
     return make
 
 
+def auto_round(packer, bits):
+    """Packed and unpacked by AutoRound's own modules."""
+
+    def make(rows, columns):
+        scale = scales(rows, columns // 64, dtype=torch.float16).float() / 2 ** (bits - 4)
+        zeros = torch.randint(-3, 4, scale.shape) + 2 ** (bits - 1)
+        linear = torch.nn.Linear(columns, rows, bias=False)
+        module = packer.QuantLinear(bits, 64, columns, rows, False)
+        module.device = "cpu"
+        module.pack(linear, scale, zeros, device="cpu")
+        tensors = {name: getattr(module, name) for name in ("qweight", "qzeros", "scales")}
+        module.scales = module.scales.float()
+        return tensors, module(torch.eye(columns)).T
+
+    return make
+
+
 BLOCK = {"strategy": "block", "block_structure": [128, 128]}
 FORMATS = {
     "FP8 block": fp8("weight_scale_inv", blocks, **BLOCK),
@@ -142,9 +162,14 @@ FORMATS = {
     "FP8 tensor": fp8("weight_scale", lambda *_: (), strategy="tensor"),
     "NVFP4 modelopt": nvfp4(modelopt=True),
     "NVFP4 compressed-tensors": nvfp4(modelopt=False),
-    "INT4 symmetric": int4(32, symmetric=True),
-    "INT4 asymmetric": int4(16, symmetric=False),
-    "INT4 row": int4(None, symmetric=True),
+    "INT4 symmetric": integers(32, symmetric=True),
+    "INT4 asymmetric": integers(16, symmetric=False),
+    "INT4 row": integers(None, symmetric=True),
+    "INT8 symmetric": integers(32, symmetric=True, bits=8),
+    "INT8 asymmetric": integers(64, symmetric=False, bits=8),
+    "INT8 unpacked": integers(None, symmetric=True, bits=8, packing="int-quantized"),
+    "INT8 unpacked-asymmetric": integers(32, symmetric=False, bits=8, packing="int-quantized"),
+    "GPTQ8 auto-round": auto_round(qlinear_torch_zp, 8),
     "AWQ gemm": awq,
     "GPTQ ordered": gptq(shuffled=False),
     "GPTQ shuffled": gptq(shuffled=True),
@@ -184,6 +209,34 @@ def test_gptq_v2_stores_its_zero_points_as_they_are(probe, tmp_path):
     Loaded(probe, tmp_path, tmp_path).assert_equal(expected)
 
 
+def auto_round_awq(rows, columns):
+    scale = scales(rows, columns // 64, dtype=torch.float16).float()
+    zeros, codes = torch.randint(0, 16, scale.shape), torch.randint(0, 16, (rows, columns))
+    linear = torch.nn.Linear(columns, rows, bias=False)
+    linear.weight.data = (codes - zeros.repeat_interleave(64, 1)) * scale.repeat_interleave(64, 1)
+    given = {"scales": scale.T.contiguous(), "zeros": zeros.T.contiguous(), "device": "cpu"}
+    module = WQLinear_GEMM.from_linear(linear, 4, 64, **given)
+    return {n: getattr(module, n) for n in ("qweight", "qzeros", "scales")}, linear.weight.data
+
+
+@pytest.mark.parametrize(
+    ("packing", "formats"),
+    [
+        ("auto_round:auto_gptq", [auto_round(qlinear_torch_zp, bits) for bits in (4, 8)]),
+        ("auto_round", [auto_round(qlinear_torch, bits) for bits in (4, 8)]),
+        ("auto_round:gptqmodel", [auto_round(qlinear_torch, 4)]),
+        ("auto_round:auto_awq", [auto_round_awq]),
+    ],
+)
+def test_auto_round_in_each_packing_with_mixed_bits(probe, tmp_path, packing, formats):
+    model = ragged_model()
+    tensors, expected, _ = quantise(model, dict(enumerate(formats)))
+    declared = {"quant_method": "auto-round", "bits": 4, "packing_format": packing}
+    declared["extra_config"] = {"k_proj": {"bits": 8}, "lm_head": {"bits": 16}}
+    write_folder(tmp_path, model, tensors, quantization_config=declared)
+    Loaded(probe, tmp_path, tmp_path).assert_equal(expected)
+
+
 @pytest.mark.parametrize(
     ("kind", "part", "change", "message"),
     [
@@ -191,7 +244,7 @@ def test_gptq_v2_stores_its_zero_points_as_they_are(probe, tmp_path):
         ("GPTQ ordered", "bias", lambda t: t + 1, "biases"),
         ("GPTQ ordered", "qzeros", lambda t: t[1:], "qzeros' has the shape"),
         ("FP8 block", "weight_scale_inv", lambda t: t[:4], "grouping of tensor"),
-        ("INT4 row", "weight_packed", lambda t: t.repeat(1, 2), "weight_packed' has the shape"),
+        ("INT4 row", "weight_packed", lambda t: t.repeat(1, 3), "weight_packed' has the shape"),
         ("NVFP4 modelopt", "weight_scale", lambda t: t.view(torch.uint8), "the type 'U8'"),
         ("NVFP4 modelopt", "weight_scale_2", lambda t: t.repeat(2), "scale_2' has the shape"),
         ("FP8 row", "weight", lambda t: (t.float() * np.nan).to(FP8), "holds a NaN"),
@@ -211,7 +264,11 @@ def test_a_wrong_part_is_refused_by_name(probe, tmp_path, kind, part, change, me
     ("declared", "message"),
     [
         ({"quant_method": "bitsandbytes"}, "'bitsandbytes'"),
-        ({"quant_method": "gptq", "bits": 8}, "8 bits"),
+        ({"quant_method": "gptq", "bits": 3}, "3 bits"),
+        ({"quant_method": "auto-round", "extra_config": {"a": {"bits": 2}}}, "2 bits"),
+        ({"quant_method": "auto-round", "data_type": "mx_fp"}, "'mx_fp'"),
+        ({"quant_method": "auto-round", "packing_format": "auto_round:mlx"}, "'auto_round:mlx'"),
+        ({"quant_method": "auto-round", "rotation_config": {"a": 1}}, "rotated"),
         ({"quant_method": "gptq", "group_size": 96}, "groups of 96"),
         ({"quant_method": "gptq", "checkpoint_format": "marlin"}, "'marlin'"),
         ({"quant_method": "awq", "version": "gemv"}, "'gemv'"),

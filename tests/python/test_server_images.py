@@ -189,7 +189,9 @@ def test_a_tower_whose_file_has_shrunk_fails_only_its_requests(weir, tmp_path):
     subprocess.run([*quantize, "--calibration", tmp_path / "text"], check=True)
     with Server(weir, tmp_path / "copy") as server:
         (tmp_path / "copy/vision.safetensors").write_bytes(b"")
-        assert "the file is cut off" in refusal(server, CHAT, user(image(CHAT, PICTURE)))
+        failure = server.post(CHAT, {"messages": [user(image(CHAT, PICTURE))]})
+        assert (failure.status, server.get("/health").status) == (500, 503)
+        assert "vision.safetensors' was overwritten" in failure.error["message"]
         assert ask(server, CHAT, [user(text(CHAT, "a"))])[1] > 0
 
 

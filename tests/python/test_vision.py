@@ -220,7 +220,8 @@ def test_a_tower_that_cannot_be_used_stops_only_images(cli, seeing, tmp_path, ch
     folder = edited(seeing, tmp_path / "model", **changes)
     (tmp_path / "a.png").write_bytes(PAIR[1])
     assert cli.json("run", folder, "Hi", "--max-tokens=1")["tokens"]
-    line = cli.error(2, "run", folder, "Hi", "--image", tmp_path / "a.png")
+    assert ("will see no images" in cli.log) == (words != "it has no vision tower")
+    line = cli.error(2, "run", folder, "Hi", "--image", tmp_path / "a.png", after_notices=True)
     assert "cannot see images" in line
     assert words in line
 
@@ -232,7 +233,8 @@ def test_which_mmproj_goes_with_a_gguf(cli, seeing, tmp_path):
     (tmp_path / "a.png").write_bytes(PAIR[1])
 
     def refusal(*options, status=2):
-        return cli.error(status, "run", model, "Hi", "--image", tmp_path / "a.png", *options)
+        call = ["run", model, "Hi", "--image", tmp_path / "a.png", *options]
+        return cli.error(status, *call, after_notices=True)
 
     def sees():
         return re.search("^vision .* taken at the first image", cli("inspect", model), re.M)
@@ -249,6 +251,73 @@ def test_which_mmproj_goes_with_a_gguf(cli, seeing, tmp_path):
     assert "--mmproj none" in refusal("--mmproj=none")
     write_mmproj(tmp_path / "tuned.mmproj.gguf", seeing, "a fine-tune")
     assert "several models" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("name", "sees", "words"),
+    [
+        ("qwen3.5-2b", True, ""),
+        ("Qwen3.5 2B Tuned", True, "may be another's: it was made for 'Qwen3.5 2B Tuned'"),
+        ("Qwen3.5 35B A3B", False, "is for 'Qwen3.5 35B A3B', not 'Qwen3.5 2B'"),
+    ],
+)
+def test_a_tower_of_the_right_width_is_judged_by_its_name(cli, seeing, tmp_path, name, sees, words):
+    text = make_model("qwen35")
+    tensors = gguf_tensors("qwen35", text)
+    model = write_gguf(
+        tmp_path / "m.gguf", "qwen35", text, tensors, lambda w: w.add_name("Qwen3.5 2B")
+    )
+    tower = write_mmproj(tmp_path / "mmproj.gguf", seeing, name)
+    assert ("\nvision " in cli("inspect", model)) == sees
+    assert words in cli.log and bool(words) == bool(cli.log)
+    assert "\nvision " in cli("inspect", model, "--mmproj", tower)
+    assert ("may be another's" in cli.log) == bool(words)
+
+
+@pytest.mark.parametrize("container", ["safetensors", "gguf"])
+def test_a_copy_keeps_both_frames_of_the_patch_kernel(cli, seeing, tmp_path, container):
+    source = [seeing]
+    if container == "gguf":
+        source += ["--mmproj", write_mmproj(tmp_path / "mmproj.gguf", seeing)]
+    cli("quantize", *source, tmp_path / "copy", "--calibration-tokens=64")
+    cli("quantize", tmp_path / "copy", tmp_path / "second", "--calibration-tokens=64")
+    kernel = load_file(seeing / "model.safetensors")["model.visual.patch_embed.proj.weight"].float()
+    for copy in ("copy", "second"):
+        kept = load_file(tmp_path / copy / "vision.safetensors")["visual.patch_embed.proj.frames"]
+        assert torch.equal(kept.float(), kernel.flatten(1))
+
+
+def test_a_copy_lacks_a_tower_only_if_asked(cli, seeing, tmp_path):
+    folder = edited(seeing, tmp_path / "model", rename=lambda n: "merger.norm.bias" not in n and n)
+    call = ["quantize", folder, tmp_path / "copy", "--calibration-tokens=64"]
+    assert "--mmproj none" in cli.error(1, *call, after_notices=True)
+    assert not (tmp_path / "copy").exists()
+    cli(*call, "--mmproj=none")
+
+
+@pytest.mark.parametrize("change", ["nothing", "a late row of the tower", "the axes"])
+def test_the_cache_folder_keeps_what_reads_an_image_differently_apart(
+    cli, seeing, tmp_path, change
+):
+    folder = edited(seeing, tmp_path / "model")
+    (tmp_path / "a.png").write_bytes(PAIR[1])
+    call = ["run", folder, "What is this?", "--image", tmp_path / "a.png", "--max-tokens=2"]
+    call += ["--logprobs", "--seed=1"]
+    cli(*call, "--cache-dir", tmp_path / "cache")
+    tensors, config = (
+        load_file(folder / "model.safetensors"),
+        json.loads((folder / "config.json").read_text()),
+    )
+    if change == "a late row of the tower":
+        tensors["model.visual.merger.linear_fc2.weight"][-1] += 1
+    if change == "the axes":
+        config["text_config"]["rope_parameters"]["mrope_section"] = [8, 0, 0]
+    save_file(tensors, tmp_path / "new")
+    (tmp_path / "new").replace(folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config))
+    warm = cli.json(*call, "--cache-dir", tmp_path / "cache")
+    assert (warm["timings"]["cache_n"] > 20) == (change == "nothing")
+    assert warm["logprobs"] == cli.json(*call)["logprobs"]
 
 
 GREEDY = ["--temperature=0", "--max-tokens=20"]

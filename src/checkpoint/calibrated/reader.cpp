@@ -10,7 +10,7 @@
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/safetensors/container.h"
-#include "checkpoint/safetensors/json.h"
+#include "checkpoint/safetensors/text_files.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {
@@ -106,7 +106,8 @@ StoredVocabulary read_vocabulary(const Json& file) {
 
 TextAssets read_text(const fs::path& folder, const Json& text) {
   TextAssets assets{.bos_token = text["bos_token"].string(),
-                    .eos_token = text["eos_token"].string()};
+                    .eos_token = text["eos_token"].string(),
+                    .listed_tokens = read_listed_tokens(text["added_tokens_decoder"])};
   if (is_there(folder / vocabulary_file)) {
     assets.vocabulary = read_vocabulary(Json::read(folder / vocabulary_file));
   } else {
@@ -129,7 +130,7 @@ bool is_in(const fs::path& folder) {
   return is_there(folder / manifest_file) || is_there(folder / weights_file(-1));
 }
 
-std::unique_ptr<Checkpoint> open(const fs::path& folder) {
+std::unique_ptr<Checkpoint> open(const fs::path& folder, ModelFiles& files) {
   if (!is_there(folder / manifest_file)) {
     fail(ErrorKind::bad_model, quote(folder.native()), " has no ", manifest_file,
          ", so it was not written or copied to its end; run `weir quantize` again");
@@ -142,19 +143,19 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder) {
   const Config config = read_config(manifest);
   StoredTensors tensors;
   for (int layer = -1; layer < std::ssize(config.layers); ++layer)
-    tensors.add_file(folder / weights_file(layer));
+    tensors.add_file(files.open(folder / weights_file(layer)));
   bool read_mtp = false;  // Only when it is asked for, so that a copy without that file runs.
   auto text_model = make_catalogue(
       config,
       [&](const TensorSpec& spec) -> Source {
         if (spec.layer == std::ssize(config.layers) && !std::exchange(read_mtp, true)) {
-          tensors.add_file(folder / weights_file(spec.layer));
+          tensors.add_file(files.open(folder / weights_file(spec.layer)));
         }
         if (spec.is_matrix()) return std::make_shared<StoredRotated>(tensors, spec);
         return tensors.at(spec.name).of_shape({spec.columns}).floats(1, spec.columns);
       },
       [folder, manifest] { return read_text(folder, manifest["text"]); });
-  return with_tower(std::move(text_model), read_tower(folder, manifest["vision"], config));
+  return with_tower(std::move(text_model), read_tower(folder, manifest["vision"], config, files));
 }
 
 }  // namespace weir::checkpoint::calibrated

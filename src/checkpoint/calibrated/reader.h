@@ -9,6 +9,6 @@ namespace weir::checkpoint::calibrated {
 
 bool is_in(const std::filesystem::path& folder);
 
-std::unique_ptr<Checkpoint> open(const std::filesystem::path& folder);
+std::unique_ptr<Checkpoint> open(const std::filesystem::path& folder, ModelFiles& files);
 
 }  // namespace weir::checkpoint::calibrated

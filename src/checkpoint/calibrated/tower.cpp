@@ -52,28 +52,31 @@ std::vector<TowerTensor> tower_tensors(const Checkpoint& checkpoint) {
   std::vector<TowerTensor> tensors;
   if (const auto vision = checkpoint.vision()) {
     for_each_module(vision->config(), [&](const ModuleSpec& spec) {
-      const auto& [weights, bias] = (*vision)[spec.name];
+      const auto& [weights, bias, frames] = (*vision)[spec.name];
       tensors.push_back({concat("visual.", spec.name, ".weight"), weights});
       if (bias) tensors.push_back({concat("visual.", spec.name, ".bias"), bias});
+      if (frames) tensors.push_back({concat("visual.", spec.name, ".frames"), frames});
     });
   }
   return tensors;
 }
 
-FoundTower read_tower(const std::filesystem::path& folder, const Json& section,
-                      const Config& text) {
+FoundTower read_tower(const std::filesystem::path& folder, const Json& section, const Config& text,
+                      ModelFiles& files) {
   if (!section) return {};
   return try_tower([&] {
     StoredTensors tensors;
-    tensors.add_file(folder / tower_file);
+    tensors.add_file(files.open(folder / tower_file));
     return std::make_shared<const Vision>(read_shape(section), text, [&](const ModuleSpec& spec) {
       const auto find = [&](std::string_view part, int rows, int columns) {
         return tensors.at(concat("visual.", spec.name, part))
             .of_shape({rows, columns})
             .floats(rows, columns);
       };
+      const bool has_frames = tensors.find(concat("visual.", spec.name, ".frames"));
       return Module{find(".weight", spec.rows, spec.columns),
-                    spec.bias_size() > 0 ? find(".bias", 1, spec.bias_size()) : nullptr};
+                    spec.bias_size() > 0 ? find(".bias", 1, spec.bias_size()) : nullptr,
+                    has_frames ? find(".frames", spec.rows, patch_frames * spec.columns) : nullptr};
     });
   });
 }

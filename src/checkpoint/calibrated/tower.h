@@ -40,6 +40,7 @@ struct TowerTensor {
 std::vector<TowerTensor> tower_tensors(const Checkpoint& checkpoint);
 
 /// `section` is the manifest's "vision", which may be absent.
-FoundTower read_tower(const std::filesystem::path& folder, const Json& section, const Config& text);
+FoundTower read_tower(const std::filesystem::path& folder, const Json& section, const Config& text,
+                      ModelFiles& files);
 
 }  // namespace weir::checkpoint::calibrated

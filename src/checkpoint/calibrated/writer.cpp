@@ -51,6 +51,11 @@ json describe(const TextAssets& assets) {
   for_each_setting(assets.sampling, [&](const char* key, std::optional<float> value) {
     if (value) text["sampling"][key] = *value;
   });
+  for (const ListedToken& token : assets.listed_tokens) {
+    json& entry = text["added_tokens_decoder"][concat(token.id)];
+    entry["content"] = token.content;
+    for_each_flag(token, [&](const char* key, bool flag) { entry[key] = flag; });
+  }
   return text;
 }
 
@@ -79,7 +84,7 @@ struct Header {
 
 Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
                const std::function<int(const TensorSpec&)>& bits_of)
-    : source_(source), draft_(folder) {
+    : source_(source), staging_(folder) {
   start_files(bits_of);
   for_each_stored_tensor(source.config(), [&](const TensorSpec& spec) {
     if (spec.is_matrix()) return;
@@ -87,7 +92,7 @@ Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
     put_tensor(spec.layer, spec.name, std::as_bytes(std::span(values)));
   });
   for (const TowerTensor& tensor : tower_tensors(source)) {
-    draft_.put(tower_file, unwritten_.at(tensor.name), tensor.bytes());
+    staging_.put(tower_file, unwritten_.at(tensor.name), tensor.bytes());
     unwritten_.erase(tensor.name);
   }
 }
@@ -121,7 +126,7 @@ void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
     text.resize(round_up(text.size(), 8), ' ');
     const std::uint64_t length = text.size();
     text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
-    draft_.put(file, 0, std::as_bytes(std::span(text)), header.bytes);
+    staging_.put(file, 0, std::as_bytes(std::span(text)), header.bytes);
     for (const auto& tensor : header.tensors.items()) {
       unwritten_[tensor.key()] =
           text.size() + tensor.value()["data_offsets"][0].get<std::uint64_t>();
@@ -149,16 +154,16 @@ void Writer::finish() {
   manifest["text"] = describe(text);
   if (const auto vision = source_.vision()) manifest["vision"] = describe(vision->config());
   put_text(manifest_file, dump(manifest, 1) + '\n');
-  draft_.commit();
+  staging_.commit();
 }
 
 void Writer::put_tensor(int layer, const std::string& name, std::span<const std::byte> bytes) {
-  draft_.put(weights_file(layer), unwritten_.at(name), bytes);
+  staging_.put(weights_file(layer), unwritten_.at(name), bytes);
   unwritten_.erase(name);
 }
 
-void Writer::put_text(std::string_view file, std::string_view text) const {
-  draft_.put(file, 0, std::as_bytes(std::span(text)));
+void Writer::put_text(std::string_view file, std::string_view text) {
+  staging_.put(file, 0, std::as_bytes(std::span(text)));
 }
 
 }  // namespace weir::checkpoint::calibrated

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/rotated_source.h"
-#include "checkpoint/calibrated/draft_folder.h"
+#include "checkpoint/calibrated/staging_folder.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/tensors.h"
 
@@ -28,10 +28,10 @@ class Writer {
  private:
   void start_files(const std::function<int(const TensorSpec&)>& bits_of);
   void put_tensor(int layer, const std::string& name, std::span<const std::byte> bytes);
-  void put_text(std::string_view file, std::string_view text) const;
+  void put_text(std::string_view file, std::string_view text);
 
   const Checkpoint& source_;
-  DraftFolder draft_;
+  StagingFolder staging_;
   std::map<std::string, std::uint64_t> unwritten_;  ///< Each tensor's offset in its file.
 };
 

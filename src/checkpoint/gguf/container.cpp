@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/file_names.h"
+#include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 
 namespace weir::checkpoint::gguf {
@@ -53,7 +55,9 @@ class Cursor {
       damaged(name_of(file_.path()), " is cut off in ", subject);
     if (count > largest_header - position_) refuse("an impossible length");
     if (position_ + count > bytes_.size()) {
-      const std::uint64_t end = std::min(position_ + count + (256 << 10), file_.size());
+      // The reads grow with the header, as each may be a request to the hub.
+      const std::uint64_t ahead = std::max<std::uint64_t>(32 << 10, position_ / 2);
+      const std::uint64_t end = std::min(position_ + count + ahead, file_.size());
       bytes_ += file_.read(bytes_.size(), end - bytes_.size());
     }
     position_ += count;
@@ -125,58 +129,6 @@ Extent read_tensor(Cursor& in, Contents& contents) {
   const std::uint64_t begin = in.count(largest_size);
   return {begin, begin + size / tensor.type->block_weights * tensor.type->block_bytes,
           entry->first};
-}
-
-Contents read_part(const fs::path& path) {
-  const auto file = std::make_shared<const File>(path);
-  refuse_placeholder(path, file->read(0, std::min<std::uint64_t>(file->size(), 64)));
-  Cursor in(*file);
-  if (in.take(4) != "GGUF") {
-    fail(ErrorKind::bad_model, name_of(path),
-         " is not a GGUF file; name a model's folder, or its GGUF or safetensors file");
-  }
-  const auto version = in.get<std::uint32_t>();
-  if (version != 0 && (version & 0xFFFF) == 0) unsupported("big-endian GGUF files");
-  if (version != 2 && version != 3) unsupported("GGUF version ", version);
-  in.subject = "its count of tensors";
-  const std::uint64_t tensors = in.count(most_entries);
-  in.subject = "its count of fields";
-  const std::uint64_t fields = in.count(most_entries);
-
-  Contents contents;
-  for (std::uint64_t i = 0; i < fields; ++i) {
-    Field field = read_field(in);
-    const std::string key = field.key;
-    if (!contents.fields.emplace(key, std::move(field)).second) in.refuse("a repeated name");
-  }
-  std::vector<Extent> extents;
-  while (extents.size() < tensors) extents.push_back(read_tensor(in, contents));
-
-  const Field declared = contents["general.alignment"];
-  const std::uint64_t alignment = declared ? declared.integer(1, 1 << 30) : 32;
-  const std::uint64_t data = (in.position() + alignment - 1) / alignment * alignment;
-  for (Extent& extent : extents) {
-    if (extent.begin % alignment != 0) damaged("tensor ", quote(extent.tensor), " is misaligned");
-    extent.begin += data;
-    extent.end += data;
-    contents.tensors.find(extent.tensor)->second.start = {file, extent.begin};
-  }
-  check_extents(std::move(extents), *file);
-  return contents;
-}
-
-constexpr std::string_view part_pattern = "-#####-of-#####.gguf";
-
-bool is_part(std::string_view name) {
-  return name.size() >= part_pattern.size() &&
-         std::ranges::equal(part_pattern, name.substr(name.size() - part_pattern.size()),
-                            [](char want, char letter) {
-                              return want == '#' ? letter >= '0' && letter <= '9' : letter == want;
-                            });
-}
-
-fs::path part_path(std::string name, std::int64_t index) {
-  return name.replace(name.size() - part_pattern.size() + 1, 5, concat(100001 + index).substr(1));
 }
 
 [[noreturn]] void expected(const Field& field, std::string_view kind) {
@@ -258,11 +210,19 @@ const Tensor& Contents::at(const std::string& name, const Shape& shape) const {
 Source Tensor::matrix(std::string_view name, std::uint64_t first_row, int rows, int columns,
                       float factor) const {
   const Location first = start + first_row * columns / type->block_weights * type->block_bytes;
-  if (type->float_type) return float_matrix(first, *type->float_type, rows, columns);
-  if (!type->unpack || columns % type->block_weights != 0) {
+  if (!type->float_type && (!type->is_coded() || columns % type->block_weights != 0)) {
     unsupported("the type ", type->name(), " of tensor ", quote(name));
   }
-  return block_matrix(first, *type, rows, columns, factor);
+  if (type->has_tensor_scale()) return block_matrix(first, *type, rows, columns, factor);
+  Source values = type->float_type ? float_matrix(first, *type->float_type, rows, columns)
+                                   : block_matrix(first, *type, rows, columns, 1);
+  if (factor == 1) return values;
+  return transformed(values, [factor](float value) { return value * factor; });
+}
+
+bool Contents::has_prefix(std::string_view prefix) const {
+  const auto first = tensors.lower_bound(prefix);
+  return first != tensors.end() && first->first.starts_with(prefix);
 }
 
 Shape squeezed(Shape shape) {
@@ -270,26 +230,65 @@ Shape squeezed(Shape shape) {
   return shape;
 }
 
-fs::path first_part(const fs::path& path) {
-  return is_part(path.native()) ? part_path(path, 0) : path;
+Contents read_part(const std::shared_ptr<const File>& file) {
+  const fs::path& path = file->path();
+  refuse_placeholder(path, file->read(0, std::min<std::uint64_t>(file->size(), 64)));
+  Cursor in(*file);
+  if (in.take(4) != "GGUF") {
+    fail(ErrorKind::bad_model, name_of(path),
+         " is not a GGUF file; name a model's folder, or its GGUF or safetensors file");
+  }
+  const auto version = in.get<std::uint32_t>();
+  if (version != 0 && (version & 0xFFFF) == 0) unsupported("big-endian GGUF files");
+  if (version != 2 && version != 3) unsupported("GGUF version ", version);
+  in.subject = "its count of tensors";
+  const std::uint64_t tensors = in.count(most_entries);
+  in.subject = "its count of fields";
+  const std::uint64_t fields = in.count(most_entries);
+
+  Contents contents{.file = file};
+  for (std::uint64_t i = 0; i < fields; ++i) {
+    Field field = read_field(in);
+    const std::string key = field.key;
+    if (!contents.fields.emplace(key, std::move(field)).second) in.refuse("a repeated name");
+  }
+  std::vector<Extent> extents;
+  while (extents.size() < tensors) extents.push_back(read_tensor(in, contents));
+
+  const Field declared = contents["general.alignment"];
+  const std::uint64_t alignment = declared ? declared.integer(1, 1 << 30) : 32;
+  const std::uint64_t data = (in.position() + alignment - 1) / alignment * alignment;
+  for (Extent& extent : extents) {
+    if (extent.begin % alignment != 0) damaged("tensor ", quote(extent.tensor), " is misaligned");
+    extent.begin += data;
+    extent.end += data;
+    contents.tensors.find(extent.tensor)->second.start = {file, extent.begin};
+  }
+  check_extents(std::move(extents), *file);
+  return contents;
 }
 
-Contents read_contents(const fs::path& path) {
-  Contents contents = read_part(first_part(path));
+fs::path first_part(const fs::path& path) {
+  const GgufName name(path.native());
+  return name.parts > 0 ? fs::path(name.part(1)) : path;
+}
+
+Contents read_contents(const fs::path& path, ModelFiles& files) {
+  Contents contents = read_part(files.open(first_part(path)));
   const Field declared = contents["split.count"];
-  const std::int64_t parts = declared ? declared.integer(0, 9999) : 1;
+  const int parts = declared ? static_cast<int>(declared.integer(0, 9999)) : 1;
   if (parts <= 1) return contents;
-  if (!is_part(path.native())) {
+  const GgufName name(path.native());
+  if (name.parts == 0) {
     fail(ErrorKind::bad_model, name_of(path), " is one of ", parts,
          " parts; give them back their names, which end as in '-00001-of-00002.gguf'");
   }
-  for (std::int64_t index = 0; index < parts; ++index) {
-    const fs::path name = part_path(path, index);
-    Contents part = index == 0 ? Contents() : read_part(name);
+  for (int index = 0; index < parts; ++index) {
+    Contents part = index == 0 ? Contents() : read_part(files.open(name.part(index + 1)));
     const Contents& header = index == 0 ? contents : part;
     if (header["split.no"].integer(0, 9999) != index ||
         header["split.count"].integer(0, 9999) != parts) {
-      damaged(name_of(name), " is not part ", index + 1, " of ", parts);
+      damaged(name_of(header.file->path()), " is not part ", index + 1, " of ", parts);
     }
     contents.tensors.merge(part.tensors);
     if (!part.tensors.empty()) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/model_files.h"
 #include "checkpoint/gguf/types.h"
 #include "checkpoint/stored.h"
 
@@ -41,16 +42,20 @@ struct Tensor {
   Shape shape;
   Location start;
 
-  /// Some of its rows, or throws if Weir cannot read its type. `factor` is an NVFP4 tensor's scale.
+  /// Some of its rows, or throws if Weir cannot read its type. `factor` scales every weight.
   Source matrix(std::string_view name, std::uint64_t first_row, int rows, int columns,
                 float factor = 1) const;
 };
 
 struct Contents {
+  std::shared_ptr<const File> file;  ///< The first part, which has the fields.
   std::map<std::string, Field, std::less<>> fields;
   std::map<std::string, Tensor, std::less<>> tensors;
 
   Field operator[](std::string_view key) const;
+
+  /// Whether some tensor's name begins so.
+  bool has_prefix(std::string_view prefix) const;
 
   /// Throws unless the tensor is there, and has this shape but for dimensions of 1.
   const Tensor& at(const std::string& name, const Shape& shape) const;
@@ -59,8 +64,11 @@ struct Contents {
 /// The shape without its dimensions of 1.
 Shape squeezed(Shape shape);
 
-/// Reads a file's header. Given any part of a split model, it reads those of all the parts.
-Contents read_contents(const std::filesystem::path& path);
+/// Reads one file's header.
+Contents read_part(const std::shared_ptr<const File>& file);
+
+/// The same by its name. Given any part of a split model, it reads those of all the parts.
+Contents read_contents(const std::filesystem::path& path, ModelFiles& files);
 
 /// The name of the first part of a split model, given that of any; other names are unchanged.
 std::filesystem::path first_part(const std::filesystem::path& path);

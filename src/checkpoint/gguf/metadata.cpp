@@ -37,10 +37,23 @@ Family find_family(const std::string& architecture) {
               ", only Qwen3.5, 3.6, 3.8, Qwen3 and Llama");
 }
 
-void refuse_variants(const ModelFields& model) {
+void refuse_other_uses(const ModelFields& model) {
   if (const Field decider = model["decision.type"]) {
     refuse_decision_format(concat("a GGUF file (", quote(decider.key), ')'));
   }
+  if (const Field kind = model.contents["general.type"]; kind && kind.string() == "adapter") {
+    unsupported("LoRA adapters, so merge this one into its model");
+  }
+  if (const Field pooling = model["pooling_type"]; pooling && pooling.integer(-1, INT32_MAX) > 0) {
+    not_for_chat(concat("it has a ", quote(pooling.key)));
+  }
+  if (const Field causal = model["attention.causal"]; causal && causal.integer(0, 1) == 0) {
+    not_for_chat(concat(quote(causal.key), " is false"));
+  }
+  if (model.contents.has_prefix("cls.")) not_for_chat("it has a classifier's head");
+}
+
+void refuse_variants(const ModelFields& model) {
   const Field scaling = model["rope.scaling.type"];
   if (scaling && scaling.string() == "yarn") unsupported("YaRN RoPE scaling");
   if (scaling && scaling.string() != "none") {
@@ -62,15 +75,34 @@ void refuse_variants(const ModelFields& model) {
   }
 }
 
-std::vector<Mixer> read_layers(const ModelFields& model, Family family) {
-  // The count includes the MTP block, whether or not its tensors are there.
+// "block_count" should include the "nextn_predict_layers" blocks of an MTP head, whether or not
+// their tensors are there. Tools that strip or add a head mend either field, or neither, so the
+// tensors decide.
+int count_layers(const ModelFields& model, int interval) {
   const int blocks = model.size("block_count", max_layers);
   const Field extra = model["nextn_predict_layers"];
-  const int count = blocks - static_cast<int>(extra ? extra.integer(0, blocks - 1) : 0);
-  if (family != Family::qwen3_5) return hybrid_layers(count, 1);
+  const int declared = blocks - static_cast<int>(extra ? extra.integer(0, blocks - 1) : 0);
+  const auto has = [&](int block, const char* name) {
+    return model.contents.has_prefix(concat("blk.", block, '.', name));
+  };
+  const auto is_layer = [&](int block) {
+    const bool attends = (block + 1) % interval == 0;
+    return !has(block, "nextn.") && (block < declared || has(block, attends ? "attn_" : "ssm_"));
+  };
+  int count = 1;
+  while (count < blocks && is_layer(count)) ++count;
+  if (count == blocks && is_layer(count)) {
+    damaged("the GGUF file has more layers than the ", blocks, " of its 'block_count'");
+  }
+  return count;
+}
 
-  std::vector<Mixer> layers =
-      hybrid_layers(count, model.size_or("full_attention_interval", max_layers, 4));
+std::vector<Mixer> read_layers(const ModelFields& model, Family family) {
+  const bool hybrid = family == Family::qwen3_5;
+  const int interval = hybrid ? model.size_or("full_attention_interval", max_layers, 4) : 1;
+  const int count = count_layers(model, interval);
+  std::vector<Mixer> layers = hybrid_layers(count, interval);
+  if (!hybrid) return layers;
   if (const Field field = model["attention.recurrent_layers"]) {
     const std::vector<std::int32_t> flags = field.integers(0, 1);
     if (std::ssize(flags) < count) damaged(quote(field.key), " lists too few layers");
@@ -157,6 +189,7 @@ Config read_shape(const ModelFields& model, Family family) {
   const Contents& contents = model.contents;
   Config config;
   config.family = family;
+  config.name = read_name(contents);
   config.vocabulary = count_vocabulary(contents);
   config.hidden = model.size("embedding_length", max_width);
   config.context = model.size("context_length", max_context);
@@ -176,9 +209,15 @@ Config read_shape(const ModelFields& model, Family family) {
 
 }  // namespace
 
+std::string read_name(const Contents& contents) {
+  const Field name = contents["general.name"];
+  return name ? name.string() : "";
+}
+
 Config read_config(const Contents& contents) {
   const ModelFields model{contents, contents["general.architecture"].string()};
   const Family family = find_family(model.architecture);
+  refuse_other_uses(model);
   refuse_variants(model);
   return read_shape(model, family);
 }
@@ -212,7 +251,7 @@ std::pair<Config, DflashConfig> read_dflash(const Contents& contents) {
   return {config, dflash};
 }
 
-TextAssets read_text(const Contents& contents) {
+TextAssets read_text(const Contents& contents, int rows) {
   const ModelFields tokenizer{contents, "tokenizer.ggml"};
   const std::string kind = tokenizer["model"].string();
   if (kind != "gpt2") unsupported("the tokenizer ", quote(kind), ", only byte-level BPE ('gpt2')");
@@ -222,10 +261,10 @@ TextAssets read_text(const Contents& contents) {
                               .merges = tokenizer["merges"].strings(),
                               .pre_tokenizer = tokenizer["pre"].string()};
   const std::vector<std::string>& tokens = vocabulary.tokens;
-  if (tokens.empty() || std::ssize(tokens) > count_vocabulary(contents) ||
+  if (tokens.empty() || std::ssize(tokens) > rows ||
       (!vocabulary.types.empty() && vocabulary.types.size() != tokens.size())) {
     damaged("the GGUF file has ", tokens.size(), " tokens, ", vocabulary.types.size(),
-            " token types and an embedding of ", count_vocabulary(contents), " rows");
+            " token types and an embedding of ", rows, " rows");
   }
   const auto token = [&](std::string_view key) -> std::optional<Token> {
     if (!tokenizer[key]) return std::nullopt;

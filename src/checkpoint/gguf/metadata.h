@@ -6,12 +6,16 @@
 
 namespace weir::checkpoint::gguf {
 
+/// Its `general.name`, or empty.
+std::string read_name(const Contents& contents);
+
 /// Leaves out an MTP block, and Llama 3's RoPE scaling, which is a tensor.
 Config read_config(const Contents& contents);
 
 /// Of a file whose architecture is "dflash": the shape of its layers, and the rest.
 std::pair<Config, DflashConfig> read_dflash(const Contents& contents);
 
-TextAssets read_text(const Contents& contents);
+/// `rows` is the embedding's, which bounds the vocabulary.
+TextAssets read_text(const Contents& contents, int rows);
 
 }  // namespace weir::checkpoint::gguf

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
-#include "base/paths.h"
+#include "base/file_names.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/gguf/companions.h"
 #include "checkpoint/gguf/metadata.h"
 #include "checkpoint/gguf/tower.h"
 
@@ -121,7 +123,7 @@ class UnpairedCodes : public CodedSource {
 class VocabularyOnly : public Checkpoint {
  public:
   explicit VocabularyOnly(const Contents& contents)
-      : text_(read_text(contents)),
+      : text_(read_text(contents, max_width)),
         config_{.vocabulary = static_cast<int>(contents["tokenizer.ggml.tokens"].count),
                 .context = max_context} {}
 
@@ -146,6 +148,30 @@ struct Slice {
   std::uint64_t first_row = 0;
   std::string_view suffix = ".weight";
 };
+
+// Matrices that read the same input, which a converter may store as one, row after row.
+struct Merge {
+  struct Part {
+    std::string_view name;
+    int rows;
+  };
+
+  std::string_view whole;
+  std::vector<Part> parts;
+};
+
+std::vector<Merge> list_merges(const Config& config) {
+  const auto& [attention, delta] = std::tie(config.attention, config.delta);
+  const int queries = attention.heads * attention.head_size * (attention.gated ? 2 : 1);
+  const int keys = attention.kv_heads * attention.head_size;
+  const int values = delta.value_heads * delta.value_size;
+  const int channels = 2 * delta.key_heads * delta.key_size + values;
+  const int width = config.experts.width;
+  return {{"attn_qkv", {{"attn_q", queries}, {"attn_k", keys}, {"attn_v", keys}}},
+          {"attn_qkv_gate", {{"attn_qkv", channels}, {"attn_gate", values}}},
+          {"ssm_beta_alpha", {{"ssm_beta", delta.value_heads}, {"ssm_alpha", delta.value_heads}}},
+          {"ffn_gate_up_exps", {{"ffn_gate_exps", width}, {"ffn_up_exps", width}}}};
+}
 
 // Finds the config's tensors among those of the file.
 class Weights {
@@ -191,7 +217,6 @@ class Weights {
     const std::string block = spec.layer < 0 ? "" : concat("blk.", spec.layer, '.');
     const std::string_view name = gguf_name(spec);
     Slice slice{concat(block, name), {spec.rows, spec.columns}};
-    const bool absent = !has(slice.module + ".weight");
 
     if (spec.role == Role::convolution) slice.shape = {spec.columns / 4, 4};
     if (spec.role == Role::base_kernel) {
@@ -202,46 +227,51 @@ class Weights {
     if (name == "post_attention_norm" && config_.family != Family::qwen3_5) {
       slice.module = block + "ffn_norm";
     }
+    if (!has(slice.module + ".weight")) find_merged(block, name, slice);
     if (spec.role == Role::expert) {
-      const bool fused =
-          absent && name != "ffn_down_exps" && has(block + "ffn_gate_up_exps.weight");
-      const std::int64_t rows = fused ? 2 * spec.rows : spec.rows;
-      if (fused) slice.module = block + "ffn_gate_up_exps";
-      slice.shape = {config_.experts.count, rows, spec.columns};
-      slice.first_row = spec.expert * rows + (fused && name == "ffn_up_exps" ? spec.rows : 0);
-    }
-    if ((name == "attn_q" || name == "attn_k" || name == "attn_v") && absent &&
-        has(block + "attn_qkv.weight")) {
-      const AttentionConfig& attention = config_.attention;
-      const int queries = attention.heads * attention.head_size * (attention.gated ? 2 : 1);
-      const int keys = attention.kv_heads * attention.head_size;
-      slice = {block + "attn_qkv", {queries + 2 * keys, spec.columns}};
-      slice.first_row = name == "attn_q" ? 0 : name == "attn_k" ? queries : queries + keys;
+      slice.first_row += spec.expert * slice.shape[0];
+      slice.shape.insert(slice.shape.begin(), config_.experts.count);
     }
     return slice;
+  }
+
+  // Points the slice into a merged tensor, if the block has one with this part.
+  void find_merged(const std::string& block, std::string_view name, Slice& slice) const {
+    for (const auto& [whole, parts] : merges_) {
+      const auto own = std::ranges::find(parts, name, &Merge::Part::name);
+      if (own == parts.end() || !has(concat(block, whole, ".weight"))) continue;
+      slice.module = concat(block, whole);
+      slice.shape[0] = 0;
+      for (const Merge::Part& part : parts) {
+        if (part.name == name) slice.first_row = slice.shape[0];
+        slice.shape[0] += part.rows;
+      }
+    }
   }
 
   Source open(const Slice& slice, int rows, int columns, int expert = -1) {
     const std::string name = concat(slice.module, slice.suffix);
     const Tensor& tensor = contents_.at(name, slice.shape);
     used_.insert(name);
-    const bool scaled = tensor.type->name() == "NVFP4" && name != slice.module + ".scale";
-    return tensor.matrix(name, slice.first_row, rows, columns,
-                         scaled ? read_scale(slice.module, expert) : 1);
+    const float factor = slice.suffix == ".weight" ? read_scale(slice.module, expert) : 1;
+    return tensor.matrix(name, slice.first_row, rows, columns, factor);
   }
 
-  // An NVFP4 tensor may have one scale beside it, or one for each expert.
+  // A tensor may have one scale beside it, or one for each expert. NVFP4 and FP8 ones do, and keep
+  // it when they are quantised again.
   float read_scale(const std::string& module, int expert) {
     const auto found = contents_.tensors.find(module + ".scale");
     if (found == contents_.tensors.end()) return 1;
     const bool each = expert >= 0 && !squeezed(found->second.shape).empty();
     const Slice slice{
         module, {each ? config_.experts.count : 1}, each ? expert + 0U : 0U, ".scale"};
-    return read_all(*open(slice, 1, 1))[0];
+    const Source scale = open(slice, 1, 1);
+    return found->second.start.file->is_remote() ? 1 : read_all(*scale)[0];
   }
 
   const Contents& contents_;
   const Config& config_;
+  const std::vector<Merge> merges_ = list_merges(config_);
   std::set<std::string> used_;
 };
 
@@ -250,34 +280,33 @@ bool has_mtp(const Contents& contents, const Config& config) {
          contents.tensors.contains(concat("blk.", config.layers.size(), ".nextn.enorm.weight"));
 }
 
-bool has_layers(const Contents& contents) {
-  const auto first = contents.tensors.lower_bound("blk.0.");
-  return first != contents.tensors.end() && first->first.starts_with("blk.0.");
+// The file of the model's MTP head, or empty.
+fs::path mtp_beside(const fs::path& model, const ModelFiles& files) {
+  for (const fs::path& folder : companion_folders(model)) {
+    const std::set<fs::path> paths = files.list(folder);
+    std::string found = choose_mtp(model.native(), {paths.begin(), paths.end()});
+    if (!found.empty()) return found;
+  }
+  return {};
 }
 
-// "mtp-NAME-QUANT.gguf" beside "NAME-QUANT.gguf", whatever the two quantisations. Empty if none.
-fs::path mtp_beside(const fs::path& model) {
-  std::set<fs::path> found;
-  std::error_code ignored;  // A folder that cannot be listed offers none.
-  for (const fs::path& path : fs::directory_iterator(fs::absolute(model).parent_path(), ignored)) {
-    const std::string name = path.filename();
-    const std::size_t quant = name.rfind('-');
-    if (name.starts_with("mtp-") && name.ends_with(".gguf") && quant > 4 &&
-        model.filename().native().starts_with(name.substr(4, quant - 3))) {
-      found.insert(path);
-    }
-  }
-  return found.empty() ? fs::path() : *found.begin();
+// The header of that file. Throws unless it was made for a model of this shape.
+Contents read_mtp(const fs::path& path, const Config& target, ModelFiles& files) {
+  Contents contents = read_contents(path, files);
+  const Config config = read_config(contents);
+  check_same_shape(config, target);
+  note_other_name(path, config.name, target, files);
+  return contents;
 }
 
 }  // namespace
 
-std::optional<Drafter> open_drafter(const fs::path& path) {
-  const Contents contents = read_contents(path);
+std::optional<Drafter> open_drafter(const fs::path& path, ModelFiles& files) {
+  const Contents contents = read_contents(path, files);
   if (contents.tensors.empty()) return std::nullopt;
   if (contents["general.architecture"].string() != "dflash") {
     const Config config = read_config(contents);
-    if (!has_mtp(contents, config) || has_layers(contents)) return std::nullopt;
+    if (!has_mtp(contents, config) || contents.has_prefix("blk.0.")) return std::nullopt;
     Weights weights(contents, config);
     return make_mtp(config, std::bind_front(&Weights::find, &weights));
   }
@@ -291,28 +320,30 @@ std::optional<Drafter> open_drafter(const fs::path& path) {
   return drafter;
 }
 
-std::unique_ptr<Checkpoint> open(const fs::path& path) {
-  const Contents contents = read_contents(path);
+std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) {
+  const Contents contents = read_contents(path, files);
   if (contents.tensors.empty()) return std::make_unique<VocabularyOnly>(contents);
   Config config = read_config(contents);
   // The vocabulary is read again when it is wanted, rather than held for the model's lifetime.
-  const auto text = [path] { return read_text(read_contents(path)); };
+  const auto text = [file = contents.file, rows = config.vocabulary] {
+    return read_text(read_part(file), rows);
+  };
   Weights weights(contents, config);
   weights.scale_rope(config.attention.rope_frequencies);
   check(config);
   const bool inside = has_mtp(contents, config);
-  if (inside && !has_layers(contents)) not_a_model("an MTP head");
-  const fs::path beside = inside || config.family != Family::qwen3_5 ? "" : mtp_beside(path);
+  if (inside && !contents.has_prefix("blk.0.")) not_a_model("an MTP head");
+  const fs::path beside = inside || config.family != Family::qwen3_5 ? "" : mtp_beside(path, files);
   config.mtp = inside || !beside.empty();
   std::optional<Contents> head;
   const auto find = [&](const TensorSpec& spec) {
     if (inside || !spec.name.starts_with("mtp.")) return weights.find(spec);
-    if (!head) head = read_contents(beside);
+    if (!head) head = read_mtp(beside, config, files);
     return Weights(*head, config).find(spec);
   };
   auto checkpoint = make_catalogue(config, find, text);
   weights.refuse_leftovers();
-  return with_tower(std::move(checkpoint), find_tower(path, contents, config));
+  return with_tower(std::move(checkpoint), find_tower(path, config, files));
 }
 
 fs::path find_in(const fs::path& folder) {

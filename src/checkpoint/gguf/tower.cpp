@@ -4,7 +4,10 @@
 #include <set>
 
 #include "base/computed_source.h"
+#include "base/file_names.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/gguf/companions.h"
+#include "checkpoint/gguf/metadata.h"
 
 namespace weir::checkpoint {
 namespace gguf {
@@ -95,15 +98,20 @@ Module find_module(const Contents& contents, const ModuleSpec& spec) {
   if (spec.name != "patch_embed.proj") return {matrix(".weight", {spec.rows, spec.columns}), bias};
 
   const Shape frame{spec.rows, 3, patch_side, patch_side};
-  const auto add_frames = [first = matrix(".weight", frame), second = matrix(".weight.1", frame)](
-                              int row, std::span<float> out) {
-    std::vector<float> other(out.size());
-    first->read(row, out);
-    second->read(row, other);
-    std::ranges::transform(out, other, out.begin(), std::plus());
+  const std::array frames{matrix(".weight", frame), matrix(".weight.1", frame)};
+  const auto interleave = [frames](int row, std::span<float> out) {
+    constexpr int plane = patch_side * patch_side;
+    std::vector<float> values(out.size() / patch_frames);
+    for (int which = 0; which < patch_frames; ++which) {
+      frames[which]->read(row, values);
+      for (std::size_t at = 0; at < values.size(); at += plane) {
+        std::copy_n(&values[at], plane, &out[at * patch_frames + which * plane]);
+      }
+    }
   };
-  return {std::make_shared<ComputedSource>(spec.rows, patch_values, FloatType::f32, add_frames),
-          bias};
+  return patch_module(std::make_shared<ComputedSource>(spec.rows, patch_frames * patch_values,
+                                                       FloatType::f32, interleave),
+                      bias);
 }
 
 std::shared_ptr<const Vision> read_tower(const Contents& contents, const Config& text) {
@@ -113,58 +121,59 @@ std::shared_ptr<const Vision> read_tower(const Contents& contents, const Config&
 }
 
 /// In the order of their names, which puts BF16 before F16 and Q8_0.
-std::set<fs::path> list_mmproj(const fs::path& folder) {
-  std::set<fs::path> files;
-  std::error_code unreadable;
-  for (const fs::path& path : fs::directory_iterator(folder, unreadable)) {
-    const std::string name = path.filename();
-    if (name.ends_with(".gguf") && name.find("mmproj") != name.npos) files.insert(path);
+std::set<fs::path> list_mmproj(const fs::path& model, const ModelFiles& files) {
+  for (const fs::path& folder : companion_folders(model)) {
+    std::set<fs::path> paths = files.list(folder);
+    std::erase_if(paths, [](const fs::path& path) { return !is_mmproj(path.native()); });
+    if (!paths.empty()) return paths;
   }
-  return files;
+  return {};
 }
-
-std::string general_name(const Contents& contents) { return contents["general.name"].bytes; }
 
 }  // namespace
 
-FoundTower find_tower(const fs::path& model, const Contents& contents, const Config& text) {
+FoundTower find_tower(const fs::path& model, const Config& text, ModelFiles& files) {
   if (text.family != Family::qwen3_5) return {};
-  const fs::path folder = fs::canonical(fs::absolute(model).parent_path());
-  std::set<fs::path> files = list_mmproj(folder);
-  // A large model has a folder that is named after its quantisation, below the tower.
-  if (files.empty() && model.stem().native().find(folder.filename()) != std::string::npos) {
-    files = list_mmproj(folder.parent_path());
-  }
-
-  FoundTower none{.fault =
+  FoundTower none{.absence =
                       "no mmproj file is beside its GGUF; put the model's own there, or name "
                       "it with --mmproj"};
-  std::map<std::string, FoundTower> fitting;  // The first for each model's name.
-  for (const fs::path& file : files) {
+  std::map<std::string, std::pair<fs::path, FoundTower>> fitting;  // The first of each name.
+  for (const fs::path& file : list_mmproj(model, files)) {
     std::string name;
     FoundTower tower = try_tower([&] {
-      const Contents mmproj = read_contents(file);
-      name = general_name(mmproj);
-      return read_tower(mmproj, text);
+      const Contents mmproj = read_contents(file, files);
+      auto vision = read_tower(mmproj, text);
+      if (name = read_name(mmproj); names_another_size(name, text.name)) {
+        fail(ErrorKind::bad_model, "the vision tower is for ", quote(name), ", not ",
+             quote(text.name), "; take both from one model, or name it with --mmproj");
+      }
+      return vision;
     });
     if (!tower.vision) {
       none.fault = concat("in ", name_of(file), ", ", tower.fault);
-    } else if (name == general_name(contents)) {
+    } else if (is_same_name(name, text.name)) {
       return tower;
     } else {
-      fitting.try_emplace(name, std::move(tower));
+      fitting.try_emplace(name, file, std::move(tower));
     }
   }
   if (fitting.size() > 1) {
     none.fault = "the mmproj files of several models are beside its GGUF; name one with --mmproj";
   }
-  return fitting.size() == 1 ? fitting.begin()->second : none;
+  if (fitting.size() != 1) return none;
+  const auto& [name, found] = *fitting.begin();
+  note_other_name(found.first, name, text, files);
+  return found.second;
 }
 
 }  // namespace gguf
 
-std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text) {
-  return gguf::read_tower(gguf::read_contents(path), text);
+std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text,
+                                          ModelFiles& files) {
+  const gguf::Contents contents = gguf::read_contents(path, files);
+  auto vision = gguf::read_tower(contents, text);
+  gguf::note_other_name(path, gguf::read_name(contents), text, files);
+  return vision;
 }
 
 }  // namespace weir::checkpoint

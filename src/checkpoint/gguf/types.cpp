@@ -1,7 +1,9 @@
 #include "checkpoint/gguf/types.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "checkpoint/damage.h"
 #include "checkpoint/fp4.h"
 #include "checkpoint/gguf/lattice.h"
 
@@ -171,6 +173,7 @@ constexpr TensorType types[] = {
     {40, 64, 36, nvfp4_coding(false), unpack_nvfp4},
     {41, 128, 18, tabled({"Q1_0", 1, 0, 32, 128}, {-1, 1}), unpack_in_order<1>},
     {42, 64, 18, {"Q2_0", 2, 1, 32, 64}, unpack_in_order<2>},
+    {43, 1, 1, {"FP8", 8, 0, 32, 256, Sub::none, {}, FloatType::f32, Coding::Levels::e4m3}},
     {19, 256, 50, lattice("IQ1_S", 3, 32, iq1_levels), unpack_iq1_s},
     {29, 256, 56, lattice("IQ1_M", 3, 16, iq1_levels), unpack_iq1_m},
     {16, 256, 66, lattice("IQ2_XXS", 3, 32, iq2_levels), unpack_iq2_xxs},
@@ -202,6 +205,12 @@ class BlockMatrix : public CodedSource {
     const int group_shift = std::countr_zero<unsigned>(coding().group);
     const Byte* in = bytes.data();
     for (CodedRow& row : out) {
+      if (type_.is_fp8()) {
+        if (has_e4m3_nan({in, row_bytes})) damaged(name_of(start_.file->path()), " holds a NaN");
+        std::ranges::fill(row.scales, factor_);
+        std::copy_n(std::exchange(in, in + row_bytes), row_bytes, row.codes.begin());
+        continue;
+      }
       if (type_.unpack == unpack_nvfp4)
         std::ranges::fill(row.scales, nvfp4_scale(coding(), factor_));
       for (int column = 0; column < columns(); column += type_.block_weights) {

@@ -25,17 +25,21 @@ struct TensorType {
   std::uint32_t id;
   int block_weights;
   int block_bytes;
-  Coding coding;  ///< Only its name, unless there is `unpack`.
+  Coding coding;  ///< Only its name, unless it is coded.
   void (*unpack)(const std::uint8_t* in, const Block& out) = nullptr;
   std::optional<FloatType> float_type;
 
   std::string_view name() const { return coding.name; }
+  bool is_fp8() const { return coding.levels == Coding::Levels::e4m3; }
+  bool is_coded() const { return unpack || is_fp8(); }
+  /// Its blocks leave room for one scale of the whole tensor, which is stored beside them.
+  bool has_tensor_scale() const { return is_fp8() || coding.sub_scale == Coding::SubScale::e4m3; }
 };
 
-/// Null if the id is unknown. A type with neither `unpack` nor `float_type` can only be skipped.
+/// Null if the id is unknown. A type that is neither coded nor a float can only be skipped.
 const TensorType* find_type(std::uint32_t id);
 
-/// Rows of whole blocks. `factor` is the scale that an NVFP4 tensor has beside it.
+/// Rows of whole blocks. `factor` is for a type with a scale for the tensor.
 Source block_matrix(Location start, const TensorType& type, int rows, int columns, float factor);
 
 }  // namespace weir::checkpoint::gguf

@@ -106,9 +106,8 @@ std::vector<float> read_rope(const Json& text, const Config& config) {
   if (type == "llama3") {
     scale_as_llama3(rope, config.context, frequencies);
   } else if (type == "yarn") {
-    fail(ErrorKind::bad_model,
-         "Weir does not support YaRN RoPE scaling; remove it from config.json to run the model "
-         "within its original context");
+    fail(ErrorKind::bad_model, "Weir does not support YaRN RoPE scaling; remove it from ",
+         quote(text.path().native()), " to run the model within its original context");
   } else if (type != "default") {
     unsupported("RoPE scaling of type ", quote(type));
   }

@@ -32,8 +32,8 @@ std::string read_header(const File& file) {
 
 }  // namespace
 
-void StoredTensors::add_file(const std::filesystem::path& path) {
-  const auto file = std::make_shared<const File>(path);
+void StoredTensors::add_file(const std::shared_ptr<const File>& file) {
+  const std::filesystem::path& path = file->path();
   const std::string text = read_header(*file);
   const Location data{file, 8 + text.size()};
 

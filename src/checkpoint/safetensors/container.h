@@ -32,7 +32,7 @@ struct StoredTensor {
 struct StoredTensors {
   std::map<std::string, StoredTensor> by_name;
 
-  void add_file(const std::filesystem::path& path);
+  void add_file(const std::shared_ptr<const File>& file);
 
   const StoredTensor* find(const std::string& name) const;  ///< Null if there is none.
   const StoredTensor& at(const std::string& name) const;

@@ -2,8 +2,8 @@
 
 #include "checkpoint/damage.h"
 #include "checkpoint/safetensors/config_json.h"
-#include "checkpoint/safetensors/folder.h"
 #include "checkpoint/safetensors/quantised.h"
+#include "checkpoint/safetensors/shards.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -40,13 +40,13 @@ DflashConfig read_dflash(const Json& file, int layers) {
 
 }  // namespace
 
-std::optional<Drafter> open_dflash_folder(const std::filesystem::path& folder) {
+std::optional<Drafter> open_dflash_folder(const std::filesystem::path& folder, ModelFiles& files) {
   const Json file = Json::read_if_present(folder / "config.json");
   if (!is_dflash(file)) return std::nullopt;
   const Config config = read_dflash_body(file);
   const DflashConfig dflash = read_dflash(file, static_cast<int>(config.layers.size()));
   const Quantisation quantisation = read_quantisation(file, folder);
-  const StoredTensors tensors = read_tensors(folder, {});
+  const StoredTensors tensors = read_tensors(folder, {}, files);
   for (const auto& [name, tensor] : tensors.by_name) {
     if (name == "d2t" || name.find("markov") != name.npos || name.ends_with(".bias")) {
       unsupported("drafters that have the tensor ", quote(name));

@@ -1,15 +1,14 @@
 #include "checkpoint/safetensors/folder.h"
 
 #include <algorithm>
-#include <set>
 
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/decision.h"
 #include "checkpoint/safetensors/config_json.h"
-#include "checkpoint/safetensors/container.h"
 #include "checkpoint/safetensors/quantised.h"
+#include "checkpoint/safetensors/shards.h"
 #include "checkpoint/safetensors/text_files.h"
 #include "checkpoint/safetensors/tower.h"
 
@@ -18,50 +17,74 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file that the user named and that is no shard, else model.safetensors, else the index's shards.
-std::set<fs::path> weight_files(const fs::path& folder, const fs::path& named) {
-  if (named.empty() && is_there(folder / "model.safetensors")) {
-    return {folder / "model.safetensors"};
+// What comes before the first name that ends so. Prefixes vary with the program that saved the
+// model: "model.", "model.language_model.", "language_model.model.".
+std::optional<std::string> prefix_before(const StoredTensors& tensors, std::string_view end) {
+  for (const auto& [name, tensor] : tensors.by_name) {
+    if (!name.ends_with(end)) continue;
+    std::string prefix = name.substr(0, name.size() - end.size());
+    if ((prefix.empty() || prefix.ends_with('.')) && prefix.find("mtp.") == prefix.npos)
+      return prefix;
   }
-  std::set<fs::path> shards;
-  const Json index = Json::read_if_present(folder / "model.safetensors.index.json")["weight_map"];
-  for (const std::string& tensor : index.keys()) {
-    const fs::path shard = index[tensor].string();
-    if (shard != shard.filename()) {
-      damaged("the index names ", quote(shard.native()), ", which is outside the model's folder");
-    }
-    shards.insert(folder / shard);
+  return std::nullopt;
+}
+
+// The prefix of a stored head, in any format.
+std::optional<std::string> head_prefix(const StoredTensors& tensors) {
+  for (const char* name : {"lm_head.weight", "lm_head.qweight", "lm_head.weight_packed"}) {
+    if (auto prefix = prefix_before(tensors, name)) return prefix;
   }
-  if (!named.empty() && !shards.contains(folder / named.filename())) return {named};
-  if (!shards.empty()) return shards;
-  if (is_there(folder / "pytorch_model.bin") || is_there(folder / "pytorch_model.bin.index.json")) {
-    unsupported("PyTorch's .bin files, so save the model as safetensors");
-  }
-  damaged(quote(folder.native()), " has neither model.safetensors nor an index of shards");
+  return std::nullopt;
+}
+
+bool has_same_values(const MatrixSource& one, const MatrixSource& other) {
+  std::vector<float> theirs;
+  return for_each_band(one, [&](int row, std::span<const float> values) {
+    theirs.resize(values.size());
+    other.read(row, theirs);
+    return std::ranges::equal(values, theirs);
+  });
 }
 
 // Finds the config's tensors among those of the files.
 class Weights {
  public:
-  Weights(const Config& config, Quantisation quantisation, StoredTensors tensors)
+  Weights(const Config& config, Quantisation quantisation, const StoredTensors& tensors)
       : zero_centred_(config.family == Family::qwen3_5),
         experts_(config.experts.count),
         quantisation_(quantisation),
-        tensors_(std::move(tensors)) {
-    // The prefix varies with the version that saved the model, so take it from a tensor that is
-    // never quantised.
-    constexpr std::string_view first_norm = "layers.0.input_layernorm.weight";
-    for (const auto& [name, tensor] : tensors_.by_name) {
-      if (name.starts_with("language_model.model.")) unsupported("MLX checkpoints");
-      if (name.ends_with(first_norm) && name.find("mtp.") == name.npos) {
-        prefix_ = name.substr(0, name.size() - first_norm.size());
-      }
+        tensors_(tensors),
+        // A norm is never quantised, so its name is always the same.
+        prefix_(prefix_before(tensors, "layers.0.input_layernorm.weight").value_or("model.")),
+        head_prefix_(head_prefix(tensors)),
+        mtp_prefix_(prefix_before(tensors, "mtp.norm.weight")) {
+    // MLX turns the convolution, and adds the 1 to the norms, with nothing else to show it.
+    const StoredTensor* conv = tensors.find(prefix_ + "layers.0.linear_attn.conv1d.weight");
+    if (conv && conv->shape.size() == 3 && conv->shape[2] == 1) unsupported("MLX checkpoints");
+  }
+
+  bool has_head() const { return head_prefix_.has_value(); }
+  bool has_mtp() const { return mtp_prefix_.has_value(); }
+
+  // Whether the stored head, if any, is a copy of the embedding. Before the download, it is if its
+  // type is the same.
+  bool head_is_embedding(const Config& config) const {
+    if (!has_head()) return true;
+    const Source head = find({"lm_head", Role::head, config.vocabulary, config.hidden});
+    const Source embedding = find({"embed_tokens", Role::embedding, head->rows(), head->columns()});
+    const auto is_remote = [](const auto& entry) { return entry.second.start.file->is_remote(); };
+    if (std::ranges::any_of(tensors_.by_name, is_remote)) {
+      return head->stored_type() == embedding->stored_type();
     }
+    return has_same_values(*head, *embedding);
   }
 
   Source find(const TensorSpec& spec) const {
-    const bool outside = spec.role == Role::head || spec.name.starts_with("mtp.");
-    const std::string module = outside ? spec.name : prefix_ + spec.name;
+    const std::string module = (spec.role == Role::head         ? head_prefix_
+                                : spec.name.starts_with("mtp.") ? mtp_prefix_
+                                                                : prefix_)
+                                   .value_or("") +
+                               spec.name;
     const std::string parent = module.substr(0, module.rfind('.'));
     refuse_bias(module, spec.rows);
     const int size = spec.columns;
@@ -73,7 +96,7 @@ class Weights {
       case Role::delta_norm: {
         Source weights = vector(module + ".weight", {size});
         if (spec.role == Role::delta_norm || !zero_centred_) return weights;
-        return transformed(std::move(weights), [](float weight) { return 1 + weight; });
+        return transformed(weights, [](float weight) { return 1 + weight; });
       }
       case Role::convolution: return vector(module + ".weight", {size / 4, 1, 4});
       case Role::time_bias: return vector(module, {size});
@@ -101,8 +124,9 @@ class Weights {
   // AutoGPTQ gives every module a bias of zeros, which is harmless.
   void refuse_bias(const std::string& module, int rows) const {
     const StoredTensor* bias = tensors_.find(module + ".bias");
-    if (bias && (bias->shape != Shape{rows} ||
-                 std::ranges::count(read_all(*bias->floats(1, rows)), 0.0F) != rows)) {
+    if (!bias || bias->start.file->is_remote()) return;
+    if (bias->shape != Shape{rows} ||
+        std::ranges::count(read_all(*bias->floats(1, rows)), 0.0F) != rows) {
       unsupported("biases (", quote(bias->name), ")");
     }
   }
@@ -110,32 +134,63 @@ class Weights {
   bool zero_centred_;
   int experts_;
   Quantisation quantisation_;
-  StoredTensors tensors_;
-  std::string prefix_ = "model.";
+  const StoredTensors& tensors_;
+  std::string prefix_;
+  std::optional<std::string> head_prefix_;
+  std::optional<std::string> mtp_prefix_;
 };
+
+// Qwen3-Embedding calls itself a causal model, and only sentence-transformers' files say otherwise.
+void refuse_other_uses(const fs::path& folder, const Json& json) {
+  const fs::path modules = folder / "modules.json";
+  if (is_there(modules) && read_text_file(modules).find("Pooling\"") != std::string::npos) {
+    not_for_chat("its modules.json pools the tokens");
+  }
+  if (Json::read_if_present(folder / "embedding_config.json")["pooling"]) {
+    not_for_chat("its embedding_config.json pools the tokens");
+  }
+  for (const Json& part : {json, json["text_config"]}) {
+    if (!part["is_causal"].boolean_or(true) ||
+        part["use_bidirectional_attention"].boolean_or(false)) {
+      not_for_chat("its attention is not causal");
+    }
+  }
+  const std::vector<Json> classes = json["architectures"].items();
+  const auto generates = [](const Json& name) {
+    return name.string().ends_with("CausalLM") || name.string().ends_with("Generation");
+  };
+  if (!classes.empty() && std::ranges::none_of(classes, generates)) {
+    not_for_chat("its class is " + quote(classes[0].string()));
+  }
+}
 
 }  // namespace
 
-StoredTensors read_tensors(const fs::path& folder, const fs::path& weights) {
-  StoredTensors tensors;
-  for (const fs::path& file : weight_files(folder, weights)) tensors.add_file(file);
-  return tensors;
-}
-
-std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& weights) {
-  std::optional<Decider> decider = read_decider(folder);
+std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& weights,
+                                        ModelFiles& files) {
+  std::optional<Decider> decider = read_decider(folder, files);
   if (!is_there(folder / "config.json")) {
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no config.json; name a model's folder, or download the whole model");
   }
   const Json json = Json::read(folder / "config.json");
   Config config = read_config(json);
+  if (!decider) refuse_other_uses(folder, json);
   const Quantisation quantisation = read_quantisation(json, folder);
-  StoredTensors tensors = read_tensors(folder, weights);
+  const StoredTensors tensors = read_tensors(folder, weights, files);
+  const Weights stored(config, quantisation, tensors);
+  if (!decider && !stored.has_head() && prefix_before(tensors, "score.weight")) {
+    not_for_chat("it has a classifier's head");
+  }
+  // A merge that trained the head leaves the config as it was. transformers does the same.
+  if (!decider && config.tied_head && !stored.head_is_embedding(config)) {
+    config.tied_head = false;
+    files.note("config.json ties the head to the embedding, but the files hold another head, ",
+               "which is used");
+  }
   // transformers drops the head's tensors when it saves a model, and keeps the config's key.
-  config.mtp = config.family == Family::qwen3_5 && tensors.find("mtp.norm.weight");
+  config.mtp = config.family == Family::qwen3_5 && stored.has_mtp();
   FoundTower tower = find_tower(folder, json, config, tensors, quantisation);
-  const Weights stored(config, quantisation, std::move(tensors));
   const auto find = [&](const TensorSpec& spec) { return stored.find(spec); };
   const auto text = [folder] { return read_text_files(folder); };
   auto text_model = decider ? make_decider(std::move(*decider), config, find, text)

@@ -4,17 +4,12 @@
 #include <memory>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/safetensors/container.h"
 
 namespace weir::checkpoint {
 
 /// Opens a folder as transformers saves one: config.json and safetensors, single or sharded.
 /// `weights`, unless it is empty, is the safetensors file that the user named.
 std::unique_ptr<Checkpoint> open_folder(const std::filesystem::path& folder,
-                                        const std::filesystem::path& weights);
-
-/// The tensors of the files that `open_folder` would read.
-StoredTensors read_tensors(const std::filesystem::path& folder,
-                           const std::filesystem::path& weights);
+                                        const std::filesystem::path& weights, ModelFiles& files);
 
 }  // namespace weir::checkpoint

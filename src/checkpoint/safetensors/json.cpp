@@ -45,7 +45,7 @@ void check_bulk(std::string_view text, const std::filesystem::path& path) {
 }  // namespace
 
 struct Json::Document {
-  std::string name;
+  std::filesystem::path path;
   std::unique_ptr<const Value> root;
 };
 
@@ -53,7 +53,7 @@ Json Json::parse(std::string_view text, const std::filesystem::path& path) {
   refuse_placeholder(path, text);
   check_bulk(text, path);
   const auto document = std::make_shared<Document>();
-  document->name = name_of(path);
+  document->path = path;
   try {
     document->root = std::make_unique<Value>(Value::parse(JsonInput(text)));
   } catch (const Value::parse_error& error) {
@@ -73,6 +73,8 @@ Json Json::read(const std::filesystem::path& path) { return parse(read_text_file
 Json Json::read_if_present(const std::filesystem::path& path) {
   return is_there(path) ? read(path) : parse("{}", path);
 }
+
+const std::filesystem::path& Json::path() const { return document_->path; }
 
 Json::operator bool() const { return !at(value_).is_null(); }
 bool Json::is_string() const { return at(value_).is_string(); }
@@ -134,9 +136,9 @@ const std::string& Json::string() const {
 }
 
 void Json::expected(std::string_view kind) const {
-  if (!*this) damaged(document_->name, " lacks ", quote(field_));
+  if (!*this) damaged(name_of(path()), " lacks ", quote(field_));
   const Value& value = at(value_);
-  damaged(quote(field_), " in ", document_->name, " should be ", kind, ", not ",
+  damaged(quote(field_), " in ", name_of(path()), " should be ", kind, ", not ",
           value.is_structured() ? concat("an ", value.type_name()) : quote(value.dump()));
 }
 

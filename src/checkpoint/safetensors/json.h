@@ -18,6 +18,8 @@ class Json {
   static Json read(const std::filesystem::path& path);
   static Json read_if_present(const std::filesystem::path& path);
 
+  const std::filesystem::path& path() const;
+
   /// False if the field is absent or null.
   explicit operator bool() const;
   bool is_string() const;

@@ -13,7 +13,11 @@
 namespace weir::checkpoint {
 namespace {
 
-constexpr std::uint8_t nibble(std::uint32_t word, int index) { return word >> 4 * index & 15; }
+/// The `index`th code of a word, from its lowest bits up.
+template <int Bits>
+constexpr std::uint8_t code_at(std::uint32_t word, std::size_t index) {
+  return word >> Bits * index & ((1 << Bits) - 1);
+}
 
 // One module's tensors, and the shape of the matrix that they stand for.
 struct StoredModule {
@@ -48,13 +52,22 @@ Coding with_scales(Coding coding, const StoredTensor& scales, int part) {
 }
 
 void refuse_nan(std::span<const std::uint8_t> e4m3, const StoredTensor& tensor) {
-  if (std::ranges::count_if(e4m3, [](std::uint8_t code) { return (code & 0x7F) == 0x7F; }) > 0) {
-    damaged("tensor ", quote(tensor.name), " holds a NaN");
-  }
+  if (has_e4m3_nan(e4m3)) damaged("tensor ", quote(tensor.name), " holds a NaN");
 }
 
-// E4M3 weights, with a scale for the tensor, for each row or for each block.
-class Fp8Matrix : public CodedSource {
+// 8-bit codes are multiplied as signed, so their zero points are held less 128.
+Coding integer_coding(std::string_view name, int bits, bool has_zeros, const StoredTensor& scales,
+                      int group_length) {
+  if (bits == 8 && group_length < 32) unsupported("8-bit integer weights in groups of 16");
+  Coding coding{.name = name, .bits = bits};
+  if (has_zeros) coding.offset = Coding::Offset::zero_point;
+  if (!has_zeros || bits == 8) coding.zero = 1 << (bits - 1);
+  return with_scales(coding, scales, group_length);
+}
+
+// A byte for each weight, E4M3 or a signed integer, with a scale for the tensor, for each row or
+// for each block. Integers may have a zero point for each scale.
+class ByteMatrix : public CodedSource {
  public:
   static Source make(const StoredModule& module) {
     const StoredTensor& weights = module["weight"].of_shape({module.rows, module.columns});
@@ -64,32 +77,49 @@ class Fp8Matrix : public CodedSource {
     if (grid.size() == 4 && grid[1] == 1 && grid[3] == 1) grid = {grid[0], grid[2]};  // ModelOpt's.
     if (grid.size() > 2) scales.refuse_shape("a grid of scales");
     grid.resize(2, 1);
-    return std::make_shared<Fp8Matrix>(
-        weights, scales, grid, part_length(scales, module.rows, grid[0], 1),
-        part_length(scales, module.columns, grid[1], grid[1] == 1 ? 256 : 16));
+    const int height = part_length(scales, module.rows, grid[0], 1);
+    const int width = part_length(scales, module.columns, grid[1], grid[1] == 1 ? 256 : 16);
+    if (module.find("weight_g_idx")) unsupported("act-order in weights that are not packed");
+
+    const bool is_integer = weights.type == "I8";
+    const StoredTensor* zeros = is_integer ? module.find("weight_zero_point") : nullptr;
+    const Coding coding =
+        is_integer ? integer_coding("INT8", 8, zeros, scales, width)
+                   : with_scales({.name = "FP8", .bits = 8, .levels = Coding::Levels::e4m3}, scales,
+                                 width);
+    return std::make_shared<ByteMatrix>(
+        weights, coding, scales.floats(grid[0], grid[1]),
+        zeros ? zeros->of_type("I8").of_shape(scales.shape).start : Location(), height, width);
   }
 
-  Fp8Matrix(const StoredTensor& weights, const StoredTensor& scales, const Shape& grid, int height,
-            int width)
-      : CodedSource(
-            weights.shape[0], weights.shape[1],
-            with_scales({.name = "FP8", .bits = 8, .levels = Coding::Levels::e4m3}, scales, width)),
+  ByteMatrix(const StoredTensor& weights, const Coding& coding, Source scales, Location zeros,
+             int height, int width)
+      : CodedSource(weights.shape[0], weights.shape[1], coding),
         weights_(weights),
-        scales_(scales.floats(grid[0], grid[1])),
+        scales_(std::move(scales)),
+        zeros_(std::move(zeros)),
         height_(height),
         width_(width) {}
 
   void read_codes(int first_row, std::span<CodedRow> out) const override {
     const std::uint64_t width = columns();
-    const auto codes = weights_.start.read<std::uint8_t>(first_row * width, out.size() * width);
-    refuse_nan(codes, weights_);
+    auto codes = weights_.start.read<std::uint8_t>(first_row * width, out.size() * width);
+    if (coding().levels == Coding::Levels::e4m3) {
+      refuse_nan(codes, weights_);
+    } else {
+      for (std::uint8_t& code : codes) code ^= 0x80;
+    }
     std::vector<float> scales(scales_->columns());
+    std::vector<std::int8_t> zeros(scales.size());
     for (int r = 0; r < std::ssize(out); ++r) {
       std::copy_n(&codes[r * width], width, out[r].codes.begin());
-      if (r == 0 || (first_row + r) % height_ == 0)
-        scales_->read((first_row + r) / height_, scales);
+      if (const int block = (first_row + r) / height_; r == 0 || (first_row + r) % height_ == 0) {
+        scales_->read(block, scales);
+        if (zeros_.file) zeros = zeros_.read<std::int8_t>(block * zeros.size(), zeros.size());
+      }
       for (int column = 0; column < columns(); column += coding().span) {
         out[r].scales[column / coding().span] = scales[column / width_];
+        out[r].offsets[column / coding().span] = zeros[column / width_];
       }
     }
   }
@@ -97,6 +127,7 @@ class Fp8Matrix : public CodedSource {
  private:
   StoredTensor weights_;
   Source scales_;
+  Location zeros_;
   int height_, width_;  // Of a block.
 };
 
@@ -120,8 +151,8 @@ class Nvfp4Matrix : public CodedSource {
     const float scale = nvfp4_scale(coding(), read_all(*global_)[0]);
     for (std::size_t r = 0; r < out.size(); ++r) {
       for (std::size_t i = 0; i < groups * 8; ++i) {
-        out[r].codes[2 * i] = nibble(pairs[r * groups * 8 + i], 0);
-        out[r].codes[2 * i + 1] = nibble(pairs[r * groups * 8 + i], 1);
+        out[r].codes[2 * i] = code_at<4>(pairs[r * groups * 8 + i], 0);
+        out[r].codes[2 * i + 1] = code_at<4>(pairs[r * groups * 8 + i], 1);
       }
       std::copy_n(&subs[r * groups], groups, out[r].sub_scales.begin());
       std::ranges::fill(out[r].scales, scale);
@@ -136,7 +167,7 @@ class Nvfp4Matrix : public CodedSource {
 
 // The columns sorted by the group that `g_idx` gives each; empty if they already are.
 std::vector<int> column_order(const StoredTensor* g_idx, int columns, int group_length) {
-  if (!g_idx) return {};
+  if (!g_idx || g_idx->start.file->is_remote()) return {};
   const auto groups = g_idx->of_type("I32").of_shape({columns}).start.read<int>(0, columns);
   const bool in_order = std::ranges::is_sorted(groups);
   std::vector<int> order(columns);
@@ -150,48 +181,53 @@ std::vector<int> column_order(const StoredTensor* g_idx, int columns, int group_
   return in_order ? std::vector<int>() : order;
 }
 
-// Unsigned nibbles in 32-bit words, with a scale and perhaps a zero point for each group.
-class Int4Matrix : public CodedSource {
+enum class Packing { compressed_tensors, awq, gptq };
+
+struct IntegerParts {
+  Packing packing;
+  const StoredTensor& weights;
+  const StoredTensor& scales;
+  const StoredTensor* zeros;
+  const StoredTensor* g_idx;
+  int zero_bias = 0;
+
+  bool by_row() const { return packing == Packing::compressed_tensors; }
+
+  Shape packed_shape(int rows, int columns, int bits) const {
+    const int codes = 32 / bits;
+    if (by_row()) return {rows, divide_up(columns, codes)};
+    if (packing == Packing::awq) return {columns, divide_up(rows, codes)};
+    return {divide_up(columns, codes), rows};
+  }
+};
+
+// Unsigned codes in 32-bit words, with a scale and perhaps a zero point for each group.
+template <int Bits>
+class PackedMatrix : public CodedSource {
  public:
-  enum class Dialect { compressed_tensors, awq, gptq };
-
-  struct Parts {
-    Dialect dialect;
-    const StoredTensor& weights;
-    const StoredTensor& scales;
-    const StoredTensor* zeros;
-    const StoredTensor* g_idx;
-    int zero_bias = 0;
-  };
-
-  static Source make(const StoredModule& module, const Parts& parts) {
-    const int rows = module.rows, row_words = divide_up(rows, 8);
-    const int columns = module.columns, column_words = divide_up(columns, 8);
-    const bool by_row = parts.dialect == Dialect::compressed_tensors;
-    parts.weights.of_type("I32").of_shape(by_row ? Shape{rows, column_words}
-                                          : parts.dialect == Dialect::awq
-                                              ? Shape{columns, row_words}
-                                              : Shape{column_words, rows});
+  static Source make(const StoredModule& module, const IntegerParts& parts) {
+    const int rows = module.rows, row_words = divide_up(rows, word_codes);
+    const bool by_row = parts.by_row();
+    parts.weights.of_type("I32").of_shape(parts.packed_shape(rows, module.columns, Bits));
     const std::int64_t groups = parts.scales.shape.size() == 2 ? parts.scales.shape[by_row] : 1;
     parts.scales.of_shape(by_row ? Shape{rows, groups} : Shape{groups, rows});
     if (parts.zeros) {
       parts.zeros->of_type("I32").of_shape(by_row ? Shape{row_words, groups}
                                                   : Shape{groups, row_words});
     }
-    const int length = part_length(parts.scales, columns, groups, groups == 1 ? 256 : 16);
-    const Coding coding{.name = by_row                          ? "INT4"
-                                : parts.dialect == Dialect::awq ? "AWQ"
-                                                                : "GPTQ",
-                        .zero = parts.zeros ? 0 : 8,
-                        .offset = parts.zeros ? Coding::Offset::zero_point : Coding::Offset::none};
-    return std::make_shared<Int4Matrix>(module, parts, with_scales(coding, parts.scales, length),
-                                        length);
+    const int length = part_length(parts.scales, module.columns, groups, groups == 1 ? 256 : 16);
+    const char* name = parts.packing == Packing::awq ? "AWQ"
+                       : by_row                      ? (Bits == 4 ? "INT4" : "INT8")
+                                                     : (Bits == 4 ? "GPTQ" : "GPTQ8");
+    return std::make_shared<PackedMatrix>(
+        module, parts, integer_coding(name, Bits, parts.zeros, parts.scales, length), length);
   }
 
-  Int4Matrix(const StoredModule& module, const Parts& parts, const Coding& coding, int group_length)
+  PackedMatrix(const StoredModule& module, const IntegerParts& parts, const Coding& coding,
+               int group_length)
       : CodedSource(module.rows, module.columns, coding,
                     checkpoint::column_order(parts.g_idx, module.columns, group_length)),
-        dialect_(parts.dialect),
+        packing_(parts.packing),
         zero_bias_(parts.zero_bias),
         group_length_(group_length),
         weights_(parts.weights.start),
@@ -199,28 +235,30 @@ class Int4Matrix : public CodedSource {
         scales_(parts.scales.floats(parts.scales.shape[0], parts.scales.shape[1])) {}
 
   void read_codes(int first_row, std::span<CodedRow> out) const override {
-    const bool by_row = dialect_ == Dialect::compressed_tensors;
-    const std::size_t row_words = divide_up(rows(), 8), column_words = divide_up(columns(), 8);
+    const bool by_row = packing_ == Packing::compressed_tensors;
+    const std::size_t row_words = divide_up(rows(), word_codes);
+    const std::size_t column_words = divide_up(columns(), word_codes);
     const std::size_t groups = divide_up(columns(), group_length_);
     const std::shared_ptr<const Whole> whole = borrow(out.size());
     const std::vector<std::uint32_t> own_rows = weights_.read<std::uint32_t>(
         first_row * column_words, by_row ? out.size() * column_words : 0);
-    std::vector<std::uint8_t> codes(column_words * 8);
+    std::vector<std::uint8_t> codes(column_words * word_codes);
 
     for (std::size_t r = 0; r < out.size(); ++r) {
       const std::size_t row = first_row + r;
-      // The row's nibble in a word of eight rows. AWQ's run 0, 2, 4, 6, 1, 3, 5, 7.
-      const int place =
-          static_cast<int>(dialect_ == Dialect::awq ? row % 8 / 2 + row % 2 * 4 : row % 8);
-      if (dialect_ == Dialect::awq) {
+      // Where a word holds several rows, AWQ's run 0, 2, 4, 6, 1, 3, 5, 7.
+      const std::size_t row_word = row / word_codes;
+      const std::size_t place =
+          packing_ == Packing::awq ? row % 8 / 2 + row % 2 * 4 : row % word_codes;
+      if (packing_ == Packing::awq) {
         for (int j = 0; j < columns(); ++j) {
-          codes[j] = nibble(whole->weights[j * row_words + row / 8], place);
+          codes[j] = code_at<Bits>(whole->weights[j * row_words + row_word], place);
         }
       } else {
         for (std::size_t w = 0; w < column_words; ++w) {
           const auto word =
               by_row ? own_rows[r * column_words + w] : whole->weights[w * rows() + row];
-          for (int i = 0; i < 8; ++i) codes[8 * w + i] = nibble(word, i);
+          for (int i = 0; i < word_codes; ++i) codes[word_codes * w + i] = code_at<Bits>(word, i);
         }
       }
       const std::vector<int>& order = column_order();
@@ -232,13 +270,16 @@ class Int4Matrix : public CodedSource {
         out[r].scales[span] = whole->scales[by_row ? row * groups + group : group * rows() + row];
         if (whole->zeros.empty()) continue;
         const auto word =
-            whole->zeros[by_row ? row / 8 * groups + group : group * row_words + row / 8];
-        out[r].offsets[span] = static_cast<float>((nibble(word, place) + zero_bias_) & 15);
+            whole->zeros[by_row ? row_word * groups + group : group * row_words + row_word];
+        const int zero = (code_at<Bits>(word, place) + zero_bias_) % (1 << Bits);
+        out[r].offsets[span] = static_cast<float>(zero - coding().zero);
       }
     }
   }
 
  private:
+  static constexpr int word_codes = 32 / Bits;
+
   struct Whole {
     std::vector<std::uint32_t> weights, zeros;
     std::vector<float> scales;
@@ -249,17 +290,17 @@ class Int4Matrix : public CodedSource {
   std::shared_ptr<const Whole> borrow(std::size_t row_count) const {
     const std::lock_guard lock(mutex_);
     if (!whole_) {
-      const std::size_t row_words = divide_up(rows(), 8);
+      const std::size_t row_words = divide_up(rows(), word_codes);
       Whole whole{.scales = read_all(*scales_)};
       if (zeros_.file) {
         whole.zeros =
             zeros_.read<std::uint32_t>(0, row_words * divide_up(columns(), group_length_));
       }
-      if (dialect_ != Dialect::compressed_tensors) {
+      if (packing_ != Packing::compressed_tensors) {
         whole.weights = weights_.read<std::uint32_t>(
-            0, dialect_ == Dialect::awq
+            0, packing_ == Packing::awq
                    ? row_words * columns()
-                   : static_cast<std::size_t>(rows()) * divide_up(columns(), 8));
+                   : static_cast<std::size_t>(rows()) * divide_up(columns(), word_codes));
       }
       whole_ = std::make_shared<Whole>(std::move(whole));
       rows_left_ = rows();
@@ -268,7 +309,7 @@ class Int4Matrix : public CodedSource {
     return rows_left_ > 0 ? whole_ : std::move(whole_);
   }
 
-  Dialect dialect_;
+  Packing packing_;
   int zero_bias_;
   int group_length_;
   Location weights_, zeros_;
@@ -278,82 +319,38 @@ class Int4Matrix : public CodedSource {
   mutable std::int64_t rows_left_ = 0;
 };
 
-void check_group_length(const Json& length) {
-  const std::int64_t value = length ? length.integer(-1, max_width) : -1;
-  if (value > 0 && !std::has_single_bit<std::uint64_t>(value)) {
-    unsupported("quantisation in groups of ", value, ", only in powers of two");
-  }
-}
-
-void check_bits(const Json& bits) {
-  if (bits && bits.integer(1, 64) != 4) {
-    unsupported("integer weights of ", bits.integer(1, 64), " bits in safetensors, only of 4");
-  }
+// A checkpoint may give each module its own bits, which its shape shows.
+Source packed_matrix(const StoredModule& module, const IntegerParts& parts) {
+  const bool has_8_bits = parts.packing != Packing::awq &&
+                          parts.weights.shape == parts.packed_shape(module.rows, module.columns, 8);
+  return has_8_bits ? PackedMatrix<8>::make(module, parts) : PackedMatrix<4>::make(module, parts);
 }
 
 }  // namespace
 
-Quantisation read_quantisation(const Json& config, const std::filesystem::path& folder) {
-  const Json declared = config["quantization_config"]
-                            .or_else(config["text_config"]["quantization_config"])
-                            .or_else(Json::read_if_present(folder / "quantize_config.json"));
-  const std::string method = declared["quant_method"].string_or("");
-  constexpr std::string_view known[] = {"",    "fp8",  "fbgemm_fp8",        "modelopt",
-                                        "awq", "gptq", "compressed-tensors"};
-  if (std::ranges::count(known, method) == 0) unsupported("the quantisation ", quote(method));
-  for (const char* key : {"transform_config", "rotation"}) {
-    const Json transform = declared[key];
-    if (transform.is_string() || !transform.keys().empty()) {
-      unsupported("rotated weights ('", key, "')");
-    }
-  }
-
-  check_bits(declared["bits"]);
-  check_group_length(declared["group_size"]);
-  for (const Json& length : declared["weight_block_size"].items()) check_group_length(length);
-  for (const std::string& name : declared["config_groups"].keys()) {
-    const Json weights = declared["config_groups"][name]["weights"];
-    if (weights["type"].string_or("") == "int") check_bits(weights["num_bits"]);
-    check_group_length(weights["group_size"]);
-    for (const Json& length : weights["block_structure"].items()) check_group_length(length);
-  }
-
-  if (method == "awq") {
-    const std::string layout = declared["version"].or_else(declared["format"]).string_or("gemm");
-    if (layout != "gemm" && layout != "GEMM") unsupported("AWQ's ", quote(layout), " layout");
-  } else if (method == "gptq" || method.empty()) {
-    const std::string layout =
-        declared["checkpoint_format"].or_else(declared["format"]).string_or("gptq");
-    if (layout == "gptq_v2") return {.gptq_zero_bias = 0};
-    if (layout != "gptq") unsupported("GPTQ's ", quote(layout), " layout");
-  }
-  return {};
-}
-
 Source linear_weights(const StoredTensors& tensors, const Quantisation& quantisation,
                       const std::string& name, int rows, int columns) {
-  using enum Int4Matrix::Dialect;
+  using enum Packing;
   const StoredModule module{tensors, name, rows, columns};
   if (module.find("pre_quant_scale"))
     unsupported("scaled inputs (", quote(name + ".pre_quant_scale"), ")");
+  if (module.find("biases")) unsupported("MLX checkpoints");
 
   if (const StoredTensor* words = module.find("qweight")) {
     const bool is_awq = words->shape == Shape{columns, divide_up(rows, 8)};
-    return Int4Matrix::make(module,
-                            {is_awq ? awq : gptq, *words, module["scales"], &module["qzeros"],
-                             module.find("g_idx"), is_awq ? 0 : quantisation.gptq_zero_bias});
+    return packed_matrix(module, {is_awq ? awq : gptq, *words, module["scales"], &module["qzeros"],
+                                  module.find("g_idx"), is_awq ? 0 : quantisation.gptq_zero_bias});
   }
   if (const StoredTensor* packed = module.find("weight_packed")) {
     if (packed->type == "U8") {
       module["weight_scale"].of_type("F8_E4M3");  // MXFP4 differs here, and has no global scale.
       return std::make_shared<Nvfp4Matrix>(module, *packed, module["weight_global_scale"], true);
     }
-    return Int4Matrix::make(module,
-                            {compressed_tensors, *packed, module["weight_scale"],
-                             module.find("weight_zero_point"), module.find("weight_g_idx")});
+    return packed_matrix(module, {compressed_tensors, *packed, module["weight_scale"],
+                                  module.find("weight_zero_point"), module.find("weight_g_idx")});
   }
   const StoredTensor& weights = module["weight"];
-  if (weights.type == "F8_E4M3") return Fp8Matrix::make(module);
+  if (weights.type == "F8_E4M3" || weights.type == "I8") return ByteMatrix::make(module);
   if (weights.type == "U8" && module.find("weight_scale_2")) {
     return std::make_shared<Nvfp4Matrix>(module, weights, module["weight_scale_2"], false);
   }

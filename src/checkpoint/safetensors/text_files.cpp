@@ -1,10 +1,10 @@
 #include "checkpoint/safetensors/text_files.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/file.h"
 #include "checkpoint/damage.h"
-#include "checkpoint/safetensors/json.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -53,6 +53,23 @@ Sampling read_sampling(const Json& generation) {
 
 }  // namespace
 
+std::vector<ListedToken> read_listed_tokens(const Json& by_id) {
+  std::vector<ListedToken> tokens;
+  for (const std::string& id : by_id.keys()) {
+    const Json entry = by_id[id];
+    ListedToken token{.content = spelling(entry)};
+    const auto [end, error] = std::from_chars(id.data(), id.data() + id.size(), token.id);
+    if (error != std::errc() || end != id.data() + id.size() || token.id < 0) {
+      damaged("the added token ", quote(token.content), " has the id ", quote(id));
+    }
+    for_each_flag(token, [&](const char* key, bool& flag) {
+      flag = !entry.is_string() && entry[key].boolean_or(false);
+    });
+    tokens.push_back(std::move(token));
+  }
+  return tokens;
+}
+
 TextAssets read_text_files(const fs::path& folder) {
   if (!is_there(folder / "tokenizer.json")) {
     fail(ErrorKind::bad_model, quote(folder.native()),
@@ -69,9 +86,16 @@ TextAssets read_text_files(const fs::path& folder) {
   text.bos_token = spelling(tokenizer["bos_token"].or_else(special["bos_token"]));
   text.eos_token = spelling(tokenizer["eos_token"].or_else(special["eos_token"]));
   text.sampling = read_sampling(generation);
+  text.listed_tokens = read_listed_tokens(tokenizer["added_tokens_decoder"]);
 
   const int vocabulary =
       static_cast<int>(config["text_config"].or_else(config)["vocab_size"].integer(1, max_width));
+  for (const auto& [key, token] : {std::pair{"image_token_id", "<|image_pad|>"},
+                                   {"vision_start_token_id", "<|vision_start|>"},
+                                   {"vision_end_token_id", "<|vision_end|>"}}) {
+    const std::int64_t id = config[key] ? config[key].integer(-1, max_context) : -1;
+    if (id >= 0 && id < vocabulary) text.expected_tokens[token] = static_cast<Token>(id);
+  }
   std::vector<Token>& ends = text.end_tokens;
   for (const Json& file : {generation, config, config["text_config"]}) {
     const Json ids = file["eos_token_id"];

@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/computed_source.h"
 #include "checkpoint/damage.h"
 
 namespace weir::checkpoint {
 namespace {
-
-constexpr int frames = 2;
 
 void require(const Json& section, const char* key, int value) {
   if (size_or(section[key], max_width, value) != value) {
@@ -21,7 +18,7 @@ void require(const Json& section, const char* key, int value) {
 VisionConfig read_shape(const Json& vision) {
   require(vision, "patch_size", patch_side);
   require(vision, "spatial_merge_size", merge_side);
-  require(vision, "temporal_patch_size", frames);
+  require(vision, "temporal_patch_size", patch_frames);
   require(vision, "in_channels", 3);
   const std::string activation = vision["hidden_act"].string_or("gelu_pytorch_tanh");
   if (activation != "gelu_pytorch_tanh" && activation != "gelu_new") {
@@ -59,27 +56,13 @@ void read_processor(const std::filesystem::path& folder, VisionConfig& config) {
   }
 }
 
-Source add_frames(const StoredTensor& kernel, int rows) {
-  constexpr int plane = patch_side * patch_side;
-  const Source both = kernel.of_shape({rows, 3, frames, patch_side, patch_side})
-                          .floats(rows, frames * patch_values);
-  return std::make_shared<ComputedSource>(
-      rows, patch_values, FloatType::f32, [both](int row, std::span<float> out) {
-        std::vector<float> values(frames * out.size());
-        both->read(row, values);
-        for (std::size_t i = 0; i < out.size(); ++i) {
-          const std::size_t first = i / plane * frames * plane + i % plane;
-          out[i] = values[first] + values[first + plane];
-        }
-      });
-}
-
 /// Empty if there is no tower: text-only fine-tunes often keep its config.
 std::string find_prefix(const StoredTensors& tensors) {
-  constexpr std::string_view table = "pos_embed.weight";
+  constexpr std::string_view tower = "visual.";
   for (const auto& [name, tensor] : tensors.by_name) {
-    if (name.ends_with("visual.pos_embed.weight"))
-      return name.substr(0, name.size() - table.size());
+    if (const std::size_t at = name.find(tower); at != name.npos) {
+      return name.substr(0, at + tower.size());
+    }
   }
   return {};
 }
@@ -105,7 +88,11 @@ FoundTower find_tower(const std::filesystem::path& folder, const Json& json, con
     const Source bias = spec.bias_size() > 0 ? vector(name + ".bias", spec.bias_size()) : nullptr;
     if (spec.kind == ModuleSpec::Kind::norm) return {vector(name + ".weight", spec.columns), bias};
     if (spec.name == "patch_embed.proj") {
-      return {add_frames(tensors.at(name + ".weight"), spec.rows), bias};
+      const Shape kernel{spec.rows, 3, patch_frames, patch_side, patch_side};
+      return patch_module(tensors.at(name + ".weight")
+                              .of_shape(kernel)
+                              .floats(spec.rows, patch_frames * patch_values),
+                          bias);
     }
     return {linear_weights(tensors, quantisation, name, spec.rows, spec.columns), bias};
   };

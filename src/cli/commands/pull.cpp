@@ -8,13 +8,17 @@ namespace {
 class Pull final : public Command {
  public:
   Options options() override {
-    return {required_positional("REPO", "OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file", id_)};
+    return {required_positional("REPO", "OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file", id_),
+            flag("--force", "Download it even if it cannot run here", force_)};
   }
 
-  void run() override { print_text(Stream::output, pull(id_, console_observer()).native() + '\n'); }
+  void run() override {
+    print_text(Stream::output, pull(id_, console_observer(), force_).native() + '\n');
+  }
 
  private:
   std::string id_;
+  bool force_ = false;
 };
 
 }  // namespace

@@ -5,9 +5,9 @@
 // of a row is added to its output in f32:
 //
 //   out = fma(Σ (level + bias) · input code, step · input scale, out)
-//   out = fma(-offset or -bias · step, input scale · Σ input code, out)     unless levels are
-//   signed
+//   out = fma(-offset or -bias · step, input scale · Σ input code, out)
 //
+// Signed levels with no offset skip the second line.
 // The bias makes small levels unsigned, which is what the processors' 8-bit products want.
 #pragma once
 
@@ -34,6 +34,8 @@ struct CodeForm {
   Coding::Offset offset = Coding::Offset::none;
 
   constexpr bool is_signed() const { return levels == wide || bits == 8; }
+  /// Whether a group also adds a multiple of its inputs' sum.
+  constexpr bool has_lift() const { return !is_signed() || offset != Coding::Offset::none; }
   bool operator==(const CodeForm&) const = default;
 };
 
@@ -56,7 +58,8 @@ constexpr CodeForm all[] = {
     {5, 32, plain, none, minimum},     // Q5_1
     {5, 32, plain, int8, minimum},     // Q5_K
     {6, 16, plain, int8},              // Q6_K
-    {8, 32},                           // Q8_0
+    {8, 32},                           // Q8_0, symmetric INT8
+    {8, 32, plain, none, zero_point},  // GPTQ8, INT8
     {3, 16, plain, int8},              // Q3_K
     {2, 16, plain, uint4, minimum},    // Q2_K
     {2, 32},                           // TQ1_0, TQ2_0, Q2_0

@@ -93,7 +93,7 @@ class ImportedKernels {
           float& sum = out[t * panel_rows];
           sum =
               std::fma(static_cast<float>(dot), factor * input.scales[first / group_columns], sum);
-          if (form.is_signed()) continue;
+          if (!form.has_lift()) continue;
           sum = std::fma(lift, form.group == 16 ? input.half_sums[group] : input.sums[group], sum);
         }
       }

@@ -266,8 +266,8 @@ class VectorImportedKernels {
     const Scales<Form> scales(tract);
     if constexpr (streams) {
       if (tokens == 1) {
-        return tile<Dots, Form.group, Form.is_signed(), 1>(tract, Packed<Form, true>(tract, scales),
-                                                           0);
+        return tile<Dots, Form.group, Form.has_lift(), 1>(tract, Packed<Form, true>(tract, scales),
+                                                          0);
       }
     }
     if constexpr (Vectors > 1) multiply_several<Dots>(tract, scales, tokens);
@@ -293,18 +293,18 @@ class VectorImportedKernels {
     for_tiles<Dots::most_tokens>(tokens, [&](int first, auto count) {
       // Tiles are of about one size, so none has a single token.
       if constexpr (count > 1) {
-        shared_tile<Dots, Form.group, Form.is_signed(), count>(tract, buffer, ahead, first);
+        shared_tile<Dots, Form.group, Form.has_lift(), count>(tract, buffer, ahead, first);
       }
     });
   }
 
-  template <class Dots, int Group, bool Signed, int Tokens>
+  template <class Dots, int Group, bool Lifted, int Tokens>
   [[gnu::noinline, gnu::flatten]] static void shared_tile(const Tract& tract, const Buffer& buffer,
                                                           Prefetcher& ahead, int first) {
-    tile<Dots, Group, Signed, Tokens>(tract, Unpacked{buffer, ahead}, first);
+    tile<Dots, Group, Lifted, Tokens>(tract, Unpacked{buffer, ahead}, first);
   }
 
-  template <class Dots, int Group, bool Signed, int Tokens, class Weights>
+  template <class Dots, int Group, bool Lifted, int Tokens, class Weights>
   [[gnu::always_inline]] static void tile(const Tract& tract, Weights weights, int first) {
     constexpr int parts = group_columns / Group;
     const GroupedBlock* inputs = tract.inputs + first;
@@ -327,7 +327,7 @@ class VectorImportedKernels {
           WEIR_UNROLL(v, Vectors) {
             const Floats dot = to_floats(dots[t][v].total(input.corrections + group * Group / 16));
             totals[t][v] = L::fma(dot, factors.step[v] * input.scales[run], totals[t][v]);
-            if constexpr (!Signed) totals[t][v] = L::fma(factors.lift[v], sum, totals[t][v]);
+            if constexpr (Lifted) totals[t][v] = L::fma(factors.lift[v], sum, totals[t][v]);
           }
         }
       }

@@ -32,6 +32,14 @@ class Names {
   std::vector<Hash> before_;  ///< Of all that comes before each page.
 };
 
+/// How often the folder is searched for what has expired, even while no request comes.
+std::chrono::seconds expiry_period(std::chrono::duration<double> age) {
+  using namespace std::chrono_literals;
+  if (age == 0s) return 1h;
+  return std::clamp<std::chrono::seconds>(std::chrono::ceil<std::chrono::seconds>(age / 16), 1s,
+                                          1h);
+}
+
 int last_page(int end) { return (end - 1) / page_size; }
 
 }  // namespace
@@ -45,10 +53,11 @@ Disk::Disk(const Settings& settings, const Hash& model, std::size_t page_bytes,
     : model_(model),
       page_bytes_(page_bytes),
       slot_bytes_(slot_bytes),
+      expiry_period_(expiry_period(settings.cache_dir_age)),
       notice_(settings.notice),
       read_buffer_(page_bytes + slot_bytes),
       write_buffer_(buffer_bytes(page_bytes, slot_bytes) - read_buffer_.size()),
-      folder_(settings.cache_dir, settings.cache_dir_bytes, model,
+      folder_(settings.cache_dir, {settings.cache_dir_bytes, settings.cache_dir_age}, model,
               [this](std::string notice) {
                 const std::lock_guard lock(mutex_);
                 notices_.push_back(std::move(notice));
@@ -138,9 +147,17 @@ void Disk::pass_notices() {
 }
 
 void Disk::run() {
+  auto next_expiry = std::chrono::steady_clock::now() + expiry_period_;
   for (std::unique_lock lock(mutex_);; writing_ = false) {
-    wake_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    wake_.wait_until(lock, next_expiry, [&] { return stopping_ || !queue_.empty(); });
     if (stopping_) return;
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_expiry) {
+      next_expiry = now + expiry_period_;
+      lock.unlock();
+      folder_.expire();
+      lock.lock();
+      continue;
+    }
     const Entry entry = std::move(queue_.front());
     queue_.pop_front();
     writing_ = true;

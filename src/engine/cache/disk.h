@@ -67,6 +67,7 @@ class Disk {
   const Hash model_;
   const std::size_t page_bytes_;
   const std::size_t slot_bytes_;
+  const std::chrono::seconds expiry_period_;
   const std::function<void(std::string_view)> notice_;
   std::vector<std::byte> read_buffer_;
   std::vector<std::byte> write_buffer_;

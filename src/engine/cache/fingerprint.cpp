@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "checkpoint/catalogue.h"
+
 namespace weir::engine {
 namespace {
 
@@ -39,14 +41,10 @@ void add_weights(Digest& digest, const model::Weights& weights, const ops::Devic
     digest.add_device(std::as_bytes(std::span(vector.data(), vector.size)));
   }
   if (!weights.embed_tokens) return;
-  const MatrixSource& embedding = *weights.embed_tokens;
-  constexpr int rows = 64;
-  std::vector<float> values;
-  for (int row = 0; row < embedding.rows(); row += rows) {
-    values.resize(std::min(rows, embedding.rows() - row) * embedding.columns());
-    embedding.read(row, values);
+  checkpoint::for_each_band(*weights.embed_tokens, [&](int, std::span<const float> values) {
     digest.add_host(values);
-  }
+    return true;
+  });
 }
 
 void add_trial(Digest& digest, model::Decoder& decoder) {

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace weir::engine {
 namespace {
@@ -64,6 +65,16 @@ bool transfer(Call call, const Descriptor& file, std::span<Byte> bytes) {
   return true;
 }
 
+bool has_magic(const Descriptor& file) {
+  Header header;
+  return transfer(::read, file, std::as_writable_bytes(std::span<char>(header.magic))) &&
+         header.magic == Header().magic;
+}
+
+bool is_own_file(const struct stat& about) {
+  return S_ISREG(about.st_mode) && about.st_uid == ::geteuid();
+}
+
 std::string hex(std::uint64_t number) {
   std::string digits(16, '0');
   for (int i = 15; i >= 0; --i, number >>= 4) digits[i] = "0123456789abcdef"[number & 15];
@@ -80,6 +91,13 @@ std::optional<int> end_in(std::string_view name) {
   const auto [rest, error] = std::from_chars(name.data() + 50, name.data() + name.size(), end);
   return error == std::errc() && rest == name.data() + name.size() && end > 0 ? std::optional(end)
                                                                               : std::nullopt;
+}
+
+/// Users have files called "partial-header" too, so ours must show more than that word.
+bool is_partial(const fs::path& path, std::string_view name) {
+  if (!name.starts_with(partial)) return false;
+  name.remove_prefix(partial.size());
+  return end_in(name.substr(0, name.find('.'))) || has_magic(open_to_read(path));
 }
 
 template <class Visit>
@@ -118,19 +136,21 @@ void Folder::prepare(const fs::path& path) {
     if (!S_ISDIR(about.st_mode) || about.st_uid != ::geteuid()) {
       refuse(concat(quote(name), " in it is not a folder of this user's"));
     }
-    if (::chmod(folder.c_str(), 0700) != 0) refuse(std::strerror(errno));
   }
 }
 
-Folder::Folder(fs::path path, std::uint64_t budget, const Hash& model, Notice notice)
+Folder::Folder(fs::path path, Limits limits, const Hash& model, Notice notice)
     : path_(std::move(path)),
-      budget_(budget),
+      budget_(limits.bytes),
+      age_(limits.age),
       model_(hex(hash(model, std::as_bytes(std::span(&format_version, 1)))[0])),
       notice_(std::move(notice)) {
   prepare(path_);
+  expire();
   survey();
-  make_room(0, Time::max());
 }
+
+void Folder::expire() { make_room(0, Time::max()); }
 
 void Folder::survey() const {
   int half_written = 0;
@@ -138,7 +158,7 @@ void Folder::survey() const {
   int unknown = 0;
   for (const char* subfolder : subfolders) {
     for_each_file(path_ / subfolder, [&](const fs::path& path, const std::string& name) {
-      if (name.starts_with(partial)) {
+      if (is_partial(path, name)) {
         // A writer that is alive holds the lock.
         const Descriptor file = open_to_read(path);
         half_written += ::flock(file.get(), LOCK_EX | LOCK_NB) == 0 && ::unlink(path.c_str()) == 0;
@@ -181,28 +201,31 @@ bool Folder::read(const Block& block, std::span<std::byte> out) const {
   const auto skip = [&](std::string_view why) {
     notice_(concat("skipped the cache file ", path.filename().string(), " in ",
                    quote(path.parent_path().string()), ": ", why));
-    ::unlink(path.c_str());
     return false;
   };
+  const auto discard = [&](std::string_view why) {
+    ::unlink(path.c_str());
+    return skip(why);
+  };
+  // A failed call says nothing of the file, which may be read next time.
   struct stat about {};
   if (file.get() < 0 || ::fstat(file.get(), &about) != 0) return skip(std::strerror(errno));
-  if (!S_ISREG(about.st_mode) || about.st_uid != ::geteuid()) return skip("it is not this user's");
+  if (!is_own_file(about)) return skip("it is not this user's");
   Header header;
-  if (!transfer(::read, file, std::as_writable_bytes(std::span(&header, 1))) ||
-      header.magic != Header().magic) {
-    return skip("it is damaged, or not Weir's");
+  if (std::cmp_less(about.st_size, sizeof header)) return discard("it is damaged");
+  if (!transfer(::read, file, std::as_writable_bytes(std::span(&header, 1)))) {
+    return skip(std::strerror(errno));
   }
-  if (header.version != format_version) return skip("it is in another version of the format");
+  if (header.magic != Header().magic) return discard("it is damaged, or not Weir's");
+  if (header.version != format_version) return discard("it is in another version of the format");
   if (header.block != block.hash || header.end != block.end) {
-    return skip("it was made for another model or another prompt");
+    return discard("it was made for another model or another prompt");
   }
   if (std::cmp_not_equal(about.st_size, sizeof header + out.size())) {
-    return skip("it has the wrong length");
+    return discard("it has the wrong length");
   }
-  if (!transfer(::read, file, out) || hash(block.hash, out) != header.checksum) {
-    return skip("it is damaged");
-  }
-  return true;
+  if (!transfer(::read, file, out)) return skip(std::strerror(errno));
+  return hash(block.hash, out) == header.checksum || discard("it is damaged");
 }
 
 bool Folder::touch(const Block& block, Time time) const {
@@ -220,8 +243,8 @@ bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time ti
     return write_failed(concat("it is larger than the folder's budget of ", format_bytes(budget_)));
   }
   const fs::path path = path_of(block);
-  std::string temporary = path.parent_path() / concat(partial, "XXXXXX");
-  const Descriptor file(::mkostemp(temporary.data(), O_CLOEXEC));
+  std::string temporary = path.parent_path() / concat(partial, path.filename().native(), ".XXXXXX");
+  const Descriptor file(create_partial(temporary));
   if (file.get() < 0) return write_failed(std::strerror(errno));
   ::flock(file.get(), LOCK_EX);
   if (!transfer(::write, file, std::as_bytes(std::span(&header, 1))) ||
@@ -233,6 +256,16 @@ bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time ti
   }
   written_ += size;
   return true;
+}
+
+/// Completes the name. A folder that has vanished, as a cleaner of /tmp may have it, is made again.
+int Folder::create_partial(std::string& name) const {
+  try {
+    prepare(path_);
+  } catch (const Error&) {
+    // The file cannot be made either, and that says why.
+  }
+  return ::mkostemp(name.data(), O_CLOEXEC);
 }
 
 /// A cause that persists is told once.
@@ -251,19 +284,16 @@ bool Folder::make_room(std::uint64_t bytes, Time spare) {
   };
   std::vector<File> all;
   counted_ = written_ = 0;
+  const Time now = std::chrono::system_clock::now();
   for (const char* subfolder : subfolders) {
     for_each_file(path_ / subfolder, [&](const fs::path& path, const std::string& name) {
       struct stat about {};
-      if (!end_in(name) || ::lstat(path.c_str(), &about) != 0) return;
-#ifdef __APPLE__
-      const timespec modified = about.st_mtimespec;
-#else
-      const timespec modified = about.st_mtim;
-#endif
-      const auto used =
-          std::chrono::seconds(modified.tv_sec) + std::chrono::nanoseconds(modified.tv_nsec);
-      all.push_back({Time(std::chrono::duration_cast<Time::duration>(used)),
-                     static_cast<std::uint64_t>(about.st_size), path});
+      if (!end_in(name) || ::lstat(path.c_str(), &about) != 0 || !is_own_file(about)) return;
+      const FileStamp stamp = stamp_of(about);
+      const Time used(
+          std::chrono::duration_cast<Time::duration>(std::chrono::nanoseconds(stamp.modified)));
+      if (age_.count() > 0 && now - used > age_ && ::unlink(path.c_str()) == 0) return;
+      all.push_back({used, stamp.size, path});
       counted_ += about.st_size;
     });
   }

@@ -20,6 +20,7 @@ struct Block {
 
 /// The files of a cache folder, which other processes may share. A file appears whole or not at
 /// all, is never changed, and is checked whenever it is read. The least recently used go first.
+/// Whatever else is in the folder is left as it is.
 ///
 /// One thread may read while another writes.
 class Folder {
@@ -27,18 +28,27 @@ class Folder {
   using Time = std::chrono::system_clock::time_point;
   using Notice = std::function<void(std::string)>;
 
+  struct Limits {
+    std::uint64_t bytes = 0;
+    std::chrono::duration<double> age{};  ///< 0 is none.
+  };
+
   /// Makes the folder if need be. Throws unless it is one that this user can keep private files in.
   static void prepare(const std::filesystem::path& path);
 
   /// Clears away half-written files, and gives notice of those that are not this model's.
-  Folder(std::filesystem::path path, std::uint64_t budget, const Hash& model, Notice notice);
+  Folder(std::filesystem::path path, Limits limits, const Hash& model, Notice notice);
+
+  /// Removes the files, of any model, that have been unused for longer than the limit.
+  void expire();
 
   /// The ends of this model's blocks with `state`, from the last to the first.
   std::vector<int> state_ends() const;
 
   bool has(const Block& block) const;
 
-  /// Fills `out`, or returns false. A file that is there but unsound is removed, with a notice.
+  /// Fills `out`, or returns false. A file that is there but of no use gets a notice, and is
+  /// removed if its bytes are wrong.
   bool read(const Block& block, std::span<std::byte> out) const;
 
   /// Marks the block as used at that time. False if it is not there.
@@ -51,10 +61,12 @@ class Folder {
   std::filesystem::path path_of(const Block& block) const;
   void survey() const;
   bool make_room(std::uint64_t bytes, Time spare);
+  int create_partial(std::string& name) const;
   bool write_failed(const std::string& cause);
 
   const std::filesystem::path path_;
   const std::uint64_t budget_;
+  const std::chrono::duration<double> age_;
   const std::string model_;  ///< What the names of this model's files begin with.
   const Notice notice_;
   std::uint64_t counted_ = 0;  ///< Bytes in the folder when it was last listed.

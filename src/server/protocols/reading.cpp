@@ -47,7 +47,6 @@ constexpr std::array foreign_settings = {
     Foreign{"prompt_embeds"},
     Foreign{"prompt_logprobs", {}, "use echo with logprobs on /v1/completions"},
     Foreign{"regex", {}, use_format},
-    Foreign{"skip_special_tokens", 1},
     Foreign{"stop_token_ids", {}, "use stop strings"},
     Foreign{"structured_outputs", {}, use_format},
     Foreign{"tfs_z", 1},
@@ -171,6 +170,7 @@ Task read_settings(const Field& body) {
   request.sampling = read_sampling(body);
   request.min_tokens = body["min_tokens"].integer(0).value_or(0);
   request.ignore_eos = body["ignore_eos"].flag().value_or(false);
+  request.skip_special_tokens = body["skip_special_tokens"].flag().value_or(true);
   request.cache_salt = body["cache_salt"].text_or("");
   return task;
 }

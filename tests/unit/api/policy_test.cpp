@@ -6,6 +6,9 @@
 namespace weir::api {
 namespace {
 
+const Prompt thinking{.opening = Prompt::Opening::reasoning};
+const Prompt answering{.opening = Prompt::Opening::answer};
+
 auto settings(const Sampling& s) {
   return std::tuple(s.temperature, s.top_p, s.top_k, s.presence_penalty);
 }
@@ -14,21 +17,43 @@ TEST(SamplingDefaults, ComeFromTheRequestThenTheCheckpointThenTheFamily) {
   const auto small = checkpoint::make_random("qwen3.5-0.8b");
   const auto large = checkpoint::make_random("qwen3.5-27b");
   const SamplingDefaults plain(large->config(), {});
-  EXPECT_EQ(settings(plain.complete({}, true)), std::tuple(1.F, 0.95F, 20, 1.5F));
-  EXPECT_EQ(settings(plain.complete({}, false)), std::tuple(0.7F, 0.8F, 20, 1.5F));
-  EXPECT_EQ(settings(SamplingDefaults(small->config(), {}).complete({}, false)),
+  EXPECT_EQ(settings(plain.complete({}, thinking)), std::tuple(1.F, 0.95F, 20, 1.5F));
+  EXPECT_EQ(settings(plain.complete({}, answering)), std::tuple(0.7F, 0.8F, 20, 1.5F));
+  EXPECT_EQ(settings(SamplingDefaults(small->config(), {}).complete({}, answering)),
             std::tuple(1.F, 1.F, 20, 2.F));
 
   const SamplingDefaults later(large->config(), {.chat_template = "preserve_thinking",
                                                  .sampling = {.temperature = 0.6F, .top_k = 5}});
-  EXPECT_EQ(settings(later.complete({.top_k = 0}, true)), std::tuple(0.6F, 0.95F, 0, 0.F));
+  EXPECT_EQ(settings(later.complete({.top_k = 0}, thinking)), std::tuple(0.6F, 0.95F, 0, 0.F));
+}
+
+TEST(SamplingDefaults, OneModesValuesInTheFilesDoNotServeAnother) {
+  const auto with = [](const char* shape, float temperature, float top_p, const Prompt& prompt) {
+    const Sampling files{.temperature = temperature, .top_k = 20, .top_p = top_p};
+    const SamplingDefaults defaults(checkpoint::make_random(shape)->config(), {.sampling = files});
+    return settings(defaults.complete({}, prompt));
+  };
+  const std::tuple usual(0.7F, 0.8F, 20, 1.5F);
+  EXPECT_EQ(with("qwen3.5-27b", 1, 0.95F, answering), usual);
+  EXPECT_EQ(with("qwen3.5-27b", 0.6F, 0.95F, answering), usual);
+  EXPECT_EQ(with("qwen3.5-27b", 0.6F, 0.95F, thinking), std::tuple(0.6F, 0.95F, 20, 1.5F));
+  EXPECT_EQ(with("qwen3.5-27b", 0.7F, 0.8F, thinking), std::tuple(1.F, 0.95F, 20, 1.5F));
+  EXPECT_EQ(with("qwen3.5-27b", 0.3F, 0.95F, answering), std::tuple(0.3F, 0.95F, 20, 1.5F));
+  // Qwen3's instruct models never think, though their tokenizer could.
+  EXPECT_EQ(with("qwen3-0.6b", 0.7F, 0.8F, {.opening = Prompt::Opening::maybe_reasoning}),
+            std::tuple(0.7F, 0.8F, 20, 0.F));
+
+  Prompt seeing = answering;
+  seeing.images.push_back({1, Image(1, 1, std::vector<std::uint8_t>(3))});
+  EXPECT_EQ(with("qwen3.5-0.8b", 1, 1, answering), std::tuple(1.F, 1.F, 20, 2.F));
+  EXPECT_EQ(with("qwen3.5-0.8b", 1, 1, seeing), usual);
 }
 
 TEST(SamplingDefaults, GreedyHasNoPenaltyUnlessAsked) {
   const SamplingDefaults defaults(checkpoint::make_random("qwen3.5-0.8b")->config(), {});
-  EXPECT_FALSE(defaults.complete({.temperature = 0}, false).presence_penalty);
-  EXPECT_EQ(defaults.complete({.temperature = 0, .presence_penalty = 1}, false).presence_penalty,
-            1);
+  EXPECT_FALSE(defaults.complete({.temperature = 0}, answering).presence_penalty);
+  EXPECT_EQ(
+      defaults.complete({.temperature = 0, .presence_penalty = 1}, answering).presence_penalty, 1);
 }
 
 EngineInfo info(Isa isa, bool body_tuned, bool head_tuned) {

@@ -76,6 +76,19 @@ TEST(System, TheTightestCgroupLimitsMemory) {
   EXPECT_EQ(system::available_memory(root.path()), 600);
 }
 
+TEST(System, DependableMemoryIgnoresWhatIsFree) {
+  const test::TemporaryFolder root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup"}) {
+    std::filesystem::create_directories(root.path() / folder);
+  }
+  root.write("proc/meminfo", "MemTotal: 8000 kB\nMemAvailable: 10 kB\n");
+  root.write("proc/self/cgroup", "0::/\n");
+  EXPECT_EQ(system::dependable_memory(root.path()), 6000 * 1024);
+  root.write("sys/fs/cgroup/memory.max", "8000\n");
+  root.write("sys/fs/cgroup/memory.stat", "anon 7000\n");
+  EXPECT_EQ(system::dependable_memory(root.path()), 7000);
+}
+
 #ifdef __linux__
 TEST(System, DiscardedMemoryDoesNotReturnInAHugePage) {
   constexpr std::size_t mib = 1 << 20;

@@ -82,6 +82,13 @@ TEST(ReplyReader, SplitsReasoningFromTheAnswer) {
             "| <think>a</think>\n");
 }
 
+TEST(ReplyReader, HidesSpecialTokensUnlessTheyAreAskedForOrPointIntoAnImage) {
+  Request request = opening(Opening::answer);
+  EXPECT_EQ(read(request, "a<|im_start|><|box_start|>"), "|a<|box_start|>");
+  request.skip_special_tokens = false;
+  EXPECT_EQ(read(request, "a<|im_start|>b"), "|a<|im_start|>b");
+}
+
 TEST(ReplyReader, GivesWholeCharacters) {
   EXPECT_EQ(read(opening(Opening::reasoning), "👋\xE4\xBD</think>你\xFF好\xF0\x9F"), "👋�|你�好�");
 }

@@ -15,6 +15,11 @@
 namespace weir::checkpoint {
 namespace {
 
+std::unique_ptr<Checkpoint> open(const std::filesystem::path& path) {
+  ModelFiles files;
+  return checkpoint::open(path, files);
+}
+
 using test::fails_with;
 using test::TemporaryFolder;
 

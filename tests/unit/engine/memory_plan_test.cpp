@@ -10,9 +10,10 @@ constexpr std::uint64_t gib = 1 << 30;
 constexpr int model_context = 262144;
 
 /// About a 9B: 8 GiB at q8, 2 MiB a page, so 8 GiB of KV for its whole context.
-MemoryPlan plan(EngineOptions options, std::uint64_t available) {
+MemoryPlan plan(EngineOptions options, std::uint64_t available, std::uint64_t dependable = 0) {
   if (options.draft_tokens == 0) options.draft = Draft::none;
-  return plan_memory(options, model_context, available, [](Quant quant) {
+  const Room room{available, dependable > 0 ? dependable : available};
+  return plan_memory(options, model_context, room, [](Quant quant) {
     const std::uint64_t bits = quant == Quant::none ? 16 : quant == Quant::q8 ? 8 : 4;
     return model::Footprint{.weight_bytes = bits * gib,
                             .slot_bytes = 50 * mib,
@@ -35,13 +36,14 @@ TEST(MemoryPlan, IsSilentWhenEverythingFits) {
 /// 40 layers, each with half a GiB of experts at q4, and 2 GiB of other weights.
 MemoryPlan plan_on_gpu(EngineOptions options, std::uint64_t available, std::uint64_t host) {
   options.draft = Draft::none;
-  return plan_with_host(options, model_context, available, {host, 40}, [](Quant quant, int layers) {
-    const std::uint64_t unit = quant == Quant::q4 ? gib / 2 : gib;
-    return model::Footprint{.weight_bytes = (44 - layers) * unit,
-                            .host_bytes = layers * unit,
-                            .slot_bytes = 50 * mib,
-                            .page_bytes = 2 * mib};
-  });
+  return plan_with_host(options, model_context, {available}, {host, 40},
+                        [](Quant quant, int layers) {
+                          const std::uint64_t unit = quant == Quant::q4 ? gib / 2 : gib;
+                          return model::Footprint{.weight_bytes = (44 - layers) * unit,
+                                                  .host_bytes = layers * unit,
+                                                  .slot_bytes = 50 * mib,
+                                                  .page_bytes = 2 * mib};
+                        });
 }
 
 TEST(MemoryPlan, KeepsAsFewExpertsOnTheHostAsItCan) {
@@ -79,9 +81,15 @@ TEST(MemoryPlan, SaysWhatMemoryCost) {
   EXPECT_EQ(coarser.notices.size(), 3U);
 }
 
+TEST(MemoryPlan, ThePrecisionDoesNotDependOnWhatIsFree) {
+  EXPECT_EQ(plan({}, 9 * gib, 7 * gib).options.quant, Quant::q4);
+  EXPECT_TRUE(test::fails_with(ErrorKind::resources, "would fit with --quant q4",
+                               [] { plan({}, 7 * gib, 12 * gib); }));
+}
+
 TEST(MemoryPlan, KeepsAQuantisedFileAsItIsAndSaysWhenThatCostsSomething) {
   const auto plan_file = [](Quant asked, int widened, std::uint64_t available) {
-    return plan_memory({.quant = asked}, model_context, available, [=](Quant quant) {
+    return plan_memory({.quant = asked}, model_context, {available}, [=](Quant quant) {
       return model::Footprint{.weight_bytes = (quant == Quant::q4 ? 4 : 6) * gib,
                               .quantised_weights = 110,
                               .converted_weights = 100,

@@ -256,6 +256,17 @@ TEST(Speculation, ADrafterThatIsTheTargetIsAlwaysRightWithItsNoiseAndPenalties) 
   }
 }
 
+TEST(Speculation, ADrafterThatIsNeverRightIsReported) {
+  for (const char* drafter : {"tiny", "tiny-llama"}) {
+    RigOptions options = drafted({"", "tiny", drafter}, 4);
+    options.drafting.is_foreign = true;
+    Rig rig(options);
+    rig.run(job({1, 2, 3}, 60));
+    EXPECT_EQ(rig.notices.find("almost never right") != rig.notices.npos,
+              drafter != std::string_view("tiny"));
+  }
+}
+
 TEST(Speculation, TheSliceIsWidenedWhileTheTargetsTokensMissIt) {
   RigOptions options = drafted({"", "tiny", "tiny"}, 1);
   options.network->slice = {.low = 32, .extra = 32};

@@ -31,6 +31,7 @@ constexpr Coding codings[] = {
     {"5-bit, both subs", 5, 0, 32, 256, Sub::int8, Offset::minimum},
     {"6-bit", 6, 32, 16, 256, Sub::int8},
     {"8-bit", 8, 128},
+    {"8-bit, zero point", 8, 128, 32, 128, Sub::none, Offset::zero_point},
     {"3-bit", 3, 4, 16, 256, Sub::int8},
     {"2-bit by 16", 2, 0, 16, 256, Sub::uint4, Offset::minimum},
     {"2-bit", 2, 1, 32, 64},

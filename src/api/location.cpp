@@ -1,0 +1,23 @@
+#include "api/location.h"
+
+#include "base/error.h"
+
+namespace weir::api {
+
+hub::Location locate(std::string_view name, const Observer& observer) {
+  if (name.starts_with(random_prefix)) return {name};
+  if (const auto id = hub::find_id(name)) return hub::locate(*id, observer);
+  if (name.find(':') != name.npos && name.find('/') == name.npos && !is_there(name)) {
+    fail(ErrorKind::bad_model, "no downloaded model is called ", quote(name),
+         ", and Weir does not know Ollama's names; write the hub's, as OWNER/NAME:QUANT");
+  }
+  return {name};
+}
+
+std::shared_ptr<ModelFiles> files_at(const hub::Location& location) {
+  auto files = std::make_shared<ModelFiles>();
+  for (const auto& file : location.remote) files->add_remote(file);
+  return files;
+}
+
+}  // namespace weir::api

@@ -1,0 +1,20 @@
+// From a model's name to its files.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/model_files.h"
+#include "hub/hub.h"
+
+namespace weir::api {
+
+inline constexpr std::string_view random_prefix = "random:";
+
+/// Where a name leads. For a model on the hub, this downloads its small files.
+hub::Location locate(std::string_view name, const Observer& observer);
+
+/// The files there, of which none is open yet.
+std::shared_ptr<ModelFiles> files_at(const hub::Location& location);
+
+}  // namespace weir::api
