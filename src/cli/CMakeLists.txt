@@ -9,7 +9,7 @@ weir_layer(cli
   SOURCES complete.cpp decisions.cpp
           console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
-          image_options.cpp
+          history.cpp image_options.cpp
           commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp
           commands/list.cpp commands/pull.cpp commands/quantize.cpp commands/run.cpp
           commands/serve.cpp commands/tokenize.cpp)

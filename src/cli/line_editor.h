@@ -1,18 +1,17 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "cli/history.h"
 #include "cli/interrupt.h"
 
 struct editline;
-struct history;
 
 namespace weir::cli {
 
-/// Reads messages from the terminal, with editing, and a history that only the user can read.
+/// Reads messages from the terminal, with editing and a history.
 class LineEditor {
  public:
   explicit LineEditor(InterruptGuard& interrupts);
@@ -23,11 +22,9 @@ class LineEditor {
 
  private:
   std::optional<std::string> read_line();
-  void remember(const std::string& message);
 
   InterruptGuard& interrupts_;
-  std::filesystem::path history_file_;  ///< Empty if none can be kept.
-  std::unique_ptr<struct history, void (*)(struct history*)> history_;
+  std::optional<History> history_;
   std::unique_ptr<editline, void (*)(editline*)> editor_;
   const char* prompt_ = "";
 };

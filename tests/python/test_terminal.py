@@ -142,6 +142,23 @@ def test_history_is_private_and_outlives_the_chat(chat, tmp_path):
     assert chat(*ECHO).ask(UP + UP)["logprobs"] == expected
 
 
+def test_two_terminals_keep_each_others_history(chat, tmp_path):
+    first, second = chat(*ECHO), chat(*ECHO)
+    for session, message in [(first, "one"), (second, "two"), (first, "three")]:
+        session.ask(message)
+    history = tmp_path / ".local/state/weir/history"
+    assert history.read_text().split()[1:] == ["one", "two", "three"]
+    assert list(history.parent.iterdir()) == [history]
+
+
+def test_a_history_that_cannot_be_read_is_not_replaced(chat, tmp_path):
+    history = tmp_path / ".local/state/weir/history"
+    history.parent.mkdir(parents=True)
+    history.write_text("my own notes\n")
+    chat(*ECHO).ask("hello")
+    assert history.read_text() == "my own notes\n"
+
+
 def test_ctrl_c_stops_the_reply_and_keeps_the_chat(chat):
     session = chat("random:smollm2-135m", *always("z"))  # Slow enough to interrupt.
     sizes = []
@@ -194,5 +211,5 @@ def test_a_download_shows_a_bar_and_erases_it(terminal, hub):
             response.cut_after = 1000
 
     hub.tamper = trickle
-    shown = terminal("pull", "a/b").finish()
+    shown = terminal("pull", "a/b", "--force").finish()
     assert re.search(r"\r 66% \[#{13} {7}\] .*downloading a.gguf\x1b\[K\r\x1b\[K", shown)

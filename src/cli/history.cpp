@@ -1,0 +1,91 @@
+#include "cli/history.h"
+
+#include <fcntl.h>
+#include <histedit.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/file.h"
+#include "base/format.h"
+#include "cli/console.h"
+
+namespace weir::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int history_size = 1000;
+
+fs::path history_file() {
+  const char* state = std::getenv("XDG_STATE_HOME");
+  const char* home = std::getenv("HOME");
+  const bool has_state = state != nullptr && *state != '\0';
+  if (!has_state && home == nullptr) return {};
+  const fs::path file = (has_state ? state : fs::path(home) / ".local/state") / "weir/history";
+  std::error_code error;
+  const fs::path target = fs::weakly_canonical(file, error);  // A link stays a link.
+  return error ? file : target;
+}
+
+/// libedit does not say if a write failed, but a full disk leaves the last line unfinished.
+bool ends_a_line(int file) {
+  char last = 0;
+  return ::pread(file, &last, 1, ::lseek(file, 0, SEEK_END) - 1) == 1 && last == '\n';
+}
+
+}  // namespace
+
+History::History() : file_(history_file()), own_(load()) {
+  if (!own_) {
+    notice(concat("cannot read ", quote(file_.native()), ", so the history will not be kept"));
+    file_.clear();
+    own_ = load();
+  }
+}
+
+/// Null if the file holds something that cannot be read, which must then not be replaced.
+History::List History::load() const {
+  List list(history_init(), history_end);
+  if (!list) throw std::bad_alloc();
+  HistEvent event;
+  history(list.get(), &event, H_SETSIZE, history_size);
+  history(list.get(), &event, H_SETUNIQUE, 1);
+  std::error_code error;
+  if (!is_there(file_) || (fs::file_size(file_, error) == 0 && !error)) return list;
+  if (history(list.get(), &event, H_LOAD, file_.c_str()) < 0) list.reset();
+  return list;
+}
+
+void History::add(const std::string& message) {
+  HistEvent event;
+  history(own_.get(), &event, H_ENTER, message.c_str());
+  if (file_.empty() || append_to_file(message)) return;
+  notice(concat("cannot write ", quote(file_.native()), ", so this message is not in the history"));
+}
+
+/// Under a lock, the file is read as it is now, and replaced whole.
+bool History::append_to_file(const std::string& message) const {
+  std::error_code error;
+  fs::create_directories(file_.parent_path(), error);
+  const int folder = ::open(file_.parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return false;
+  ::flock(folder, LOCK_EX);
+  std::string temporary = file_.native() + ".XXXXXX";
+  const List all = load();
+  const int made = all ? ::mkostemp(temporary.data(), O_CLOEXEC) : -1;
+  bool is_saved = false;
+  if (made >= 0) {
+    HistEvent event;
+    history(all.get(), &event, H_ENTER, message.c_str());
+    is_saved = history(all.get(), &event, H_SAVE, temporary.c_str()) >= 0 && ends_a_line(made) &&
+               ::rename(temporary.c_str(), file_.c_str()) == 0;
+    if (!is_saved) ::unlink(temporary.c_str());
+    ::close(made);
+  }
+  ::close(folder);
+  return is_saved;
+}
+
+}  // namespace weir::cli

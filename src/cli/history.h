@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+struct history;
+
+namespace weir::cli {
+
+/// The messages that were typed, in a file that only the user can read and that terminals share.
+class History {
+ public:
+  History();
+
+  /// For libedit's editor. It has the file's messages as of the start, and this terminal's since.
+  struct history* get() const {
+    return own_.get();
+  }
+
+  void add(const std::string& message);
+
+ private:
+  using List = std::unique_ptr<struct history, void (*)(struct history*)>;
+
+  List load() const;
+  bool append_to_file(const std::string& message) const;
+
+  std::filesystem::path file_;  ///< Empty if none can be kept.
+  List own_;
+};
+
+}  // namespace weir::cli
