@@ -1,6 +1,7 @@
 # Untested: no container engine has built or run this. It serves on the CPU.
 #   docker build -f deploy/Dockerfile -t weir .
-#   docker run -p 127.0.0.1:8080:8080 -v weir:/data weir Qwen/Qwen3.5-4B
+#   docker run -p 8080:8080 -e WEIR_API_KEY -v weir:/data weir Qwen/Qwen3.5-4B
+# Both images listen on every address of their container, so they need a key or --no-api-key.
 
 FROM debian:12-slim AS build
 WORKDIR /src
@@ -12,8 +13,9 @@ RUN cmake --preset release && cmake --build --preset release && cpack --preset r
 # The router of kubernetes.yaml: docker build --target router -t weir-router
 FROM python:3.11-slim AS router
 RUN pip install --no-cache-dir vllm-router==0.1.17
+COPY deploy/cluster.py /usr/local/bin/weir-cluster
 USER 10001
-ENTRYPOINT ["vllm-router", "--host", "0.0.0.0", "--port", "8080"]
+ENTRYPOINT ["weir-cluster", "--host", "0.0.0.0"]
 
 FROM debian:12-slim
 RUN --mount=from=build,source=/src/build/packages,target=/packages \

@@ -2,12 +2,18 @@
 """Runs replicas of `weir serve` behind vllm-router, which keeps each conversation with its cache.
 
 Each replica gets its own share of the cores, and one that dies is started again. Options that are
-not listed here go to `weir serve`.
+not listed here go to `weir serve`. Clients reach the router only through a gate, which checks their
+key and passes on none of the routes that change the router.
 """
 
+from __future__ import annotations
+
 import argparse
+import asyncio
 import ctypes
+import hmac
 import http.client
+import ipaddress
 import os
 import re
 import shutil
@@ -18,8 +24,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
+
+with suppress(ImportError):  # It comes with the router: see `join_environment`.
+    import aiohttp
+    from aiohttp import web
 
 ROUTER_OPTIONS = {
     "--policy": "cache_aware",
@@ -35,6 +46,13 @@ ROUTER_OPTIONS = {
 CHATTER = re.compile(r"DEBUG: |weir: (GET /health|POST \S+/render) 200 ")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 PR_SET_PDEATHSIG = 1
+# Weir's own routes. The router would take any other as a command, or pass it on unseen.
+OPEN_ROUTES = re.compile(r"/|/health|/assets/\w[\w.-]*")
+ROUTES = re.compile(
+    r"/v1/(chat/completions|completions|responses)(/render)?|/v1/messages(/count_tokens)?"
+    r"|/v1/systemone|/v1/models(/+\w[\w.:@-]*)*|/(de)?tokenize|/metrics|/version|/server_info"
+)
+HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "upgrade", "te", "expect", "host"}
 
 
 def say(text: str) -> None:
@@ -48,13 +66,35 @@ def find(program: str, remedy: str) -> str:
     return found or sys.exit(f"weir-cluster: error: {program} is not installed; {remedy}")
 
 
-def free_port(host: str, wanted: int = 0) -> int:
+def join_environment(router: str) -> None:
+    """Starts again under the router's own Python, if this one lacks its packages."""
+    python = Path(router).resolve().with_name("python3")
+    if "aiohttp" in sys.modules:
+        return
+    if not python.exists() or python.parent == Path(sys.executable).parent:
+        install = f"{sys.executable} -m pip install aiohttp"
+        sys.exit(f"weir-cluster: error: aiohttp is not installed; run: {install}")
+    os.execv(python, [str(python), *sys.argv])
+
+
+def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.create_server((host, wanted), family=family) as probe:
-            return int(probe.getsockname()[1])
+        return socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
-        sys.exit(f"weir-cluster: error: cannot listen on {host}, port {wanted}: {error}")
+        sys.exit(f"weir-cluster: error: cannot listen on {host}, port {port}: {error}")
+
+
+def free_port() -> int:
+    with listen("127.0.0.1", 0) as probe:
+        return int(probe.getsockname()[1])
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
 
 
 def core_shares(count: int) -> list[set[int]]:
@@ -84,6 +124,7 @@ class Child:
         self.name, self.port, self.cpus = name, port, cpus
         self.command = [*command, "--port", str(port)]
         self.environment = os.environ | variables
+        self.environment.pop("WEIR_API_KEY", None)  # The gate checks it, and the router drops it.
         self.start()
 
     def start(self) -> None:
@@ -100,7 +141,7 @@ class Child:
             stderr=subprocess.STDOUT,
             env=self.environment,
             preexec_fn=prepare,
-            start_new_session=True,  # Ctrl-C must reach only us, who stop the router first.
+            start_new_session=True,  # Ctrl-C must reach only us, who stop the gate first.
         )
         self.started = time.monotonic()
         self.reader = threading.Thread(target=self.relay, args=[self.process], daemon=True)
@@ -117,20 +158,107 @@ class Child:
             self.reader.join()
         return self.process.returncode
 
-    def is_ready(self, host: str) -> bool:
+    def is_ready(self) -> bool:
         try:
-            with closing(http.client.HTTPConnection(host, self.port, timeout=5)) as connection:
-                connection.request("GET", "/health")
-                return connection.getresponse().status == 200
+            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=5)) as line:
+                line.request("GET", "/health")
+                return line.getresponse().status == 200
         except (OSError, http.client.HTTPException):
             return False
 
-    def await_ready(self, host: str = "127.0.0.1") -> None:
-        while not self.is_ready(host):
+    def await_ready(self) -> None:
+        while not self.is_ready():
             if (status := self.status()) is not None:
                 say(f"weir-cluster: error: {self.name} did not start; its reason is above")
                 sys.exit(2 if status == 2 else 1)
             time.sleep(0.1)
+
+
+class Gate:
+    """A reverse proxy, on a thread of its own, with the checks that `weir serve` makes."""
+
+    def __init__(self, arguments: argparse.Namespace, listener: socket.socket, port: int) -> None:
+        self.arguments, self.router = arguments, f"http://127.0.0.1:{port}"
+        self.loop = asyncio.new_event_loop()
+        self.loop.run_until_complete(self.start(listener))
+        threading.Thread(target=self.loop.run_forever, daemon=True).start()
+
+    async def start(self, listener: socket.socket) -> None:
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Accept-Encoding", "Content-Type"],
+            auto_decompress=False,
+        )
+        # A client that hangs up frees its request.
+        server = web.Server(self.relay, handler_cancellation=True, auto_decompress=False)
+        self.runner = web.ServerRunner(server, shutdown_timeout=3600)
+        await self.runner.setup()
+        await web.SockSite(self.runner, listener).start()
+
+    def stop(self) -> None:
+        """Takes no more requests, and waits for those in flight."""
+        for step in (self.runner.cleanup, self.session.close):
+            asyncio.run_coroutine_threadsafe(step(), self.loop).result()
+
+    def is_allowed_site(self, request: web.BaseRequest) -> bool:
+        """A web page can call by DNS rebinding, which shows in Host, or from its own Origin."""
+        hosts, origins = self.arguments.allow_host, self.arguments.allow_origin
+        host = urlsplit(f"//{request.host}").hostname or ""
+        origin = request.headers.get("Origin", "").lower()
+        is_own = origin in ("", f"http://{request.host.lower()}", f"https://{request.host.lower()}")
+        is_rebound = is_loopback(self.arguments.host) and not is_loopback(host)
+        return (not is_rebound or bool({host, "*"} & set(hosts))) and (
+            is_own or bool({origin, "*"} & {each.removesuffix("/") for each in origins})
+        )
+
+    def has_key(self, request: web.BaseRequest) -> bool:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        keys = [token if scheme.lower() == "bearer" else "", request.headers.get("X-Api-Key", "")]
+        wanted = self.arguments.api_key
+        return wanted is None or any(
+            hmac.compare_digest(os.fsencode(key.strip()), os.fsencode(wanted)) for key in keys
+        )
+
+    async def relay(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = re.sub("/+", "/", request.path).removesuffix("/") or "/"
+        is_open, has_key = OPEN_ROUTES.fullmatch(path), self.has_key(request)
+        if not self.is_allowed_site(request):
+            return refusal(403, "this Host or Origin needs --allow-host or --allow-origin")
+        if not is_open and not ROUTES.fullmatch(path):
+            return refusal(404, "there is no such route")
+        if not is_open and not has_key and request.method != "OPTIONS":
+            return refusal(401, "the API key is missing or wrong")
+
+        headers = {k: v for k, v in request.headers.items() if k.lower() not in HOP_BY_HOP}
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        body = request.content if request.body_exists else None
+        try:
+            answer = await self.session.request(
+                request.method, self.router + path, headers=headers, data=body, params=request.query
+            )
+        except aiohttp.ClientError:
+            return refusal(502, "the router does not answer")
+        async with answer:
+            if path == "/health" and not has_key:
+                status = "ready" if answer.ok else "failed"
+                return web.json_response({"status": status}, status=answer.status)
+            kept = [(k, v) for k, v in answer.headers.items() if k.lower() not in HOP_BY_HOP]
+            response = web.StreamResponse(status=answer.status, headers=kept)
+            try:
+                await response.prepare(request)
+                async for piece in answer.content.iter_any():
+                    await response.write(piece)
+            except (aiohttp.ClientError, ConnectionError):
+                if request.transport:
+                    request.transport.abort()  # A broken stream must not look finished.
+            return response
+
+
+def refusal(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message}}, status=status)
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
@@ -143,8 +271,13 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
     add: Callable[..., object] = parser.add_argument
     add("--replicas", type=int, metavar="N", help="how many (one for each of --gpus, or 2)")
     add("--gpus", metavar="0,1,...", help="give these to the replicas in turn")
-    add("--host", default="127.0.0.1", metavar="ADDRESS", help="the router's (%(default)s)")
-    add("--port", type=int, default=8080, metavar="N", help="the router's (%(default)s)")
+    add("--workers", nargs="+", metavar="URL", help="route to these servers, and start none")
+    add("--host", default="127.0.0.1", metavar="ADDRESS", help="where to listen (%(default)s)")
+    add("--port", type=int, default=8080, metavar="N", help="0 takes any free port (%(default)s)")
+    add("--api-key", default=os.environ.get("WEIR_API_KEY"), metavar="KEY", help="(WEIR_API_KEY)")
+    add("--no-api-key", action="store_true", help="listen beyond loopback with no key")
+    add("--allow-host", action="append", default=[], type=str.lower, metavar="NAME")
+    add("--allow-origin", action="append", default=[], type=str.lower, metavar="URL")
     add("--router", action="append", default=[], metavar="OPTION=VALUE", help="as in policy=random")
     arguments, rest = parser.parse_known_args()
     arguments.gpus = (arguments.gpus or "").replace(",", " ").split()
@@ -152,45 +285,60 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         arguments.replicas = len(arguments.gpus) or 2
     if arguments.replicas < 1:
         parser.error("--replicas must be at least 1")
-    if os.environ.get("WEIR_API_KEY") or any(word.startswith("--api-key") for word in rest):
-        parser.error("the router checks no API key, and drops most; check it in a proxy in front")
+    if arguments.workers and rest:
+        parser.error(f"{rest[0]} is for `weir serve`, which --workers does not start")
+    if arguments.api_key is not None:
+        arguments.api_key = arguments.api_key.strip()
+        if not arguments.api_key:
+            parser.error("the API key is empty; give one, or leave it out")
+        if arguments.no_api_key:
+            parser.error("an API key and --no-api-key conflict; give one of them")
+    elif not is_loopback(arguments.host) and not arguments.no_api_key:
+        parser.error(
+            f"anyone who can reach {arguments.host!r} could use the cluster; set --api-key or "
+            "WEIR_API_KEY, or allow that with --no-api-key"
+        )
     return arguments, rest
 
 
-def run(children: list[Child]) -> None:
-    arguments, rest = parse_arguments()
-    weir = find("weir", "put it on PATH")
-    router = find("vllm-router", "run: pip install vllm-router==0.1.17")
-    host, port = arguments.host, free_port(arguments.host, arguments.port)
-    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    url = f"http://[{local}]:{port}" if ":" in local else f"http://{local}:{port}"
-    if host not in ("localhost", "::1") and not host.startswith("127."):
-        say(
-            "weir-cluster: warning: anyone who can reach this address can use and change the router"
-        )
-
+def start_replicas(arguments: argparse.Namespace, rest: list[str], children: list[Child]) -> None:
     # Left alone, each replica's cache would grow to half of the free memory.
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    serve = [weir, "serve", "--cache-size", str(memory // 4 // arguments.replicas)]
-    serve += ["--allow-origin", url, "--allow-origin", f"http://localhost:{port}", *rest]
+    serve = [find("weir", "put it on PATH"), "serve", "--allow-origin", "*"]  # The gate checks it.
+    serve += ["--cache-size", str(memory // 4 // arguments.replicas), *rest]
     for index, cpus in enumerate(core_shares(arguments.replicas)):
         gpus = arguments.gpus
         variables = {"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {}
-        children.append(Child(f"replica {index}", serve, free_port("127.0.0.1"), cpus, variables))
+        children.append(Child(f"replica {index}", serve, free_port(), cpus, variables))
         children[-1].await_ready()  # One at a time: each plans for the memory that is left.
+
+
+def run(children: list[Child], gates: list[Gate]) -> None:
+    arguments, rest = parse_arguments()
+    command = [find("vllm-router", "run: pip install vllm-router==0.1.17")]
+    join_environment(command[0])
+    listener = listen(arguments.host, arguments.port)
+    if not arguments.workers:
+        start_replicas(arguments, rest, children)
     replicas = children.copy()
 
-    command = [router, "--host", host, "--prometheus-port", str(metrics := free_port("127.0.0.1"))]
-    command += ["--worker-urls", *(f"http://127.0.0.1:{replica.port}" for replica in replicas)]
+    workers = arguments.workers or [f"http://127.0.0.1:{replica.port}" for replica in replicas]
+    command += ["--prometheus-port", str(metrics := free_port()), "--worker-urls", *workers]
     command += [f"{name}={value}" for name, value in ROUTER_OPTIONS.items()]
     command += [f"--{option.lstrip('-')}" for option in arguments.router]
+    command += ["--host", "127.0.0.1"]  # Last, so that no option opens its own routes.
     level = os.environ.get("RUST_LOG", "warn")  # Its `--log-level warning` has no effect.
-    variables = {"RUST_LOG": level, "no_proxy": "127.0.0.1"}
-    children.append(front := Child("router", command, port, os.sched_getaffinity(0), variables))
-    front.await_ready(local)
+    variables = {"RUST_LOG": level, "no_proxy": "*"}
+    children.append(
+        router := Child("router", command, free_port(), os.sched_getaffinity(0), variables)
+    )
+    router.await_ready()
+    gates.append(Gate(arguments, listener, router.port))
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(arguments.host, arguments.host)
+    url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     say(f"weir-cluster: ready url={url} metrics=http://127.0.0.1:{metrics}/metrics")
 
-    while front.status() is None:
+    while router.status() is None:
         for replica in replicas:
             # The pause keeps one that cannot start from filling the log.
             if (status := replica.status()) is not None and time.monotonic() > replica.started + 5:
@@ -203,12 +351,15 @@ def run(children: list[Child]) -> None:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     children: list[Child] = []
+    gates: list[Gate] = []
     try:
-        run(children)
+        run(children, gates)
     except KeyboardInterrupt:
         say("weir-cluster: stopping after the replies in flight; a second signal ends them")
     finally:
         try:
+            for gate in gates:
+                gate.stop()
             for child in reversed(children):
                 child.process.terminate()
                 child.process.wait()

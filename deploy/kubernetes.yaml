@@ -1,5 +1,6 @@
 # Untested: no cluster has run this. Three replicas behind vllm-router, at http://weir:8080.
-# Build both images of the Dockerfile, push them, and put their names here.
+# Build both images of the Dockerfile, push them, and put their names here. Give the key that clients
+# must send: kubectl create secret generic weir --from-literal=api-key=KEY
 apiVersion: v1
 kind: Service
 metadata:
@@ -29,7 +30,8 @@ spec:
       containers:
         - name: weir
           image: weir:latest
-          args: [Qwen/Qwen3.5-4B, --cache-dir, /data/state]
+          # The router passes on no key, so the policy below keeps all else from the replicas.
+          args: [Qwen/Qwen3.5-4B, --cache-dir, /data/state, --no-api-key, --allow-origin, "*"]
           ports: [{containerPort: 8080}]
           resources:
             limits: {cpu: "8", memory: 16Gi} # Weir plans its threads and memory for these.
@@ -53,6 +55,17 @@ spec:
         resources:
           requests: {storage: 40Gi}
 ---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: weir-replicas
+spec:
+  podSelector:
+    matchLabels: {app: weir-replica}
+  policyTypes: [Ingress]
+  ingress:
+    - from: [{podSelector: {matchLabels: {app: weir-router}}}]
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -72,21 +85,19 @@ spec:
         - name: router
           image: weir-router:latest
           args:
-            - --policy=cache_aware
-            - --balance-abs-threshold=4
-            - --cb-failure-threshold=2
-            - --cb-timeout-duration-secs=5
-            - --health-check-interval-secs=5
-            - --worker-startup-timeout-secs=3600
-            - --worker-urls
+            - --router=worker-startup-timeout-secs=3600
+            - --workers
             - http://weir-0.weir-replicas:8080
             - http://weir-1.weir-replicas:8080
             - http://weir-2.weir-replicas:8080
+          env:
+            - name: WEIR_API_KEY
+              valueFrom: {secretKeyRef: {name: weir, key: api-key}}
           ports: [{containerPort: 8080}]
           resources:
             requests: {cpu: 500m, memory: 512Mi}
           readinessProbe:
-            tcpSocket: {port: 8080}
+            httpGet: {path: /health, port: 8080}
 ---
 apiVersion: v1
 kind: Service

@@ -45,8 +45,7 @@ Guard::Guard(const ServerOptions& options, bool loopback)
     if (origin.ends_with('/')) origin.remove_suffix(1);
     origins_.push_back(lower_case(origin));
   }
-  // A key from a file keeps its line's end, which no header can carry.
-  if (!options.api_key.empty()) key_digest_ = digest(trim(options.api_key));
+  if (!options.api_key.empty()) key_digest_ = digest(options.api_key);
 }
 
 void Guard::check_site(const HttpHead& head) const {
@@ -66,8 +65,8 @@ void Guard::check_site(const HttpHead& head) const {
   }
 }
 
-void Guard::check_key(const HttpHead& head) const {
-  if (key_digest_.empty()) return;
+bool Guard::has_key(const HttpHead& head) const {
+  if (key_digest_.empty()) return true;
   const auto matches = [&](std::string_view key) {
     return !key.empty() &&
            CRYPTO_memcmp(digest(key).data(), key_digest_.data(), key_digest_.size()) == 0;
@@ -75,8 +74,12 @@ void Guard::check_key(const HttpHead& head) const {
   constexpr std::string_view scheme = "bearer ";
   const std::string_view authorization = head.header("authorization");
   const bool is_bearer = lower_case(authorization.substr(0, scheme.size())) == scheme;
-  if (is_bearer && matches(trim(authorization.substr(scheme.size())))) return;
-  if (matches(head.header("x-api-key"))) return;
+  return (is_bearer && matches(trim(authorization.substr(scheme.size())))) ||
+         matches(head.header("x-api-key"));
+}
+
+void Guard::check_key(const HttpHead& head) const {
+  if (has_key(head)) return;
   throw ApiError(401, "invalid_api_key",
                  "the API key is missing or wrong; send it as 'Authorization: Bearer KEY' or "
                  "'x-api-key: KEY'");

@@ -18,6 +18,7 @@ class Guard {
   void check_site(const HttpHead& head) const;
 
   /// Takes a bearer token or `x-api-key`, in a time that says nothing of the key.
+  bool has_key(const HttpHead& head) const;  ///< True too if the server has none.
   void check_key(const HttpHead& head) const;
 
  private:

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "base/error.h"
 #include "server/call.h"
 #include "server/protocols/writing.h"
 #include "server/service.h"
@@ -34,10 +35,14 @@ Server::Server(const ServerOptions& options, std::function<void(std::string_view
                            .started = unix_time(),
                            .transport = Transport(transport_options(options))}) {
   Service& service = *service_;
+  const bool is_open = !service.transport.is_loopback() && options.api_key.empty();
+  if (is_open && !options.no_api_key) {
+    fail(ErrorKind::invalid_argument, "anyone who can reach ", quote(options.host),
+         " could use the server; set --api-key or WEIR_API_KEY, or allow that with --no-api-key");
+  }
   service.log(concat("listening on ", service.transport.url()));
-  if (!service.transport.is_loopback() && options.api_key.empty()) {
-    service.notices.emplace_back(
-        "warning: anyone who can reach this address can use the server; set --api-key");
+  if (is_open) {
+    service.notices.emplace_back("warning: anyone who can reach this address can use the server");
     service.log(service.notices.back());
   }
   service.transport.start([&service](HttpHead head, Responder& responder) {

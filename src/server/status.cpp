@@ -43,11 +43,15 @@ Json model_json(const Service& service, Dialect dialect) {
 
 }  // namespace
 
-HttpResponse describe_health(const Service& service, const HttpHead&) {
+HttpResponse describe_health(const Service& service, const HttpHead& head) {
   if (!service.engine) return {503, Json::object({{"status", "loading"}}).dump()};
-  if (const std::string fault = service.engine->stats().fault; !fault.empty()) {
-    return {503, Json::object({{"status", "failed"}, {"error", fault}}).dump()};
+  const std::string fault = service.engine->stats().fault;
+  // The model's name, its notices and a fault may each hold a path.
+  if (!service.guard.has_key(head)) {
+    return {fault.empty() ? 200 : 503,
+            Json::object({{"status", fault.empty() ? "ready" : "failed"}}).dump()};
   }
+  if (!fault.empty()) return {503, Json::object({{"status", "failed"}, {"error", fault}}).dump()};
   return answer(Json::object({{"status", "ready"},
                               {"model", service.engine->model().info().name},
                               {"notices", notices_json(service)}}));

@@ -14,11 +14,12 @@ from pathlib import Path
 
 import pytest
 
-from serving import PATIENCE, Server, eventually, user
+from serving import PATIENCE, Server, eventually, raw_post, user
 
 LAUNCHER = Path(__file__).resolve().parents[2] / "deploy/cluster.py"
 CHAT = "/v1/chat/completions"
 LETTERS = {"logit_bias": dict.fromkeys(map(ord, "abcdefgh"), 100), "ignore_eos": True}
+LONG = {"prompt": "a", "max_tokens": 8000, "stream": True} | LETTERS
 
 
 def launch(weir, *arguments):
@@ -36,7 +37,7 @@ class Endpoint(Server):
 
 class Cluster(Server):
     def __init__(self, weir, *options):
-        self.process = launch(weir, "random:tiny", "--replicas", 3, "--port", 0, *options)
+        self.process = launch(weir, *options or ["random:tiny", "--replicas", 3], "--port", 0)
         self.log = []
         self.reader = threading.Thread(target=lambda: self.log.extend(self.process.stderr))
         self.reader.start()
@@ -69,7 +70,8 @@ def test_the_render_routes_give_the_tokens_that_a_reply_would_follow(single):
     [
         (["random:nothing"], 1, "replica 0 did not start"),
         (["random:tiny", "--quant", "q9"], 2, "is not one of auto"),
-        (["random:tiny", "--api-key", "k"], 2, "the router checks no API key"),
+        (["random:tiny", "--api-key", " "], 2, "the API key is empty"),
+        (["random:tiny", "--host", "0.0.0.0"], 2, "allow that with --no-api-key"),
         (["random:tiny", "--replicas", "0"], 2, "at least 1"),
     ],
 )
@@ -77,6 +79,33 @@ def test_a_cluster_that_cannot_start_says_why(weir, arguments, status, words):
     process = launch(weir, *arguments, "--port", 0)
     assert words in process.communicate(timeout=PATIENCE)[1]
     assert process.returncode == status
+
+
+def test_the_gate_checks_keys_and_sites_and_keeps_the_routers_routes_shut(weir, single):
+    key = {"Authorization": "Bearer k", "Content-Type": "application/json"}
+    body = {"messages": user("Hi"), "max_tokens": 2}
+    with Cluster(weir, "--workers", single.url, "--api-key", "k") as cluster:
+        assert cluster.post(CHAT, body, key).status == 200
+        assert cluster.anthropic("k").messages.create(model="any", **body).usage.output_tokens == 2
+        for headers in ({}, {"Authorization": "Bearer wrong"}, {"x-api-key": "é"}):
+            assert cluster.post(CHAT, body, headers).status == 401
+        for header in ({"Origin": "http://other.test"}, {"Host": "other.test"}):
+            assert cluster.post(CHAT, body, key | header).status == 403
+        assert cluster.get("/health").json == {"status": "ready"}
+        assert (cluster.get("/").status, cluster.get("/v1/models", key).status) == (200, 200)
+
+        routes = ["/list_workers", "/workers", "/get_loads", "/flush_cache", "//list_workers/"]
+        routes += [f"/remove_worker?url={single.url}", "/v1/models/../../list_workers"]
+        routes += ["/assets/%2e%2e/list_workers", "/v1/models/a/..%2F..%2F..%2Fworkers"]
+        statuses = {
+            cluster.request(m, r, headers=key).status for r in routes for m in ("GET", "POST")
+        }
+        assert statuses == {404}
+
+        with cluster.connect(raw_post("/v1/completions", LONG, key)):
+            single.await_load(1)
+        single.await_load(0)  # The hang-up reached the replica.
+        single.logged("/v1/completions 499 ")
 
 
 def converse(server, number):

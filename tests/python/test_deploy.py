@@ -9,7 +9,8 @@ import shlex
 import yaml
 
 from manual import MODEL, ROOT, examples
-from serving import Server, user
+from serving import PATIENCE, Server, user
+from test_cluster import Cluster, launch
 
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
 ROUTER, WEIR = map(json.loads, re.findall(r"^ENTRYPOINT (.*)", DOCKERFILE, re.M))
@@ -47,11 +48,22 @@ def test_a_replica_of_the_manifest_answers_its_probes(weir, tmp_path):
             assert server.get(replica[f"{kind}Probe"]["httpGet"]["path"]).status == 200
 
 
-def test_the_router_of_the_manifest_is_the_tested_one_and_takes_its_arguments():
-    from vllm_router.launch_router import parse_router_args
+def test_the_router_of_the_manifest_needs_a_key_and_takes_its_arguments(weir):
+    router = container("Deployment")
+    words = ROUTER[1:] + router["args"]
+    assert "--no-api-key" in launch(weir, *words, "--port", 0).communicate(timeout=PATIENCE)[1]
+    assert [variable["name"] for variable in router["env"]] == ["WEIR_API_KEY"]
+    with Server(weir, "random:tiny") as replica:
+        words = [*words[: words.index("--workers") + 1], replica.url]
+        with Cluster(weir, *words, "--host", "127.0.0.1", "--api-key", "k") as cluster:
+            assert cluster.get(router["readinessProbe"]["httpGet"]["path"]).status == 200
 
-    parsed = parse_router_args(ROUTER[1:] + container("Deployment")["args"])
-    assert (parsed.policy, len(parsed.worker_urls), parsed.port) == ("cache_aware", 3, 8080)
+
+def test_the_image_needs_a_key(cli):
+    assert "--no-api-key" in cli.error(2, *WEIR[1:], "random:tiny", "--port=0")
+
+
+def test_one_version_of_the_router_is_named_everywhere():
     pinned = ["deploy/Dockerfile", "deploy/cluster.py", "docs/deployment.md", "pyproject.toml"]
     for name in [*pinned, "tests/python/requirements.txt"]:
         pins = set(re.findall(r"vllm-router==([\d.]+)", (ROOT / name).read_text()))

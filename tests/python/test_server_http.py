@@ -79,6 +79,9 @@ def test_it_answers_503_while_the_model_loads(weir, hub):
     [
         (["--port", "70000"], 2, "--port"),
         (["--api-key", ""], 2, "--api-key"),
+        (["--api-key", " \n"], 2, "--api-key"),
+        (["--api-key", "k", "--no-api-key"], 2, "--no-api-key"),
+        (["--host", "0.0.0.0", "--port", "0"], 2, "allow that with --no-api-key"),
         (["--port", "TAKEN"], 1, "choose another --host or --port"),
     ],
 )
@@ -142,6 +145,8 @@ def test_allowed_sites_and_the_key(weir):
             assert answer.headers["Access-Control-Allow-Origin"] == site
         assert server.post(MESSAGES, {}).error["type"] == "authentication_error"
         assert {server.get(p).status for p in ("/metrics", "/server_info", "/v1/models")} == {401}
+        assert server.get("/health").json == {"status": "ready"}
+        assert server.get("/health", {"x-api-key": "s3cret"}).json["model"] == "random:tiny"
         assert server.openai("s3cret").models.list().data
         assert server.anthropic("s3cret").models.list().data
     assert "s3cret" not in "".join(server.log)
@@ -150,6 +155,18 @@ def test_allowed_sites_and_the_key(weir):
 def test_the_key_may_come_from_the_environment(weir):
     with Server(weir, "random:tiny", environment=os.environ | {"WEIR_API_KEY": "k"}) as server:
         assert [server.post(TEXT, SHORT, {"x-api-key": k}).status for k in "jk"] == [401, 200]
+
+
+@pytest.mark.parametrize("key", ["", " \n"])
+def test_an_empty_key_in_the_environment_is_an_error(cli, key):
+    cli.environment["WEIR_API_KEY"] = key
+    assert "WEIR_API_KEY" in cli.error(2, "serve", "random:tiny", "--port", "0")
+
+
+def test_a_server_is_open_to_the_network_only_when_told(weir):
+    with Server(weir, "random:tiny", "--host", "0.0.0.0", "--no-api-key") as server:
+        assert server.post(TEXT, SHORT).status == 200
+        assert "anyone who can reach" in server.get("/health").json["notices"][0]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 #include <malloc.h>
 #endif
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
@@ -32,7 +33,7 @@ Option bounded(std::string name, std::string help, int& target, int least, int m
           }};
 }
 
-/// An empty value is most often an unset shell variable, and must not open the server to all.
+/// An empty value is most often an unset shell variable.
 Option text(std::string name, std::string value_name, std::string help, std::string& target) {
   return {std::move(name), std::move(value_name), std::move(help),
           [&target](const std::string& value) {
@@ -56,7 +57,9 @@ class Serve final : public Command {
             positional("MODEL", model_help, model_name_),
             text("--host", "ADDRESS", "Where to listen (127.0.0.1)", options_.host),
             bounded("--port", "0 takes any free port (8080)", options_.port, 0, 65535),
-            text("--api-key", "KEY", "Clients must send this (WEIR_API_KEY)", options_.api_key),
+            {"--api-key", "KEY", "Clients must send this (WEIR_API_KEY)",
+             [this](const std::string& key) { key_ = key; }},
+            flag("--no-api-key", "Listen beyond loopback with no key", options_.no_api_key),
             repeatable("--allow-host", "NAME", "Accept this Host, or * for any; may be repeated",
                        options_.allowed_hosts),
             repeatable("--allow-origin", "URL", "Let this web origin call, or *; may be repeated",
@@ -81,9 +84,7 @@ class Serve final : public Command {
   }
 
   void run() override {
-    if (const char* key = std::getenv("WEIR_API_KEY"); key && options_.api_key.empty()) {
-      options_.api_key = key;
-    }
+    settle_key();
     return_large_blocks();
     server::Server server(options_, notice);
 
@@ -100,6 +101,21 @@ class Serve final : public Command {
   }
 
  private:
+  /// An empty key is most often an unset shell variable, and must not open the server to all.
+  void settle_key() {
+    const char* source = key_ ? "--api-key" : "WEIR_API_KEY";
+    const char* key = key_ ? key_->c_str() : std::getenv(source);
+    if (!key) return;
+    options_.api_key = trim(key);  // One from a file keeps its line's end, which no header carries.
+    if (options_.api_key.empty()) {
+      fail(ErrorKind::invalid_argument, source, ": the key is empty; give one, or leave it out");
+    }
+    if (options_.no_api_key) {
+      fail(ErrorKind::invalid_argument, source, " and --no-api-key conflict; give one of them");
+    }
+  }
+
+  std::optional<std::string> key_;
   std::optional<std::string> model_name_;
   std::string mmproj_;
   server::ServerOptions options_;
