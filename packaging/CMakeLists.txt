@@ -38,7 +38,7 @@ if(SKBUILD)
   return()
 endif()
 install(FILES ../LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
-install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ../docs ../deploy DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN __pycache__ EXCLUDE)
 install(FILES ../deploy/weir.service DESTINATION lib/systemd/system)
 

@@ -5,7 +5,7 @@ import re
 from manual import ROOT, examples
 from serving import Server
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def prose(page):
@@ -32,7 +32,7 @@ def test_every_link_leads_somewhere():
 
 
 def test_the_readme_links_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} - set(links(PAGES[0])) == set()
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} - set(links(PAGES[0])) == set()
 
 
 def test_the_clients_example_runs(weir, capsys):
