@@ -17,25 +17,12 @@ if(WEIR_TESTS)
 endif()
 
 # From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.
-weir_add_layers(base checkpoint ops cpu model engine quantiser cuda)
+weir_add_layers(base os weights checkpoint ops cpu model engine quantiser cuda)
 
 if(NOT WEIR_CORE_ONLY)
   find_package(PkgConfig REQUIRED)
-
-  # Text.
-  weir_add_layers(text chat)
-
-  # Image files.
-  weir_add_layers(image)
-
-  # Typed decisions.
-  weir_add_layers(decide)
-
-  # Downloads.
-  weir_add_layers(hub)
-
-  # The library and its front ends.
-  weir_add_layers(api server cli)
+  weir_add_layers(text jinja grammar chat image decide hub)
+  weir_add_layers(api tools server cli) # The library, and its front ends.
   if(WEIR_PYTHON)
     add_subdirectory(python)
   endif()

@@ -11,9 +11,9 @@
 #include <utility>
 
 #include "checkpoint/checkpoint.h"
-#include "text/grammar/json.h"
-#include "text/grammar/matcher.h"
-#include "text/jinja/printing.h"
+#include "grammar/json.h"
+#include "grammar/matcher.h"
+#include "jinja/printing.h"
 #include "text/tokenizer.h"
 
 namespace {
@@ -49,7 +49,7 @@ class Prose {
     while (count > 0) {
       const std::string& word = words_[next_++ % words_.size()];
       if (latin_only && !is_latin(word)) continue;
-      text::jinja::escape_json(text, word);
+      jinja::escape_json(text, word);
       text += --count > 0 ? ' ' : '"';
     }
     return text;

@@ -42,10 +42,10 @@ install(FILES ../README.md ../CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ../docs ../deploy DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN __pycache__ EXCLUDE)
 install(FILES ../deploy/weir.service DESTINATION lib/systemd/system)
 
-# The library, which is the API's layer and all that it uses.
+# The library, which is the API's two layers and all that they use.
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME library)
-set(waiting weir_api)
+set(waiting weir_tools)
 while(waiting)
   list(POP_FRONT waiting layer)
   if(NOT layer IN_LIST layers)
@@ -57,8 +57,8 @@ while(waiting)
 endwhile()
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/weir)
-set_target_properties(weir_api PROPERTIES EXPORT_NAME weir)
-target_compile_features(weir_api INTERFACE cxx_std_20)
+set_target_properties(weir_tools PROPERTIES EXPORT_NAME weir)
+target_compile_features(weir_tools INTERFACE cxx_std_20)
 install(TARGETS ${layers} EXPORT weir-targets ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/weir
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT weir-targets NAMESPACE weir:: DESTINATION ${package})

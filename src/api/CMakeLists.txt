@@ -1,12 +1,10 @@
 weir_layer(api
-  USES base chat checkpoint cpu cuda decide engine hub image model ops quantiser text
+  USES base chat checkpoint cpu cuda decide engine hub image model ops text
   SOURCES
-    calibration_text.cpp
     decide.cpp
     devices.cpp
     drafters.cpp
     engine.cpp
-    evaluate.cpp
     generation.cpp
     hub.cpp
     images.cpp
@@ -15,7 +13,6 @@ weir_layer(api
     model.cpp
     model_text.cpp
     plan.cpp
-    quantize.cpp
     questions.cpp
     readiness.cpp
     sampling_defaults.cpp

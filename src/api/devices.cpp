@@ -3,12 +3,12 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "base/paths.h"
-#include "base/system.h"
 #include "cpu/ceilings.h"
 #include "cpu/device.h"
 #include "cuda/device.h"
 #include "ops/timed_device.h"
+#include "os/paths.h"
+#include "os/system.h"
 #include "weir/ceilings.h"
 
 namespace weir {

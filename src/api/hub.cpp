@@ -3,8 +3,8 @@
 #include "api/model_parts.h"
 #include "api/plan.h"
 #include "base/error.h"
-#include "base/file_names.h"
 #include "checkpoint/drafter.h"
+#include "checkpoint/file_names.h"
 
 namespace weir {
 namespace {

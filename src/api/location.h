@@ -4,8 +4,8 @@
 #include <memory>
 #include <string_view>
 
-#include "base/model_files.h"
 #include "hub/hub.h"
+#include "os/model_files.h"
 
 namespace weir::api {
 

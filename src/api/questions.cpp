@@ -4,8 +4,8 @@
 #include <map>
 
 #include "api/model_parts.h"
-#include "base/decision_formats.h"
 #include "base/error.h"
+#include "checkpoint/decision_formats.h"
 #include "decide/prompt.h"
 #include "decide/request.h"
 

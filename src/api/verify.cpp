@@ -7,10 +7,10 @@
 
 #include "api/model_parts.h"
 #include "base/error.h"
-#include "base/file.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/decision.h"
 #include "hub/blob.h"
+#include "os/file.h"
 
 namespace weir::api {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "text/grammar/json.h"
+#include "grammar/json.h"
 
 namespace weir::chat {
 namespace {

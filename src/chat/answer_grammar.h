@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "chat/call_grammar.h"
-#include "text/grammar/grammar.h"
+#include "grammar/grammar.h"
 #include "weir/request.h"
 
 namespace weir::chat {

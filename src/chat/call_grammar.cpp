@@ -3,9 +3,9 @@
 #include <map>
 #include <string>
 
-#include "text/grammar/json.h"
-#include "text/grammar/pattern.h"
-#include "text/jinja/printing.h"
+#include "grammar/json.h"
+#include "grammar/pattern.h"
+#include "jinja/printing.h"
 
 namespace weir::chat {
 namespace {
@@ -149,7 +149,7 @@ Term arguments(Grammar& grammar, std::string_view schema, const ToolSchema* stri
 
 std::string schema_of(const ToolSchema& tool) {
   if (tool.parameters().is_nothing()) return R"({"maxProperties": 0})";
-  return std::string(text::jinja::to_json(tool.parameters()).bytes());
+  return std::string(jinja::to_json(tool.parameters()).bytes());
 }
 
 }  // namespace

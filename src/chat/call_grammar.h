@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "chat/tool_schema.h"
-#include "text/grammar/grammar.h"
+#include "grammar/grammar.h"
 
 namespace weir::chat {
 

@@ -6,11 +6,11 @@
 #include <optional>
 
 #include "base/ascii.h"
+#include "base/utf8.h"
 #include "chat/answer_grammar.h"
 #include "chat/reply_reader.h"
 #include "chat/tags.h"
-#include "text/grammar/matcher.h"
-#include "text/utf8.h"
+#include "grammar/matcher.h"
 
 namespace weir::chat {
 
@@ -167,8 +167,8 @@ class ReplyGuide final : public engine::Guide {
     if (!thinking_left_) return;
     --*thinking_left_;
     std::string_view rest = open_character_ += model_->tokenizer.bytes(token);
-    while (!rest.empty() && !text::is_cut_short(rest)) {
-      rest.remove_prefix(text::first_character(rest).size);
+    while (!rest.empty() && !is_cut_short(rest)) {
+      rest.remove_prefix(first_character(rest).size);
     }
     open_character_ = std::string(rest);
   }
@@ -179,7 +179,7 @@ class ReplyGuide final : public engine::Guide {
     for (int byte = 0x80; byte < 0xC0 && !open_character_.empty(); ++byte) {
       const std::string next(1, static_cast<char>(byte));
       const auto token = model_->tokenizer.find(next);
-      if (token && text::first_character(open_character_ + next).size > open_character_.size()) {
+      if (token && first_character(open_character_ + next).size > open_character_.size()) {
         tokens.push_back(*token);
       }
     }

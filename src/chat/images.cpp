@@ -7,7 +7,7 @@
 
 namespace weir::chat {
 
-using text::jinja::Dict;
+using jinja::Dict;
 
 void check_images(const Message& message, std::size_t index) {
   const auto& images = message.images;
@@ -23,8 +23,8 @@ void check_images(const Message& message, std::size_t index) {
   }
 }
 
-text::jinja::Value content_parts(const Message& message) {
-  text::jinja::List parts;
+jinja::Value content_parts(const Message& message) {
+  jinja::List parts;
   std::size_t done = 0;
   const auto add_text = [&](std::size_t end) {
     if (end == done) return;

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "text/jinja/value.h"
+#include "jinja/value.h"
 #include "text/tokenizer.h"
 #include "weir/conversation.h"
 #include "weir/request.h"
@@ -14,7 +14,7 @@ namespace weir::chat {
 void check_images(const Message& message, std::size_t index);
 
 /// The message's content as transformers gives it to a template: a list of texts and images.
-text::jinja::Value content_parts(const Message& message);
+jinja::Value content_parts(const Message& message);
 
 /// The template has written one pad token for each of the conversation's images, which are scaled.
 /// This gives each as many as it has tokens, and fills in `prompt.images`.

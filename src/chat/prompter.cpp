@@ -11,7 +11,7 @@
 #include "chat/tags.h"
 #include "chat/template_traits.h"
 #include "chat/template_variables.h"
-#include "text/jinja/template.h"
+#include "jinja/template.h"
 
 namespace weir::chat {
 namespace {
@@ -28,8 +28,7 @@ Prompt::Opening opening_after(const std::vector<Token>& tokens, const text::Toke
 }
 
 /// The control token that opens the assistant's turn, and so presumably every turn.
-std::optional<Token> find_turn_token(const text::jinja::Template& chat_template,
-                                     text::jinja::Dict constants,
+std::optional<Token> find_turn_token(const jinja::Template& chat_template, jinja::Dict constants,
                                      const text::Tokenizer& tokenizer) {
   const auto tokens = [&](bool open_turn) {
     constants.set("add_generation_prompt", open_turn);
@@ -62,8 +61,8 @@ std::string take_prefill(Conversation& conversation) {
 }
 
 /// At each effort, what conversations with and without a system message both begin with.
-std::set<std::vector<Token>> find_preambles(const text::jinja::Template& chat_template,
-                                            const text::jinja::Dict& constants,
+std::set<std::vector<Token>> find_preambles(const jinja::Template& chat_template,
+                                            const jinja::Dict& constants,
                                             const text::Tokenizer& tokenizer) {
   std::set<std::vector<Token>> preambles;
   for (const std::string_view effort : effort_levels) {
@@ -88,10 +87,9 @@ std::set<std::vector<Token>> find_preambles(const text::jinja::Template& chat_te
 
 struct Prompter::Parts {
   text::Tokenizer tokenizer;
-  std::optional<text::jinja::Template> chat_template;
+  std::optional<jinja::Template> chat_template;
   std::string why_none = "this model has no chat template";
-  text::jinja::Dict constants = {{"add_generation_prompt", true},
-                                 {"documents", text::jinja::Value::none()}};
+  jinja::Dict constants = {{"add_generation_prompt", true}, {"documents", jinja::Value::none()}};
   TemplateTraits traits;
   std::optional<Token> turn_token;
   std::set<std::vector<Token>> preambles;

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/utf8.h"
 #include "chat/stop_strings.h"
 #include "chat/tags.h"
 #include "chat/tool_parser.h"
-#include "text/utf8.h"
 
 namespace weir::chat {
 namespace {
@@ -191,7 +191,7 @@ class ReplyReader::State {
 
   text::Tokenizer tokenizer_;
   std::optional<ThinkTokens> think_;
-  text::Utf8Decoder decoder_;
+  Utf8Decoder decoder_;
   ToolParser parser_;
   Margin reasoning_;
   Margin answer_;

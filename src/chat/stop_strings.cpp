@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/utf8.h"
+#include "base/utf8.h"
 
 namespace weir::chat {
 
@@ -19,7 +19,7 @@ std::size_t StopStrings::Pattern::after(std::size_t matched, char byte) const {
 
 StopStrings::StopStrings(std::span<const std::string> strings) {
   for (const std::string& string : strings) {
-    if (!string.empty()) patterns_.emplace_back(text::replace_invalid(string));
+    if (!string.empty()) patterns_.emplace_back(replace_invalid(string));
   }
 }
 

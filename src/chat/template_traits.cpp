@@ -5,8 +5,8 @@
 
 namespace weir::chat {
 
-TemplateTraits probe_template(const text::jinja::Template& chat_template, std::string_view source,
-                              const text::jinja::Dict& constants) {
+TemplateTraits probe_template(const jinja::Template& chat_template, std::string_view source,
+                              const jinja::Dict& constants) {
   const auto render = [&](const Conversation& conversation) {
     try {
       const auto variables = template_variables(conversation, {}, constants);

@@ -4,7 +4,7 @@
 #include <bitset>
 #include <string_view>
 
-#include "text/jinja/template.h"
+#include "jinja/template.h"
 
 namespace weir::chat {
 
@@ -31,7 +31,7 @@ struct TemplateTraits {
 
 /// Finds out by rendering small conversations, and seeing what is refused or left out.
 /// `constants` are the variables that every rendering gets.
-TemplateTraits probe_template(const text::jinja::Template& chat_template, std::string_view source,
-                              const text::jinja::Dict& constants);
+TemplateTraits probe_template(const jinja::Template& chat_template, std::string_view source,
+                              const jinja::Dict& constants);
 
 }  // namespace weir::chat

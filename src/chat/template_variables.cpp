@@ -7,18 +7,18 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/json_text.h"
+#include "base/utf8.h"
 #include "chat/images.h"
 #include "chat/tags.h"
-#include "text/jinja/json.h"
-#include "text/utf8.h"
+#include "jinja/json.h"
 
 namespace weir::chat {
 namespace {
 
+using jinja::Dict;
+using jinja::List;
+using jinja::Value;
 using text::MarkedText;
-using text::jinja::Dict;
-using text::jinja::List;
-using text::jinja::Value;
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
@@ -45,7 +45,7 @@ Value from_model(std::string_view text, std::initializer_list<std::string_view> 
 
 /// Undefined unless the text is a JSON object.
 Value parse_object(std::string_view json) {
-  const auto value = text::jinja::parse_json(text::replace_invalid(json));
+  const auto value = jinja::parse_json(replace_invalid(json));
   return value && value->is_dict() ? *value : Value();
 }
 
@@ -53,7 +53,7 @@ Value parse_object(std::string_view json) {
 Value arguments_value(const std::string& arguments) {
   if (trim(arguments).empty() || trim(arguments) == "null") return Dict();
   try {
-    Value object = text::jinja::read_json(text::replace_invalid(arguments));
+    Value object = jinja::read_json(replace_invalid(arguments));
     if (object.is_dict()) return object;
   } catch (const Error&) {
     // The model is shown the text as it is.

@@ -1,14 +1,14 @@
 #pragma once
 
 #include "chat/template_traits.h"
-#include "text/jinja/value.h"
+#include "jinja/value.h"
 #include "weir/conversation.h"
 
 namespace weir::chat {
 
 /// `constants`, and the conversation as transformers would give it to a template, with what came
 /// from a user marked. What the template could not render is first put in a form that it can.
-text::jinja::Dict template_variables(const Conversation& conversation, const TemplateTraits& traits,
-                                     text::jinja::Dict constants);
+jinja::Dict template_variables(const Conversation& conversation, const TemplateTraits& traits,
+                               jinja::Dict constants);
 
 }  // namespace weir::chat

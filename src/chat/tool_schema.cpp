@@ -4,14 +4,14 @@
 #include <span>
 
 #include "base/ascii.h"
+#include "base/utf8.h"
 #include "chat/tags.h"
-#include "text/jinja/json.h"
-#include "text/utf8.h"
+#include "jinja/json.h"
 
 namespace weir::chat {
 namespace {
 
-using text::jinja::Value;
+using jinja::Value;
 using enum ParameterTypes::Type;
 
 std::span<const Value> items_of(const Value& value) {
@@ -85,13 +85,13 @@ std::optional<std::string> ParameterTypes::convert(std::string_view value) const
   std::string_view json = trim(value);
   // Qwen3.5's template shows the model Python's spellings.
   json = json == "True" ? "true" : json == "False" ? "false" : json == "None" ? "null" : json;
-  const auto parsed = text::jinja::parse_json(json, text::jinja::deepest_json - 1);
+  const auto parsed = jinja::parse_json(json, jinja::deepest_json - 1);
   if (!parsed || ((types_ & string) && !(types_ & type_of(*parsed) & ~string))) return std::nullopt;
   return std::string(json);
 }
 
 ToolSchema::ToolSchema(std::string_view tool_json) {
-  const Value tool = text::jinja::parse_json(text::replace_invalid(tool_json)).value_or(Value());
+  const Value tool = jinja::parse_json(replace_invalid(tool_json)).value_or(Value());
   const Value& function = tool["function"].is_dict() ? tool["function"] : tool;
   if (function["name"].is_string()) name_ = function["name"].bytes();
   root_ = function["parameters"];

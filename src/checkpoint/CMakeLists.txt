@@ -1,10 +1,10 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 
 weir_layer(checkpoint
-  USES base
+  USES base os weights
   LIBRARIES nlohmann_json::nlohmann_json
   SOURCES catalogue.cpp checkpoint.cpp config.cpp decision.cpp drafter.cpp random.cpp stored.cpp
-          tensors.cpp vision.cpp
+          decision_formats.cpp file_names.cpp tensors.cpp vision.cpp
           calibrated/staging_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
           gguf/companions.cpp gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp
           gguf/types.cpp

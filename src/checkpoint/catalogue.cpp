@@ -4,9 +4,9 @@
 #include <exception>
 #include <map>
 
-#include "base/computed_source.h"
 #include "base/error.h"
 #include "checkpoint/drafter.h"
+#include "weights/computed_source.h"
 
 namespace weir::checkpoint {
 namespace {

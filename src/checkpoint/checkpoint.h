@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/matrix_source.h"
-#include "base/model_files.h"
 #include "checkpoint/config.h"
+#include "os/model_files.h"
+#include "weights/matrix_source.h"
 #include "weir/request.h"
 
 namespace weir::checkpoint {

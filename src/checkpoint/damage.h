@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "os/file.h"
 
 namespace weir::checkpoint {
 

@@ -4,8 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "base/decision_formats.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/decision_formats.h"
 #include "checkpoint/safetensors/container.h"
 #include "checkpoint/safetensors/json.h"
 

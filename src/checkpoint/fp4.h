@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "base/coded_source.h"
+#include "weights/coded_source.h"
 
 namespace weir::checkpoint {
 

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/file.h"
-#include "base/matrix_source.h"
+#include "os/file.h"
+#include "weights/matrix_source.h"
 
 namespace weir::checkpoint {
 

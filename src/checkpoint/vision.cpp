@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/computed_source.h"
 #include "base/hash.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
+#include "weights/computed_source.h"
 
 namespace weir::checkpoint {
 namespace {

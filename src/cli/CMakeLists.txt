@@ -4,7 +4,7 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 weir_layer(cli
-  USES api server
+  USES server tools
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
   SOURCES complete.cpp decisions.cpp
           console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp

@@ -9,10 +9,10 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "base/paths.h"
 #include "cli/console.h"
 #include "cli/input.h"
 #include "cli/json.h"
+#include "os/paths.h"
 #include "weir/decision_tasks.h"
 
 namespace weir::cli {

@@ -7,9 +7,9 @@
 
 #include <cstdlib>
 
-#include "base/file.h"
 #include "base/format.h"
 #include "cli/console.h"
+#include "os/file.h"
 
 namespace weir::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/image_options.h"
 
 #include "base/error.h"
-#include "base/paths.h"
+#include "os/paths.h"
 #include "weir/image_file.h"
 
 namespace weir::cli {

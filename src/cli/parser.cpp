@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/paths.h"
+#include "os/paths.h"
 
 namespace weir::cli {
 namespace {

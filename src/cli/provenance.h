@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "base/system.h"
 #include "cli/json.h"
+#include "os/system.h"
 
 namespace weir::cli {
 

@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/math.h"
-#include "base/system.h"
+#include "os/system.h"
 
 namespace weir::cli {
 namespace {

@@ -1,6 +1,6 @@
 weir_layer(cpu
   ONE_BY_ONE # What GCC inlines here must not depend on a batch.
-  USES base ops
+  USES base ops os
   LIBRARIES Threads::Threads
   SOURCES
     arena.cpp

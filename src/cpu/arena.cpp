@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/integers.h"
-#include "base/system.h"
 #include "cpu/kernels/layouts.h"
+#include "os/system.h"
 
 namespace weir::cpu {
 

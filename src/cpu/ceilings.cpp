@@ -5,8 +5,8 @@
 #include <chrono>
 #include <cstring>
 
-#include "base/system.h"
 #include "cpu/thread_pool.h"
+#include "os/system.h"
 
 namespace weir::cpu {
 namespace {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/format.h"
-#include "base/system.h"
 #include "cpu/arena.h"
 #include "cpu/attention.h"
 #include "cpu/delta.h"
@@ -14,6 +13,7 @@
 #include "cpu/products.h"
 #include "cpu/rowwise.h"
 #include "cpu/sampler.h"
+#include "os/system.h"
 
 namespace weir::cpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "base/coded_source.h"
 #include "cpu/layout.h"
+#include "weights/coded_source.h"
 
 namespace weir::cpu {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/half.h"
-#include "base/rotated_source.h"
 #include "cpu/imported_layout.h"
+#include "weights/rotated_source.h"
 
 namespace weir::cpu {
 

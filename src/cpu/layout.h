@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
-#include "base/matrix_source.h"
 #include "cpu/kernels/braid.h"
 #include "cpu/kernels/kernels.h"
 #include "cpu/scratch.h"
 #include "ops/linear.h"
+#include "weights/matrix_source.h"
 
 namespace weir::cpu {
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "base/integers.h"
-#include "base/system.h"
+#include "os/system.h"
 
 namespace weir::cpu {
 

@@ -15,7 +15,6 @@ weir_layer(cuda
     queue.cpp
     sampler.cpp
     stock.cpp
-    trials.cpp
     verdicts.cpp)
 
 # The host's code needs no toolkit. Only the kernels' image does, and without one the program says so.

@@ -11,7 +11,7 @@
 #include "cuda/mixers.h"
 #include "cuda/products.h"
 #include "cuda/sampler.h"
-#include "cuda/trials.h"
+#include "ops/conformance.h"
 
 namespace weir::cuda {
 namespace {
@@ -254,7 +254,7 @@ void self_check(const std::shared_ptr<Libraries>& libraries, Options options) {
   options.cublas = CublasUse::everywhere;
   CudaDevice device(libraries, options);
   std::bitset<kernel_count> cleared;
-  for (const Trial& trial : self_check_trials(libraries->cublas.has_value())) {
+  for (const ops::Trial& trial : ops::self_check_trials(libraries->cublas.has_value())) {
     std::string problem;
     try {
       problem = disagreement(trial, device);

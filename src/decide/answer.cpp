@@ -5,9 +5,9 @@
 
 #include "base/format.h"
 #include "base/math.h"
+#include "base/utf8.h"
 #include "decide/request.h"
-#include "text/jinja/printing.h"
-#include "text/utf8.h"
+#include "jinja/printing.h"
 
 namespace weir {
 namespace {
@@ -16,7 +16,7 @@ using Kind = Question::Kind;
 
 std::string json_string(std::string_view text) {
   std::string out = "\"";
-  text::jinja::escape_json(out, text::replace_invalid(text));
+  jinja::escape_json(out, replace_invalid(text));
   return out + '"';
 }
 

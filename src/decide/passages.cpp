@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "text/jinja/printing.h"
+#include "jinja/printing.h"
 
 namespace weir::decide {
 namespace {
@@ -127,18 +127,18 @@ void PassageReader::write(Passage& out, const Value& value) {
   } else if (value.is_dict()) {
     out.text += '{';
     for (const auto& [key, member] : value.dict()) {
-      out.text += concat(std::exchange(separator, ", "), text::jinja::to_json(key).bytes(), ": ");
+      out.text += concat(std::exchange(separator, ", "), jinja::to_json(key).bytes(), ": ");
       write(out, member);
     }
     out.text += '}';
   } else {
-    out.text += text::jinja::to_json(value).bytes();
+    out.text += jinja::to_json(value).bytes();
   }
 }
 
 void PassageReader::write_text(Passage& out, std::string_view text, bool escaped) {
   const auto append = [&](std::string_view piece) {
-    escaped ? text::jinja::escape_json(out.text, piece) : void(out.text += piece);
+    escaped ? jinja::escape_json(out.text, piece) : void(out.text += piece);
   };
   std::vector<std::size_t> next;  // Where each asset's reference is next found.
   next.reserve(assets_.size());

@@ -1,6 +1,6 @@
 #include "decide/place.h"
 
-#include "text/jinja/json.h"
+#include "jinja/json.h"
 
 namespace weir::decide {
 
@@ -8,7 +8,7 @@ Place::Place(Value value, std::shared_ptr<const Trail> trail)
     : value_(std::move(value)), trail_(std::move(trail)) {}
 
 Place Place::parse(std::string_view json) try {
-  return {text::jinja::read_json(std::string(json)), nullptr};
+  return {jinja::read_json(std::string(json)), nullptr};
 } catch (const Error& error) {
   decide::refuse({}, "json_invalid", error.what());
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "decide/request.h"
-#include "text/jinja/value.h"
+#include "jinja/value.h"
 
 namespace weir::decide {
 
@@ -14,7 +14,7 @@ namespace weir::decide {
 /// the wrong kind of value throws a DecisionError.
 class Place {
  public:
-  using Value = text::jinja::Value;
+  using Value = jinja::Value;
 
   /// The root of a text, read as Python reads it: a repeated key keeps its first place and its last
   /// value.

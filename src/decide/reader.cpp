@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/jinja/printing.h"
+#include "jinja/printing.h"
 
 namespace weir::decide {
 namespace {
@@ -51,8 +51,8 @@ Question read_question(const Place& place, PassageReader& passages) {
     }
   } else if (question.kind == Kind::score) {
     for (const Place& level : criteria.required().items()) {
-      question.options.push_back({.description = passages.read(level),
-                                  .legend = text::jinja::to_json(level.value()).bytes()});
+      question.options.push_back(
+          {.description = passages.read(level), .legend = jinja::to_json(level.value()).bytes()});
     }
   } else {
     refuse_others(criteria, {"true", "false"});

@@ -1,15 +1,15 @@
 #include <algorithm>
 
 #include "decide/reader.h"
-#include "text/jinja/printing.h"
+#include "jinja/printing.h"
 #include "weir/decision_tasks.h"
 
 namespace weir {
 namespace {
 
 int read_expected(const decide::Place& expected, const Question& question) {
-  const text::jinja::Value& value = expected.required().value();
-  std::string name(value.is_string() ? value.bytes() : text::jinja::to_json(value).bytes());
+  const jinja::Value& value = expected.required().value();
+  std::string name(value.is_string() ? value.bytes() : jinja::to_json(value).bytes());
   // pandas writes a level as 1.0.
   if (!value.is_string() && name.ends_with(".0")) name.resize(name.size() - 2);
   if (question.kind == Question::Kind::noul) {

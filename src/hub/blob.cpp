@@ -9,8 +9,8 @@
 #include <cerrno>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "hub/cache.h"
+#include "os/file.h"
 
 namespace weir::hub {
 

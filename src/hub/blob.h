@@ -8,9 +8,9 @@
 #include <memory>
 #include <string>
 
-#include "base/file.h"
 #include "hub/http.h"
 #include "hub/listing.h"
+#include "os/file.h"
 
 namespace weir::hub {
 

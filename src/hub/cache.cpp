@@ -10,8 +10,8 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "hub/id.h"
+#include "os/file.h"
 
 namespace weir::hub {
 namespace {

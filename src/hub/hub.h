@@ -16,7 +16,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/file.h"
+#include "os/file.h"
 #include "weir/hub.h"
 #include "weir/observer.h"
 

@@ -3,9 +3,9 @@
 #include <fstream>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "hub/blob.h"
 #include "hub/selection.h"
+#include "os/file.h"
 
 namespace weir::hub {
 namespace {

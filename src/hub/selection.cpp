@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/ascii.h"
-#include "base/decision_formats.h"
 #include "base/error.h"
-#include "base/file.h"
-#include "base/file_names.h"
+#include "checkpoint/decision_formats.h"
+#include "checkpoint/file_names.h"
+#include "os/file.h"
 
 namespace weir::hub {
 namespace {

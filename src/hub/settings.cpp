@@ -7,7 +7,7 @@
 #include <fstream>
 #include <initializer_list>
 
-#include "base/paths.h"
+#include "os/paths.h"
 
 namespace weir::hub {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "os/file.h"
 
 namespace weir::hub {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "base/file.h"
 #include "hub/blob.h"
 #include "hub/http.h"
+#include "os/file.h"
 
 namespace weir::hub {
 

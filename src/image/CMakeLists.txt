@@ -3,7 +3,7 @@ find_package(PNG 1.6.32 REQUIRED)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebpdemux libwebp)
 
 weir_layer(image
-  USES base
+  USES base os
   LIBRARIES JPEG::JPEG PNG::PNG PkgConfig::webp
   SOURCES base64.cpp codecs.cpp image_file.cpp raster.cpp resize.cpp)
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/system.h"
+#include "os/system.h"
 
 namespace weir::image {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "base/matrix_source.h"
+#include "weights/matrix_source.h"
 #include "weir/token.h"
 
 namespace weir::model {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/coded_source.h"
 #include "base/integers.h"
 #include "model/shapes.h"
+#include "weights/coded_source.h"
 
 namespace weir::model {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/rotated_source.h"
+#include "weights/rotated_source.h"
 
 namespace weir::model {
 

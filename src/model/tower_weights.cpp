@@ -1,9 +1,9 @@
 #include "model/tower_weights.h"
 
-#include "base/computed_source.h"
 #include "base/format.h"
 #include "checkpoint/catalogue.h"
 #include "model/shapes.h"
+#include "weights/computed_source.h"
 
 namespace weir::model {
 namespace {

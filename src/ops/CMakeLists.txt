@@ -1,3 +1,3 @@
 weir_layer(ops
-  USES base
-  SOURCES device.cpp timed_device.cpp)
+  USES base weights
+  SOURCES conformance.cpp device.cpp timed_device.cpp)

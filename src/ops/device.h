@@ -8,7 +8,6 @@
 #include <span>
 #include <string>
 
-#include "base/matrix_source.h"
 #include "ops/attention.h"
 #include "ops/batch.h"
 #include "ops/convolution.h"
@@ -17,6 +16,7 @@
 #include "ops/memory.h"
 #include "ops/rowwise.h"
 #include "ops/sample.h"
+#include "weights/matrix_source.h"
 
 namespace weir::ops {
 

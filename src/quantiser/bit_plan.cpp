@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "base/rotated_source.h"
 #include "checkpoint/drafter.h"
+#include "weights/rotated_source.h"
 
 namespace weir::quantiser {
 namespace {

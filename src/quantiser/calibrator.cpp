@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/system.h"
+#include "os/system.h"
 
 namespace weir::quantiser {
 namespace {

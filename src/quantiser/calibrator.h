@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "base/rotated_source.h"
 #include "cpu/context.h"
 #include "ops/forwarding_device.h"
 #include "quantiser/hessian.h"
+#include "weights/rotated_source.h"
 
 namespace weir::quantiser {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/rotated_source.h"
 #include "cpu/context.h"
 #include "quantiser/hessian.h"
+#include "weights/rotated_source.h"
 
 namespace weir::quantiser {
 

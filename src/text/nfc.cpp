@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
+#include "base/utf8.h"
 #include "text/unicode_versions.h"
-#include "text/utf8.h"
 
 namespace weir::text {
 namespace {

@@ -11,8 +11,8 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/unicode_versions.h"
-#include "text/utf8.h"
 
 namespace weir::text {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "text/nfc.h"
 #include "text/tokenizer_parts.h"
-#include "text/utf8.h"
 
 namespace weir::text {
 

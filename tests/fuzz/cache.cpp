@@ -3,9 +3,9 @@
 // and the stranger beside it must change nothing.
 #include <vector>
 
-#include "base/file.h"
 #include "engine/cache/folder.h"
 #include "fuzz/fuzz.h"
+#include "os/file.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace weir;

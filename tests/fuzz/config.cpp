@@ -1,12 +1,12 @@
 // An input is a config.json. Whatever shape is accepted must run, with weights made to fit it, and
 // give the same bits whether a prompt is read whole or in pieces.
-#include "base/computed_source.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/safetensors/config_json.h"
 #include "checkpoint/vision.h"
 #include "engine/rig.h"
 #include "fuzz/fuzz.h"
+#include "weights/computed_source.h"
 
 namespace {
 

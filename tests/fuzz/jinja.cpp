@@ -1,10 +1,10 @@
 // An input is a template, which is rendered with a small conversation.
 #include "fuzz/fuzz.h"
-#include "text/jinja/json.h"
-#include "text/jinja/template.h"
+#include "jinja/json.h"
+#include "jinja/template.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  using namespace weir::text::jinja;
+  using namespace weir::jinja;
   static const Value variables =
       parse_json(R"({"s": " é<b>\n", "xs": [3, 1.5, null], "d": {"a": {}},
       "messages": [{"role": "user", "content": "Hi"}], "tools": [{"name": "f"}]})")

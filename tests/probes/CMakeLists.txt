@@ -13,7 +13,7 @@ function(weir_probe name)
 endfunction()
 
 weir_probe(drafts USES engine cpu)
-weir_probe(grammar USES text)
+weir_probe(grammar USES grammar)
 weir_probe(hub USES hub)
 weir_probe(image USES image)
 weir_probe(tensors USES checkpoint)

@@ -8,8 +8,8 @@
 #include <random>
 #include <string>
 
-#include "text/grammar/json.h"
-#include "text/grammar/matcher.h"
+#include "grammar/json.h"
+#include "grammar/matcher.h"
 
 namespace {
 

@@ -6,9 +6,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "base/coded_source.h"
 #include "base/format.h"
 #include "checkpoint/checkpoint.h"
+#include "weights/coded_source.h"
 
 int main(int argc, char** argv) try {
   using namespace weir;

@@ -9,18 +9,18 @@
 #include <iostream>
 #include <optional>
 
-#include "base/file.h"
 #include "chat/prompter.h"
-#include "text/jinja/json.h"
-#include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
-#include "text/jinja/template.h"
+#include "jinja/json.h"
+#include "jinja/operators.h"
+#include "jinja/printing.h"
+#include "jinja/template.h"
+#include "os/file.h"
 #include "weir/error.h"
 
 namespace {
 
 using namespace weir;
-using namespace weir::text::jinja;
+using namespace weir::jinja;
 
 std::string string_of(const Value& value) { return to_string(value).text().bytes(); }
 

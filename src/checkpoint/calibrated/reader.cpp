@@ -4,13 +4,13 @@
 #include <limits>
 #include <utility>
 
-#include "base/rotated_source.h"
 #include "checkpoint/calibrated/format.h"
 #include "checkpoint/calibrated/tower.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/safetensors/container.h"
 #include "checkpoint/safetensors/text_files.h"
+#include "weights/rotated_source.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {

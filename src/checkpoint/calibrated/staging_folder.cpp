@@ -11,8 +11,8 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/file.h"
-#include "base/paths.h"
+#include "os/file.h"
+#include "os/paths.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {

@@ -5,10 +5,10 @@
 #include <map>
 #include <string>
 
-#include "base/rotated_source.h"
 #include "checkpoint/calibrated/staging_folder.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/tensors.h"
+#include "weights/rotated_source.h"
 
 namespace weir::checkpoint::calibrated {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/model_files.h"
 #include "checkpoint/config.h"
+#include "os/model_files.h"
 
 namespace weir::checkpoint::gguf {
 

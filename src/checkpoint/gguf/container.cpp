@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/file_names.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/file_names.h"
 
 namespace weir::checkpoint::gguf {
 namespace {

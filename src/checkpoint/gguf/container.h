@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "base/model_files.h"
 #include "checkpoint/gguf/types.h"
 #include "checkpoint/stored.h"
+#include "os/model_files.h"
 
 namespace weir::checkpoint::gguf {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/decision_formats.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/decision_formats.h"
 #include "checkpoint/vision.h"
 
 namespace weir::checkpoint::gguf {

@@ -4,9 +4,9 @@
 #include <set>
 #include <tuple>
 
-#include "base/file_names.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/file_names.h"
 #include "checkpoint/gguf/companions.h"
 #include "checkpoint/gguf/metadata.h"
 #include "checkpoint/gguf/tower.h"

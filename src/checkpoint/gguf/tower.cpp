@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "base/computed_source.h"
-#include "base/file_names.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/file_names.h"
 #include "checkpoint/gguf/companions.h"
 #include "checkpoint/gguf/metadata.h"
+#include "weights/computed_source.h"
 
 namespace weir::checkpoint {
 namespace gguf {

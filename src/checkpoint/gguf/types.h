@@ -5,8 +5,8 @@
 #include <optional>
 #include <string_view>
 
-#include "base/coded_source.h"
 #include "checkpoint/stored.h"
+#include "weights/coded_source.h"
 
 namespace weir::checkpoint::gguf {
 

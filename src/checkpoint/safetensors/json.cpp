@@ -5,10 +5,10 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
 #include "base/json_input.h"
 #include "base/json_text.h"
 #include "checkpoint/damage.h"
+#include "os/file.h"
 
 namespace weir::checkpoint {
 namespace {

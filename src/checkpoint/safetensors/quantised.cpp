@@ -4,11 +4,11 @@
 #include <mutex>
 #include <numeric>
 
-#include "base/coded_source.h"
 #include "base/integers.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/fp4.h"
+#include "weights/coded_source.h"
 
 namespace weir::checkpoint {
 namespace {

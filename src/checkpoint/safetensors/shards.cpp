@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "base/file_names.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/file_names.h"
 #include "checkpoint/safetensors/json.h"
 
 namespace weir::checkpoint {

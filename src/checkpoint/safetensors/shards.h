@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "base/model_files.h"
 #include "checkpoint/safetensors/container.h"
+#include "os/model_files.h"
 
 namespace weir::checkpoint {
 

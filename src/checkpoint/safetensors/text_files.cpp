@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/file.h"
 #include "checkpoint/damage.h"
+#include "os/file.h"
 
 namespace weir::checkpoint {
 namespace {

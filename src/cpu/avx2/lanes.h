@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "base/coded_source.h"
 #include "base/half.h"
+#include "weights/coded_source.h"
 
 namespace weir::cpu::avx2 {
 

@@ -14,8 +14,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/coded_source.h"
 #include "cpu/kernels/layouts.h"
+#include "weights/coded_source.h"
 
 namespace weir::cpu {
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/system.h"
 #include "cpu/processor.h"
+#include "os/system.h"
 
 namespace weir::cpu {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/rotation.h"
+#include "weights/rotation.h"
 
 namespace weir::cpu {
 

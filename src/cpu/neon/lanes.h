@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "base/coded_source.h"
 #include "base/half.h"
+#include "weights/coded_source.h"
 
 namespace weir::cpu::neon {
 

@@ -12,11 +12,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/coded_source.h"
 #include "base/integers.h"
-#include "base/rotation.h"
 #include "cuda/kernels/words.h"
 #include "ops/linear.h"
+#include "weights/coded_source.h"
+#include "weights/rotation.h"
 
 namespace weir::cuda {
 

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "jinja/json.h"
 #include "support/testing.h"
-#include "text/jinja/json.h"
 #include "weir/weir.h"
 
 namespace weir {
@@ -32,7 +32,7 @@ TEST(RandomWeights, StillWriteWhatTheSchemaDemands) {
     const Reply reply = engine.generate(request);
     ASSERT_EQ(reply.finish_reason, by_tool ? FinishReason::tool_calls : FinishReason::stop);
     const std::string& json = by_tool ? reply.tool_calls.at(0).arguments : reply.text;
-    const auto value = text::jinja::parse_json(json).value_or(false);
+    const auto value = jinja::parse_json(json).value_or(false);
     EXPECT_TRUE(value["n"].integer() >= 10 && value["n"].integer() <= 12) << json;
     EXPECT_TRUE(!value["s"].bytes().empty() && value["s"].bytes().size() <= 16) << json;
   }

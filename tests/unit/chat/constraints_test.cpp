@@ -4,9 +4,9 @@
 
 #include "chat/reply_reader.h"
 #include "chat/tokens.h"
+#include "grammar/token_index.h"
+#include "jinja/json.h"
 #include "support/testing.h"
-#include "text/grammar/token_index.h"
-#include "text/jinja/json.h"
 
 namespace weir::chat {
 namespace {
@@ -254,7 +254,7 @@ TEST(Constraints, TheReaderGetsWholeCallsFromAnyDraws) {
     ASSERT_EQ(reader.finish(FinishReason::stop, all), FinishReason::tool_calls);
     EXPECT_EQ(all.text, "");
     for (const ToolCall& made : reader.tool_calls()) {
-      const auto arguments = text::jinja::parse_json(made.arguments).value_or(false);
+      const auto arguments = jinja::parse_json(made.arguments).value_or(false);
       const auto& text = arguments["text"];
       const bool valid = made.name == "add"    ? arguments["a"].real() <= 9
                          : made.name == "note" ? (text.is_string() || text.real() >= 5) &&

@@ -2,9 +2,9 @@
 
 #include <random>
 
+#include "base/utf8.h"
 #include "chat/tokens.h"
 #include "support/testing.h"
-#include "text/utf8.h"
 
 namespace weir::chat {
 namespace {
@@ -37,7 +37,7 @@ std::string read(const Request& request, std::string_view output,
   int count = 0;
   const auto take = [&](const Delta& delta) {
     for (const std::string& part : {delta.reasoning, delta.text}) {
-      EXPECT_EQ(text::valid_prefix(part), part.size());
+      EXPECT_EQ(valid_prefix(part), part.size());
     }
     reasoning += delta.reasoning;
     answer += delta.text;

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "chat/tool_events.h"
+#include "jinja/json.h"
 #include "support/testing.h"
-#include "text/jinja/json.h"
 
 namespace weir::chat {
 namespace {
@@ -86,7 +86,7 @@ TEST(ToolParser, AStringKeepsEveryByte) {
         "<parameter=i>", "<"}) {
     const auto events = parse(call_with(parameter("s", value)), false, [] { return 1; });
     ASSERT_EQ(events.size(), 3U) << value;
-    EXPECT_EQ(text::jinja::parse_json(events[1].text).value_or(false)["s"].bytes(), value);
+    EXPECT_EQ(jinja::parse_json(events[1].text).value_or(false)["s"].bytes(), value);
   }
 }
 
@@ -187,7 +187,7 @@ TEST(ToolParser, EverySplitGivesTheSameEventsAndACompleteCallIsJson) {
     for (std::size_t i = 0; i < whole.size(); ++i) {
       if (whole[i].kind != Kind::end) continue;
       ++complete;
-      ASSERT_TRUE(text::jinja::parse_json(whole[i - 1].text).value_or(false).is_dict()) << output;
+      ASSERT_TRUE(jinja::parse_json(whole[i - 1].text).value_or(false).is_dict()) << output;
     }
   }
   EXPECT_GT(complete, 1000);

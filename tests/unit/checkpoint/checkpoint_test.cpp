@@ -4,12 +4,12 @@
 
 #include <cmath>
 
-#include "base/file.h"
 #include "base/format.h"
 #include "base/half.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/safetensors/config_json.h"
 #include "checkpoint/safetensors/container.h"
+#include "os/file.h"
 #include "support/testing.h"
 
 namespace weir::checkpoint {

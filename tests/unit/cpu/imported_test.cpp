@@ -3,9 +3,9 @@
 
 #include <numeric>
 
-#include "base/coded_source.h"
 #include "cpu/on_every_device.h"
 #include "support/codings.h"
+#include "weights/coded_source.h"
 
 namespace weir::cpu {
 namespace {

@@ -8,17 +8,17 @@
 
 #include "base/format.h"
 #include "base/math.h"
-#include "cuda/trials.h"
 #include "model/decoder.h"
+#include "ops/conformance.h"
 #include "support/codings.h"
 
 namespace weir::test {
 namespace {
 
-using cuda::Calls;
-using cuda::Trial;
-using cuda::WeightKind;
+using ops::Calls;
+using ops::Trial;
 using ops::WeightFormat;
+using ops::WeightKind;
 using Results = std::vector<std::vector<float>>;
 
 const WeightKind q4{WeightFormat::q4};
@@ -46,7 +46,7 @@ Check agree(std::string name, std::vector<Trial> trials, int multiprocessors = n
             const auto device = cuda::make_device(options);
             std::string problems;
             for (std::size_t i = 0; i < trials.size(); ++i) {
-              const std::string problem = cuda::disagreement(trials[i], *device);
+              const std::string problem = ops::disagreement(trials[i], *device);
               if (!problem.empty()) problems += concat("trial ", i, ": ", problem, ". ");
             }
             return problems;
@@ -61,7 +61,7 @@ std::vector<Trial> ragged_products(const std::vector<WeightKind>& kinds) {
                                              {16, 150, 128},
                                              {17, 31, 301},
                                              {3, 16, 17}}) {
-    trials.push_back(cuda::projection_trial(kinds, tokens, rows, columns));
+    trials.push_back(ops::projection_trial(kinds, tokens, rows, columns));
   }
   return trials;
 }
@@ -69,9 +69,9 @@ std::vector<Trial> ragged_products(const std::vector<WeightKind>& kinds) {
 std::vector<Trial> every_coding() {
   std::vector<Trial> trials;
   for (const Coding& coding : codings) {
-    trials.push_back(cuda::projection_trial({imported(coding)}, 3, 35, 368));
+    trials.push_back(ops::projection_trial({imported(coding)}, 3, 35, 368));
   }
-  trials.push_back(cuda::projection_trial(
+  trials.push_back(ops::projection_trial(
       {imported(codings[3], true), imported(codings[3]), q8, imported(codings[9], true)}, 2, 20,
       320));
   return trials;
@@ -79,7 +79,7 @@ std::vector<Trial> every_coding() {
 
 std::string wide_equals_narrow(cuda::Options options) {
   for (const WeightKind& kind : {q4, q8, bf16, imported(codings[2])}) {
-    const Trial trial = cuda::projection_trial({kind}, 115, 160, 576);
+    const Trial trial = ops::projection_trial({kind}, 115, 160, 576);
     options.multiprocessors = wide;
     const Results first = trial.run(*cuda::make_device(options));
     options.multiprocessors = narrow;
@@ -103,20 +103,20 @@ Check with_cublas(Check check) {
 std::vector<Trial> prompts() {
   std::vector<Trial> trials;
   for (const WeightKind& kind : {q4, q8, bf16, imported(codings[9], true)}) {
-    trials.push_back(cuda::prompt_trial(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
+    trials.push_back(ops::prompt_trial(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
   }
   for (const Coding& coding : codings) {
-    trials.push_back(cuda::prompt_trial(imported(coding), {33}, 48, 32));
+    trials.push_back(ops::prompt_trial(imported(coding), {33}, 48, 32));
   }
   return trials;
 }
 
 std::vector<Trial> mixtures() {
   const std::vector<WeightKind> mixed = {q8, imported(codings[3], true), q4, bf16};
-  return {cuda::experts_trial({q4}, 1, {320, 40, 8, 64, 64}),
-          cuda::experts_trial({{WeightFormat::exact}}, 19, {48, 10, 3, 24, 0, false}),
-          cuda::experts_trial(mixed, 6, {64, 5, 2, 32, 288}),
-          cuda::experts_trial({q8, q4}, 90, {64, 3, 2, 32, 96})};  // Enough for the wide kernels.
+  return {ops::experts_trial({q4}, 1, {320, 40, 8, 64, 64}),
+          ops::experts_trial({{WeightFormat::exact}}, 19, {48, 10, 3, 24, 0, false}),
+          ops::experts_trial(mixed, 6, {64, 5, 2, 32, 288}),
+          ops::experts_trial({q8, q4}, 90, {64, 3, 2, 32, 96})};  // Enough for the wide kernels.
 }
 
 std::vector<Trial> delta_rules() {
@@ -130,9 +130,9 @@ std::vector<Trial> delta_rules() {
                        {{.first_row = 140, .rows = 5, .state_from = 2, .state_to = 2}},
                        {{.first_row = 159, .rows = 3, .state_from = 2, .state_to = 3},
                         {.first_row = 162, .rows = 3, .state_from = 1}}};
-  return {cuda::delta_trial({1, 2, 128, 128}, calls, {3}),
-          cuda::delta_trial({2, 4, 10, 40}, calls, {3}),
-          cuda::delta_trial({2, 4, 24, 8, true}, {calls[0]})};
+  return {ops::delta_trial({1, 2, 128, 128}, calls, {3}),
+          ops::delta_trial({2, 4, 10, 40}, calls, {3}),
+          ops::delta_trial({2, 4, 24, 8, true}, {calls[0]})};
 }
 
 std::string delta_bits(const cuda::Options& options) {
@@ -145,7 +145,7 @@ std::string delta_bits(const cuda::Options& options) {
   };
   const auto last_rows = [&](Calls calls, const std::vector<int>& folds) {
     calls.push_back(rows(19, 2));
-    return Results{cuda::delta_trial({1, 1, 128, 128}, calls, folds).run(*device).back()};
+    return Results{ops::delta_trial({1, 1, 128, 128}, calls, folds).run(*device).back()};
   };
   Calls singly(19);
   for (int i = 0; i < 19; ++i) singly[i] = rows(i, 1);
@@ -169,7 +169,7 @@ std::vector<Trial> attentions() {
                                           {2, 2, 72, false, f16},
                                           {3, 1, 24, false, ops::KvType::q8},
                                           {2, 1, 24, true, f32}}) {
-    trials.push_back(cuda::attention_trial({shape}, shape.gated ? 3 : shape.head_size / 2, calls));
+    trials.push_back(ops::attention_trial({shape}, shape.gated ? 3 : shape.head_size / 2, calls));
   }
   return trials;
 }
@@ -193,18 +193,18 @@ std::vector<Trial> partial_attentions() {
                         .outputs = 2,
                         .first_output = 40});
     settings.first_position = 1;
-    trials.push_back(cuda::attention_trial(settings, 4, calls));
+    trials.push_back(ops::attention_trial(settings, 4, calls));
     settings.window = 45;
-    trials.push_back(cuda::attention_trial(settings, 4, calls));
+    trials.push_back(ops::attention_trial(settings, 4, calls));
   }
   // So many spans that on the stand-in the segments take turns.
   std::vector<ops::Segment> deep(5);
   for (int i = 0; i < 5; ++i) deep[i] = {30 * i, 30, 8000, 128 * i};
   trials.push_back(
-      cuda::attention_trial({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
+      ops::attention_trial({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
   // Past 8,192 the spans grow.
-  trials.push_back(cuda::attention_trial({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
-                                         {rows(0, 8500, 2)}));
+  trials.push_back(ops::attention_trial({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
+                                        {rows(0, 8500, 2)}));
   return trials;
 }
 
@@ -273,7 +273,7 @@ Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
   std::ranges::replace(name, '-', '_');
   return {name, [=](cuda::Options options) {
             options.exact = quant == Quant::none;
-            return cuda::disagreement({"the logits", tolerance, read}, *cuda::make_device(options));
+            return ops::disagreement({"the logits", tolerance, read}, *cuda::make_device(options));
           }};
 }
 
@@ -315,7 +315,7 @@ std::string attention_bits(const cuda::Options& options) {
       calls.push_back({{.first_row = at, .rows = step, .position = at}});
     }
     Results joined(1);
-    for (const auto& part : cuda::attention_trial({{6, 1, 32, true}}, 4, calls).run(*device)) {
+    for (const auto& part : ops::attention_trial({{6, 1, 32, true}}, 4, calls).run(*device)) {
       joined[0].insert(joined[0].end(), part.begin(), part.end());
     }
     return joined;
@@ -338,22 +338,22 @@ std::vector<Check> gpu_checks() {
                                               exact(FloatType::f32)})),
       agree("ImportedProducts", every_coding()),
       agree("WideProducts",
-            {cuda::projection_trial({q4, q8}, 130, 270, 300),
-             cuda::projection_trial({bf16, imported(codings[9], true)}, 64, 200, 528)},
+            {ops::projection_trial({q4, q8}, 130, 270, 300),
+             ops::projection_trial({bf16, imported(codings[9], true)}, 64, 200, 528)},
             wide),
       {"WideProductsEqualNarrow", wide_equals_narrow},
-      agree("FeedForward", {cuda::feed_forward_trial(q8, 3, 320, 2100),
-                            cuda::feed_forward_trial(bf16, 20, 40, 100),
-                            cuda::feed_forward_trial(imported(codings[3], true), 2, 64, 96)}),
+      agree("FeedForward",
+            {ops::feed_forward_trial(q8, 3, 320, 2100), ops::feed_forward_trial(bf16, 20, 40, 100),
+             ops::feed_forward_trial(imported(codings[3], true), 2, 64, 96)}),
       agree("Experts", mixtures()),
       agree("DeltaRule", delta_rules()),
       {"DeltaRuleFoldsAsItDecodes", delta_bits},
       agree("Attention", attentions()),
       agree("PartialAttention", partial_attentions()),
       {"AttentionVerifiesAsItDecodes", attention_bits},
-      agree("Sampling", {cuda::sample_trial(70, 20), cuda::sample_trial(5000, 60),
-                         cuda::sample_trial(151'936, 5)}),
-      agree("Rows", {cuda::rows_trial(2, 6), cuda::rows_trial(9, 1152)}),
+      agree("Sampling", {ops::sample_trial(70, 20), ops::sample_trial(5000, 60),
+                         ops::sample_trial(151'936, 5)}),
+      agree("Rows", {ops::rows_trial(2, 6), ops::rows_trial(9, 1152)}),
       whole_model("tiny", Quant::none, Kv::f32, 1e-4),
       whole_model("tiny-moe", Quant::none, Kv::f32, 1e-4),
       whole_model("tiny", Quant::bf16, Kv::f16, 0.02),

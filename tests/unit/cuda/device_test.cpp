@@ -12,8 +12,8 @@
 #include "cuda/kernels/common.h"
 #include "cuda/kernels/list.h"
 #include "cuda/pager.h"
-#include "cuda/trials.h"
 #include "cuda/verdicts.h"
+#include "ops/conformance.h"
 #include "stand_in/stand_in.h"
 #include "support/random.h"
 #include "support/testing.h"
@@ -77,7 +77,7 @@ TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
   options.multiprocessors = 1;
   options.cublas = CublasUse::everywhere;
   const auto device = make_device(options);
-  for (const Trial& trial : self_check_trials(true)) {
+  for (const ops::Trial& trial : ops::self_check_trials(true)) {
     settings().backwards = false;
     const auto forwards = trial.run(*device);
     settings().backwards = true;
@@ -124,7 +124,7 @@ TEST_F(OnStandIn, SaysWhyItGoesWithoutCublas) {
 
 TEST_F(OnStandIn, APromptTakesTheRouteThatWasOnceTimedAsFaster) {
   const test::TemporaryFolder folder;
-  const Trial trial = prompt_trial({ops::WeightFormat::q4}, {1, 40}, 64, 64);
+  const ops::Trial trial = ops::prompt_trial({ops::WeightFormat::q4}, {1, 40}, 64, 64);
   const auto run_with = [&](CublasUse use) {
     options.cublas = use;
     options.verdicts = folder.path() / "new" / "verdicts";
@@ -165,7 +165,7 @@ TEST(Verdicts, OfTwoProcessesThatTimeAtOnceTheFirstToAnswerWins) {
 
 TEST_F(OnStandIn, AMatrixThatIsLargerThanABandIsUnpackedInTurns) {
   options.cublas = CublasUse::everywhere;
-  const Trial trial = prompt_trial({ops::WeightFormat::q8}, {33}, 8, 6200);
+  const ops::Trial trial = ops::prompt_trial({ops::WeightFormat::q8}, {33}, 8, 6200);
   EXPECT_EQ(disagreement(trial, *make_device(options)), "");
   EXPECT_EQ(counts().library_products, 3 * 2 + 1);
 }
@@ -245,7 +245,8 @@ TEST_F(OnStandIn, WhatIsClaimedServesWhenAnotherProcessHasTakenTheRest) {
   device->claim(100 * mib, 4 * mib);
   const std::size_t claimed = counts().device_bytes;
   settings().memory = claimed;
-  for (const Trial& trial : self_check_trials(true)) EXPECT_EQ(disagreement(trial, *device), "");
+  for (const ops::Trial& trial : ops::self_check_trials(true))
+    EXPECT_EQ(disagreement(trial, *device), "");
 
   // Pages and slots trade their share, and nothing else can take it.
   const auto all_else = device->allocate_bytes(device->available_memory());
@@ -341,14 +342,14 @@ TEST_F(OnStandIn, PagesTakeMemoryWhileAnyPartOfAGranuleIsInUse) {
 
 TEST_F(OnStandIn, SnapshotsMoveToTheHostAndBack) {
   // Each slot is written, left for the others, and read again.
-  Calls calls;
+  ops::Calls calls;
   for (int i = 0; i < 8; ++i) {
     calls.push_back({{.first_row = i,
                       .rows = 1,
                       .state_from = i < 4 ? ops::no_slot : i % 4,
                       .state_to = i % 4}});
   }
-  const Trial trial = delta_trial({1, 4, 16, 16}, calls);
+  const ops::Trial trial = ops::delta_trial({1, 4, 16, 16}, calls);
   const auto device = make_device(options);
   const auto roomy = trial.run(*device);
   const int uploads = counts().uploads;

@@ -13,11 +13,11 @@
 #include "base/format.h"
 #include "base/integers.h"
 #include "base/math.h"
-#include "base/system.h"
 #include "checks.h"
 #include "model/decoder.h"
 #include "model/footprint.h"
 #include "ops/forwarding_device.h"
+#include "os/system.h"
 
 namespace weir::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "base/coded_source.h"
+#include "weights/coded_source.h"
 
 namespace weir::test {
 namespace forms {

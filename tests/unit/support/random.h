@@ -10,7 +10,7 @@
 
 #include "base/half.h"
 #include "base/math.h"
-#include "base/matrix_source.h"
+#include "weights/matrix_source.h"
 
 namespace weir::test {
 

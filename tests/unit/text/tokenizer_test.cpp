@@ -4,8 +4,8 @@
 #include <random>
 #include <thread>
 
+#include "base/utf8.h"
 #include "support/testing.h"
-#include "text/utf8.h"
 
 namespace weir::text {
 namespace {

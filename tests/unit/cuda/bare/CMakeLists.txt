@@ -7,7 +7,7 @@ set(src ${PROJECT_SOURCE_DIR}/src)
 include(${PROJECT_SOURCE_DIR}/cmake/toolchain.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/layers.cmake)
 
-# These two layers are built without what reads files, which needs xxHash and nlohmann's JSON. The
+# These layers are built without what reads files, which needs xxHash and nlohmann's JSON. The
 # linker drops the functions that would call it.
 add_compile_options(-ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
@@ -16,7 +16,10 @@ list(FILTER base EXCLUDE REGEX "/hash.cpp$")
 weir_layer(base SOURCES ${base})
 set(random catalogue config decision drafter random tensors vision)
 list(TRANSFORM random REPLACE ".+" "${src}/checkpoint/\\0.cpp")
-weir_layer(checkpoint USES base SOURCES ${random})
+foreach(layer os weights)
+  add_subdirectory(${src}/${layer} ${layer})
+endforeach()
+weir_layer(checkpoint USES base os weights SOURCES ${random})
 target_compile_options(weir_checkpoint PRIVATE -O3 -fno-trapping-math)
 
 foreach(layer ops cpu model cuda)

@@ -1,0 +1,159 @@
+#include "grammar/document.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "jinja/json.h"
+
+namespace weir::grammar {
+namespace {
+
+/// One step of a JSON pointer in a URI fragment, without its escapes.
+std::string unescape(std::string_view step) {
+  std::string name;
+  for (std::size_t i = 0; i < step.size(); ++i) {
+    const std::string_view next = step.substr(i + 1, 2);
+    unsigned char byte = 0;
+    if (step[i] == '%' && next.size() == 2 &&
+        std::from_chars(next.data(), next.data() + next.size(), byte, 16).ptr == next.data() + 2) {
+      name += static_cast<char>(byte);
+      i += 2;
+    } else if (step[i] == '~' && (next.starts_with('0') || next.starts_with('1'))) {
+      name += step[++i] == '0' ? '~' : '/';
+    } else {
+      name += step[i];
+    }
+  }
+  return name;
+}
+
+[[noreturn]] void refuse_syntax(std::string_view text) {
+  std::string fault = "is not valid JSON: it holds half a surrogate pair or too large a number";
+  try {
+    jinja::read_json(std::string(text));
+  } catch (const Error& error) {
+    fault = error.what();
+  }
+  fail(ErrorKind::invalid_argument, "the schema ", fault);
+}
+
+/// OpenAI's {"name": ..., "schema": ...} has no keyword of a schema, and so would allow anything.
+bool is_wrapped(const Json& json) {
+  if (!json["schema"].is_dict()) return false;
+  for (const auto& [key, value] : json.dict()) {
+    const std::string_view name = key.bytes();
+    if (name != "schema" && name != "name" && name != "description" && name != "strict") {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string_view as_string(const Json& value) {
+  if (!value.is_string()) refuse("it must be a string");
+  return value.bytes();
+}
+
+const jinja::List& as_array(const Json& value) {
+  if (!value.is_sequence()) refuse("it must be an array");
+  return value.items();
+}
+
+Number as_number(const Json& value) {
+  if (value.is(Json::Kind::integer)) return value.integer();
+  if (!value.is(Json::Kind::real) || !std::isfinite(value.real())) refuse("it must be a number");
+  const std::string* digits = value.long_digits();
+  std::uint64_t exact = 0;
+  if (digits &&
+      std::from_chars(digits->data(), digits->data() + digits->size(), exact).ec == std::errc()) {
+    return exact;
+  }
+  return value.real();
+}
+
+std::uint32_t as_count(const Json& value) {
+  const Number count = as_number(value);
+  if (count < 0 || count != std::floor(count)) refuse("it must be a whole number, 0 or more");
+  constexpr Number out_of_reach = unbounded - 1;
+  return static_cast<std::uint32_t>(std::min(count, out_of_reach));
+}
+
+Document::Document(std::string_view text, Budget& budget) : budget_(budget) {
+  if (text.size() > max_schema_bytes) {
+    fail(ErrorKind::invalid_argument, "the schema is larger than ", format_bytes(max_schema_bytes));
+  }
+  const std::optional<Json> json = jinja::parse_json(text);
+  if (!json) refuse_syntax(text);
+  if (is_wrapped(*json)) {
+    fail(ErrorKind::invalid_argument, "the schema is inside a wrapper; give the value of 'schema'");
+  }
+  places_.push_back({true});
+  places_.push_back({*json, always, "#"});
+}
+
+Document::Id Document::child(Id parent, const Json& json, std::string_view key, bool literal) {
+  budget_.spend(1 + key.size() / 64);
+  const auto [entry, added] = ids_.try_emplace({&json, literal}, places_.size());
+  if (added) places_.push_back({json, parent, std::string(key), literal});
+  return entry->second;
+}
+
+std::optional<Document::Id> Document::find(Id object, std::string_view key, bool literal) {
+  const Json& found = places_[object].json[key];
+  if (!found.is_defined()) return std::nullopt;
+  return child(object, found, key, literal);
+}
+
+std::vector<Document::Id> Document::elements(Id array, bool literal) {
+  std::vector<Id> ids;
+  for (const Json& element : as_array(places_[array].json)) {
+    ids.push_back(child(array, element, concat(ids.size()), literal));
+  }
+  return ids;
+}
+
+std::vector<Document::Id> Document::members(Id object, bool literal) {
+  if (!places_[object].json.is_dict()) refuse("it must be an object");
+  std::vector<Id> ids;
+  for (const auto& [key, value] : places_[object].json.dict()) {
+    ids.push_back(child(object, value, key.bytes(), literal));
+  }
+  return ids;
+}
+
+Document::Id Document::resolve(Id from, std::string_view reference) {
+  if (reference != "#" && !reference.starts_with("#/")) {
+    refuse("only references like '#/$defs/name' are followed, not ", quote(reference));
+  }
+  // "#" is the nearest subschema that has an address of its own.
+  Id target = from;
+  for (; target != root; target = places_[target].parent) {
+    const Json& address = places_[target].json["$id"];
+    if (address.is_string() && !address.bytes().starts_with('#')) break;
+  }
+  for (std::string_view rest = reference.substr(1); !rest.empty();) {
+    const std::string_view step = rest.substr(1, rest.find('/', 1) - 1);
+    rest.remove_prefix(1 + step.size());
+    std::optional<Id> next = find(target, unescape(step));
+    if (const Json& json = places_[target].json; json.is_sequence()) {
+      std::size_t index = json.items().size();
+      std::from_chars(step.data(), step.data() + step.size(), index);
+      if (index < json.items().size())
+        next = child(target, json.items()[index], concat(index), false);
+    }
+    if (!next) refuse(quote(reference), " points at nothing");
+    target = *next;
+  }
+  return target;
+}
+
+std::string Document::path(Id id) const {
+  std::string text = places_[id].key;
+  while ((id = places_[id].parent) != always) text.insert(0, places_[id].key + '/');
+  return text;
+}
+
+}  // namespace weir::grammar

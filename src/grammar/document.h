@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "grammar/limits.h"
+#include "grammar/numbers.h"
+#include "jinja/value.h"
+
+namespace weir::grammar {
+
+using Json = jinja::Value;
+
+// A keyword's value, as the type that it must have. Each refuses any other.
+
+std::string_view as_string(const Json& value);
+const jinja::List& as_array(const Json& value);
+Number as_number(const Json& value);
+std::uint32_t as_count(const Json& value);
+
+/// A schema's JSON, with a number for each place in it that has been asked for.
+class Document {
+ public:
+  using Id = std::uint32_t;
+  static constexpr Id always = 0;  ///< A `true` that is nowhere in the text.
+  static constexpr Id root = 1;
+
+  struct Place {
+    Json json;
+    Id parent = always;
+    std::string key;
+    bool literal = false;  ///< It is a value of `const` or `enum`, or inside one: not a schema.
+  };
+
+  /// Throws if the text is not JSON, or is past the limits.
+  Document(std::string_view text, Budget& budget);
+
+  const Place& operator[](Id id) const { return places_[id]; }
+
+  /// Nothing if the place is not an object, or lacks the key.
+  std::optional<Id> find(Id object, std::string_view key, bool literal = false);
+
+  std::vector<Id> elements(Id array, bool literal = false);
+  std::vector<Id> members(Id object, bool literal = false);
+
+  /// What a `$ref` in the subschema `from` points at.
+  Id resolve(Id from, std::string_view reference);
+
+  std::string path(Id id) const;  ///< Such as "#/properties/name".
+
+ private:
+  Id child(Id parent, const Json& json, std::string_view key, bool literal);
+
+  Budget& budget_;
+  std::deque<Place> places_;
+  std::map<std::pair<const Json*, bool>, Id> ids_;
+};
+
+}  // namespace weir::grammar

@@ -1,0 +1,19 @@
+#include "grammar/strings.h"
+
+#include <utility>
+
+namespace weir::grammar {
+
+Term StringTerms::term(StringShape shape, Budget& budget) {
+  const std::uint32_t longest = std::exchange(shape.length.max, unbounded);
+  auto known = of_any_length_.find(shape);
+  if (known == of_any_length_.end()) {
+    Dfa texts = shape.automaton(budget);
+    if (within_) texts = texts.intersect(*within_, budget);
+    const Term term = grammar_.text(std::move(texts), shape.length, spelling_, budget);
+    known = of_any_length_.emplace(std::move(shape), term).first;
+  }
+  return grammar_.shortened(known->second, longest);
+}
+
+}  // namespace weir::grammar

@@ -1,0 +1,483 @@
+#include "ops/conformance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "base/format.h"
+#include "base/integers.h"
+#include "base/math.h"
+
+namespace weir::ops {
+namespace {
+
+using Results = std::vector<std::vector<float>>;
+
+/// From -1 to 1.
+float noise(std::uint64_t key, std::uint64_t index) {
+  return static_cast<float>(math::random_bits(key, index) >> 40) * 0x1p-23F - 1;
+}
+
+class RandomFloats final : public MatrixSource {
+ public:
+  RandomFloats(std::uint64_t key, int rows, int columns, FloatType type)
+      : MatrixSource(rows, columns, type), key_(key) {}
+
+  void read(int first_row, std::span<float> out) const override {
+    const float size = 2 / std::sqrt(static_cast<float>(columns()));
+    std::uint64_t index = std::uint64_t{1} * first_row * columns();
+    for (float& value : out) {
+      value = size * noise(key_, index++);
+      if (exact_type() == FloatType::f16) value = to_float(round_to<F16>(value));
+      if (exact_type() == FloatType::bf16) value = to_float(round_to<BF16>(value));
+    }
+  }
+
+ private:
+  std::uint64_t key_;
+};
+
+class RandomCodes final : public CodedSource {
+ public:
+  RandomCodes(std::uint64_t key, int rows, int columns, const WeightKind& kind)
+      : CodedSource(rows, columns, kind.coding, kind.shuffled ? shuffle(key, columns) : Order()),
+        key_(key) {}
+
+  void read_codes(int first_row, std::span<CodedRow> out) const override {
+    using enum Coding::SubScale;
+    const Coding& how = coding();
+    for (CodedRow& row : out) {
+      auto pick = [key = math::random_bits(key_, first_row++), i = 0](int count) mutable {
+        return static_cast<int>(math::random_bits(key, i++) % count);
+      };
+      for (int c = 0; c < columns(); ++c) row.codes[c] = pick(1 << how.bits);
+      const int power = how.sub_scale == e4m3_divided ? 6 : how.sub_scale == none ? -10 : -15;
+      for (float& scale : row.scales) scale = std::ldexp(2 * pick(64) - 63, power - how.bits);
+      for (float& offset : row.offsets) {
+        if (how.offset == Coding::Offset::zero_point) offset = pick(16);
+        if (how.offset == Coding::Offset::minimum) offset = std::ldexp(pick(32), power);
+      }
+      const bool floats = how.sub_scale == e4m3 || how.sub_scale == e4m3_divided;
+      for (std::uint8_t& sub : row.sub_scales) {
+        if (how.sub_scale != none)
+          sub = floats ? pick(0x60) : pick(how.sub_scale == uint4 ? 16 : 256);
+      }
+      for (std::uint8_t& sub : row.sub_offsets) {
+        if (how.has_sub_offsets()) sub = pick(how.sub_scale == uint4 ? 16 : 128);
+      }
+    }
+  }
+
+ private:
+  using Order = std::vector<int>;
+
+  static Order shuffle(std::uint64_t key, int columns) {
+    Order order(columns);
+    std::iota(order.begin(), order.end(), 0);
+    for (int i = 1; i < columns; ++i) std::swap(order[i], order[math::random_bits(key, i) % i]);
+    return order;
+  }
+
+  std::uint64_t key_;
+};
+
+/// One run's inputs on one device. The same calls give the same values on each.
+class Bench {
+ public:
+  explicit Bench(Device& device) : device_(device) {}
+
+  std::uint64_t key() { return math::mix(++keys_); }
+
+  std::vector<float> values(std::size_t count, float size = 1, float centre = 0) {
+    std::vector<float> out(count);
+    const std::uint64_t own = key();
+    for (std::size_t i = 0; i < count; ++i) out[i] = centre + size * noise(own, i);
+    return out;
+  }
+
+  template <class T>
+  T* put(const std::vector<T>& host) {
+    const Array<T> array = device_.adopt<T>(host);
+    held_.push_back(array.owner);
+    return array.data();
+  }
+
+  Rows rows(int count, int width, float size = 1) {
+    return {put(values(std::size_t{1} * count * width, size)), count, width};
+  }
+
+  Norm norm(int width) { return {put(values(width, 0.5F, 1)), 1e-6F}; }
+
+  Store store(int count, std::size_t bytes) {
+    const auto memory = device_.reserve_bytes(count * bytes);
+    held_.push_back(memory);
+    return {memory.get(), bytes};
+  }
+
+  /// A processor has no bf16, and rounds the activations of imported weights more than a GPU does.
+  /// So it multiplies both exactly.
+  const Matrix* matrix(const WeightKind& kind, int rows, int columns) {
+    const bool coded = kind.format == WeightFormat::imported;
+    const bool exact = !device_.host() && (coded || kind.format == WeightFormat::bf16);
+    const WeightFormat format = exact ? WeightFormat::exact : kind.format;
+    const std::shared_ptr<const Matrix> matrix =
+        coded ? device_.pack(RandomCodes(key(), rows, columns, kind), format)
+              : device_.pack(RandomFloats(key(), rows, columns, kind.type), format);
+    held_.push_back(matrix);
+    return matrix.get();
+  }
+
+  std::vector<float> fetch(Rows rows) {
+    std::vector<float> out(std::size_t{1} * rows.count * rows.width);
+    device_.download(rows.data, std::as_writable_bytes(std::span(out)));
+    return out;
+  }
+
+ private:
+  Device& device_;
+  std::uint64_t keys_ = 0;
+  std::vector<std::shared_ptr<const void>> held_;
+};
+
+/// Of one product. Both devices round to the same 8-bit codes, but for a value in thousands that
+/// the last bit of a norm tips over. Tensor cores cut their sums short, where a processor rounds.
+double tolerance_of(const std::vector<WeightKind>& kinds) {
+  double most = 0;
+  for (const WeightKind& kind : kinds) {
+    most = std::max(most, kind.format == WeightFormat::exact  ? 3e-5
+                          : kind.format == WeightFormat::bf16 ? 4e-3
+                                                              : 1.5e-3);
+  }
+  return most;
+}
+
+constexpr int ffn_products = 4;  // The errors of its three, and the gate's slope.
+
+int end_of(const Calls& calls) {
+  int end = 0;
+  for (const auto& call : calls) {
+    for (const Segment& segment : call) end = std::max(end, segment.first_row + segment.rows);
+  }
+  return end;
+}
+
+}  // namespace
+
+std::string disagreement(const Trial& trial, Device& device) {
+  const Results got = trial.run(device);
+  const Results wanted = trial.run(*device.host());
+  for (std::size_t part = 0; part < wanted.size(); ++part) {
+    if (got[part].size() != wanted[part].size()) return concat(trial.name, " gives other results");
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = 0; i < wanted[part].size(); ++i) {
+      const double difference = double{got[part][i]} - wanted[part][i];
+      error += difference * difference;
+      size += double{wanted[part][i]} * wanted[part][i];
+    }
+    if (!(error <= size * trial.tolerance * trial.tolerance)) {
+      return concat("result ", part, " of ", trial.name, " is off by ",
+                    static_cast<float>(std::sqrt(error / size)), " of its size");
+    }
+  }
+  return {};
+}
+
+Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns) {
+  return {concat("a product of ", tokens, " x ", rows, " x ", columns), tolerance_of(kinds),
+          [=](Device& device) {
+            Bench bench(device);
+            const Input input{bench.rows(tokens, columns, 3), bench.norm(columns)};
+            std::vector<Projection> all;
+            for (const WeightKind& kind : kinds) {
+              const Matrix* matrix = bench.matrix(kind, rows, columns);
+              all.push_back({matrix, bench.rows(tokens, rows)});
+              all.push_back({matrix, bench.rows(tokens, rows - 3, 0.01F), true});
+            }
+            if (all.size() == 2) device.project(input, {all[0], all[1]});
+            for (std::size_t i = 0; i + 2 < all.size(); i += 2) {
+              device.project(input, {all[i], all[i + 1], all[i + 2], all[i + 3]});
+            }
+            Results results;
+            for (const Projection& projection : all) {
+              results.push_back(bench.fetch(projection.out));
+            }
+            return results;
+          }};
+}
+
+Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int hidden, int width) {
+  const auto run = [=](Device& device) {
+    Bench bench(device);
+    std::vector<Segment> segments;
+    segments.reserve(lengths.size());
+    int tokens = 0;
+    for (const int rows : lengths) segments.push_back({std::exchange(tokens, tokens + rows), rows});
+    const Input input{bench.rows(tokens, hidden, 0.01F), bench.norm(hidden), segments};
+    const FeedForward weights{bench.matrix(kind, width, hidden), bench.matrix(kind, width, hidden),
+                              bench.matrix(kind, hidden, width)};
+    const Rows out = bench.rows(tokens, width - 4);
+    const Rows sums = bench.rows(tokens, hidden, 0.1F);
+    device.project(input, {{weights.up, out}});
+    device.feed_forward(input, weights, sums);
+    Results results;
+    for (const Segment& segment : segments) {
+      for (const Rows& rows : {out, sums}) {
+        results.push_back(bench.fetch({rows[segment.first_row], segment.rows, rows.width}));
+      }
+    }
+    return results;
+  };
+  // The library's activations are bf16, so the processor's 8-bit ones are most of the difference.
+  const bool rotated = kind.format == WeightFormat::q4 || kind.format == WeightFormat::q8;
+  return {"a prompt's products with cuBLASLt", ffn_products * (rotated ? 7e-3 : 4e-3), run};
+}
+
+Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width) {
+  return {"a feed-forward layer", ffn_products * tolerance_of({kind}), [=](Device& device) {
+            Bench bench(device);
+            const Rows x = bench.rows(tokens, hidden, 0.01F);
+            device.feed_forward(
+                {x, bench.norm(hidden)},
+                {bench.matrix(kind, width, hidden), bench.matrix(kind, width, hidden),
+                 bench.matrix(kind, hidden, width)},
+                x);
+            return Results{bench.fetch(x)};
+          }};
+}
+
+Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shape) {
+  const auto run = [=](Device& device) {
+    Bench bench(device);
+    std::size_t turn = 0;
+    const auto matrix = [&](int rows, int columns) {
+      return bench.matrix(kinds[turn++ % kinds.size()], rows, columns);
+    };
+    const auto expert = [&](int width) {
+      return FeedForward{matrix(width, shape.hidden), matrix(width, shape.hidden),
+                         matrix(shape.hidden, width)};
+    };
+    std::vector<FeedForward> routed(shape.experts);
+    for (FeedForward& one : routed) one = expert(shape.width);
+    const WeightKind steering{WeightFormat::exact, FloatType::bf16};
+    Experts experts{bench.matrix(steering, shape.experts, shape.hidden), routed, shape.active,
+                    shape.renormalise};
+    if (shape.shared_width > 0) {
+      experts.shared_gate = bench.matrix(steering, 1, shape.hidden);
+      experts.shared = expert(shape.shared_width);
+    }
+    const Rows x = bench.rows(tokens, shape.hidden, 0.01F);
+    device.mix_experts({x, bench.norm(shape.hidden)}, experts, x);
+    return Results{bench.fetch(x)};
+  };
+  return {concat("a mixture of experts for ", tokens, " tokens"),
+          ffn_products * tolerance_of(kinds), run};
+}
+
+Trial delta_trial(DeltaShape shape, const Calls& calls, const std::vector<int>& folds) {
+  const auto run = [=](Device& device) {
+    Bench bench(device);
+    const int rows = end_of(calls);
+    const int heads = shape.value_heads;
+    const GatedDelta op{.shape = shape,
+                        .qkv = bench.rows(rows, shape.channels(), 2),
+                        .z = bench.rows(rows, shape.value_width(), 2),
+                        .a = bench.rows(rows, heads, 3),
+                        .b = bench.rows(rows, heads, 3),
+                        .conv = bench.rows(conv_taps, shape.channels()).data,
+                        .decay = bench.put(bench.values(heads, 0.04F, -0.05F)),
+                        .dt_bias = bench.put(bench.values(heads)),
+                        .norm = bench.norm(shape.value_size),
+                        .states = bench.store(4, device.state_bytes(shape)),
+                        .out = bench.rows(rows, shape.value_width())};
+    Results results;
+    for (int i = 0; i < std::ssize(calls); ++i) {
+      GatedDelta call = op;
+      if (std::ranges::count(folds, i)) call.z = call.out = {};
+      device.gated_delta({calls[i], bench.put(calls[i])}, call);
+      for (const Segment& segment : calls[i]) {
+        results.push_back(bench.fetch({op.out[segment.first_row], segment.rows, op.out.width}));
+      }
+    }
+    return results;
+  };
+  return {"the delta rule", 3e-3, run};  // The chunked form has several products of f16s in a row.
+}
+
+Trial attention_trial(const Attention& settings, int angles, const Calls& calls) {
+  const auto run = [=](Device& device) {
+    Bench bench(device);
+    const int rows = end_of(calls);
+    Attention op = settings;
+    const AttentionShape& shape = op.shape;
+    op.q = bench.rows(rows, shape.heads * shape.head_size * (shape.gated ? 2 : 1), 3);
+    op.k = bench.rows(rows, shape.kv_heads * shape.head_size, 2);
+    op.v = bench.rows(rows, op.k.width);
+    if (shape.gated) op.q_norm = bench.norm(shape.head_size);
+    if (shape.gated) op.k_norm = bench.norm(shape.head_size);
+    op.rotations = bench.rows(rows, 2 * angles);
+    op.out = bench.rows(rows, shape.heads * shape.head_size);
+    std::vector<std::int32_t> pages(1024);
+    std::iota(pages.rbegin(), pages.rend(), 0);
+    op.pages = bench.store(pages.size(), device.page_bytes(shape));
+    const std::int32_t* device_pages = bench.put(pages);
+
+    Results results;
+    for (std::vector<Segment> call : calls) {
+      const int start = call[0].first_row;
+      Attention part = op;
+      for (Rows* own : {&part.q, &part.k, &part.v, &part.rotations, &part.out}) {
+        *own = {(*own)[start], end_of({call}) - start, own->width};
+      }
+      for (Segment& segment : call) segment.first_row -= start;
+      device.attend({call, bench.put(call), device_pages, pages}, part);
+      for (const Segment& segment : call) {
+        const int first = op.outputs_only ? segment.first_output : segment.first_row;
+        const int count = op.outputs_only ? segment.outputs : segment.rows;
+        results.push_back(bench.fetch({part.out[first], count, op.out.width}));
+      }
+    }
+    return results;
+  };
+  // A GPU rounds the queries and the softmax's weights to f16, unless the pages are f32.
+  return {"attention", settings.shape.kv_type == KvType::f32 ? 1e-5 : 3e-3, run};
+}
+
+Trial sample_trial(int vocabulary, int count) {
+  const auto run = [=](Device& device) {
+    Bench bench(device);
+    std::vector<float> values = bench.values(3 * vocabulary, 2);
+    for (int i = 0; i < 3 * vocabulary; ++i) {
+      const float peaked = values[i] * values[i] * values[i];
+      values[i] = i < vocabulary ? std::round(peaked) : peaked;  // The first row is full of ties.
+    }
+    std::vector<Token> ids(vocabulary);
+    std::iota(ids.rbegin(), ids.rend(), 7);
+    const Token* device_ids = bench.put(ids);
+    std::vector<std::uint64_t> mask(divide_up(vocabulary, 64) - 1);
+    for (std::uint64_t& word : mask) word = bench.key();
+    std::vector<Adjustment> changes;
+    for (Token token = 1; token < vocabulary; token += 3) {
+      changes.push_back({token, token % 2 ? -INFINITY : 1.F, 1.25F, token % 5 - 3.F});
+    }
+
+    std::vector<Draw> draws;
+    for (int i = 0; i < count; ++i) {
+      const auto pick = [&]<class T>(std::initializer_list<T> options) {
+        return options.begin()[bench.key() % options.size()];
+      };
+      Draw& draw = draws.emplace_back(Draw{.row = i % 3,
+                                           .temperature = pick({0.F, 0.6F, 1.F, 2.5F}),
+                                           .top_k = pick({0, 0, 1, 20, 700}),
+                                           .top_p = pick({1.F, 0.9513F, 0.3137F}),
+                                           .min_p = pick({0.F, 0.F, 0.1F}),
+                                           .noise = bench.key(),
+                                           .tokens = vocabulary - i % 4});
+      if (i % 2 == 1) draw.adjustments = changes;
+      if (i % 4 == 2) draw.allowed = mask;
+      if (i % 5 < 2) draw.logprobs = i % 5 * 7;
+      if (i % 7 == 6) draw.forced = i;
+      if (i % 8 == 3) draw.ids = device_ids;
+    }
+    std::vector<Drawn> drawn(count);
+    device.sample({bench.put(values), 3, vocabulary}, draws, drawn);
+
+    Results results;
+    for (const auto& [choice, fault] : drawn) {
+      // Each token as noise of its own, so that a neighbour is as wrong as any other.
+      std::vector<float>& out = results.emplace_back(
+          std::vector{noise(0, choice.token), choice.logprob, static_cast<float>(fault)});
+      for (const auto& other : choice.top)
+        out.insert(out.end(), {noise(0, other.token), other.logprob});
+    }
+    return results;
+  };
+  return {"sampling", 1e-5, run};
+}
+
+Trial rows_trial(int rows, int width) {
+  const auto run = [=](Device& device) {
+    Bench bench(device);
+    const Rows x = bench.rows(rows, width, 3);
+    const Rows out = bench.rows(rows, width);
+    Results results;
+    const auto keep = [&] { results.push_back(bench.fetch(out)); };
+
+    std::vector<std::int32_t> indices(rows);
+    std::iota(indices.rbegin(), indices.rend(), 0);
+    device.gather(x, bench.put(indices), out);
+    keep();
+    device.copy(x.data, out.data, (rows - 1) * width * sizeof(float));
+    device.copy(x.data + 1, out[rows - 1], width * sizeof(float));
+    keep();
+    device.normalise({out, bench.norm(width)}, out);
+    keep();
+    const float* bias = bench.rows(1, width).data;
+    device.rowwise({x, bench.norm(width), bias, Activation::none, out});
+    keep();
+    for (const auto activation : {Activation::gelu_tanh, Activation::gelu_erf}) {
+      device.rowwise({out, {}, bias, activation, out});
+      keep();
+    }
+    for (const bool add : {false, true}) {
+      constexpr int taps = 3;
+      constexpr int group = 2;
+      device.convolve({x, 4, taps, group, bench.rows(taps, width).data,
+                       bench.rows(rows, 5 + taps * width / group), 5, out, add});
+      keep();
+    }
+    return results;
+  };
+  return {"the operations on rows", 1e-5, run};
+}
+
+std::vector<Trial> self_check_trials(bool with_cublas) {
+  using enum KvType;
+  using Sub = Coding::SubScale;
+  const WeightKind rotated_4{WeightFormat::q4};
+  const WeightKind rotated_8{WeightFormat::q8};
+  const WeightKind bf16{WeightFormat::bf16, FloatType::bf16};
+  const auto imported = [](const Coding& coding) {
+    return WeightKind{.format = WeightFormat::imported, .coding = coding};
+  };
+  const WeightKind planes = imported({"", 5, 0, 32, 256, Sub::int8, Coding::Offset::minimum});
+  const WeightKind tabled =
+      imported({.group = 16,
+                .span = 256,
+                .sub_scale = Sub::e4m3,
+                .scale_type = FloatType::f32,
+                .levels = Coding::Levels::table,
+                .table = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8}});
+  const WeightKind fp8 = imported({.bits = 8, .span = 128, .levels = Coding::Levels::e4m3});
+
+  const Segment prompt{.rows = 40, .state_to = 0};
+  const Segment next{.first_row = 40, .rows = 2, .position = 40, .state_from = 0};
+  std::vector<Trial> trials = {
+      rows_trial(5, 264),
+      projection_trial({rotated_4, rotated_8}, 9, 40, 832),
+      projection_trial({planes, tabled, fp8}, 9, 40, 320),
+      projection_trial({bf16}, 9, 40, 320),
+      projection_trial({{WeightFormat::exact}}, 9, 40, 320),
+      projection_trial({rotated_4, rotated_8}, 49, 160, 320),
+      projection_trial({planes}, 49, 160, 320),
+      projection_trial({bf16}, 49, 160, 320),
+      experts_trial({rotated_8}, 5, {64, 4, 2, 32, 32}),
+      delta_trial({1, 1, 128, 128}, {{{.rows = 3, .state_to = 0}}}),
+      delta_trial({1, 1, 128, 128}, {{prompt}, {next}}),
+      sample_trial(600, 6),
+  };
+  for (const AttentionShape shape : {AttentionShape{2, 1, 64, false, q8},
+                                     {1, 1, 128, false, f16},
+                                     {2, 1, 256, true, f16},
+                                     {1, 1, 64, true, f32}}) {
+    trials.push_back(attention_trial({shape}, 16, {{prompt}, {next}}));
+  }
+  if (!with_cublas) return trials;
+  for (const WeightKind& kind : {bf16, rotated_4, rotated_8, planes}) {
+    trials.push_back(prompt_trial(kind, {33}, 64, 64));
+  }
+  return trials;
+}
+
+}  // namespace weir::ops

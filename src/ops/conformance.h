@@ -1,0 +1,72 @@
+// Operations on seeded inputs, which any device can run. The self-check holds a GPU to the
+// processor with a few small ones, and the tests with many more.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ops/device.h"
+#include "weights/coded_source.h"
+
+namespace weir::ops {
+
+struct Trial {
+  std::string name;
+  /// For each of its results: the size of the difference, relative to the processor's values.
+  double tolerance;
+  std::function<std::vector<std::vector<float>>(Device&)> run;
+};
+
+/// Empty if the device agrees with its host.
+std::string disagreement(const Trial& trial, Device& device);
+
+/// How a trial's matrices are stored and packed.
+struct WeightKind {
+  WeightFormat format;
+  FloatType type = FloatType::f32;
+  Coding coding = {};     ///< If imported.
+  bool shuffled = false;  ///< Likewise: the columns have an order of their own.
+};
+
+/// A matrix of each kind on one input: written, added to, and cut short by three rows.
+Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns);
+
+/// For cuBLASLt: a product and a feed-forward layer, on segments of these lengths. There is a
+/// result for each of the two, for each segment.
+Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int hidden, int width);
+
+Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width);
+
+struct MixtureShape {
+  int hidden;
+  int experts;
+  int active;
+  int width;
+  int shared_width;
+  bool renormalise = true;
+};
+
+/// The matrices take their kinds in turn.
+Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shape);
+
+/// Calls of a mixer, one after another. A segment's `first_row` is among rows that all calls share.
+using Calls = std::vector<std::vector<Segment>>;
+
+/// The calls that are listed in `folds` have no output.
+Trial delta_trial(DeltaShape shape, const Calls& calls, const std::vector<int>& folds = {});
+
+/// `settings` gives the shape and the options. A call's rows are consecutive. There are 1,024
+/// pages.
+Trial attention_trial(const Attention& settings, int angles, const Calls& calls);
+
+/// Draws with every kind of setting.
+Trial sample_trial(int vocabulary, int count);
+
+/// gather, copy, normalise, rowwise and convolve.
+Trial rows_trial(int rows, int width);
+
+/// Between them, they launch every kernel that a model can use.
+std::vector<Trial> self_check_trials(bool with_cublas);
+
+}  // namespace weir::ops

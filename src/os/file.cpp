@@ -1,0 +1,153 @@
+#include "os/file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/encoding.h"
+#include "base/error.h"
+
+namespace weir {
+namespace {
+
+[[noreturn]] void fail_to_open(const std::filesystem::path& path, int error) {
+  std::error_code not_a_link;
+  // A hub's snapshot is all links, which break when it is copied or mounted alone.
+  if (const auto target = std::filesystem::read_symlink(path, not_a_link);
+      error == ENOENT && !not_a_link) {
+    fail(ErrorKind::bad_model, quote(path.native()), " is a link to ", quote(target.native()),
+         ", which does not exist; copy the model with `cp -rL`, or download it again");
+  }
+  const bool passing = error == EMFILE || error == ENFILE || error == ENOMEM || error == EIO;
+  fail(passing ? ErrorKind::resources : ErrorKind::bad_model, "cannot open ", quote(path.native()),
+       ": ", std::strerror(error),
+       passing           ? "; try again"
+       : error == ENOENT ? "; check the path, or download the model again"
+                         : "; check the path and its permissions");
+}
+
+[[noreturn]] void fail_to_read(const std::filesystem::path& path, int error) {
+  fail(ErrorKind::resources, "cannot read ", quote(path.native()), ": ", std::strerror(error),
+       "; check its disk, and try again");
+}
+
+}  // namespace
+
+FileStamp stamp_of(const struct stat& status) {
+  const auto nanoseconds = [](timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; };
+  const auto size = static_cast<std::uint64_t>(status.st_size);
+#ifdef __APPLE__
+  return {size, nanoseconds(status.st_mtimespec), nanoseconds(status.st_ctimespec)};
+#else
+  return {size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
+#endif
+}
+
+// O_NONBLOCK keeps a named pipe from hanging the open, and means nothing for a regular file.
+File::File(std::filesystem::path path)
+    : path_(std::move(path)),
+      descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) fail_to_open(path_, errno);
+  try {
+    struct stat status {};
+    if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+      fail(ErrorKind::bad_model, quote(path_.native()), " is not a regular file; check the path");
+    }
+    opened_ = stamp_of(status);
+    sampled_at_ = opened_.changed;
+    sample_ = sample();
+  } catch (...) {
+    ::close(descriptor_);
+    throw;
+  }
+}
+
+File::File(std::filesystem::path path, std::uint64_t size, Fetch fetch)
+    : path_(std::move(path)), fetch_(std::move(fetch)), opened_{.size = size} {}
+
+File::~File() {
+  if (!is_remote()) ::close(descriptor_);
+}
+
+/// A hash of a few bytes from all over the file, which tells one set of weights from another.
+Hash File::sample() const {
+  constexpr std::uint64_t places = 64;
+  Hash all = {};
+  for (std::uint64_t place = 0; place < places; ++place) {
+    std::array<std::byte, 256> bytes{};
+    const auto offset = static_cast<off_t>(size() / places * place);
+    if (::pread(descriptor_, bytes.data(), bytes.size(), offset) < 0) fail_to_read(path_, errno);
+    all = hash(all, bytes);
+  }
+  return all;
+}
+
+void File::check_unchanged() const {
+  if (is_remote()) return;
+  struct stat status {};
+  if (::fstat(descriptor_, &status) != 0) fail_to_read(path_, errno);
+  const FileStamp now = stamp_of(status);
+  // A copy that keeps its source's time looks like a chmod, so only the bytes can tell them apart.
+  if (overwritten_ || now.size != opened_.size || now.modified != opened_.modified ||
+      (now.changed != sampled_at_ && sample() != sample_)) {
+    overwritten_ = true;
+    fail(ErrorKind::internal, quote(path_.native()), " was overwritten while in use; start again ",
+         "to load it, and replace a model's file with `mv`, which leaves the old one readable");
+  }
+  if (now.changed != sampled_at_) sampled_at_ = now.changed;
+}
+
+// A writer dates the file before it changes a byte, so a check after the read misses nothing.
+void File::read(std::uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty() && offset < size()) {
+    auto got = static_cast<ssize_t>(std::min<std::uint64_t>(out.size(), size() - offset));
+    if (is_remote()) {
+      fetch_(offset, out.first(got));
+    } else {
+      got = ::pread(descriptor_, out.data(), got, static_cast<off_t>(offset));
+    }
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) fail_to_read(path_, errno);
+    if (got == 0) break;
+    offset += got;
+    out = out.subspan(got);
+  }
+  check_unchanged();
+  if (!out.empty()) {
+    fail(ErrorKind::bad_model, "cannot read ", quote(path_.native()), " at byte ", offset,
+         ": the file is cut off; download the model again");
+  }
+}
+
+std::string File::read(std::uint64_t offset, std::size_t count) const {
+  std::string bytes(count, '\0');
+  read(offset, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  constexpr std::uint64_t largest = 256 << 20;  // The largest tokenizer.json is about 35 MiB.
+  const File file(path);
+  if (file.size() > largest) {
+    fail(ErrorKind::bad_model, quote(path.native()), " holds ", format_bytes(file.size()),
+         ", too much for a text file; check that it is the right file");
+  }
+  std::string text = decode_marked(file.read(0, file.size()));
+  if (text.find('\0') != text.npos) {
+    fail(ErrorKind::bad_model, quote(path.native()), " holds NUL bytes, so it is not plain text; ",
+         "save it as UTF-8, or download it again");
+  }
+  return text;
+}
+
+bool is_there(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::symlink_status(path, ignored).type() !=
+         std::filesystem::file_type::not_found;
+}
+
+}  // namespace weir

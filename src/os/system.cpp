@@ -1,0 +1,236 @@
+#include "os/system.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+#endif
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <optional>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+
+namespace weir::system {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t huge_page = 2 << 20;
+
+/// The first number of a file, or the one after `key`. There is none if the file says "max".
+std::optional<std::int64_t> read_number(const fs::path& path, std::string_view key = {}) {
+  std::ifstream file(path);
+  for (std::string word; word != key && file >> word;) {
+  }
+  std::int64_t number = 0;
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
+/// This process's cgroup folders and their ancestors, any of which can limit it. Version 2 has one
+/// hierarchy; version 1 has one for each controller.
+std::vector<fs::path> cgroups(const fs::path& root, std::string_view controller) {
+  std::vector<fs::path> folders;
+  std::ifstream file(root / "proc/self/cgroup");
+  for (std::string id, names, path;
+       std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
+    if (!names.empty() &&
+        concat(',', names, ',').find(concat(',', controller, ',')) == names.npos) {
+      continue;
+    }
+    folders.push_back(root / "sys/fs/cgroup" / names);
+    for (const fs::path& part : fs::path(path).relative_path()) {
+      folders.push_back(folders.back() / part);
+    }
+  }
+  return folders;
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+  }
+#endif
+  return cpus;
+}
+
+fs::path cpu_folder(const fs::path& sysfs, int cpu) {
+  return sysfs / concat("devices/system/cpu/cpu", cpu);
+}
+
+int physical_cores() {
+  std::set<std::int64_t> cores;  // Each is named by the first of its hardware threads.
+  for (const int cpu : allowed_cpus()) {
+    const fs::path siblings = cpu_folder("/sys", cpu) / "topology/thread_siblings_list";
+    cores.insert(read_number(siblings).value_or(cpu));
+  }
+  return static_cast<int>(cores.empty() ? std::thread::hardware_concurrency() : cores.size());
+}
+
+/// The cores' worth of time that one cgroup may use, if it is limited.
+std::optional<double> cpu_quota(const fs::path& cgroup) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(cgroup / "cpu.max") >> quota >> period)) {
+    std::ifstream(cgroup / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(cgroup / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
+}
+
+std::int64_t physical_memory(const fs::path& root) {
+  const auto kib = read_number(root / "proc/meminfo", "MemTotal:");
+  return kib ? *kib * 1024 : ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+}
+
+std::optional<std::int64_t> memory_limit(const fs::path& cgroup) {
+  const auto limit = read_number(cgroup / "memory.max");
+  return limit ? limit : read_number(cgroup / "memory.limit_in_bytes");
+}
+
+/// Linux does not enforce `ulimit -m`, but it is how a user or a batch system says what to take.
+std::uint64_t within_ulimit(std::int64_t bytes) {
+  rlimit resident{.rlim_cur = RLIM_INFINITY};
+  ::getrlimit(RLIMIT_RSS, &resident);
+  return std::min<std::uint64_t>(std::max<std::int64_t>(bytes, 0), resident.rlim_cur);
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
+  const bool huge = bytes >= huge_page;
+  // Room to align both ends, since `discard_pages` gives advice on whole huge pages.
+  const std::size_t length = huge ? bytes + 2 * huge_page : std::max<std::size_t>(bytes, 1);
+  void* mapping = ::mmap(nullptr, length, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) {
+    const char* cause = std::strerror(errno);
+    fail(ErrorKind::resources, "cannot reserve ", format_bytes(bytes), " of memory: ", cause,
+         "; try a smaller --context, or --quant q4");
+  }
+  void* start = mapping;
+  if (huge) {
+    std::size_t space = length;
+    std::align(huge_page, bytes, start, space);
+#ifdef MADV_HUGEPAGE
+    ::madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  }
+  return {static_cast<std::byte*>(start), [=](std::byte*) { ::munmap(mapping, length); }};
+}
+
+void discard_pages(void* memory, std::size_t bytes) {
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  if (!std::align(page, page, memory, bytes)) return;
+  bytes = bytes / page * page;
+  ::madvise(memory, bytes, MADV_DONTNEED);
+#ifdef MADV_NOHUGEPAGE
+  // Linux mends a huge page that has a hole, in its own time, and so takes the memory again.
+  for (std::byte* edge :
+       {static_cast<std::byte*>(memory), static_cast<std::byte*>(memory) + bytes}) {
+    if (const std::size_t offset = reinterpret_cast<std::uintptr_t>(edge) % huge_page) {
+      ::madvise(edge - offset, huge_page, MADV_NOHUGEPAGE);
+    }
+  }
+#endif
+}
+
+int usable_cores() {
+  int cores = physical_cores();
+  for (const fs::path& cgroup : cgroups("/", "cpu")) {
+    // Rounded down: a thread that is throttled in mid-task holds up all the others.
+    if (const auto quota = cpu_quota(cgroup)) cores = std::min(cores, static_cast<int>(*quota));
+  }
+  return std::max(cores, 1);
+}
+
+std::uint64_t available_memory(const fs::path& root) {
+  std::int64_t bytes = physical_memory(root) / 4 * 3;
+  if (const auto kib = read_number(root / "proc/meminfo", "MemAvailable:")) bytes = *kib * 1024;
+  for (const fs::path& cgroup : cgroups(root, "memory")) {
+    const auto limit = memory_limit(cgroup);
+    if (!limit) continue;
+    // The group's page cache does not count: the kernel drops it before it enforces the limit.
+    auto held = read_number(cgroup / "memory.stat", "anon");
+    if (!held) held = read_number(cgroup / "memory.stat", "total_rss");
+    bytes = std::min(bytes, *limit - held.value_or(0));
+  }
+  return within_ulimit(bytes);
+}
+
+std::uint64_t dependable_memory(const fs::path& root) {
+  std::int64_t bytes = physical_memory(root) / 4 * 3;
+  for (const fs::path& cgroup : cgroups(root, "memory")) {
+    if (const auto limit = memory_limit(cgroup)) bytes = std::min(bytes, *limit / 8 * 7);
+  }
+  return within_ulimit(bytes);
+}
+
+#ifdef __aarch64__
+ArmFeatures arm_features() {
+#if defined(__linux__)
+  return {.dotprod = (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .i8mm = (::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0};
+#elif defined(__APPLE__)
+  const auto has = [](const char* name) {
+    int value = 0;
+    std::size_t size = sizeof value;
+    return ::sysctlbyname(name, &value, &size, nullptr, 0) == 0 && value != 0;
+  };
+  return {.dotprod = has("hw.optional.arm.FEAT_DotProd"), .i8mm = has("hw.optional.arm.FEAT_I8MM")};
+#else
+  return {};
+#endif
+}
+#endif
+
+std::vector<CpuSettings> cpu_settings(const fs::path& sysfs) {
+  std::vector<CpuSettings> settings;
+  for (const int cpu : allowed_cpus()) {
+    const fs::path folder = cpu_folder(sysfs, cpu) / "cpufreq";
+    std::string governor;
+    std::ifstream(folder / "scaling_governor") >> governor;
+    settings.push_back({.cpu = cpu,
+                        .governor = governor.empty() ? std::nullopt : std::optional(governor),
+                        .min_khz = read_number(folder / "scaling_min_freq"),
+                        .max_khz = read_number(folder / "scaling_max_freq")});
+  }
+  return settings;
+}
+
+std::uint64_t peak_memory() {
+  if (const auto kib = read_number("/proc/self/status", "VmHWM:")) return *kib * 1024;
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
+  return usage.ru_maxrss * 1024;
+#endif
+}
+
+bool forget_peak_memory() {
+  constexpr char reset_peak = '5';  // See proc(5).
+  return (std::ofstream("/proc/self/clear_refs") << reset_peak).flush().good();
+}
+
+fs::path executable() { return "/proc/self/exe"; }
+
+}  // namespace weir::system

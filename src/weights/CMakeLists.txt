@@ -1,0 +1,3 @@
+weir_layer(weights
+  USES base
+  SOURCES coded_source.cpp rotated_source.cpp)

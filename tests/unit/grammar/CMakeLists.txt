@@ -1,0 +1,1 @@
+weir_layer_test(grammar SOURCES grammar_test.cpp)

@@ -1,0 +1,1 @@
+weir_layer_test(jinja SOURCES jinja_test.cpp)

@@ -1,0 +1,1 @@
+weir_layer_test(os SOURCES os_test.cpp)

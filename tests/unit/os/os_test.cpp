@@ -1,0 +1,82 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "os/file.h"
+#include "os/system.h"
+#include "support/testing.h"
+
+namespace weir {
+namespace {
+
+TEST(File, ReadsAtAnOffsetAndNamesWhatIsWrong) {
+  const test::TemporaryFolder folder;
+  const File file(folder.write("a", "0123456789"));
+  EXPECT_EQ(file.read(3, 4), "3456");
+  EXPECT_TRUE(test::fails_with(ErrorKind::bad_model, "cut off", [&] { file.read(8, 4); }));
+  EXPECT_TRUE(test::fails_with(ErrorKind::bad_model, "No such file",
+                               [&] { return File(folder.path() / "b").size(); }));
+  EXPECT_TRUE(test::fails_with(ErrorKind::bad_model, "not a regular file",
+                               [&] { return File(folder.path()).size(); }));
+}
+
+TEST(File, TextLosesItsByteOrderMark) {
+  const test::TemporaryFolder folder;
+  EXPECT_EQ(read_text_file(folder.write("a", "\xEF\xBB\xBF{}")), "{}");
+}
+
+TEST(System, TheTightestCgroupLimitsMemory) {
+  const test::TemporaryFolder root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup/a/b", "sys/fs/cgroup/memory"}) {
+    std::filesystem::create_directories(root.path() / folder);
+  }
+  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemFree: 10 kB\nMemAvailable: 8000 kB\n");
+  root.write("proc/self/cgroup", "0::/a/b\n");
+  root.write("sys/fs/cgroup/a/b/memory.max", "max\n");
+  EXPECT_EQ(system::available_memory(root.path()), 8000 * 1024);
+
+  root.write("sys/fs/cgroup/a/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/a/memory.stat", "anon 1200\nfile 3000\n");
+  EXPECT_EQ(system::available_memory(root.path()), 3800);
+
+  root.write("proc/self/cgroup", "5:cpu,cpuacct:/x\n4:memory:/seen/only/by/the/host\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
+  root.write("sys/fs/cgroup/memory/memory.stat", "cache 5\ntotal_rss 100\n");
+  EXPECT_EQ(system::available_memory(root.path()), 600);
+}
+
+TEST(System, DependableMemoryIgnoresWhatIsFree) {
+  const test::TemporaryFolder root;
+  for (const char* folder : {"proc/self", "sys/fs/cgroup"}) {
+    std::filesystem::create_directories(root.path() / folder);
+  }
+  root.write("proc/meminfo", "MemTotal: 8000 kB\nMemAvailable: 10 kB\n");
+  root.write("proc/self/cgroup", "0::/\n");
+  EXPECT_EQ(system::dependable_memory(root.path()), 6000 * 1024);
+  root.write("sys/fs/cgroup/memory.max", "8000\n");
+  root.write("sys/fs/cgroup/memory.stat", "anon 7000\n");
+  EXPECT_EQ(system::dependable_memory(root.path()), 7000);
+}
+
+#ifdef __linux__
+TEST(System, DiscardedMemoryDoesNotReturnInAHugePage) {
+  constexpr std::size_t mib = 1 << 20;
+  const auto memory = system::reserve_pages(8 * mib);
+  std::fill_n(memory.get(), 8 * mib, std::byte{1});
+  // MADV_COLLAPSE does at once what the kernel would do within minutes.
+  const auto collapse = [&](int part) { return ::madvise(memory.get() + part * mib, 2 * mib, 25); };
+  if (collapse(6) != 0) GTEST_SKIP() << "this system makes no huge pages on demand";
+
+  system::discard_pages(memory.get() + mib, 4 * mib);
+  for (const int part : {0, 2, 4}) collapse(part);
+  std::vector<unsigned char> resident(4 * mib / ::sysconf(_SC_PAGESIZE));
+  ASSERT_EQ(::mincore(memory.get() + mib, 4 * mib, resident.data()), 0);
+  EXPECT_EQ(std::ranges::count_if(resident, [](int flags) { return flags & 1; }), 0);
+  EXPECT_EQ(memory.get()[5 * mib], std::byte{1});
+}
+#endif
+
+}  // namespace
+}  // namespace weir
