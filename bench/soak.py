@@ -186,12 +186,14 @@ class Turn:
     expected: list[bytes]
 
 
-async def lone_runs(server: Server, count: int, sees: bool) -> list[list[Turn]]:
+async def lone_runs(server: Server, count: int, has_vision: bool) -> list[list[Turn]]:
     """Conversations, with each turn's reply from a server that runs nothing else."""
     conversations = []
     with server.connection() as connection:
         probe = {"messages": [{"role": "user", "content": "Hi"}], "tools": [{"function": TOOL}]}
-        abilities = Abilities(sees, (await connection.ask(post(f"{CHAT}/render", probe)))[0] == 200)
+        abilities = Abilities(
+            has_vision, (await connection.ask(post(f"{CHAT}/render", probe)))[0] == 200
+        )
         for seed in range(count):
             route, author = ROUTES[seed % len(ROUTES)], Author(seed, abilities)
             bodies = author.turns(route)
@@ -325,7 +327,7 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
     alone = ["--streams", "1", "--cache-size", "0", "--draft", "none"]
     async with serving([*serve, *alone], arguments.patience, None) as server:
         info = json.loads(await server.get("/server_info"))
-        conversations = await lone_runs(server, arguments.conversations, info["sees"])
+        conversations = await lone_runs(server, arguments.conversations, info["has_vision"])
 
     cache = 6 * info["state_bytes"] + 2 * CONTEXT * info["kv_bytes_per_token"]
     disk = 64 * cache

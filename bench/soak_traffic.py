@@ -40,7 +40,7 @@ TOOL = {"name": "weather", "parameters": SCHEMA, "strict": True}
 
 @dataclass(frozen=True)
 class Abilities:
-    sees: bool
+    has_vision: bool
     tools: bool
 
 
@@ -63,7 +63,7 @@ class Author:
     def __init__(self, seed: int, abilities: Abilities) -> None:
         self.numbers = random.Random(seed)
         self.system = " ".join(SENTENCES[: self.numbers.choice([1, 4, 8])])
-        self.sees = abilities.sees and self.chance(0.4)
+        self.has_vision = abilities.has_vision and self.chance(0.4)
         self.tools = abilities.tools and self.chance(0.4)
         self.thinks = self.chance(0.3)
 
@@ -86,7 +86,7 @@ class Author:
 
     def user(self, route: str) -> Json:
         parts: list[Json] = []
-        if self.sees and self.chance(0.6):
+        if self.has_vision and self.chance(0.6):
             data = png(self.numbers)
             url = f"data:image/png;base64,{data}"
             images: dict[str, Json] = {
@@ -162,7 +162,10 @@ class Author:
             history += [{"role": "assistant", "content": content}, answer]
 
     def decisions(self) -> Turns:
-        body: Json = {"state": self.system, "images": [png(self.numbers)] if self.sees else []}
+        body: Json = {
+            "state": self.system,
+            "images": [png(self.numbers)] if self.has_vision else [],
+        }
         kinds: list[Json] = [
             {"type": "noul"},
             {"type": "choice", "criteria": {"fox": "An animal", "Oslo": None, "weir": None}},

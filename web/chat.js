@@ -208,7 +208,7 @@ show();
 
 export const chat = {
   describe(server) {
-    tray.allow(server.sees);
+    tray.allow(server.has_vision);
     if (server.decider) byId("welcome-note").textContent = "This model does not chat. Use the Decisions tab.";
     byId("starters").hidden = server.decider;
   },

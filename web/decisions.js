@@ -128,6 +128,6 @@ addQuestion({ type: "score", instructions: "How urgent is it?", criteria: "It ca
 addQuestion({ type: "noul", instructions: "Is the customer upset?" });
 
 export const decisions = {
-  describe: (server) => tray.allow(server.sees),
+  describe: (server) => tray.allow(server.has_vision),
   open: () => form.querySelectorAll("textarea").forEach(fit),
 };

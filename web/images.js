@@ -40,8 +40,8 @@ export class ImageTray {
     zone.ondragover = (event) => event.preventDefault();
   }
 
-  allow(sees) {
-    this.button.hidden = !sees;
+  allow(hasVision) {
+    this.button.hidden = !hasVision;
   }
 
   set(urls) {

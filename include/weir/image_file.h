@@ -13,7 +13,7 @@ namespace weir {
 
 /// The area that a larger image is scaled down to, unless a budget is given: 1,024 tokens.
 constexpr int default_image_pixels = 1 << 20;
-constexpr int least_image_pixels = 32 * 32;  ///< The smallest budget: one token.
+constexpr int min_image_pixels = 32 * 32;  ///< The smallest budget: one token.
 
 /// The most that one image may have. Each is checked before the work that it bounds.
 struct ImageLimits {

@@ -19,10 +19,10 @@ struct ModelInfo {
   std::string architecture;  ///< "qwen3_5", "qwen3_5_moe", "qwen3", "qwen3_moe" or "llama".
   std::string shape;         ///< Its layers and widths, in words.
   std::uint64_t parameters = 0;
-  int vocabulary = 0;    ///< Token ids are below this.
-  int context = 0;       ///< The most tokens that the model was made for.
-  bool sees = false;     ///< It takes images.
-  bool decider = false;  ///< It answers typed questions, and writes no text.
+  int vocabulary = 0;       ///< Token ids are below this.
+  int context = 0;          ///< The most tokens that the model was made for.
+  bool has_vision = false;  ///< It takes images.
+  bool decider = false;     ///< It answers typed questions, and writes no text.
 };
 
 /// A checkpoint with its tokenizer and chat template. Opening one reads no weights: an Engine does.
@@ -31,7 +31,7 @@ class Model {
  public:
   /// `name` is a folder, a file, a hub id, or "random:SHAPE". Of a hub model, this downloads the
   /// small files and reads the headers of the rest: an Engine downloads those once it knows they
-  /// fit. `mmproj` names the vision tower of a GGUF model, where that is not the one beside it.
+  /// fit. `mmproj` names the vision encoder of a GGUF model, where that is not the one beside it.
   static Model open(std::string_view name, const Observer& observer = {},
                     std::string_view mmproj = {});
 

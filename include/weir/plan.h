@@ -42,10 +42,10 @@ struct EngineInfo {
   /// "hidden", "no-kernels" or "unusable". Empty if a device was named.
   std::string gpu;
 
-  // The vision tower, if there is one.
-  std::vector<WeightInfo> tower_weights;
-  std::uint64_t tower_bytes = 0;
-  std::uint64_t tower_activation_bytes = 0;
+  // The vision encoder, if there is one.
+  std::vector<WeightInfo> vision_weights;
+  std::uint64_t vision_bytes = 0;
+  std::uint64_t vision_activation_bytes = 0;
 
   /// Those that may draft, of "mtp", "dflash", "model" and "lookup".
   std::vector<std::string> drafters;

@@ -84,7 +84,7 @@ class Session {
  public:
   Session(nb::handle name, nb::handle mmproj, nb::handle options, nb::handle progress) {
     const auto model_name = name.is_none() ? "" : parse<std::string>(name, "the model");
-    const auto tower = parse<std::string>(mmproj, "mmproj");
+    const auto encoder = parse<std::string>(mmproj, "mmproj");
     const auto settings = parse<EngineOptions>(options, "options");
     const auto loading = std::make_shared<nb::handle>(progress);
     const Observer observer{
@@ -99,7 +99,7 @@ class Session {
     const bool named = !name.is_none();
     engine_ = without_gil([&] {
       return std::make_shared<Engine>(
-          named ? Model::open(model_name, observer, tower) : Model::open_default(observer),
+          named ? Model::open(model_name, observer, encoder) : Model::open_default(observer),
           settings, observer);
     });
   }

@@ -65,7 +65,7 @@ inline nb::object to_python(const Engine& engine) {
   fields["parameters"] = model.parameters;
   fields["vocabulary"] = model.vocabulary;
   fields["context"] = engine.info().options.context;
-  fields["sees"] = model.sees;
+  fields["has_vision"] = model.has_vision;
   fields["decider"] = model.decider;
   fields["ready"] = to_python(ready_line(engine.info()));
   return fields;

@@ -15,7 +15,7 @@ class ModelInfo:
     vocabulary: int
     context: int
     """The most tokens in a prompt and its reply, as loaded."""
-    sees: bool
+    has_vision: bool
     """It takes images."""
     decider: bool
     """It answers typed questions, and writes no text."""

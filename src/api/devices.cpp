@@ -14,14 +14,14 @@
 namespace weir {
 namespace {
 
-void check_range(std::string_view name, int value, int most) {
-  if (value < 0 || value > most) {
-    fail(ErrorKind::invalid_argument, name, " must be from 1 to ", most, ", not ", value);
+void check_range(std::string_view name, int value, int max) {
+  if (value < 0 || value > max) {
+    fail(ErrorKind::invalid_argument, name, " must be from 1 to ", max, ", not ", value);
   }
 }
 
 /// Empty if there is no home folder.
-std::string verdicts_file() {
+std::string autotune_file() {
   try {
     return cache_folder() / "weir/cublaslt.txt";
   } catch (const Error&) {
@@ -45,7 +45,7 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
       .cublas = options.quant == Quant::none || is_set_to("WEIR_CUBLASLT", "0")
                     ? cuda::CublasUse::nowhere
                     : cuda::CublasUse::where_faster,
-      .verdicts = verdicts_file()};
+      .autotune = autotune_file()};
   const bool automatic = options.device == DeviceKind::automatic;
   if (automatic && is_set_to("CUDA_VISIBLE_DEVICES", "")) return {.finding = "hidden"};
   if (automatic && !cuda::has_driver(settings)) return {.finding = "no-driver"};

@@ -11,8 +11,8 @@ namespace weir::api {
 namespace {
 
 void check_options(const EngineOptions& options) {
-  if (options.draft_tokens < 0 || options.draft_tokens > engine::Drafting::most) {
-    fail(ErrorKind::invalid_argument, "--draft-tokens must be from 1 to ", engine::Drafting::most,
+  if (options.draft_tokens < 0 || options.draft_tokens > engine::Drafting::max) {
+    fail(ErrorKind::invalid_argument, "--draft-tokens must be from 1 to ", engine::Drafting::max,
          ", not ", options.draft_tokens);
   }
   if (const auto acceptance = options.simulated_acceptance;

@@ -1,4 +1,4 @@
-// Joins the vision tower to a model, its prompts and its plan.
+// Joins the vision encoder to a model, its prompts and its plan.
 #pragma once
 
 #include <cstdint>
@@ -13,20 +13,20 @@
 
 namespace weir::api {
 
-/// The checkpoint with the tower that Model::open was told to use.
-std::unique_ptr<checkpoint::Checkpoint> choose_tower(
+/// The checkpoint with the vision encoder that Model::open was told to use.
+std::unique_ptr<checkpoint::Checkpoint> choose_vision(
     std::unique_ptr<checkpoint::Checkpoint> checkpoint, std::string_view mmproj, ModelFiles& files);
 
 /// The conversation with every image at the size that the model reads.
 Conversation scale_images(Conversation conversation, const Model& model);
 
-/// A model's tower, if it has one, and the memory to set aside for that.
-class TowerPlan {
+/// A model's vision encoder, if it has one, and the memory to set aside for that.
+class VisionPlan {
  public:
-  TowerPlan(const Model& model, ops::Device& device, Quant quant);
+  VisionPlan(const Model& model, ops::Device& device, Quant quant);
 
   /// Its share is optional: where text would pay for that with coarser weights or a refusal, the
-  /// tower gets none, and a notice says so.
+  /// vision encoder gets none, and a notice says so.
   void offer(std::vector<engine::OptionalPart>& parts);
   std::uint64_t share() const { return has_share_ ? weight_bytes_ + activation_bytes_ : 0; }
 

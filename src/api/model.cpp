@@ -69,9 +69,9 @@ Model Model::Parts::open(std::string_view name, hub::Location location, std::str
   const Observer recorder{.notice = [&](std::string_view notice) { files->note(notice); }};
   const bool is_random = name.starts_with(api::random_prefix);
   std::unique_ptr<checkpoint::Checkpoint> checkpoint =
-      api::choose_tower(is_random ? checkpoint::make_random(name.substr(api::random_prefix.size()))
-                                  : checkpoint::open(location.path, *files),
-                        mmproj, *files);
+      api::choose_vision(is_random ? checkpoint::make_random(name.substr(api::random_prefix.size()))
+                                   : checkpoint::open(location.path, *files),
+                         mmproj, *files);
   const checkpoint::Config& config = checkpoint->config();
   checkpoint::TextAssets text = checkpoint->text();
   drop_unsound_defaults(text.sampling, recorder);
@@ -84,7 +84,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, std::str
                .parameters = checkpoint::count_parameters(config),
                .vocabulary = config.vocabulary,
                .context = config.context,
-               .sees = checkpoint->vision() != nullptr,
+               .has_vision = checkpoint->vision() != nullptr,
                .decider = checkpoint->decision() != nullptr},
       .checkpoint = std::move(checkpoint),
       .is_random = is_random,

@@ -62,7 +62,7 @@ api::Plan::Plan(const Model& opened, const EngineOptions& asked, const Observer&
   const std::uint64_t dependable = device->dependable_memory();
   const std::uint64_t available =
       std::max(device->available_memory(), when == When::ever ? dependable : 0);
-  TowerPlan tower(model, *device, options.quant);
+  VisionPlan encoder(model, *device, options.quant);
   // Measuring visits every tensor, and the plan is tried with and without each optional part.
   std::map<std::pair<Quant, int>, model::Footprint> measured;
   const auto footprint_at = [&](Quant quant, int layers) {
@@ -78,16 +78,16 @@ api::Plan::Plan(const Model& opened, const EngineOptions& asked, const Observer&
     return footprint;
   };
   std::vector<engine::OptionalPart> parts;
-  tower.offer(parts);
+  encoder.offer(parts);
   drafters.offer(parts);
   engine::MemoryPlan memory = engine::plan_with_parts(parts, [&] {
     EngineOptions chosen = options;
     if (drafters.empty()) chosen.draft = Draft::none;
-    const auto left = [&](std::uint64_t bytes) { return bytes - std::min(tower.share(), bytes); };
+    const auto left = [&](std::uint64_t bytes) { return bytes - std::min(encoder.share(), bytes); };
     return engine::plan_with_host(chosen, limit, {left(available), left(dependable)}, host,
                                   footprint_at);
   });
-  fixed_bytes = memory.fixed_bytes + tower.share();
+  fixed_bytes = memory.fixed_bytes + encoder.share();
   paged_bytes = memory.settings.memory_bytes;
   drafters.settle(memory, *device);
   memory.notices.insert(memory.notices.begin(), open.notices.begin(), open.notices.end());
@@ -110,7 +110,7 @@ api::Plan::Plan(const Model& opened, const EngineOptions& asked, const Observer&
           .operations_per_token = footprint.operations_per_token,
           .notices = std::move(memory.notices),
           .gpu = open.finding};
-  tower.add_to(*this);
+  encoder.add_to(*this);
   drafters.describe(info);
   info.draft_bytes = footprint.draft_bytes;
   if (info.options.quant == Quant::q4 && footprint.quantised_weights == 0 &&

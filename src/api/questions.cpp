@@ -68,7 +68,7 @@ std::vector<engine::Job> api::make_jobs(const DecisionRequest& asked, const Mode
   decide::check(asked);
   const DecisionRequest request = with_scaled_images(asked, model);
   const int context = options.context > 0 ? options.context : model.info().context;
-  const int limit = std::min(context, decide::most_tokens);
+  const int limit = std::min(context, decide::max_tokens);
 
   std::vector<engine::Job> jobs;
   for (const Question& question : request.questions) {

@@ -11,7 +11,7 @@
 namespace weir {
 namespace {
 
-constexpr int most_alternatives = 1024;
+constexpr int max_alternatives = 1024;
 constexpr float largest = std::numeric_limits<float>::max();
 constexpr float above_zero = std::numeric_limits<float>::min();
 
@@ -49,7 +49,7 @@ void check_token(std::string_view where, Token token, const ModelInfo& model) {
 }
 
 void check_images(const Prompt& prompt, const ModelInfo& info) {
-  if (!prompt.images.empty() && !info.sees) {
+  if (!prompt.images.empty() && !info.has_vision) {
     fail(ErrorKind::invalid_argument, "the prompt has an image, but ", quote(info.name),
          " reads only text");
   }
@@ -72,8 +72,7 @@ void validate(const Request& request) {
   check_count("max_tokens", request.max_tokens);
   check_count("min_tokens", request.min_tokens);
   check_count("thinking_budget", request.thinking_budget);
-  check("logprobs", request.logprobs, 0, most_alternatives,
-        concat("from 0 to ", most_alternatives));
+  check("logprobs", request.logprobs, 0, max_alternatives, concat("from 0 to ", max_alternatives));
   if (request.max_tokens && request.min_tokens > *request.max_tokens) {
     fail(ErrorKind::invalid_argument, "min_tokens (", request.min_tokens, ") is above max_tokens (",
          *request.max_tokens, "); lower the one or raise the other");

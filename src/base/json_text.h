@@ -8,7 +8,7 @@
 namespace weir {
 
 /// Bounds the memory of a tree that is read from a client.
-inline constexpr std::size_t most_json_values = 1 << 20;
+inline constexpr std::size_t max_json_values = 1 << 20;
 
 /// Half a surrogate pair, which is what JavaScript leaves when it cuts a string, becomes U+FFFD.
 void replace_lone_surrogates(std::string& json);

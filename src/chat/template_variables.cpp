@@ -91,8 +91,8 @@ class PastCalls {
   Value read(const ToolCall& call) {
     const Value arguments = arguments_value(call.arguments);
     values_ += count_values(arguments);
-    if (values_ > most_json_values) {
-      refuse("messages have calls whose arguments hold more than ", most_json_values,
+    if (values_ > max_json_values) {
+      refuse("messages have calls whose arguments hold more than ", max_json_values,
              " JSON values in all; shorten the conversation");
     }
     Dict value;

@@ -12,7 +12,7 @@ weir_layer(checkpoint
           safetensors/dflash.cpp safetensors/header.cpp safetensors/json.cpp
           safetensors/quantisation.cpp safetensors/quantised.cpp safetensors/shards.cpp
           safetensors/text_files.cpp
-          calibrated/tower.cpp gguf/tower.cpp safetensors/tower.cpp)
+          calibrated/vision_encoder.cpp gguf/vision_encoder.cpp safetensors/vision_encoder.cpp)
 
 # Every weight passes through these files' loops, which GCC vectorises only at -O3.
 set_source_files_properties(random.cpp stored.cpp gguf/types.cpp safetensors/quantised.cpp

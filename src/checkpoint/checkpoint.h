@@ -64,8 +64,8 @@ struct TextAssets {
 class Vision;
 struct DecisionConfig;
 
-/// A vision tower, or why the one in the files cannot be used, or neither if they hold none.
-struct FoundTower {
+/// A vision encoder, or why the one in the files cannot be used, or neither if they hold none.
+struct FoundVision {
   std::shared_ptr<const Vision> vision;
   std::string fault;
   std::string absence;  ///< With neither: why a model that was made to see has none, if known.
@@ -92,8 +92,8 @@ class Checkpoint {
   virtual std::shared_ptr<const MatrixSource> matrix(std::string_view name) const = 0;
   virtual std::vector<float> vector(std::string_view name) const = 0;
 
-  virtual FoundTower tower() const { return {}; }
-  std::shared_ptr<const Vision> vision() const { return tower().vision; }
+  virtual FoundVision vision_encoder() const { return {}; }
+  std::shared_ptr<const Vision> vision() const { return vision_encoder().vision; }
 
   /// Null unless the model is a decider.
   virtual const DecisionConfig* decision() const { return nullptr; }

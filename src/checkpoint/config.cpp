@@ -32,9 +32,9 @@ void check(const Config& config) {
     damaged("a token cannot use ", config.experts.active, " of ", config.experts.count, " experts");
   }
   // Each expert costs memory before any weight is read, however small a file makes it.
-  constexpr int most_in_all = 1 << 17;  // The largest published model has 47,104.
-  if (const auto all = std::ssize(config.layers) * config.experts.count; all > most_in_all) {
-    unsupported(all, " experts in all, only up to ", most_in_all);
+  constexpr int max_in_all = 1 << 17;  // The largest published model has 47,104.
+  if (const auto all = std::ssize(config.layers) * config.experts.count; all > max_in_all) {
+    unsupported(all, " experts in all, only up to ", max_in_all);
   }
   if (!(config.epsilon > 0 && config.epsilon < 1))
     damaged("the norms' epsilon is ", config.epsilon);

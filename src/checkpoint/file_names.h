@@ -24,10 +24,10 @@ struct GgufName {
   int parts = 0;  ///< 0 if it is not named as a part.
 };
 
-/// Whether it names a vision tower's GGUF file.
+/// Whether it names a vision encoder's GGUF file.
 bool is_mmproj(std::string_view path);
 
-/// Whether it names a GGUF file that goes with a model and is none: a vision tower, a drafter,
+/// Whether it names a GGUF file that goes with a model and is none: a vision encoder, a drafter,
 /// calibration data or a hidden file.
 bool is_gguf_companion(std::string_view path);
 

@@ -144,8 +144,8 @@ Source make_tensor(const TensorSpec& spec) {
   }
 }
 
-// Which of the published towers a shape has, or one of no depth.
-VisionConfig tower_shape(const NamedShape& shape) {
+// Which of the published vision encoders a shape has, or one of no depth.
+VisionConfig vision_shape(const NamedShape& shape) {
   const int out = shape.hidden;
   if (shape.name == "tiny-vision") {
     return {.depth = 2,
@@ -153,7 +153,7 @@ VisionConfig tower_shape(const NamedShape& shape) {
             .heads = 3,
             .ffn_width = 100,
             .output_width = out,
-            .least_pixels = 64 * 64};
+            .min_pixels = 64 * 64};
   }
   if (shape.family != qwen3_5 || shape.name.starts_with("tiny") || out == 8192) return {};
   if (out == 1024) return {12, 768, 12, 3072, out};
@@ -177,9 +177,9 @@ constexpr std::string_view added_tokens[] = {
     "</think>",         "<tool_call>",      "</tool_call>",   "<tool_response>",
     "</tool_response>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>"};
 
-std::string byte_tokenizer(bool sees) {
+std::string byte_tokenizer(bool has_vision) {
   std::string added;
-  for (int i = 0; i < std::ssize(added_tokens) - (sees ? 0 : 3); ++i) {
+  for (int i = 0; i < std::ssize(added_tokens) - (has_vision ? 0 : 3); ++i) {
     added += concat(i ? "," : "", R"({"id":)", 256 + i, R"(,"content":")", added_tokens[i],
                     R"(","single_word":false,"lstrip":false,"rstrip":false,"normalized":false,)",
                     R"("special":)", i < 3 ? "true}" : "false}");
@@ -213,8 +213,8 @@ constexpr std::string_view chat_template = R"({%- for message in messages -%}
   {%- if enable_thinking -%}{{- '<think>\n' -}}{%- endif -%}
 {%- endif -%})";
 
-TextAssets make_text(bool sees) {
-  return {.tokenizer_json = byte_tokenizer(sees),
+TextAssets make_text(bool has_vision) {
+  return {.tokenizer_json = byte_tokenizer(has_vision),
           .chat_template = std::string(chat_template),
           .eos_token = "<|im_end|>",
           .end_tokens = {256, 258},
@@ -223,11 +223,13 @@ TextAssets make_text(bool sees) {
 
 std::unique_ptr<Checkpoint> make_model(const NamedShape& shape) {
   const Config config = make_config(shape);
-  const VisionConfig tower = tower_shape(shape);
-  const bool sees = tower.depth > 0;
-  auto text_model = make_catalogue(config, make_tensor, [sees] { return make_text(sees); });
-  if (!sees) return text_model;
-  return with_tower(std::move(text_model), {std::make_shared<Vision>(tower, config, make_module)});
+  const VisionConfig encoder = vision_shape(shape);
+  const bool has_vision = encoder.depth > 0;
+  auto text_model =
+      make_catalogue(config, make_tensor, [has_vision] { return make_text(has_vision); });
+  if (!has_vision) return text_model;
+  return with_vision(std::move(text_model),
+                     {std::make_shared<Vision>(encoder, config, make_module)});
 }
 
 std::unique_ptr<Checkpoint> make_random_decider(const NamedDecider& named) {

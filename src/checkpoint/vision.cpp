@@ -14,28 +14,28 @@ namespace {
 void check(const VisionConfig& config, const Config& text) {
   if (text.family != Family::qwen3_5) unsupported("images in this architecture");
   if (config.output_width != text.hidden) {
-    fail(ErrorKind::bad_model, "the vision tower is for a model of width ", config.output_width,
+    fail(ErrorKind::bad_model, "the vision encoder is for a model of width ", config.output_width,
          ", not ", text.hidden, "; take both from one model");
   }
   // RoPE gives a quarter of a head to each half of the row's and the column's pairs.
   if (config.width % (4 * config.heads) != 0 || config.width / config.heads > max_head_size) {
-    unsupported("a vision tower of width ", config.width, " with ", config.heads, " heads");
+    unsupported("a vision encoder of width ", config.width, " with ", config.heads, " heads");
   }
   const bool normalises =
       std::ranges::all_of(config.mean, [](float mean) { return std::isfinite(mean); }) &&
       std::ranges::all_of(config.deviation, [](float size) { return std::isnormal(size); });
   if (!normalises || !(config.epsilon > 0 && config.epsilon < 1) ||
       !(config.rope_theta >= 1 && config.rope_theta < 1e29F)) {
-    damaged("the vision tower's mean, deviation, epsilon or RoPE base is out of range");
+    damaged("the vision encoder's mean, deviation, epsilon or RoPE base is out of range");
   }
 }
 
-class WithTower final : public Checkpoint {
+class WithVision final : public Checkpoint {
  public:
-  WithTower(std::unique_ptr<Checkpoint> inner, FoundTower tower)
-      : inner_(std::move(inner)), tower_(std::move(tower)) {}
+  WithVision(std::unique_ptr<Checkpoint> inner, FoundVision encoder)
+      : inner_(std::move(inner)), encoder_(std::move(encoder)) {}
 
-  FoundTower tower() const override { return tower_; }
+  FoundVision vision_encoder() const override { return encoder_; }
 
   const Config& config() const override { return inner_->config(); }
   TextAssets text() const override { return inner_->text(); }
@@ -45,7 +45,7 @@ class WithTower final : public Checkpoint {
 
  private:
   std::unique_ptr<Checkpoint> inner_;
-  FoundTower tower_;
+  FoundVision encoder_;
 };
 
 }  // namespace
@@ -112,7 +112,7 @@ Module patch_module(const Source& frames, Source bias) {
       std::move(bias), frames};
 }
 
-FoundTower try_tower(const std::function<std::shared_ptr<const Vision>()>& open) {
+FoundVision try_vision(const std::function<std::shared_ptr<const Vision>()>& open) {
   try {
     return {.vision = open()};
   } catch (const Error& error) {
@@ -121,8 +121,9 @@ FoundTower try_tower(const std::function<std::shared_ptr<const Vision>()>& open)
   }
 }
 
-std::unique_ptr<Checkpoint> with_tower(std::unique_ptr<Checkpoint> checkpoint, FoundTower tower) {
-  return std::make_unique<WithTower>(std::move(checkpoint), std::move(tower));
+std::unique_ptr<Checkpoint> with_vision(std::unique_ptr<Checkpoint> checkpoint,
+                                        FoundVision encoder) {
+  return std::make_unique<WithVision>(std::move(checkpoint), std::move(encoder));
 }
 
 std::vector<int> interleaved_axes(std::size_t frequencies, std::span<const std::int32_t> sections) {

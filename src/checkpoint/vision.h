@@ -1,4 +1,4 @@
-// A checkpoint's vision tower, whatever file it came from.
+// A checkpoint's vision encoder, whatever file it came from.
 #pragma once
 
 #include <array>
@@ -21,8 +21,8 @@ constexpr int patch_frames = 2;
 constexpr int patch_values = 3 * patch_side * patch_side;
 constexpr int merged_patches = merge_side * merge_side;
 
-/// The most pixels that a tower reads of one image.
-constexpr int max_tower_pixels = 1 << 24;
+/// The most pixels that a vision encoder reads of one image.
+constexpr int max_vision_pixels = 1 << 24;
 
 /// The defaults are those of every published model.
 struct VisionConfig {
@@ -36,14 +36,14 @@ struct VisionConfig {
   float rope_theta = 10000;
 
   // How an image is prepared. A sample becomes (sample / 255 - mean) / deviation.
-  int least_pixels = 1 << 16;
-  int most_pixels = max_tower_pixels;
+  int min_pixels = 1 << 16;
+  int max_pixels = max_vision_pixels;
   std::array<float, 3> mean{0.5F, 0.5F, 0.5F};
   std::array<float, 3> deviation{0.5F, 0.5F, 0.5F};
 };
 
-/// A part of the tower that has weights. "patch_embed.proj" is [width, (channel, y, x)]: a still
-/// image fills both frames of a patch, so the kernel's two halves are added.
+/// A part of the vision encoder that has weights. "patch_embed.proj" is [width, (channel, y, x)]: a
+/// still image fills both frames of a patch, so the kernel's two halves are added.
 struct ModuleSpec {
   enum class Kind { linear, norm, table };
 
@@ -73,14 +73,14 @@ Module patch_module(const Source& frames, Source bias);
 /// Making one checks the config, and that every module is there in the right shape. It reads none.
 class Vision {
  public:
-  /// `text` is the model that the tower feeds. `find` throws if the files lack a module.
+  /// `text` is the model that the vision encoder feeds. `find` throws if the files lack a module.
   Vision(const VisionConfig& config, const Config& text,
          const std::function<Module(const ModuleSpec&)>& find);
 
   const VisionConfig& config() const { return config_; }
   const Module& operator[](const std::string& name) const { return modules_.at(name); }
 
-  /// Tells towers apart, by the config and every weight.
+  /// Tells vision encoders apart, by the config and every weight.
   std::uint64_t digest() const;
 
  private:
@@ -90,13 +90,14 @@ class Vision {
 };
 
 /// Calls `open`, which may give null. Its failure becomes the fault, to be told to whoever sends an
-/// image: the text model is sound without a tower.
-FoundTower try_tower(const std::function<std::shared_ptr<const Vision>()>& open);
+/// image: the text model is sound without a vision encoder.
+FoundVision try_vision(const std::function<std::shared_ptr<const Vision>()>& open);
 
-/// The checkpoint with this in place of any tower of its own.
-std::unique_ptr<Checkpoint> with_tower(std::unique_ptr<Checkpoint> checkpoint, FoundTower tower);
+/// The checkpoint with this in place of any vision encoder of its own.
+std::unique_ptr<Checkpoint> with_vision(std::unique_ptr<Checkpoint> checkpoint,
+                                        FoundVision encoder);
 
-/// The tower in an `mmproj` GGUF file. Throws unless it fits the text model.
+/// The vision encoder in an `mmproj` GGUF file. Throws unless it fits the text model.
 std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text,
                                           ModelFiles& files);
 

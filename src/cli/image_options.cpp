@@ -8,7 +8,7 @@ namespace weir::cli {
 
 Option mmproj_option(std::string& mmproj) {
   return {"--mmproj", "FILE",
-          "The vision tower's GGUF, or none (the model's own, or one beside it)",
+          "The vision encoder's GGUF, or none (the model's own, or one beside it)",
           [&mmproj](const std::string& value) {
             if (value.empty())
               fail(ErrorKind::invalid_argument, "it is empty; give a file, or none");
@@ -19,7 +19,7 @@ Option mmproj_option(std::string& mmproj) {
 Option image_pixels_option(int& pixels) {
   return count("--image-pixels",
                concat("Scale a larger image down to this area (", default_image_pixels, ')'),
-               pixels, least_image_pixels);
+               pixels, min_image_pixels);
 }
 
 Model open_model(const std::optional<std::string>& name, const std::string& mmproj,

@@ -13,7 +13,7 @@ namespace weir::cli {
 Option mmproj_option(std::string& mmproj);
 Option image_pixels_option(int& pixels);
 
-/// The named model or else the default one, with the tower that --mmproj chose.
+/// The named model or else the default one, with the vision encoder that --mmproj chose.
 Model open_model(const std::optional<std::string>& name, const std::string& mmproj,
                  const Observer& observer);
 

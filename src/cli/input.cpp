@@ -19,7 +19,7 @@ namespace weir::cli {
 namespace {
 
 std::string read_all(int descriptor, std::string_view name) {
-  constexpr std::size_t most = 256 << 20;
+  constexpr std::size_t max = 256 << 20;
   pollfd input{.fd = descriptor, .events = POLLIN};
   std::string bytes;
   std::array<char, 1 << 16> block;
@@ -31,8 +31,8 @@ std::string read_all(int descriptor, std::string_view name) {
     } else if (errno != EINTR) {
       fail(ErrorKind::resources, "cannot read ", name, ": ", std::strerror(errno));
     }
-    if (bytes.size() > most) {
-      fail(ErrorKind::resources, name, " holds more than ", format_bytes(most),
+    if (bytes.size() > max) {
+      fail(ErrorKind::resources, name, " holds more than ", format_bytes(max),
            "; send a part of it");
     }
   }

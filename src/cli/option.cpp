@@ -79,11 +79,11 @@ Option required_positional(std::string name, std::string help, std::string& targ
           [&target](const std::string& value) { target = value; }, true};
 }
 
-Option count(std::string name, std::string help, int& target, int least) {
-  return {std::move(name), "N", std::move(help), [&target, least](const std::string& value) {
+Option count(std::string name, std::string help, int& target, int min) {
+  return {std::move(name), "N", std::move(help), [&target, min](const std::string& value) {
             target = parse_number<int>(value);
-            if (target < least) {
-              fail(ErrorKind::invalid_argument, quote(value), " is too low; the least is ", least);
+            if (target < min) {
+              fail(ErrorKind::invalid_argument, quote(value), " is too low; the least is ", min);
             }
           }};
 }

@@ -36,8 +36,8 @@ Option flag(std::string name, std::string help, bool& target);
 Option positional(std::string name, std::string help, std::optional<std::string>& target);
 Option required_positional(std::string name, std::string help, std::string& target);
 
-/// A whole number, no lower than `least`.
-Option count(std::string name, std::string help, int& target, int least);
+/// A whole number, no lower than `min`.
+Option count(std::string name, std::string help, int& target, int min);
 
 /// Bytes, from a size such as "512MiB", "1.5G" or "0". Throws if it is none.
 std::uint64_t parse_size(std::string_view text);

@@ -307,14 +307,14 @@ std::size_t Attention::plan(const ops::Batch& batch, const ops::Attention& op) {
   tasks_.clear();
   split_tiles_.clear();
   std::size_t saved = 0;
-  const int most_tokens = std::max(1, tile_queries / group_size(shape));
+  const int max_tokens = std::max(1, tile_queries / group_size(shape));
   for (const ops::Segment& segment : batch.segments) {
     row_segments_.insert(row_segments_.end(), segment.rows, &segment);
     const int queries = op.outputs_only ? segment.outputs : segment.rows;
     for (int kv_head = 0; kv_head < shape.kv_heads; ++kv_head) {
       for (int first = segment.rows - queries, tokens = 0; first < segment.rows; first += tokens) {
         const int left_in_page = page_size - (segment.position + first) % page_size;
-        tokens = std::min({most_tokens, left_in_page, segment.rows - first});
+        tokens = std::min({max_tokens, left_in_page, segment.rows - first});
         const int first_span = first_seen(op, segment, first) / (span_pages * page_size);
         const int spans = divide_up(visible(segment, first), span_pages * page_size) - first_span;
         const int tile = static_cast<int>(tiles_.size());

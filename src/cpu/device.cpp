@@ -141,8 +141,8 @@ class CpuDevice final : public ops::Device {
     for (int row = 0; row < out.count; ++row) std::copy_n(in[indices[row]], in.width, out[row]);
   }
 
-  void sample(ops::Rows logits, std::span<const ops::Draw> draws,
-              std::span<ops::Drawn> results) override {
+  void sample(ops::Rows logits, std::span<const ops::SamplingParams> draws,
+              std::span<ops::Sample> results) override {
     context_.pool.run(static_cast<int>(draws.size()), [&](int i, int thread) {
       results[i] = samplers_[thread].draw(std::span(logits[draws[i].row], logits.width), draws[i]);
     });

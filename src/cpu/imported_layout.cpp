@@ -187,7 +187,7 @@ class Fp8Layout final : public Layout {
   }
 
   void multiply(const Kernels& kernels, PanelProduct product) const override {
-    alignas(line_bytes) float sums[most_panel_tokens * panel_rows];
+    alignas(line_bytes) float sums[max_panel_tokens * panel_rows];
     std::fill_n(product.out, product.tokens * panel_rows, 0.F);
     for (int first = 0; first < product.columns; first += span_) {
       const int columns = std::min(span_, product.columns - first);

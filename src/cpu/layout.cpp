@@ -56,7 +56,7 @@ class FloatLayout final : public Layout {
   }
 
   void multiply(const Kernels& kernels, PanelProduct product) const override {
-    static const std::vector<float> ones(most_panel_tokens, 1);
+    static const std::vector<float> ones(max_panel_tokens, 1);
     for (int first = 0; first < product.columns; first += block_columns) {
       const int columns = std::min(block_columns, product.columns - first);
       kernels.multiply(StripProduct<Element>{

@@ -18,7 +18,7 @@ const Entry& owner(const std::vector<Entry>& entries, int task) {
 
 /// Slabs of about one size, in whole tiles of the kernels.
 int slab_tokens(int tokens) {
-  return round_up(divide_up(tokens, divide_up(tokens, most_panel_tokens)), 12);
+  return round_up(divide_up(tokens, divide_up(tokens, max_panel_tokens)), 12);
 }
 
 template <int Width = panel_rows>
@@ -111,10 +111,10 @@ void Products::multiply(const Plan& plan, int task) const {
         {.inputs = inputs, .block_stride = encoding.block_stride(), .tokens = tokens, .out = out});
   };
 
-  alignas(line_bytes) float sums[most_panel_tokens * panel_rows];
+  alignas(line_bytes) float sums[max_panel_tokens * panel_rows];
   multiply_panel(*product.weights, encodings_[plan.weights_encoding], sums);
   if (product.gate) {
-    alignas(line_bytes) float gates[most_panel_tokens * panel_rows];
+    alignas(line_bytes) float gates[max_panel_tokens * panel_rows];
     multiply_panel(*product.gate, encodings_[plan.gate_encoding], gates);
     context_.kernels.silu_gate(gates, sums, sums, tokens * panel_rows);
   }

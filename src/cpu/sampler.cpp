@@ -17,22 +17,23 @@ constexpr auto ranks_before = [](const auto& a, const auto& b) {
 };
 
 /// Weights are added up as integers, so that their order does not change the sum.
-constexpr float least_weight = 0x1p-40F;
-std::uint64_t mass_of(float weight) { return static_cast<std::int64_t>(weight / least_weight); }
+constexpr float min_weight = 0x1p-40F;
+std::uint64_t mass_of(float weight) { return static_cast<std::int64_t>(weight / min_weight); }
 
 }  // namespace
 
-ops::Drawn Sampler::draw(std::span<const float> logits, const ops::Draw& draw) {
+ops::Sample Sampler::draw(std::span<const float> logits, const ops::SamplingParams& draw) {
   const float largest = kernels_.maximum(logits.data(), static_cast<int>(logits.size()));
-  if (!std::isfinite(largest)) return {.fault = ops::Drawn::Fault::non_finite_logit};
+  if (!std::isfinite(largest)) return {.fault = ops::Sample::Fault::non_finite_logit};
   const std::optional<Token> token = draw.forced ? draw.forced : choose(logits, draw);
-  if (!token) return {.fault = ops::Drawn::Fault::nothing_allowed};
-  ops::Drawn drawn{.choice = {.token = *token}};
+  if (!token) return {.fault = ops::Sample::Fault::nothing_allowed};
+  ops::Sample drawn{.choice = {.token = *token}};
   if (draw.logprobs) score(logits, largest, *draw.logprobs, drawn.choice);
   return drawn;
 }
 
-std::optional<Token> Sampler::choose(std::span<const float> logits, const ops::Draw& draw) {
+std::optional<Token> Sampler::choose(std::span<const float> logits,
+                                     const ops::SamplingParams& draw) {
   adjust(logits, draw);
   const bool greedy = draw.temperature == 0;
   keep_best(scores_, greedy ? 1 : std::clamp(draw.top_k, 1, draw.tokens));
@@ -52,7 +53,7 @@ std::optional<Token> Sampler::choose(std::span<const float> logits, const ops::D
   return race(draw);
 }
 
-void Sampler::adjust(std::span<const float> logits, const ops::Draw& draw) {
+void Sampler::adjust(std::span<const float> logits, const ops::SamplingParams& draw) {
   scores_.assign(logits.begin(), logits.begin() + draw.tokens);
   for (const ops::Adjustment& change : draw.adjustments) {
     if (change.token >= draw.tokens) continue;
@@ -107,12 +108,12 @@ void Sampler::weigh_best(float best, float factor) {
 }
 
 /// Makes a candidate of every token that could survive top-p, and returns the mass of all tokens.
-std::uint64_t Sampler::weigh_all(float best, float factor, const ops::Draw& draw) {
+std::uint64_t Sampler::weigh_all(float best, float factor, const ops::SamplingParams& draw) {
   weights_.resize(scores_.size());
   const float sum =
       kernels_.exponentiate(scores_.data(), best, factor, weights_.data(), draw.tokens);
   // All the tokens below this weigh less together than what top-p cuts off.
-  const float floor = std::max(least_weight, (1 - draw.top_p) * sum / draw.tokens / 2);
+  const float floor = std::max(min_weight, (1 - draw.top_p) * sum / draw.tokens / 2);
   candidates_.clear();
   std::uint64_t total = 0;
   for (Token token = 0; token < draw.tokens; ++token) {
@@ -141,8 +142,8 @@ void Sampler::keep_nucleus(std::uint64_t mass) {
   candidates_.erase(cut, candidates_.end());
 }
 
-Token Sampler::race(const ops::Draw& draw) const {
-  const float floor = std::max(draw.min_p, least_weight);
+Token Sampler::race(const ops::SamplingParams& draw) const {
+  const float floor = std::max(draw.min_p, min_weight);
   Token winner = candidates_[0].token;
   double best_time = INFINITY;
   for (const Candidate& candidate : candidates_) {

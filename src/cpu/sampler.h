@@ -13,7 +13,7 @@ class Sampler {
  public:
   explicit Sampler(const Kernels& kernels) : kernels_(kernels) {}
 
-  ops::Drawn draw(std::span<const float> logits, const ops::Draw& draw);
+  ops::Sample draw(std::span<const float> logits, const ops::SamplingParams& draw);
 
  private:
   struct Candidate {
@@ -22,13 +22,13 @@ class Sampler {
     float weight = 0;  ///< Relative to the best candidate's.
   };
 
-  std::optional<Token> choose(std::span<const float> logits, const ops::Draw& draw);
-  void adjust(std::span<const float> logits, const ops::Draw& draw);
+  std::optional<Token> choose(std::span<const float> logits, const ops::SamplingParams& draw);
+  void adjust(std::span<const float> logits, const ops::SamplingParams& draw);
   void keep_best(std::span<const float> scores, int count);
   void weigh_best(float best, float factor);
-  std::uint64_t weigh_all(float best, float factor, const ops::Draw& draw);
+  std::uint64_t weigh_all(float best, float factor, const ops::SamplingParams& draw);
   void keep_nucleus(std::uint64_t mass);
-  Token race(const ops::Draw& draw) const;
+  Token race(const ops::SamplingParams& draw) const;
   void score(std::span<const float> logits, float largest, int alternatives, ScoredToken& choice);
 
   const Kernels& kernels_;

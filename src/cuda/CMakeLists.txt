@@ -14,8 +14,8 @@ weir_layer(cuda
     prompt_products.cpp
     queue.cpp
     sampler.cpp
-    stock.cpp
-    verdicts.cpp)
+    page_pool.cpp
+    autotune_cache.cpp)
 
 # The host's code needs no toolkit. Only the kernels' image does, and without one the program says so.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)

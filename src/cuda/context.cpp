@@ -5,7 +5,7 @@
 namespace weir::cuda {
 namespace {
 
-constexpr int least_own_granules = 8;  // Anything smaller goes in the heap.
+constexpr int min_own_granules = 8;  // Anything smaller goes in the heap.
 
 std::size_t heap_limit(const Gpu& gpu) { return round_up(gpu.total_memory(), gpu.granule()); }
 
@@ -14,15 +14,15 @@ std::size_t heap_limit(const Gpu& gpu) { return round_up(gpu.total_memory(), gpu
 Context::~Context() {
   if (!heap_) return;
   queue.drain();
-  stock.unmap(heap_, heap_bytes_);
+  pool.unmap(heap_, heap_bytes_);
   gpu.api().unreserve(heap_, heap_limit(gpu));
 }
 
 std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  if (stock.is_claimed()) {
-    return bytes < least_own_granules * gpu.granule() ? allocate_in_heap(bytes)
-                                                      : allocate_granules(bytes);
+  if (pool.is_claimed()) {
+    return bytes < min_own_granules * gpu.granule() ? allocate_in_heap(bytes)
+                                                    : allocate_granules(bytes);
   }
   std::byte* memory = nullptr;
   gpu.check_allocation(gpu.api().allocate(&memory, bytes), bytes);
@@ -36,11 +36,11 @@ std::shared_ptr<std::byte> Context::allocate_granules(std::size_t bytes) {
   bytes = round_up(bytes, gpu.granule());
   const auto free = [self = shared_from_this(), bytes](std::byte* base) {
     self->queue.drain();
-    self->stock.unmap(base, bytes);
+    self->pool.unmap(base, bytes);
     self->gpu.api().unreserve(base, bytes);
   };
   std::shared_ptr<std::byte> memory(gpu.reserve(bytes), free);
-  for (std::size_t at = 0; at < bytes; at += gpu.granule()) stock.map(memory.get() + at);
+  for (std::size_t at = 0; at < bytes; at += gpu.granule()) pool.map(memory.get() + at);
   return memory;
 }
 
@@ -68,7 +68,7 @@ std::shared_ptr<std::byte> Context::allocate_in_heap(std::size_t bytes) {
 void Context::grow_heap() {
   if (!heap_) heap_ = gpu.reserve(heap_limit(gpu));
   if (heap_bytes_ == heap_limit(gpu)) gpu.check_allocation(driver::out_of_memory, gpu.granule());
-  stock.map(heap_ + heap_bytes_);
+  pool.map(heap_ + heap_bytes_);
   add_gap(std::exchange(heap_bytes_, heap_bytes_ + gpu.granule()), gpu.granule());
 }
 

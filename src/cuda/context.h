@@ -7,9 +7,9 @@
 
 #include "base/integers.h"
 #include "cuda/gpu.h"
+#include "cuda/page_pool.h"
 #include "cuda/pager.h"
 #include "cuda/queue.h"
-#include "cuda/stock.h"
 
 namespace weir::cuda {
 
@@ -29,7 +29,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
   Gpu gpu;
   Queue queue{gpu};
-  Stock stock{gpu};  ///< For all but pages and slots, so that it never takes their room.
+  PagePool pool{gpu};  ///< For all but pages and slots, so that it never takes their room.
   Pager pager{gpu, queue};
 
  private:

@@ -25,7 +25,7 @@ struct Libraries {
       : context(std::make_shared<Context>(options.library, options.image)) {
     try {
       if (options.cublas != CublasUse::nowhere) cublas.emplace(context, options.cublas_libraries);
-      if (options.cublas == CublasUse::where_faster) verdicts.emplace(options.verdicts);
+      if (options.cublas == CublasUse::where_faster) autotune.emplace(options.autotune);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::resources) throw;
       cublas.reset();
@@ -35,7 +35,7 @@ struct Libraries {
 
   std::shared_ptr<Context> context;
   std::optional<Cublas> cublas;
-  std::optional<Verdicts> verdicts;
+  std::optional<AutotuneCache> autotune;
   std::string without_cublas;
 };
 
@@ -52,7 +52,7 @@ class CudaDevice final : public Device {
             options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors()) {
     if (!libraries_->cublas) return;
     const bool timed = options.cublas == CublasUse::where_faster;
-    products_.use(*libraries_->cublas, timed ? &libraries_->verdicts.value() : nullptr);
+    products_.use(*libraries_->cublas, timed ? &libraries_->autotune.value() : nullptr);
   }
 
   std::string name() const override { return context_->gpu.name(); }
@@ -61,8 +61,8 @@ class CudaDevice final : public Device {
   std::string fault() const override { return context_->gpu.fault(); }
 
   std::uint64_t available_memory() const override {
-    const std::size_t bytes = context_->stock.available_bytes();
-    return context_->stock.is_claimed() ? bytes : bytes - std::min(bytes, working_bytes());
+    const std::size_t bytes = context_->pool.available_bytes();
+    return context_->pool.is_claimed() ? bytes : bytes - std::min(bytes, working_bytes());
   }
 
   /// An eighth is left for the driver and a desktop.
@@ -77,7 +77,7 @@ class CudaDevice final : public Device {
   }
 
   void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
-    context_->stock.claim(fixed_bytes + working_bytes());
+    context_->pool.claim(fixed_bytes + working_bytes());
     context_->pager.claim(paged_bytes);
   }
 
@@ -174,8 +174,8 @@ class CudaDevice final : public Device {
     queue().launch(kernel::convolve_blocks, op.x.count * divide_up(op.x.width, row_threads), op);
   }
 
-  void sample(ops::Rows logits, std::span<const ops::Draw> draws,
-              std::span<ops::Drawn> results) override {
+  void sample(ops::Rows logits, std::span<const ops::SamplingParams> draws,
+              std::span<ops::Sample> results) override {
     sampler_.sample(logits, draws, results);
   }
 
@@ -254,10 +254,11 @@ void self_check(const std::shared_ptr<Libraries>& libraries, Options options) {
   options.cublas = CublasUse::everywhere;
   CudaDevice device(libraries, options);
   std::bitset<kernel_count> cleared;
-  for (const ops::Trial& trial : ops::self_check_trials(libraries->cublas.has_value())) {
+  for (const ops::ConformanceCase& test_case :
+       ops::self_check_cases(libraries->cublas.has_value())) {
     std::string problem;
     try {
-      problem = disagreement(trial, device);
+      problem = disagreement(test_case, device);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::internal) throw;
       problem = error.what();

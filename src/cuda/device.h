@@ -28,7 +28,7 @@ struct Options {
   std::span<const std::byte> image = built_image();
   CublasUse cublas = CublasUse::nowhere;
   std::vector<std::string> cublas_libraries = {"libcublasLt.so.13", "libcublasLt.so.12"};
-  std::string verdicts;  ///< The file that remembers where it is faster.
+  std::string autotune;  ///< The file that remembers where it is faster.
 };
 
 class Device : public ops::Device {

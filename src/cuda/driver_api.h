@@ -17,7 +17,7 @@ enum Attribute : int {
   virtual_memory = 102,
 };
 
-constexpr int least_version = 12000;
+constexpr int min_version = 12000;
 constexpr int overlap_version = 12030;  ///< From here on, a graph keeps its kernels' overlap.
 
 constexpr unsigned non_blocking_stream = 1;

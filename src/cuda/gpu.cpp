@@ -7,7 +7,7 @@
 namespace weir::cuda {
 namespace {
 
-constexpr int least_capability = 80;
+constexpr int min_capability = 80;
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
@@ -61,10 +61,10 @@ void Gpu::find(const std::string& library) {
   name_ = concat(name.data(), " (sm_", capability_, ')');
   multiprocessors_ = attribute(driver::multiprocessor_count);
   overlaps_kernels_ = capability_ >= 90 && version >= driver::overlap_version;
-  if (version < driver::least_version) {
+  if (version < driver::min_version) {
     refuse("the NVIDIA driver is for CUDA ", version / 1000, "; install one for CUDA 12 or later");
   }
-  if (capability_ < least_capability) refuse(name_, " is too old, as Weir needs sm_80 or later");
+  if (capability_ < min_capability) refuse(name_, " is too old, as Weir needs sm_80 or later");
   if (!attribute(driver::virtual_memory)) refuse(name_, " does not let programs map its memory");
 }
 

@@ -8,7 +8,7 @@ namespace weir::cuda {
 
 void Pager::claim(std::size_t bytes) {
   constexpr std::size_t part_used = 8;  // Granules, at the ends of what is in use.
-  stock_.claim(bytes + part_used * gpu_.granule());
+  pool_.claim(bytes + part_used * gpu_.granule());
 }
 
 std::byte* Pager::reserve(std::size_t bytes) {
@@ -21,7 +21,7 @@ std::byte* Pager::reserve(std::size_t bytes) {
 void Pager::release(std::byte* base) noexcept {
   queue_.drain();
   const std::size_t bytes = reservations_.extract(base).mapped().granules.size() * gpu_.granule();
-  stock_.unmap(base, bytes);
+  pool_.unmap(base, bytes);
   gpu_.api().unreserve(base, bytes);
 }
 
@@ -51,9 +51,9 @@ void Pager::touch(const void* memory, std::size_t bytes, bool is_state) {
                  granule.last_use = clock_;
                  granule.revive(first, end);
                  if (granule.mapped) return;
-                 while (stock_.is_empty() && spill_oldest()) {
+                 while (pool_.is_empty() && spill_oldest()) {
                  }
-                 stock_.map(address);
+                 pool_.map(address);
                  granule.mapped = true;
                  if (!granule.spilled) return;
                  queue_.upload_pinned(granule.spilled.get(), address, gpu_.granule());
@@ -98,7 +98,7 @@ bool Pager::spill_oldest() {
 void Pager::unmap(Granule& granule, std::byte* address) {
   queue_.finish();
   granule.mapped = false;
-  stock_.unmap(address, gpu_.granule());
+  pool_.unmap(address, gpu_.granule());
 }
 
 }  // namespace weir::cuda

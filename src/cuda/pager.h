@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/page_pool.h"
 #include "cuda/queue.h"
-#include "cuda/stock.h"
 
 namespace weir::cuda {
 
@@ -60,7 +60,7 @@ class Pager {
 
   Gpu& gpu_;
   Queue& queue_;
-  Stock stock_{gpu_};
+  PagePool pool_{gpu_};
   std::map<const std::byte*, Reservation> reservations_;
   std::uint64_t clock_ = 0;
 };

@@ -40,8 +40,8 @@ int panels_of(const Target& target) { return divide_up(target.out.width, panel_r
 
 }  // namespace
 
-void Products::use(Cublas& library, Verdicts* verdicts) {
-  prompts_.emplace(context_, encoded_, library, verdicts, [this](const auto& product) {
+void Products::use(Cublas& library, AutotuneCache* autotune) {
+  prompts_.emplace(context_, encoded_, library, autotune, [this](const auto& product) {
     project_on_kernels(product.input, {&product.to, 1}, product.gates);
   });
 }
@@ -103,7 +103,7 @@ void Products::project_on_kernels(const ops::Input& input,
                           .add = projections[i].add});
     }
     for (std::span<const Target> rest = targets_; !rest.empty();) {
-      const auto some = rest.first(std::min<std::size_t>(rest.size(), most_targets));
+      const auto some = rest.first(std::min<std::size_t>(rest.size(), max_targets));
       const bool wide = prefers_wide(arithmetic, some);
       multiply(arithmetic, some, wide, input.x.width, nullptr,
                divide_up(tokens, wide ? wide_tokens : narrow_tokens));
@@ -161,8 +161,8 @@ void Products::feed_forward(const ops::Input& input, const ops::FeedForward& wei
 const ExpertTable& Products::table_of(const ops::Experts& weights) {
   std::shared_ptr<const ExpertTable>& kept = packed(weights.router).experts;
   if (kept) return *kept;
-  if (std::ssize(weights.routed) > most_experts || weights.active > warp_size) {
-    fail(ErrorKind::bad_model, "a GPU takes at most ", most_experts, " experts, and ", warp_size,
+  if (std::ssize(weights.routed) > max_experts || weights.active > warp_size) {
+    fail(ErrorKind::bad_model, "a GPU takes at most ", max_experts, " experts, and ", warp_size,
          " for each token; use --device cpu");
   }
   std::vector experts(weights.routed.begin(), weights.routed.end());

@@ -17,9 +17,9 @@ class Products {
   Products(Context& context, Scratch& scratch, int multiprocessors)
       : context_(context), scratch_(scratch), multiprocessors_(multiprocessors) {}
 
-  /// From now on, long segments go through the library where `verdicts` has it win, or with none,
+  /// From now on, long segments go through the library where `autotune` has it win, or with none,
   /// wherever they can. Both must outlast this.
-  void use(Cublas& library, Verdicts* verdicts);
+  void use(Cublas& library, AutotuneCache* autotune);
 
   /// With `gates`, the input is silu(gates) ⊙ x.
   void project(const ops::Input& input, std::span<const ops::Projection> projections,

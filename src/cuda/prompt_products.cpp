@@ -12,7 +12,7 @@ constexpr std::size_t workspace_granules = 16;  // The 32 MiB that NVIDIA advise
 constexpr std::size_t band_granules = 48;
 constexpr int longest_timed = 2048;
 constexpr int timed_runs = 4;
-constexpr double least_gain = 1.1;  // So that a near tie goes the same way on like machines.
+constexpr double min_gain = 1.1;  // So that a near tie goes the same way on like machines.
 
 }  // namespace
 
@@ -54,14 +54,14 @@ bool PromptProducts::take(const Product& product) {
 
 /// One verdict serves all lengths from a power of two up to the next.
 bool PromptProducts::wins(const Product& segment) {
-  if (!verdicts_) return true;
+  if (!autotune_) return true;
   const Weights& weights = packed(segment.to.weights).weights;
   const int tokens = std::min<int>(std::bit_floor<unsigned>(segment.input.x.count), longest_timed);
   const std::string question = concat("Is ", library_.name(), " faster on ", context_.gpu.name(),
                                       " than ", kernel_name(weights.arithmetic), ", for ", tokens,
                                       " tokens and ", segment.to.out.width, " x ", weights.columns,
                                       " weights of ", int{weights.bits}, " bits");
-  return verdicts_->ask(question, [&] { return is_faster(segment.rows(0, tokens)); });
+  return autotune_->ask(question, [&] { return is_faster(segment.rows(0, tokens)); });
 }
 
 /// An output that is only written may be written early. One that is added to needs a stand-in.
@@ -79,7 +79,7 @@ bool PromptProducts::is_faster(Product product) {
   const ops::Segment whole{.rows = out.count};
   try {
     const double theirs = seconds([&](const Product& part) { multiply(part, {&whole, 1}); });
-    return least_gain * theirs < seconds(own_);
+    return min_gain * theirs < seconds(own_);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::resources) throw;
     return false;

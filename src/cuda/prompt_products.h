@@ -3,9 +3,9 @@
 #include <functional>
 #include <vector>
 
+#include "cuda/autotune_cache.h"
 #include "cuda/cublas.h"
 #include "cuda/packing.h"
-#include "cuda/verdicts.h"
 
 namespace weir::cuda {
 
@@ -30,12 +30,13 @@ class PromptProducts {
   /// The most that it holds besides `encoded`.
   static std::size_t working_bytes(const Gpu& gpu);
 
-  /// `own` runs a product on Weir's kernels. With no `verdicts`, the library is taken to win.
-  PromptProducts(Context& context, Scratch& encoded, Cublas& library, Verdicts* verdicts, Route own)
+  /// `own` runs a product on Weir's kernels. With no `autotune`, the library is taken to win.
+  PromptProducts(Context& context, Scratch& encoded, Cublas& library, AutotuneCache* autotune,
+                 Route own)
       : context_(context),
         encoded_(encoded),
         library_(library),
-        verdicts_(verdicts),
+        autotune_(autotune),
         own_(std::move(own)) {}
 
   /// Does the whole product if the library is to have any of it. Its output must not be its input.
@@ -49,7 +50,7 @@ class PromptProducts {
   Context& context_;
   Scratch& encoded_;
   Cublas& library_;
-  Verdicts* verdicts_;
+  AutotuneCache* autotune_;
   Route own_;
   Scratch scratch_{context_};
   std::vector<ops::Segment> won_;

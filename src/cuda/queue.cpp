@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t staging_bytes = 32 << 20;
 constexpr int longest_run = 128;  // The GPU starts on a step while the host is still describing it.
 constexpr int sightings_for_graph = 3;
-constexpr std::size_t most_replays = 512;
+constexpr std::size_t max_replays = 512;
 
 }  // namespace
 
@@ -142,7 +142,7 @@ void Queue::flush_run() {
 Queue::Replay& Queue::replay_of(const std::string& run) {
   Replay& replay = replays_[run];
   replay.last_use = ++clock_;
-  if (replays_.size() > most_replays) {
+  if (replays_.size() > max_replays) {
     const auto oldest =
         std::ranges::min_element(replays_, {}, [](const auto& it) { return it.second.last_use; });
     if (oldest->second.graph) gpu_.api().destroy_executable(oldest->second.graph);

@@ -12,17 +12,18 @@ class Sampler {
  public:
   Sampler(Context& context, Scratch& scratch) : context_(context), scratch_(scratch) {}
 
-  void sample(ops::Rows logits, std::span<const ops::Draw> draws, std::span<ops::Drawn> results);
+  void sample(ops::Rows logits, std::span<const ops::SamplingParams> draws,
+              std::span<ops::Sample> results);
 
  private:
-  void sample_some(ops::Rows logits, std::span<const ops::Draw> draws,
-                   std::span<ops::Drawn> results);
-  const DeviceDraw* send(ops::Rows logits, std::span<const ops::Draw> draws);
+  void sample_some(ops::Rows logits, std::span<const ops::SamplingParams> draws,
+                   std::span<ops::Sample> results);
+  const DeviceSamplingParams* send(ops::Rows logits, std::span<const ops::SamplingParams> draws);
 
   Context& context_;
   Scratch& scratch_;
   Scratch settings_{context_};
-  std::vector<DeviceDraw> draws_;
+  std::vector<DeviceSamplingParams> draws_;
   std::vector<std::byte> received_;
 };
 

@@ -12,8 +12,8 @@ namespace {
 
 using Value = Place::Value;
 
-constexpr int most_images = 4;
-constexpr int most_placed = 4096;
+constexpr int max_images = 4;
+constexpr int max_placed = 4096;
 constexpr ImageLimits image_limits{
     .characters = 12'000'000, .bytes = 8'000'000, .pixels = 16'000'000};
 
@@ -100,8 +100,8 @@ void PassageReader::finish() const {
 }
 
 Image PassageReader::decode(const Place& place, std::string_view source, bool encoded) {
-  if (++images_ > most_images) {
-    place.refuse("too_long", "is one image too many; a request may have ", most_images);
+  if (++images_ > max_images) {
+    place.refuse("too_long", "is one image too many; a request may have ", max_images);
   }
   try {
     return encoded ? decode_image_url(source, image_limits) : decode_image(source, image_limits);
@@ -149,8 +149,8 @@ void PassageReader::write_text(Passage& out, std::string_view text, bool escaped
     const auto first = std::ranges::min_element(next);
     if (first == next.end() || *first == text.npos) return append(text.substr(done));
     Asset& asset = assets_[first - next.begin()];
-    if (++placed_ > most_placed) {
-      asset.place.refuse("too_long", "is found in over ", most_placed,
+    if (++placed_ > max_placed) {
+      asset.place.refuse("too_long", "is found in over ", max_placed,
                          " places; give it a reference that the text does not otherwise hold");
     }
     append(text.substr(done, *first - done));

@@ -24,10 +24,10 @@ std::string describe(const DecisionError::Location& location) {
   return path.empty() ? "the request" : path;
 }
 
-void check_count(const DecisionError::Location& location, std::size_t count, std::size_t most,
+void check_count(const DecisionError::Location& location, std::size_t count, std::size_t max,
                  std::string_view things) {
-  if (count >= 1 && count <= most) return;
-  decide::refuse(location, count == 0 ? "too_short" : "too_long", "must have from 1 to ", most, ' ',
+  if (count >= 1 && count <= max) return;
+  decide::refuse(location, count == 0 ? "too_short" : "too_long", "must have from 1 to ", max, ' ',
                  things, ", not ", count);
 }
 
@@ -35,14 +35,14 @@ void check_options(const Question& question) {
   const DecisionError::Location criteria = {"questions", question.id, "criteria"};
   const std::vector<Question::Option>& options = question.options;
   if (question.kind == Question::Kind::choice) {
-    check_count(criteria, options.size(), decide::most_choices, "options");
+    check_count(criteria, options.size(), decide::max_choices, "options");
     std::set<std::string_view> keys;
     for (const Question::Option& option : options) {
       if (keys.insert(option.key).second) continue;
       decide::refuse(criteria, "value_error", "repeats the key ", quote(option.key));
     }
   } else if (question.kind == Question::Kind::score) {
-    check_count(criteria, options.size(), decide::most_levels, "levels");
+    check_count(criteria, options.size(), decide::max_levels, "levels");
     if (std::ranges::any_of(options, [](const auto& level) { return !level.description; })) {
       decide::refuse(criteria, "missing", "must describe every level");
     }
@@ -67,7 +67,7 @@ std::string_view to_string(Question::Kind kind) {
 }
 
 void decide::check(const DecisionRequest& request) {
-  check_count({"questions"}, request.questions.size(), most_questions, "questions");
+  check_count({"questions"}, request.questions.size(), max_questions, "questions");
   std::set<std::string_view> ids;
   for (const Question& question : request.questions) {
     if (!ids.insert(question.id).second) {

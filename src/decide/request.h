@@ -9,10 +9,10 @@
 
 namespace weir::decide {
 
-inline constexpr int most_tokens = 8192;  ///< In one question's prompt.
-inline constexpr int most_questions = 1024;
-inline constexpr int most_choices = 255;
-inline constexpr int most_levels = 10;
+inline constexpr int max_tokens = 8192;  ///< In one question's prompt.
+inline constexpr int max_questions = 1024;
+inline constexpr int max_choices = 255;
+inline constexpr int max_levels = 10;
 
 /// Throws a DecisionError of the form "LOCATION parts...".
 template <class... Parts>

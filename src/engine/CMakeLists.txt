@@ -10,10 +10,10 @@ weir_layer(engine
     cache/placement.cpp
     cache/state_cache.cpp
     cache/tree.cpp
-    draw_policy.cpp
+    logits_processor.cpp
     image_store.cpp
     memory_plan.cpp
-    pacer.cpp
+    prefill_budget.cpp
     scheduler.cpp
     sequence.cpp
     speculation/controller.cpp

@@ -12,9 +12,9 @@ namespace {
 
 constexpr int default_chunk = 512;
 constexpr int default_streams = 16;
-constexpr int least_outputs = 16;     // So that scoring a prompt seldom reads the head.
+constexpr int min_outputs = 16;       // So that scoring a prompt seldom reads the head.
 constexpr int useful_context = 4096;  // Below this, coarser weights are the better way to save.
-constexpr int least_context = 512;
+constexpr int min_context = 512;
 constexpr std::uint64_t overhead = 96 << 20;  // The program, the tokenizer, stacks and buffers.
 constexpr std::uint64_t default_cache_dir_size = std::uint64_t{16} << 30;
 
@@ -23,7 +23,7 @@ constexpr std::uint64_t default_cache_dir_size = std::uint64_t{16} << 30;
 int draft_rows(const EngineOptions& options, int streams) {
   if (options.draft == Draft::none) return 0;
   if (options.draft_tokens > 0) return streams * options.draft_tokens;
-  return std::max(Drafting::most, 3 * streams);
+  return std::max(Drafting::max, 3 * streams);
 }
 
 /// The drafts, and the newest token of each stream that has any.
@@ -47,7 +47,7 @@ class Budget {
     const int drafts = draft_rows(options_, streams);
     return footprint_.row_bytes * (chunk_ + streams + drafts) +
            footprint_.log_bytes * logged_rows(streams, drafts) +
-           footprint_.output_bytes * std::max(streams + drafts, least_outputs);
+           footprint_.output_bytes * std::max(streams + drafts, min_outputs);
   }
 
   std::uint64_t kv(int context) const {
@@ -91,11 +91,11 @@ std::string remedy(const EngineOptions& options, Quant quant, int context, std::
     const model::Footprint footprint = footprint_at(other);
     const Budget budget(footprint, options, available);
     std::string way = other == quant ? "" : concat(" --quant ", to_string(other));
-    const int fewer = budget.fits(streams, std::min(context, least_context)) ? streams : 1;
+    const int fewer = budget.fits(streams, std::min(context, min_context)) ? streams : 1;
     if (fewer < streams) way += " --streams 1";
     const int longest = budget.longest_context(fewer, context);
     if (longest < context) way += concat(" --context ", longest);
-    if (longest >= std::min(context, least_context)) ways.push_back(way);
+    if (longest >= std::min(context, min_context)) ways.push_back(way);
   }
   if (ways.empty()) return "choose a smaller model, or free some memory";
   std::string advice = "it would fit with";
@@ -135,7 +135,7 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, Room roo
   const std::uint64_t available = room.available;
   MemoryPlan plan{.options = options};
   EngineOptions& chosen = plan.options;
-  const int least_streams = std::max(options.streams, 1);
+  const int min_streams = std::max(options.streams, 1);
   const auto context_or = [&](int tokens) {
     return options.context > 0 ? options.context : std::min(model_context, tokens);
   };
@@ -149,21 +149,21 @@ MemoryPlan plan_memory(const EngineOptions& options, int model_context, Room roo
     plan.notices.push_back(*notice);
   const Budget budget(plan.footprint, options, available);
   if (options.quant == Quant::automatic && chosen.quant == Quant::q8 &&
-      budget.total(least_streams, context_or(useful_context)) > room.dependable) {
+      budget.total(min_streams, context_or(useful_context)) > room.dependable) {
     plan.notices.push_back(concat(
-        "q8 would need ", format_bytes(budget.total(least_streams, context_or(useful_context))),
+        "q8 would need ", format_bytes(budget.total(min_streams, context_or(useful_context))),
         " and this machine can spare ", format_bytes(room.dependable), ", so the weights are q4"));
     chosen.quant = Quant::q4;
     plan.footprint = footprint_at(chosen.quant);
   }
 
-  if (const int context = context_or(least_context); !budget.fits(least_streams, context)) {
-    fail(ErrorKind::resources, "the model needs ",
-         format_bytes(budget.total(least_streams, context)), " at ", to_string(chosen.quant),
-         " (weights ", format_bytes(plan.footprint.weight_bytes + plan.footprint.draft_bytes),
-         ", KV for ", context, " tokens ", format_bytes(budget.kv(context)), ", state ",
-         format_bytes(plan.footprint.slot_bytes * least_streams), ", activations ",
-         format_bytes(budget.activations(least_streams)), ") and ", format_bytes(available),
+  if (const int context = context_or(min_context); !budget.fits(min_streams, context)) {
+    fail(ErrorKind::resources, "the model needs ", format_bytes(budget.total(min_streams, context)),
+         " at ", to_string(chosen.quant), " (weights ",
+         format_bytes(plan.footprint.weight_bytes + plan.footprint.draft_bytes), ", KV for ",
+         context, " tokens ", format_bytes(budget.kv(context)), ", state ",
+         format_bytes(plan.footprint.slot_bytes * min_streams), ", activations ",
+         format_bytes(budget.activations(min_streams)), ") and ", format_bytes(available),
          " of memory is free; ", remedy(options, chosen.quant, context, available, footprint_at));
   }
 
@@ -288,7 +288,7 @@ model::Capacity capacity_for(const Settings& settings, std::uint64_t page_bytes,
   const int drafts = settings.drafting.rows;
   return {
       .rows = settings.chunk + settings.streams + drafts,
-      .outputs = std::max(settings.streams + drafts, least_outputs),
+      .outputs = std::max(settings.streams + drafts, min_outputs),
       .pages = count(settings.memory_bytes, page_bytes),
       .slots = count(std::min(settings.memory_bytes, for_slots) + settings.spill_bytes, slot_bytes),
       .logged_rows = logged_rows(settings.streams, drafts)};

@@ -31,7 +31,7 @@ Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings,
       speculator_(settings_, std::move(drafter)),
       cache_(decoder, settings, speculator_.guest()),
       images_(settings.image_encoder.get(), decoder.device(), decoder.config().hidden),
-      pacer_(settings.chunk) {}
+      prefill_budget_(settings.chunk) {}
 
 void Scheduler::add(Job job) {
   const std::shared_ptr<Sink> sink = job.sink;
@@ -130,14 +130,14 @@ void Scheduler::run_batch() {
   if (stepped_.empty()) return;
   const auto began = settings_.clock();
   decoder_.forward(step_, speculator_.taps());
-  const std::size_t most = decoder_.capacity().outputs;
-  for (std::size_t first = 0; first < outputs_.size(); first += most) {
-    publish(std::span(outputs_).subspan(first, std::min(most, outputs_.size() - first)));
+  const std::size_t max = decoder_.capacity().outputs;
+  for (std::size_t first = 0; first < outputs_.size(); first += max) {
+    publish(std::span(outputs_).subspan(first, std::min(max, outputs_.size() - first)));
   }
   for (const Output& question : questions_) answer(question);
   commit();
   const double seconds = std::chrono::duration<double>(settings_.clock() - began).count();
-  pacer_.record(seconds);
+  prefill_budget_.record(seconds);
   speculator_.conclude(seconds);
   for (Sequence* sequence : stepped_) cache_.advance(*sequence);
 }
@@ -153,9 +153,9 @@ void Scheduler::build_step() {
     readers_.push_back({sequence->lease.computed, sequence->unread(), cache_.readable(*sequence)});
   }
   if (decoder_.config().causal) {
-    pacer_.divide(readers_, static_cast<int>(running_.size() - readers_.size()));
+    prefill_budget_.divide(readers_, static_cast<int>(running_.size() - readers_.size()));
   } else {
-    pacer_.pack(readers_);
+    prefill_budget_.pack(readers_);
   }
 
   step_.clear();
@@ -233,7 +233,7 @@ void Scheduler::draw(ops::Rows logits, std::span<const Output> outputs, int dept
                       !may_draw(sequence.drafts(), sequence.chosen()))) {
       continue;
     }
-    ops::Draw draw{.forced = 0};
+    ops::SamplingParams draw{.forced = 0};
     guarded(sequence, [&] {
       if (!sequence.wants_raw_logits(output.position)) draw = sequence.draw_at(output.position);
     });
@@ -248,7 +248,7 @@ void Scheduler::draw(ops::Rows logits, std::span<const Output> outputs, int dept
     const int row = draws_[i].row;
     Sequence& sequence = *outputs[row].sequence;
     if (sequence.wants_raw_logits(outputs[row].position) &&
-        drawn_[i].fault == ops::Drawn::Fault::none) {
+        drawn_[i].fault == ops::Sample::Fault::none) {
       host_logits_.resize(logits.width);
       decoder_.device().download(logits[row], std::as_writable_bytes(std::span(host_logits_)));
       guarded(sequence, [&] { sequence.take(host_logits_); });

@@ -7,7 +7,7 @@
 
 #include "engine/cache/state_cache.h"
 #include "engine/image_store.h"
-#include "engine/pacer.h"
+#include "engine/prefill_budget.h"
 #include "engine/sequence.h"
 #include "engine/settings.h"
 #include "engine/speculation/speculator.h"
@@ -74,12 +74,12 @@ class Scheduler {
   Speculator speculator_;
   StateCache cache_;
   ImageStore images_;
-  Pacer pacer_;
+  PrefillBudget prefill_budget_;
   std::deque<std::unique_ptr<Sequence>> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;
 
   model::Step step_;
-  std::vector<Pacer::Reader> readers_;
+  std::vector<PrefillBudget::Reader> readers_;
   std::vector<Sequence*> decoding_;
   std::vector<Sequence*> stepped_;  ///< One for each segment. Those with drafts come first.
   std::size_t rounds_ = 0;          ///< How many those are.
@@ -87,8 +87,8 @@ class Scheduler {
   std::vector<Output> outputs_;
   std::vector<Output> questions_;  ///< Those that want only their labels.
   std::vector<std::int32_t> rows_;
-  std::vector<ops::Draw> draws_;
-  std::vector<ops::Drawn> drawn_;
+  std::vector<ops::SamplingParams> draws_;
+  std::vector<ops::Sample> drawn_;
   std::vector<float> host_logits_;
 
   std::string broken_rule_;

@@ -15,7 +15,7 @@ Sequence::Sequence(Job job, std::vector<Token> keys)
       keys_(std::move(keys)),
       wanted_(job_.score_from.value_or(length()) - 1) {}
 
-ops::Draw Sequence::draw_at(int position) {
+ops::SamplingParams Sequence::draw_at(int position) {
   if (in_prompt(position))
     return {.logprobs = job_.logprobs.value_or(0), .forced = tokens_[position + 1]};
   return policy_.next();
@@ -39,9 +39,9 @@ void Sequence::fail_not_finite() const {
              "; its weights may be damaged, so try --quant none, or download it again");
 }
 
-void Sequence::take(const ops::Drawn& drawn) {
-  if (drawn.fault == ops::Drawn::Fault::non_finite_logit) fail_not_finite();
-  if (drawn.fault == ops::Drawn::Fault::nothing_allowed) {
+void Sequence::take(const ops::Sample& drawn) {
+  if (drawn.fault == ops::Sample::Fault::non_finite_logit) fail_not_finite();
+  if (drawn.fault == ops::Sample::Fault::nothing_allowed) {
     weir::fail(ErrorKind::invalid_argument,
                "the request's logit bias and constraints leave no token to choose");
   }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "engine/cache/lease.h"
-#include "engine/draw_policy.h"
 #include "engine/job.h"
+#include "engine/logits_processor.h"
 
 namespace weir::engine {
 
@@ -29,17 +29,17 @@ class Sequence {
   int unread() const { return length() - lease.computed; }
   int replied() const { return length() - static_cast<int>(job_.prompt.size()); }
   bool decoding() const { return unread() == 1 && replied() > 0; }
-  const DrawPolicy& policy() const { return policy_; }
+  const LogitsProcessor& policy() const { return policy_; }
 
   /// The first position whose logits are still wanted. Every later one's are too.
   int first_wanted() const { return wanted_; }
 
   /// What to do with the logits at that position or a later one.
-  ops::Draw draw_at(int position);
+  ops::SamplingParams draw_at(int position);
   bool wants_raw_logits(int position) const { return job_.raw_logits && in_prompt(position); }
 
   /// Each takes the result for the first wanted position, and may end the job.
-  void take(const ops::Drawn& drawn);
+  void take(const ops::Sample& drawn);
   void take(std::span<const float> logits);
   void take_labels(std::span<const float> logits);
 
@@ -73,7 +73,7 @@ class Sequence {
   Timings timings() const;
 
   Job job_;
-  DrawPolicy policy_{job_};
+  LogitsProcessor policy_{job_};
   std::vector<Token> tokens_;
   std::vector<Token> keys_;
   int wanted_;

@@ -15,7 +15,7 @@ class ImageEncoder;
 namespace weir::engine {
 
 struct Drafting {
-  static constexpr int most = 15;  ///< Drafts for one sequence in one round.
+  static constexpr int max = 15;  ///< Drafts for one sequence in one round.
 
   bool lookup = false;
   int fixed = 0;  ///< Drafts in every round. 0 leaves that to the controller.

@@ -165,8 +165,8 @@ void Grammar::define(Term rule, Term definition) { rules_[node(rule).key.a] = de
 // Texts.
 
 bool Grammar::Text::fits(std::uint32_t state, Extent length) const {
-  const std::uint32_t least = shortest[length.min * dfa.states().size() + state];
-  return least != unbounded && least <= length.max;
+  const std::uint32_t min = shortest[length.min * dfa.states().size() + state];
+  return min != unbounded && min <= length.max;
 }
 
 Term Grammar::text(Dfa dfa, Extent length, Spelling spelling, Budget& budget) {
@@ -176,11 +176,11 @@ Term Grammar::text(Dfa dfa, Extent length, Spelling spelling, Budget& budget) {
   for (std::size_t row = 0; row < length.min; ++row) {
     for (const Dfa::State& state : dfa.states()) {
       budget.spend(1 + state.edges.size() / 32);
-      std::uint32_t least = unbounded;
+      std::uint32_t min = unbounded;
       for (const Dfa::Edge& edge : state.edges) {
-        least = std::min(least, shortest[row * count + edge.target]);
+        min = std::min(min, shortest[row * count + edge.target]);
       }
-      shortest.push_back(least + (least != unbounded));
+      shortest.push_back(min + (min != unbounded));
     }
   }
   budget.spend(count);

@@ -117,7 +117,7 @@ class Grammar {
     };
     Dfa dfa;
     Spelling spelling;
-    /// [least][state]: the shortest string from the state that has at least `least` characters.
+    /// [least][state]: the shortest string from the state that has at least `min` characters.
     std::vector<std::uint32_t> shortest;
     std::vector<std::vector<Branch>> branches;  ///< By state; each is made when first needed.
 

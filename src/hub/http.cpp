@@ -18,7 +18,7 @@
 namespace weir::hub {
 namespace {
 
-constexpr int most_failures_in_a_row = 6;
+constexpr int max_failures_in_a_row = 6;
 constexpr long longest_wait_seconds = 300;  // The window of the hub's rate limit.
 
 long status_of(CURL* curl) {
@@ -288,7 +288,7 @@ void HttpClient::get(const std::string& url, std::string_view what, Sink& sink) 
     }
 
     // With no network at all, waiting is of no use.
-    const int limit = retry_ == Retry::never ? 1 : has_reached_hub_ ? most_failures_in_a_row : 2;
+    const int limit = retry_ == Retry::never ? 1 : has_reached_hub_ ? max_failures_in_a_row : 2;
     const std::optional<long> asked = requested_wait(curl_.get());
     if (failures >= limit || !attempt.is_worth_repeating() || asked > longest_wait_seconds) {
       fail(ErrorKind::network, "cannot get ", what, " from the hub (", attempt.cause(),

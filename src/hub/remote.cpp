@@ -19,10 +19,10 @@ std::string find_commit(HttpClient& http, const std::string& api, const Id& id) 
 }
 
 Listing list_files(HttpClient& http, std::string url, const std::string& repo) {
-  constexpr int most_pages = 1000;
+  constexpr int max_pages = 1000;
   Listing listing;
   for (int pages = 0; !url.empty(); ++pages) {
-    if (pages == most_pages) {
+    if (pages == max_pages) {
       fail(ErrorKind::network, "the hub's listing of ", quote(repo),
            " has no end; check HF_ENDPOINT and the proxy");
     }

@@ -78,22 +78,22 @@ std::vector<const Gguf*> default_gguf(const std::vector<Gguf>& models) {
   return usual.empty() ? match_gguf(models, "Q8_0") : usual;
 }
 
-/// A vision tower and an MTP head for a model's file, each from its own folder or else the top one.
-/// The tower is the first by name, which puts BF16 before F16 and Q8_0.
+/// A vision encoder and an MTP head for a model's file, each from its own folder or else the top
+/// one. The vision encoder is the first by name, which puts BF16 before F16 and Q8_0.
 std::vector<std::string> select_companions(const Listing& listing, std::string_view model) {
   const auto folder_of = [](std::string_view path) { return path.substr(0, path.rfind('/') + 1); };
-  std::string tower;
+  std::string encoder;
   std::string head;
   for (const std::string_view folder : {folder_of(model), std::string_view()}) {
     std::vector<std::string> paths;
     for (const auto& [path, file] : listing) {
       if (folder_of(path) != folder) continue;
       paths.push_back(path);
-      if (tower.empty() && is_mmproj(path)) tower = path;
+      if (encoder.empty() && is_mmproj(path)) encoder = path;
     }
     if (head.empty()) head = choose_mtp(model, paths);
   }
-  std::vector companions{tower, head};
+  std::vector companions{encoder, head};
   std::erase(companions, "");
   return companions;
 }

@@ -14,7 +14,8 @@ struct Selection {
   /// Without these the model cannot start, or would be prompted wrongly. They are all in the
   /// listing, as are the next.
   std::vector<std::string> essential;
-  /// Files that it can run without: sampling defaults, image settings, a vision tower, an MTP head.
+  /// Files that it can run without: sampling defaults, image settings, a vision encoder, an MTP
+  /// head.
   std::vector<std::string> optional;
   /// The GGUF file to open, or empty for the folder.
   std::string entry;

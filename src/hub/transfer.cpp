@@ -15,9 +15,9 @@ namespace weir::hub {
 namespace {
 
 constexpr std::size_t connections = 8;
-constexpr std::uint64_t least_read = 32 << 10;
-constexpr std::uint64_t least_piece = 1 << 20;
-constexpr std::uint64_t most_piece = 8 << 20;  // One for each connection waits in memory.
+constexpr std::uint64_t min_read = 32 << 10;
+constexpr std::uint64_t min_piece = 1 << 20;
+constexpr std::uint64_t max_piece = 8 << 20;  // One for each connection waits in memory.
 
 /// Fetches the rest of a file in pieces, each connection on a thread of its own.
 class Pieces {
@@ -35,7 +35,7 @@ class Pieces {
 
   void append_to(PartialBlob& blob, const Observer& observer) {
     const std::uint64_t length = blob.length().value_or(0);
-    const std::uint64_t piece = std::clamp(length / connections, least_piece, most_piece);
+    const std::uint64_t piece = std::clamp(length / connections, min_piece, max_piece);
     std::uint64_t next = blob.size();
     for (std::size_t begun = 0; blob.size() < length;) {
       for (; next < length && coming_.size() < connections; next += piece) {
@@ -105,7 +105,7 @@ void download(HttpClient& http, const Address& address, const std::filesystem::p
   // What an earlier run left may be spoilt, so a wrong hash earns one more try from the start.
   for (int tries = 0; tries < 2; ++tries) {
     // The first piece goes alone. A server that knows no ranges answers it with the whole file.
-    blob.want_up_to(blob.size() + least_piece);
+    blob.want_up_to(blob.size() + min_piece);
     if (blob.size() < file.size) http.get(address.url, address.what, blob);
     if (blob.size() < file.size) Pieces(http, address).append_to(blob, observer);
     if (blob.commit()) return;
@@ -127,7 +127,7 @@ File::Fetch read_remotely(std::shared_ptr<HttpClient> http, Address address, std
       std::memcpy(out.data(), get(offset, end).data(), out.size());
       return;
     }
-    if (end > start.size()) start += get(start.size(), std::min(std::max(end, least_read), size));
+    if (end > start.size()) start += get(start.size(), std::min(std::max(end, min_read), size));
     std::memcpy(out.data(), &start[offset], out.size());
   };
 }

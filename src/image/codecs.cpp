@@ -62,7 +62,7 @@ void limit_jpeg_scans(j_common_ptr jpeg) {
   }
 }
 
-Raster decode_jpeg(std::string_view bytes, std::uint64_t most_pixels) {
+Raster decode_jpeg(std::string_view bytes, std::uint64_t max_pixels) {
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{.progress_monitor = limit_jpeg_scans};
   jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors)};
@@ -75,7 +75,7 @@ Raster decode_jpeg(std::string_view bytes, std::uint64_t most_pixels) {
   jpeg_read_header(&jpeg, TRUE);
 
   const bool inks = jpeg.num_components == 4;
-  Raster raster(jpeg.image_width, jpeg.image_height, inks ? cmyk : rgb, most_pixels);
+  Raster raster(jpeg.image_width, jpeg.image_height, inks ? cmyk : rgb, max_pixels);
   jpeg.out_color_space = inks ? JCS_CMYK : JCS_RGB;
   jpeg_start_decompress(&jpeg);
   while (jpeg.output_scanline < jpeg.output_height) {
@@ -117,7 +117,7 @@ void take_png_bytes(png_structp png, png_bytep out, std::size_t count) {
   }
 }
 
-Raster decode_png(std::string_view bytes, std::uint64_t most_pixels) {
+Raster decode_png(std::string_view bytes, std::uint64_t max_pixels) {
   png_structp png = png_create_read_struct(
       PNG_LIBPNG_VER_STRING, nullptr, [](png_structp, const char* cause) { damaged("PNG", cause); },
       [](png_structp, const char*) {});
@@ -135,7 +135,7 @@ Raster decode_png(std::string_view bytes, std::uint64_t most_pixels) {
   const bool transparent = (png_get_color_type(png, info) & PNG_COLOR_MASK_ALPHA) != 0 ||
                            png_get_valid(png, info, PNG_INFO_tRNS) != 0;
   Raster raster(png_get_image_width(png, info), png_get_image_height(png, info),
-                transparent ? rgba : rgb, most_pixels);
+                transparent ? rgba : rgb, max_pixels);
   png_set_expand(png);
   png_set_scale_16(png);
   png_set_gray_to_rgb(png);
@@ -155,12 +155,12 @@ Raster decode_png(std::string_view bytes, std::uint64_t most_pixels) {
   return raster;
 }
 
-Raster decode_webp(std::string_view bytes, std::uint64_t most_pixels) {
+Raster decode_webp(std::string_view bytes, std::uint64_t max_pixels) {
   const WebPData data{octets(bytes), bytes.size()};
   const auto file = guard(WebPDemux(&data), WebPDemuxDelete);
   if (!file) damaged("WebP", "it is cut off, or its chunks are damaged");
   Raster raster(WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_WIDTH),
-                WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_HEIGHT), rgba, most_pixels);
+                WebPDemuxGetI(file.get(), WEBP_FF_CANVAS_HEIGHT), rgba, max_pixels);
 
   // A still picture is one frame that fills the canvas. What a frame leaves is transparent.
   WebPIterator frame;
@@ -181,15 +181,15 @@ Raster decode_webp(std::string_view bytes, std::uint64_t most_pixels) {
 
 }  // namespace
 
-Raster decode(std::string_view bytes, std::uint64_t most_pixels) {
+Raster decode(std::string_view bytes, std::uint64_t max_pixels) {
   if (bytes.starts_with("\xFF\xD8\xFF")) {
-    Raster raster = decode_jpeg(bytes, most_pixels);
+    Raster raster = decode_jpeg(bytes, max_pixels);
     raster.orientation = exif_orientation(find_jpeg_exif(bytes));
     return raster;
   }
-  if (bytes.starts_with("\x89PNG")) return decode_png(bytes, most_pixels);
+  if (bytes.starts_with("\x89PNG")) return decode_png(bytes, max_pixels);
   if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") {
-    return decode_webp(bytes, most_pixels);
+    return decode_webp(bytes, max_pixels);
   }
   fail(ErrorKind::invalid_argument,
        bytes.empty() ? "the image is empty; send the whole file"

@@ -59,12 +59,12 @@ Image turn_upright(const Raster& raster) {
 
 }  // namespace
 
-Raster::Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t most_pixels)
+Raster::Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t max_pixels)
     : width(static_cast<int>(columns)), height(static_cast<int>(rows)), colours(kind) {
   const std::uint64_t pixels = std::uint64_t{columns} * rows;
-  if (const auto most = std::min<std::uint64_t>(most_pixels, INT_MAX / 4); pixels > most) {
+  if (const auto max = std::min<std::uint64_t>(max_pixels, INT_MAX / 4); pixels > max) {
     fail(ErrorKind::invalid_argument, "the image has ", pixels, " pixels (", columns, " x ", rows,
-         "), and the limit is ", most, "; scale it down");
+         "), and the limit is ", max, "; scale it down");
   }
   if (std::max(columns, rows) > longest_side) {
     fail(ErrorKind::invalid_argument, "the image is ", columns, " x ", rows,

@@ -19,9 +19,9 @@ struct Raster {
     cmyk,  ///< As Adobe stores it, where 255 is no ink.
   };
 
-  /// Throws, before it allocates, if there are more than `most_pixels`. A large one waits until no
+  /// Throws, before it allocates, if there are more than `max_pixels`. A large one waits until no
   /// other large one is left in the process, and throws unless the memory for it is then free.
-  Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t most_pixels);
+  Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t max_pixels);
 
   int channels() const { return colours == Colours::rgb ? 3 : 4; }
   std::uint8_t* row(std::size_t y) { return samples.data() + y * width * channels(); }

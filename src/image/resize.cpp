@@ -11,7 +11,7 @@
 namespace weir::image {
 namespace {
 
-constexpr int most_aspect = 200;
+constexpr int max_aspect = 200;
 
 /// Keys' cubic, with a = -0.5.
 double cubic(double x) {
@@ -107,24 +107,24 @@ std::vector<std::uint8_t> resize_down(const std::uint8_t* in, Size from, int hei
 
 }  // namespace
 
-Size fit(Size size, int step, int least_pixels, int most_pixels) {
+Size fit(Size size, int step, int min_pixels, int max_pixels) {
   const double width = size.width;
   const double height = size.height;
-  if (std::max(width, height) > most_aspect * std::min(width, height)) {
+  if (std::max(width, height) > max_aspect * std::min(width, height)) {
     fail(ErrorKind::invalid_argument, "the image is ", size.width, " x ", size.height,
-         " pixels, and one side may be at most ", most_aspect, " times the other; crop it");
+         " pixels, and one side may be at most ", max_aspect, " times the other; crop it");
   }
   const auto each_side = [&](const auto& steps) {
     return Size{static_cast<int>(steps(width)) * step, static_cast<int>(steps(height)) * step};
   };
   const Size nearest = each_side([&](double side) { return std::nearbyint(side / step); });
   const double area = static_cast<double>(nearest.width) * nearest.height;
-  if (area > most_pixels) {
-    const double shrink = std::sqrt(width * height / most_pixels);
+  if (area > max_pixels) {
+    const double shrink = std::sqrt(width * height / max_pixels);
     return each_side([&](double side) { return std::max(1.0, std::floor(side / shrink / step)); });
   }
-  if (area < least_pixels) {
-    const double grow = std::sqrt(least_pixels / (width * height));
+  if (area < min_pixels) {
+    const double grow = std::sqrt(min_pixels / (width * height));
     return each_side([&](double side) { return std::ceil(side * grow / step); });
   }
   return nearest;

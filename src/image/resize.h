@@ -14,7 +14,7 @@ struct Size {
 
 /// The nearest size with sides that are multiples of `step`, brought between the two areas with its
 /// shape kept: transformers' `smart_resize`. Throws if one side is over 200 times the other.
-Size fit(Size size, int step, int least_pixels, int most_pixels);
+Size fit(Size size, int step, int min_pixels, int max_pixels);
 
 /// Antialiased bicubic, across and then down, in the fixed point of PyTorch's 8-bit resizing. It
 /// gives the bytes that transformers does.

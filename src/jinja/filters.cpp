@@ -115,10 +115,10 @@ Value indent(Self self, Args args) {
 }
 
 Value truncate(Self self, Args args) {
-  const auto most = std::clamp<std::int64_t>(args.integer(0, "length", 255), 0, INT32_MAX);
+  const auto max = std::clamp<std::int64_t>(args.integer(0, "length", 255), 0, INT32_MAX);
   const Value end = otherwise(args.get(2, "end"), "...");
-  if (static_cast<std::int64_t>(length(self)) - most <= args.integer(3, "leeway", 5)) return self;
-  Value kept = slice(self, {}, most - static_cast<std::int64_t>(length(end)), {});
+  if (static_cast<std::int64_t>(length(self)) - max <= args.integer(3, "leeway", 5)) return self;
+  Value kept = slice(self, {}, max - static_cast<std::int64_t>(length(end)), {});
   if (!args.get(1, "killwords").truthy()) kept = split(kept.text(), " ", 1, true).front();
   return apply(Operator::add, kept, end);
 }

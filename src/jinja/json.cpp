@@ -20,7 +20,7 @@ using Library = nlohmann::basic_json<std::map, std::vector, std::string, bool, s
 /// A SAX handler, since a document would lose long integers and be slow to keep keys in order.
 class Builder {
  public:
-  Builder(std::size_t deepest, std::size_t most_values) : deepest_(deepest), room_(most_values) {}
+  Builder(std::size_t deepest, std::size_t max_values) : deepest_(deepest), room_(max_values) {}
 
   std::optional<Value> result;
   std::string fault;
@@ -78,7 +78,7 @@ class Builder {
   }
 
   bool add(Value value) {
-    if (room_-- == 0) return stop(concat("holds more than ", most_json_values, " JSON values"));
+    if (room_-- == 0) return stop(concat("holds more than ", max_json_values, " JSON values"));
     if (open_.empty()) {
       result = std::move(value);
     } else {
@@ -113,7 +113,7 @@ std::optional<Value> parse_json(std::string_view json, std::size_t deepest) {
 
 Value read_json(std::string json) {
   replace_lone_surrogates(json);
-  Builder builder(deepest_json, most_json_values);
+  Builder builder(deepest_json, max_json_values);
   if (!builder.read(json)) fail(ErrorKind::invalid_argument, builder.fault);
   return builder.result.value_or(Value());
 }

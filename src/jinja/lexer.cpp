@@ -212,13 +212,13 @@ class Lexer {
     }
   }
 
-  char32_t read_code(int base, std::size_t most_digits) {
-    const std::string_view digits = rest().substr(0, most_digits);
+  char32_t read_code(int base, std::size_t max_digits) {
+    const std::string_view digits = rest().substr(0, max_digits);
     std::uint32_t code = 0;
     const std::size_t used =
         std::from_chars(digits.data(), digits.data() + digits.size(), code, base).ptr -
         digits.data();
-    if ((base == 16 && used < most_digits) || code > 0x10FFFF) {
+    if ((base == 16 && used < max_digits) || code > 0x10FFFF) {
       syntax_error(line(), "a string has a bad escape");
     }
     at_ += used;

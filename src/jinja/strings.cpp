@@ -161,16 +161,16 @@ Span stripped(std::string_view text, Ends ends, const Value& characters) {
   return rest;
 }
 
-List split(const MarkedText& text, const Value& separator, std::int64_t most, bool from_right) {
+List split(const MarkedText& text, const Value& separator, std::int64_t max, bool from_right) {
   std::vector<Span> parts = separator.is_nothing() ? words_of(text.bytes())
                             : from_right ? fields_from_right(text.bytes(), separator.bytes())
                                          : fields_of(text.bytes(), separator.bytes());
-  if (most >= 0 && std::cmp_less(most, parts.size())) {
+  if (max >= 0 && std::cmp_less(max, parts.size())) {
     if (from_right) {
-      parts.erase(parts.begin(), parts.end() - most - 1);
+      parts.erase(parts.begin(), parts.end() - max - 1);
       parts.front().begin = 0;
     } else {
-      parts.resize(most + 1);
+      parts.resize(max + 1);
       parts.back().end = text.size();
     }
   }
@@ -194,14 +194,14 @@ List split_lines(const MarkedText& text, bool keep_ends) {
 }
 
 MarkedText replace(const MarkedText& text, std::string_view old, const MarkedText& with,
-                   std::int64_t most) {
+                   std::int64_t max) {
   const std::string_view bytes = text.bytes();
   MarkedText out;
   std::size_t done = 0;
-  for (std::size_t from = 0, at; most != 0 && (at = search(bytes, old, from)) != npos;) {
+  for (std::size_t from = 0, at; max != 0 && (at = search(bytes, old, from)) != npos;) {
     append(out, text, {done, at});
     append(out, with);
-    if (most > 0) --most;
+    if (max > 0) --max;
     from = done = at + old.size();
     if (!old.empty()) continue;
     if (from == bytes.size()) break;

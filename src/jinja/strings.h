@@ -57,13 +57,13 @@ enum class Ends { left, right, both };
 Span stripped(std::string_view text, Ends ends, const Value& characters = {});
 
 /// `split`, or `rsplit` if `from_right`. `separator` is a string, or nothing for white space.
-/// A negative `most` means every time, here and in `replace`.
-List split(const MarkedText& text, const Value& separator, std::int64_t most, bool from_right);
+/// A negative `max` means every time, here and in `replace`.
+List split(const MarkedText& text, const Value& separator, std::int64_t max, bool from_right);
 
 List split_lines(const MarkedText& text, bool keep_ends);
 
 MarkedText replace(const MarkedText& text, std::string_view old, const MarkedText& with,
-                   std::int64_t most);
+                   std::int64_t max);
 
 MarkedText join(const MarkedText& separator, const List& items);
 

@@ -16,6 +16,7 @@
 namespace weir::jinja {
 
 using text::MarkedText;
+using text::Span;
 
 class Value;
 class Dict;

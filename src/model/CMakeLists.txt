@@ -6,5 +6,5 @@ weir_layer(model
     label_head.cpp
     patches.cpp shapes.cpp
     step.cpp
-    tower.cpp tower_weights.cpp
+    vision_encoder.cpp vision_weights.cpp
           weights.cpp)

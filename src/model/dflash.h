@@ -25,7 +25,7 @@ class Dflash {
 
   const checkpoint::DflashConfig& config() const { return dflash_; }
   const Weights& weights() const { return weights_; }
-  int most_blocks() const { return rows_ / dflash_.block; }  ///< In one pass.
+  int max_blocks() const { return rows_ / dflash_.block; }  ///< In one pass.
 
   /// What the target must copy out in every step.
   std::span<const Tap> taps() const { return taps_; }

@@ -7,7 +7,7 @@
 namespace weir::model {
 namespace {
 
-constexpr std::size_t most_kept = 1024;
+constexpr std::size_t max_kept = 1024;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ std::vector<float> LabelHead::logits(const ops::Input& input, std::span<const To
 
 /// Questions draw on one small set of labels, so the matrix soon stops changing.
 void LabelHead::include(std::span<const Token> labels) {
-  auto rows = rows_.size() < most_kept ? rows_ : decltype(rows_)();
+  auto rows = rows_.size() < max_kept ? rows_ : decltype(rows_)();
   for (const Token label : labels) rows.try_emplace(label, rows.size());
   std::vector<Token> chosen(rows.size());
   for (const auto& [label, row] : rows) chosen[row] = label;

@@ -7,8 +7,8 @@
 
 namespace weir::model {
 
-/// Works out on the host what the tower reads of each patch of an image. Patches are numbered token
-/// by token, and in reading order within a token and between them.
+/// Works out on the host what the vision encoder reads of each patch of an image. Patches are
+/// numbered token by token, and in reading order within a token and between them.
 class Patches {
  public:
   /// `table` is the learned positions. It and the image must outlive this.

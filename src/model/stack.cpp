@@ -86,7 +86,7 @@ ops::Rows Stack::begin(const Step& step) {
   return x_;
 }
 
-ops::Rows Stack::run(std::span<const Tap> taps, Sight sight) {
+ops::Rows Stack::run(std::span<const Tap> taps, AttentionWindow attention_window) {
   const int last = static_cast<int>(layers_.size()) - 1;
   const bool narrows = std::ranges::count(taps, last, &Tap::layer) == 0;
   for (int i = 0; i <= last; ++i) {
@@ -97,9 +97,9 @@ ops::Rows Stack::run(std::span<const Tap> taps, Sight sight) {
       recur(i, input);
       if (outputs_only) keep_outputs();
     } else if (outputs_only) {
-      attend_outputs(i, input, sight);
+      attend_outputs(i, input, attention_window);
     } else {
-      attend(i, input, x_, sight);
+      attend(i, input, x_, attention_window);
     }
     if (x_.count == 0) break;
     ops::Input mixed{x_, layer.post_attention_layernorm};
@@ -170,7 +170,7 @@ void Stack::fold(std::span<const ops::Segment> segments) {
   }
 }
 
-ops::Attention Stack::attention(int layer, Sight sight) const {
+ops::Attention Stack::attention(int layer, AttentionWindow attention_window) const {
   const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
   RowsFrom rows(mixer_.data(), x_.count);
   return {.shape = attention_shape(config_, kv_),
@@ -182,13 +182,14 @@ ops::Attention Stack::attention(int layer, Sight sight) const {
           .rotations = {rotations_.data(), x_.count, rotation_width(config_)},
           .pages = {room_.pages.base + layout_.offsets[layer], room_.pages.stride},
           .out = rows(weights.o_proj->columns),
-          .first_position = sight.first_position,
-          .window = sight.window};
+          .first_position = attention_window.first_position,
+          .window = attention_window.window};
 }
 
-void Stack::attend(int layer, const ops::Input& input, ops::Rows residual, Sight sight) {
+void Stack::attend(int layer, const ops::Input& input, ops::Rows residual,
+                   AttentionWindow attention_window) {
   const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
-  const ops::Attention op = attention(layer, sight);
+  const ops::Attention op = attention(layer, attention_window);
   device_.project(input, {{weights.q_proj, op.q}, {weights.k_proj, op.k}, {weights.v_proj, op.v}});
   device_.attend(batch_, op);
   device_.project({op.out, {}, input.segments},
@@ -196,13 +197,13 @@ void Stack::attend(int layer, const ops::Input& input, ops::Rows residual, Sight
 }
 
 /// Every row leaves its key and value, and only the step's outputs go on.
-void Stack::attend_outputs(int layer, const ops::Input& input, Sight sight) {
+void Stack::attend_outputs(int layer, const ops::Input& input, AttentionWindow attention_window) {
   if (step_->outputs.empty()) {
     store(layer, input);
     return keep_outputs();
   }
   const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
-  ops::Attention op = attention(layer, sight);
+  ops::Attention op = attention(layer, attention_window);
   device_.project(input, {{weights.k_proj, op.k}, {weights.v_proj, op.v}});
   keep_outputs();
   op.outputs_only = true;

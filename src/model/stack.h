@@ -35,7 +35,7 @@ struct Tap {
 };
 
 /// What attention may not see, as in ops::Attention.
-struct Sight {
+struct AttentionWindow {
   int first_position = 0;
   int window = 0;
 };
@@ -61,13 +61,14 @@ class Stack {
 
   /// Runs every layer, and returns the residual stream of the step's outputs. The last layer
   /// finishes only those, unless it is tapped.
-  ops::Rows run(std::span<const Tap> taps = {}, Sight sight = {});
+  ops::Rows run(std::span<const Tap> taps = {}, AttentionWindow attention_window = {});
 
   /// Moves recurrent states over rows that the last step logged, as if it had committed them.
   void fold(std::span<const ops::Segment> segments);
 
   // The parts of an attention layer, for a drafter that puts its own work between them.
-  void attend(int layer, const ops::Input& input, ops::Rows residual, Sight sight);
+  void attend(int layer, const ops::Input& input, ops::Rows residual,
+              AttentionWindow attention_window);
   void feed(int layer, const ops::Input& input, ops::Rows residual);
   /// Only leaves keys and values in the pages. The step must have no outputs.
   void store(int layer, const ops::Input& input);
@@ -76,10 +77,10 @@ class Stack {
  private:
   void rotate(std::span<const Place> places);
   void recur(int layer, const ops::Input& input);
-  void attend_outputs(int layer, const ops::Input& input, Sight sight);
+  void attend_outputs(int layer, const ops::Input& input, AttentionWindow attention_window);
   void keep_outputs();
   ops::GatedDelta logged_delta(int layer) const;
-  ops::Attention attention(int layer, Sight sight) const;
+  ops::Attention attention(int layer, AttentionWindow attention_window) const;
   ops::Batch stage(std::span<const ops::Segment> segments);
 
   const checkpoint::Config& config_;

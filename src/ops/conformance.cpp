@@ -143,13 +143,13 @@ class Bench {
 /// Of one product. Both devices round to the same 8-bit codes, but for a value in thousands that
 /// the last bit of a norm tips over. Tensor cores cut their sums short, where a processor rounds.
 double tolerance_of(const std::vector<WeightKind>& kinds) {
-  double most = 0;
+  double max = 0;
   for (const WeightKind& kind : kinds) {
-    most = std::max(most, kind.format == WeightFormat::exact  ? 3e-5
-                          : kind.format == WeightFormat::bf16 ? 4e-3
-                                                              : 1.5e-3);
+    max = std::max(max, kind.format == WeightFormat::exact  ? 3e-5
+                        : kind.format == WeightFormat::bf16 ? 4e-3
+                                                            : 1.5e-3);
   }
-  return most;
+  return max;
 }
 
 constexpr int ffn_products = 4;  // The errors of its three, and the gate's slope.
@@ -164,11 +164,12 @@ int end_of(const Calls& calls) {
 
 }  // namespace
 
-std::string disagreement(const Trial& trial, Device& device) {
-  const Results got = trial.run(device);
-  const Results wanted = trial.run(*device.host());
+std::string disagreement(const ConformanceCase& test_case, Device& device) {
+  const Results got = test_case.run(device);
+  const Results wanted = test_case.run(*device.host());
   for (std::size_t part = 0; part < wanted.size(); ++part) {
-    if (got[part].size() != wanted[part].size()) return concat(trial.name, " gives other results");
+    if (got[part].size() != wanted[part].size())
+      return concat(test_case.name, " gives other results");
     double error = 0;
     double size = 0;
     for (std::size_t i = 0; i < wanted[part].size(); ++i) {
@@ -176,15 +177,16 @@ std::string disagreement(const Trial& trial, Device& device) {
       error += difference * difference;
       size += double{wanted[part][i]} * wanted[part][i];
     }
-    if (!(error <= size * trial.tolerance * trial.tolerance)) {
-      return concat("result ", part, " of ", trial.name, " is off by ",
+    if (!(error <= size * test_case.tolerance * test_case.tolerance)) {
+      return concat("result ", part, " of ", test_case.name, " is off by ",
                     static_cast<float>(std::sqrt(error / size)), " of its size");
     }
   }
   return {};
 }
 
-Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns) {
+ConformanceCase projection_case(const std::vector<WeightKind>& kinds, int tokens, int rows,
+                                int columns) {
   return {concat("a product of ", tokens, " x ", rows, " x ", columns), tolerance_of(kinds),
           [=](Device& device) {
             Bench bench(device);
@@ -207,7 +209,8 @@ Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int row
           }};
 }
 
-Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int hidden, int width) {
+ConformanceCase prompt_case(const WeightKind& kind, const std::vector<int>& lengths, int hidden,
+                            int width) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     std::vector<Segment> segments;
@@ -234,7 +237,7 @@ Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int 
   return {"a prompt's products with cuBLASLt", ffn_products * (rotated ? 7e-3 : 4e-3), run};
 }
 
-Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width) {
+ConformanceCase feed_forward_case(const WeightKind& kind, int tokens, int hidden, int width) {
   return {"a feed-forward layer", ffn_products * tolerance_of({kind}), [=](Device& device) {
             Bench bench(device);
             const Rows x = bench.rows(tokens, hidden, 0.01F);
@@ -247,7 +250,7 @@ Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int wid
           }};
 }
 
-Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shape) {
+ConformanceCase experts_case(std::vector<WeightKind> kinds, int tokens, MixtureShape shape) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     std::size_t turn = 0;
@@ -275,7 +278,7 @@ Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shap
           ffn_products * tolerance_of(kinds), run};
 }
 
-Trial delta_trial(DeltaShape shape, const Calls& calls, const std::vector<int>& folds) {
+ConformanceCase delta_case(DeltaShape shape, const Calls& calls, const std::vector<int>& folds) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     const int rows = end_of(calls);
@@ -305,7 +308,7 @@ Trial delta_trial(DeltaShape shape, const Calls& calls, const std::vector<int>& 
   return {"the delta rule", 3e-3, run};  // The chunked form has several products of f16s in a row.
 }
 
-Trial attention_trial(const Attention& settings, int angles, const Calls& calls) {
+ConformanceCase attention_case(const Attention& settings, int angles, const Calls& calls) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     const int rows = end_of(calls);
@@ -344,7 +347,7 @@ Trial attention_trial(const Attention& settings, int angles, const Calls& calls)
   return {"attention", settings.shape.kv_type == KvType::f32 ? 1e-5 : 3e-3, run};
 }
 
-Trial sample_trial(int vocabulary, int count) {
+ConformanceCase sample_case(int vocabulary, int count) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     std::vector<float> values = bench.values(3 * vocabulary, 2);
@@ -362,25 +365,26 @@ Trial sample_trial(int vocabulary, int count) {
       changes.push_back({token, token % 2 ? -INFINITY : 1.F, 1.25F, token % 5 - 3.F});
     }
 
-    std::vector<Draw> draws;
+    std::vector<SamplingParams> draws;
     for (int i = 0; i < count; ++i) {
       const auto pick = [&]<class T>(std::initializer_list<T> options) {
         return options.begin()[bench.key() % options.size()];
       };
-      Draw& draw = draws.emplace_back(Draw{.row = i % 3,
-                                           .temperature = pick({0.F, 0.6F, 1.F, 2.5F}),
-                                           .top_k = pick({0, 0, 1, 20, 700}),
-                                           .top_p = pick({1.F, 0.9513F, 0.3137F}),
-                                           .min_p = pick({0.F, 0.F, 0.1F}),
-                                           .noise = bench.key(),
-                                           .tokens = vocabulary - i % 4});
+      SamplingParams& draw =
+          draws.emplace_back(SamplingParams{.row = i % 3,
+                                            .temperature = pick({0.F, 0.6F, 1.F, 2.5F}),
+                                            .top_k = pick({0, 0, 1, 20, 700}),
+                                            .top_p = pick({1.F, 0.9513F, 0.3137F}),
+                                            .min_p = pick({0.F, 0.F, 0.1F}),
+                                            .noise = bench.key(),
+                                            .tokens = vocabulary - i % 4});
       if (i % 2 == 1) draw.adjustments = changes;
       if (i % 4 == 2) draw.allowed = mask;
       if (i % 5 < 2) draw.logprobs = i % 5 * 7;
       if (i % 7 == 6) draw.forced = i;
       if (i % 8 == 3) draw.ids = device_ids;
     }
-    std::vector<Drawn> drawn(count);
+    std::vector<Sample> drawn(count);
     device.sample({bench.put(values), 3, vocabulary}, draws, drawn);
 
     Results results;
@@ -396,7 +400,7 @@ Trial sample_trial(int vocabulary, int count) {
   return {"sampling", 1e-5, run};
 }
 
-Trial rows_trial(int rows, int width) {
+ConformanceCase rows_case(int rows, int width) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     const Rows x = bench.rows(rows, width, 3);
@@ -432,7 +436,7 @@ Trial rows_trial(int rows, int width) {
   return {"the operations on rows", 1e-5, run};
 }
 
-std::vector<Trial> self_check_trials(bool with_cublas) {
+std::vector<ConformanceCase> self_check_cases(bool with_cublas) {
   using enum KvType;
   using Sub = Coding::SubScale;
   const WeightKind rotated_4{WeightFormat::q4};
@@ -453,31 +457,31 @@ std::vector<Trial> self_check_trials(bool with_cublas) {
 
   const Segment prompt{.rows = 40, .state_to = 0};
   const Segment next{.first_row = 40, .rows = 2, .position = 40, .state_from = 0};
-  std::vector<Trial> trials = {
-      rows_trial(5, 264),
-      projection_trial({rotated_4, rotated_8}, 9, 40, 832),
-      projection_trial({planes, tabled, fp8}, 9, 40, 320),
-      projection_trial({bf16}, 9, 40, 320),
-      projection_trial({{WeightFormat::exact}}, 9, 40, 320),
-      projection_trial({rotated_4, rotated_8}, 49, 160, 320),
-      projection_trial({planes}, 49, 160, 320),
-      projection_trial({bf16}, 49, 160, 320),
-      experts_trial({rotated_8}, 5, {64, 4, 2, 32, 32}),
-      delta_trial({1, 1, 128, 128}, {{{.rows = 3, .state_to = 0}}}),
-      delta_trial({1, 1, 128, 128}, {{prompt}, {next}}),
-      sample_trial(600, 6),
+  std::vector<ConformanceCase> cases = {
+      rows_case(5, 264),
+      projection_case({rotated_4, rotated_8}, 9, 40, 832),
+      projection_case({planes, tabled, fp8}, 9, 40, 320),
+      projection_case({bf16}, 9, 40, 320),
+      projection_case({{WeightFormat::exact}}, 9, 40, 320),
+      projection_case({rotated_4, rotated_8}, 49, 160, 320),
+      projection_case({planes}, 49, 160, 320),
+      projection_case({bf16}, 49, 160, 320),
+      experts_case({rotated_8}, 5, {64, 4, 2, 32, 32}),
+      delta_case({1, 1, 128, 128}, {{{.rows = 3, .state_to = 0}}}),
+      delta_case({1, 1, 128, 128}, {{prompt}, {next}}),
+      sample_case(600, 6),
   };
   for (const AttentionShape shape : {AttentionShape{2, 1, 64, false, q8},
                                      {1, 1, 128, false, f16},
                                      {2, 1, 256, true, f16},
                                      {1, 1, 64, true, f32}}) {
-    trials.push_back(attention_trial({shape}, 16, {{prompt}, {next}}));
+    cases.push_back(attention_case({shape}, 16, {{prompt}, {next}}));
   }
-  if (!with_cublas) return trials;
+  if (!with_cublas) return cases;
   for (const WeightKind& kind : {bf16, rotated_4, rotated_8, planes}) {
-    trials.push_back(prompt_trial(kind, {33}, 64, 64));
+    cases.push_back(prompt_case(kind, {33}, 64, 64));
   }
-  return trials;
+  return cases;
 }
 
 }  // namespace weir::ops

@@ -11,7 +11,7 @@
 
 namespace weir::ops {
 
-struct Trial {
+struct ConformanceCase {
   std::string name;
   /// For each of its results: the size of the difference, relative to the processor's values.
   double tolerance;
@@ -19,7 +19,7 @@ struct Trial {
 };
 
 /// Empty if the device agrees with its host.
-std::string disagreement(const Trial& trial, Device& device);
+std::string disagreement(const ConformanceCase& test_case, Device& device);
 
 /// How a trial's matrices are stored and packed.
 struct WeightKind {
@@ -30,13 +30,15 @@ struct WeightKind {
 };
 
 /// A matrix of each kind on one input: written, added to, and cut short by three rows.
-Trial projection_trial(const std::vector<WeightKind>& kinds, int tokens, int rows, int columns);
+ConformanceCase projection_case(const std::vector<WeightKind>& kinds, int tokens, int rows,
+                                int columns);
 
 /// For cuBLASLt: a product and a feed-forward layer, on segments of these lengths. There is a
 /// result for each of the two, for each segment.
-Trial prompt_trial(const WeightKind& kind, const std::vector<int>& lengths, int hidden, int width);
+ConformanceCase prompt_case(const WeightKind& kind, const std::vector<int>& lengths, int hidden,
+                            int width);
 
-Trial feed_forward_trial(const WeightKind& kind, int tokens, int hidden, int width);
+ConformanceCase feed_forward_case(const WeightKind& kind, int tokens, int hidden, int width);
 
 struct MixtureShape {
   int hidden;
@@ -48,25 +50,26 @@ struct MixtureShape {
 };
 
 /// The matrices take their kinds in turn.
-Trial experts_trial(std::vector<WeightKind> kinds, int tokens, MixtureShape shape);
+ConformanceCase experts_case(std::vector<WeightKind> kinds, int tokens, MixtureShape shape);
 
 /// Calls of a mixer, one after another. A segment's `first_row` is among rows that all calls share.
 using Calls = std::vector<std::vector<Segment>>;
 
 /// The calls that are listed in `folds` have no output.
-Trial delta_trial(DeltaShape shape, const Calls& calls, const std::vector<int>& folds = {});
+ConformanceCase delta_case(DeltaShape shape, const Calls& calls,
+                           const std::vector<int>& folds = {});
 
 /// `settings` gives the shape and the options. A call's rows are consecutive. There are 1,024
 /// pages.
-Trial attention_trial(const Attention& settings, int angles, const Calls& calls);
+ConformanceCase attention_case(const Attention& settings, int angles, const Calls& calls);
 
 /// Draws with every kind of setting.
-Trial sample_trial(int vocabulary, int count);
+ConformanceCase sample_case(int vocabulary, int count);
 
 /// gather, copy, normalise, rowwise and convolve.
-Trial rows_trial(int rows, int width);
+ConformanceCase rows_case(int rows, int width);
 
 /// Between them, they launch every kernel that a model can use.
-std::vector<Trial> self_check_trials(bool with_cublas);
+std::vector<ConformanceCase> self_check_cases(bool with_cublas);
 
 }  // namespace weir::ops

@@ -83,7 +83,8 @@ class Device {
   virtual void gather(Rows in, const std::int32_t* indices, Rows out) = 0;
 
   /// Fills `results` in host memory, one for each draw. The logits are left as they are.
-  virtual void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) = 0;
+  virtual void sample(Rows logits, std::span<const SamplingParams> draws,
+                      std::span<Sample> results) = 0;
 
   /// Uninitialised.
   template <class T>

@@ -67,7 +67,8 @@ class ForwardingDevice : public Device {
   void gather(Rows in, const std::int32_t* indices, Rows out) override {
     inner_.gather(in, indices, out);
   }
-  void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) override {
+  void sample(Rows logits, std::span<const SamplingParams> draws,
+              std::span<Sample> results) override {
     inner_.sample(logits, draws, results);
   }
 

@@ -11,7 +11,7 @@ enum class Activation {
   gelu_erf,   ///< x/2 · (1 + erf(x / √2))
 };
 
-/// What the vision tower does between its products. For each row x:
+/// What the vision encoder does between its products. For each row x:
 ///
 ///   out = activation(norm(x - mean(x)) + bias)     a LayerNorm, if `norm` has weights
 ///   out = activation(x + bias)                     if it has none

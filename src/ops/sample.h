@@ -22,7 +22,7 @@ struct Adjustment {
 /// top-p and min-p cut the list in that order, ranking equal logits by their ids. Of the rest, the
 /// token with the least E / weight wins, where E is an exponential variate fixed by (noise, token).
 /// That is Gumbel-max: the same noise gives the same token on every path.
-struct Draw {
+struct SamplingParams {
   int row = 0;
   float temperature = 0;  ///< 0 takes the largest logit.
   int top_k = 0;          ///< 0 keeps all.
@@ -39,7 +39,7 @@ struct Draw {
   const Token* ids = nullptr;
 };
 
-struct Drawn {
+struct Sample {
   enum class Fault { none, non_finite_logit, nothing_allowed };
 
   ScoredToken choice;

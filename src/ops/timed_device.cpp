@@ -65,7 +65,8 @@ void TimedDevice::gather(Rows in, const std::int32_t* indices, Rows out) {
   time("gather", [&] { inner_.gather(in, indices, out); });
 }
 
-void TimedDevice::sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) {
+void TimedDevice::sample(Rows logits, std::span<const SamplingParams> draws,
+                         std::span<Sample> results) {
   time("sample", [&] { inner_.sample(logits, draws, results); });
 }
 

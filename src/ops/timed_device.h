@@ -28,7 +28,8 @@ class TimedDevice final : public ForwardingDevice {
   void normalise(const Input& input, Rows out) override;
   void convolve(const BlockConvolution& op) override;
   void gather(Rows in, const std::int32_t* indices, Rows out) override;
-  void sample(Rows logits, std::span<const Draw> draws, std::span<Drawn> results) override;
+  void sample(Rows logits, std::span<const SamplingParams> draws,
+              std::span<Sample> results) override;
 
  private:
   template <class Operation>

@@ -78,7 +78,7 @@ void add_moments(cpu::Context& context, const ops::Input& input, ops::Rows sums)
 }
 
 /// H = Uᵀ D U in place, by bands of rows: U's rows become the coupling, and D the importance.
-void factor(cpu::Context& context, float least_pivot, Hessian& hessian) {
+void factor(cpu::Context& context, float min_pivot, Hessian& hessian) {
   const cpu::Kernels& kernels = context.kernels;
   const int size = hessian.size;
   Strips done(size, size);
@@ -97,7 +97,7 @@ void factor(cpu::Context& context, float least_pivot, Hessian& hessian) {
           kernels.blend(band[j] + column, -pivots[j * tile + r], row, 1, row, tile);
         if (column == first) {
           std::copy_n(row, tile, &pivots[r * tile]);
-          hessian.importance[first + r] = std::max(row[r], least_pivot);
+          hessian.importance[first + r] = std::max(row[r], min_pivot);
           std::fill_n(row, r + 1, 0.F);
         }
         kernels.scale(row, 1 / hessian.importance[first + r], nullptr, row, tile);

@@ -29,9 +29,9 @@ class Inventory final : public checkpoint::Checkpoint {
  public:
   /// Throws if a part of the model cannot be read, unless the user has asked to leave it out.
   Inventory(const Checkpoint& inner, bool with_mtp) : inner_(inner), config_(inner.config()) {
-    if (const std::string fault = inner.tower().fault; !fault.empty()) {
+    if (const std::string fault = inner.vision_encoder().fault; !fault.empty()) {
       fail(ErrorKind::bad_model,
-           "the copy would lack the vision tower, which --mmproj none allows: ", fault);
+           "the copy would lack the vision encoder, which --mmproj none allows: ", fault);
     }
     config_.mtp &= with_mtp;
     try {
@@ -48,7 +48,7 @@ class Inventory final : public checkpoint::Checkpoint {
 
   const checkpoint::Config& config() const override { return config_; }
   checkpoint::TextAssets text() const override { return inner_.text(); }
-  checkpoint::FoundTower tower() const override { return inner_.tower(); }
+  checkpoint::FoundVision vision_encoder() const override { return inner_.vision_encoder(); }
   std::vector<float> vector(std::string_view name) const override { return inner_.vector(name); }
   std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
     return sources_.at(std::string(name));

@@ -78,7 +78,7 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
     try {
       if (exchange_->over()) return;
       std::string text = decompress(std::move(body_), exchange_->head().header("content-encoding"),
-                                    service_.options.most_body_bytes());
+                                    service_.options.max_body_bytes());
       if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
         return adopt((*decide)(service_, exchange_, std::move(text)));
       }

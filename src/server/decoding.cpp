@@ -18,10 +18,10 @@ namespace {
 
 using Piece = std::array<char, 64 << 10>;
 
-void append(std::string& out, const Piece& piece, std::size_t size, std::size_t most_bytes) {
-  if (out.size() + size > most_bytes) {
+void append(std::string& out, const Piece& piece, std::size_t size, std::size_t max_bytes) {
+  if (out.size() + size > max_bytes) {
     throw ApiError(413, "request_too_large",
-                   concat("the body is larger than ", format_bytes(most_bytes),
+                   concat("the body is larger than ", format_bytes(max_bytes),
                           " once decompressed; --max-body raises the limit"));
   }
   out.append(piece.data(), size);
@@ -32,7 +32,7 @@ void append(std::string& out, const Piece& piece, std::size_t size, std::size_t 
                  concat("the body does not match its Content-Encoding: ", reason));
 }
 
-std::string from_zlib(std::string& body, std::size_t most_bytes) {
+std::string from_zlib(std::string& body, std::size_t max_bytes) {
   z_stream stream{.next_in = reinterpret_cast<Bytef*>(body.data()),
                   .avail_in = static_cast<uInt>(body.size())};
   constexpr int either_header = 32;
@@ -45,14 +45,14 @@ std::string from_zlib(std::string& body, std::size_t most_bytes) {
     const int status = inflate(&stream, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END)
       damaged(stream.msg ? stream.msg : "it is cut off");
-    append(out, piece, piece.size() - stream.avail_out, most_bytes);
+    append(out, piece, piece.size() - stream.avail_out, max_bytes);
     if (status != Z_STREAM_END) continue;
     if (stream.avail_in == 0) return out;
     inflateReset(&stream);  // Another member follows.
   }
 }
 
-std::string from_zstd(const std::string& body, std::size_t most_bytes) {
+std::string from_zstd(const std::string& body, std::size_t max_bytes) {
   const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
                                                                         ZSTD_freeDCtx);
   if (!context) throw std::bad_alloc();
@@ -62,7 +62,7 @@ std::string from_zstd(const std::string& body, std::size_t most_bytes) {
     ZSTD_outBuffer output{piece.data(), piece.size(), 0};
     const std::size_t wanted = ZSTD_decompressStream(context.get(), &output, &input);
     if (ZSTD_isError(wanted)) damaged(ZSTD_getErrorName(wanted));
-    append(out, piece, output.pos, most_bytes);
+    append(out, piece, output.pos, max_bytes);
     if (input.pos < input.size) continue;
     if (wanted == 0) return out;
     if (output.pos < output.size) damaged("it is cut off");
@@ -71,11 +71,11 @@ std::string from_zstd(const std::string& body, std::size_t most_bytes) {
 
 }  // namespace
 
-std::string decompress(std::string body, std::string_view encoding, std::size_t most_bytes) {
+std::string decompress(std::string body, std::string_view encoding, std::size_t max_bytes) {
   const std::string name = lower_case(encoding);
   if (name.empty() || name == "identity") return body;
-  if (name == "gzip" || name == "x-gzip" || name == "deflate") return from_zlib(body, most_bytes);
-  if (name == "zstd") return from_zstd(body, most_bytes);
+  if (name == "gzip" || name == "x-gzip" || name == "deflate") return from_zlib(body, max_bytes);
+  if (name == "zstd") return from_zstd(body, max_bytes);
   throw ApiError(415, "invalid_encoding",
                  concat("Content-Encoding must be gzip, deflate or zstd, not ", quote(encoding)));
 }

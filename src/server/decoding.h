@@ -8,8 +8,8 @@
 namespace weir::server {
 
 /// Undoes a Content-Encoding: none, gzip, deflate or zstd. Throws an ApiError for any other, for
-/// damaged data, and as soon as the result passes `most_bytes`.
-std::string decompress(std::string body, std::string_view encoding, std::size_t most_bytes);
+/// damaged data, and as soon as the result passes `max_bytes`.
+std::string decompress(std::string body, std::string_view encoding, std::size_t max_bytes);
 
 /// JSON in UTF-8, from JSON that may begin with the byte-order mark of any Unicode encoding.
 /// Throws an ApiError for UTF-16 or UTF-32 that has none.

@@ -50,13 +50,13 @@ void Exchange::add_headers(const Headers& headers) {
 }
 
 void Exchange::report_ignored(const std::vector<std::string>& paths) {
-  constexpr std::size_t most_shown = 16;
+  constexpr std::size_t max_shown = 16;
   if (paths.empty()) return;
   std::string list;
-  for (std::size_t i = 0; i < std::min(paths.size(), most_shown); ++i) {
+  for (std::size_t i = 0; i < std::min(paths.size(), max_shown); ++i) {
     list += concat(i > 0 ? "," : "", word(paths[i]));
   }
-  if (paths.size() > most_shown) list += ",...";
+  if (paths.size() > max_shown) list += ",...";
   headers_.emplace_back("X-Weir-Ignored", list);
   note("ignored=" + list);
 }

@@ -80,15 +80,14 @@ std::optional<double> Field::number() const {
   return std::strtod(expect(Json::Kind::number, "a number").text().c_str(), nullptr);
 }
 
-std::optional<int> Field::integer(int least, int most) const {
+std::optional<int> Field::integer(int min, int max) const {
   const std::optional<double> given = number();
   if (!given) return std::nullopt;
   const double value = std::min<double>(*given, INT_MAX);
-  if (value != std::floor(value) || value < least || value > most) {
-    refuse(
-        "must be a whole number",
-        most == INT_MAX ? concat(", ", least, " or more") : concat(" from ", least, " to ", most),
-        ", not ", *given);
+  if (value != std::floor(value) || value < min || value > max) {
+    refuse("must be a whole number",
+           max == INT_MAX ? concat(", ", min, " or more") : concat(" from ", min, " to ", max),
+           ", not ", *given);
   }
   return static_cast<int>(value);
 }

@@ -58,8 +58,8 @@ class Field {
   std::string text_or(std::string_view fallback) const;
   std::optional<bool> flag() const;
   std::optional<double> number() const;
-  /// Takes 1.0 for 1. With no `most`, a larger number than an int can hold is INT_MAX.
-  std::optional<int> integer(int least, int most = INT_MAX) const;
+  /// Takes 1.0 for 1. With no `max`, a larger number than an int can hold is INT_MAX.
+  std::optional<int> integer(int min, int max = INT_MAX) const;
 
   /// If the field is there, the client is told that it had no effect.
   void pass_over() const;

@@ -46,9 +46,9 @@ class Json::Builder {
 
  private:
   bool place(Json value) {
-    if (++values_ > most_json_values) {
+    if (++values_ > max_json_values) {
       throw ApiError(413, "request_too_large",
-                     concat("the body holds more than ", most_json_values, " JSON values"));
+                     concat("the body holds more than ", max_json_values, " JSON values"));
     }
     if (open_.empty()) {
       root_ = std::move(value);
@@ -59,9 +59,9 @@ class Json::Builder {
   }
 
   bool open(Kind kind) {
-    if (open_.size() == most_depth) {
+    if (open_.size() == max_depth) {
       throw ApiError(400, "invalid_json",
-                     concat("the body nests deeper than ", most_depth, " levels"));
+                     concat("the body nests deeper than ", max_depth, " levels"));
     }
     open_.push_back({kind, {}});
     return true;

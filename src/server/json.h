@@ -17,7 +17,7 @@ class Json {
  public:
   enum class Kind { null, boolean, number, string, array, object, verbatim };
 
-  static constexpr std::size_t most_depth = 128;
+  static constexpr std::size_t max_depth = 128;
 
   Json(std::nullptr_t = nullptr);
   Json(bool value);

@@ -11,7 +11,7 @@
 namespace weir::server {
 namespace {
 
-constexpr std::size_t most_parts = 64;
+constexpr std::size_t max_parts = 64;
 constexpr std::size_t longest_boundary = 70;
 constexpr std::size_t longest_head = 8192;
 
@@ -89,7 +89,7 @@ std::map<std::string, std::string_view> split_multipart(std::string_view content
 
   std::map<std::string, std::string_view> parts;
   while (!body.starts_with("--")) {
-    if (parts.size() == most_parts) malformed("has over ", most_parts, " parts");
+    if (parts.size() == max_parts) malformed("has over ", max_parts, " parts");
     const std::string_view part = body.substr(0, find_delimiter(body, delimiter));
     const std::size_t head = part.substr(0, longest_head).find("\r\n\r\n");
     if (head == part.npos) malformed("has a part whose headers do not end");

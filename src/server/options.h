@@ -25,7 +25,7 @@ struct ServerOptions {
   std::optional<double> decision_temperature;  ///< As in DecisionRequest.
   int image_pixels = 0;  ///< A larger image is scaled down to this area. 0 is the usual one.
 
-  std::size_t most_body_bytes() const { return std::size_t{1 << 20} * max_body_mib; }
+  std::size_t max_body_bytes() const { return std::size_t{1 << 20} * max_body_mib; }
 };
 
 }  // namespace weir::server

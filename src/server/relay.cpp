@@ -130,11 +130,11 @@ bool Relay::fits(const Request& request) {
     throw ApiError(400, "invalid_value",
                    concat("min_tokens must be below the context of ", context), "min_tokens");
   }
-  const int most = tokens > context ? context : context - std::max(request.min_tokens, 1);
-  post([this, tokens, most] {
+  const int max = tokens > context ? context : context - std::max(request.min_tokens, 1);
+  post([this, tokens, max] {
     exchange_->note(concat("prompt=", tokens));
     if (task_.writer->streams_overflow()) open_stream();
-    fail(task_.writer->overflow(tokens, most));
+    fail(task_.writer->overflow(tokens, max));
   });
   return false;
 }

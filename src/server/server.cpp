@@ -10,7 +10,7 @@ namespace weir::server {
 namespace {
 
 TransportOptions transport_options(const ServerOptions& options) {
-  return {options.host, options.port, options.most_body_bytes(),
+  return {options.host, options.port, options.max_body_bytes(),
           std::chrono::seconds(options.client_timeout_seconds),
           std::chrono::seconds(options.keep_alive_seconds)};
 }

@@ -88,7 +88,7 @@ HttpResponse describe_server(const Service& service, const HttpHead&) {
       // Weir's.
       {"architecture", model.architecture},
       {"parameters", model.parameters},
-      {"sees", model.sees},
+      {"has_vision", model.has_vision},
       {"decider", model.decider},
       {"isa", to_string(options.isa)},
       {"threads", options.threads},

@@ -30,10 +30,10 @@ using boost::system::error_code;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_head_bytes = 32 << 10;
+constexpr std::size_t max_head_bytes = 32 << 10;
 constexpr std::size_t read_size = 64 << 10;
-constexpr std::size_t least_upload_rate = 16 << 10;  // Bytes a second, after the client timeout.
-constexpr std::size_t most_uploads = 16;  // Requests in flight share this many bodies' room.
+constexpr std::size_t min_upload_rate = 16 << 10;  // Bytes a second, after the client timeout.
+constexpr std::size_t max_uploads = 16;  // Requests in flight share this many bodies' room.
 constexpr auto idle_timeout = 10min;
 constexpr auto sweep_interval = 250ms;
 constexpr int offload_threads = 4;
@@ -76,7 +76,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
 
   void await_request() {
     parser_.emplace();
-    parser_->header_limit(most_head_bytes);
+    parser_->header_limit(max_head_bytes);
     parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
     head_bytes_ = 0;
     input_.shrink_to_fit();
@@ -126,7 +126,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     } else if (state_ == State::idle) {
       if (site_.draining || in_state > idle_timeout) close();
     } else if (state_ == State::head || state_ == State::body) {
-      const auto allowance = std::chrono::seconds(upload_bytes_ / least_upload_rate);
+      const auto allowance = std::chrono::seconds(upload_bytes_ / min_upload_rate);
       if (now - last_received_ <= timeout && in_state <= timeout + allowance) return;
       fault({408, "request_timeout",
              concat("the request came too slowly; --client-timeout is ", timeout.count(), " s")});
@@ -214,10 +214,10 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
       input_.consume(used);
       if (state_ == State::head) head_bytes_ += used;
       const bool starved = error == http::error::need_more;
-      if (error == http::error::header_limit || head_bytes_ > most_head_bytes ||
-          (starved && input_.size() > most_head_bytes)) {
+      if (error == http::error::header_limit || head_bytes_ > max_head_bytes ||
+          (starved && input_.size() > max_head_bytes)) {
         return fault({431, "request_too_large",
-                      concat("the headers are larger than ", format_bytes(most_head_bytes))});
+                      concat("the headers are larger than ", format_bytes(max_head_bytes))});
       }
       if (starved) return;
       if (error) {
@@ -261,15 +261,15 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     if (parser_->is_done()) {
       enter(State::answering);
       receiver()->on_body(std::move(body));
-    } else if (site_.upload_bytes > most_uploads * site_.options.most_body_bytes) {
+    } else if (site_.upload_bytes > max_uploads * site_.options.max_body_bytes) {
       fault({429, "server_busy", "too many large requests are in flight; try again"});
     }
   }
 
   bool fits(std::uint64_t body_bytes) {
-    if (body_bytes <= site_.options.most_body_bytes) return true;
+    if (body_bytes <= site_.options.max_body_bytes) return true;
     fault({413, "request_too_large",
-           concat("the body is larger than ", format_bytes(site_.options.most_body_bytes),
+           concat("the body is larger than ", format_bytes(site_.options.max_body_bytes),
                   "; --max-body raises the limit")});
     return false;
   }

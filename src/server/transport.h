@@ -45,7 +45,7 @@ class Receiver {
 struct TransportOptions {
   std::string host;
   int port = 0;
-  std::size_t most_body_bytes = 0;
+  std::size_t max_body_bytes = 0;
   std::chrono::seconds client_timeout{};
   std::chrono::seconds keep_alive{};
 };

@@ -9,7 +9,7 @@
 namespace weir::text {
 namespace {
 
-constexpr std::int64_t most_tokens = 1 << 22;
+constexpr std::int64_t max_tokens = 1 << 22;
 
 /// A printable byte of Latin-1 is its own letter, and the other 68 take U+0100 onwards.
 struct Alphabet {
@@ -64,8 +64,8 @@ void TokenTable::add_unindexed(std::int64_t id, std::string_view bytes) {
 }
 
 void TokenTable::assign(std::int64_t id, std::size_t offset, bool indexed) {
-  if (id < 0 || id >= most_tokens) {
-    fail(ErrorKind::bad_model, "the tokenizer has the id ", id, ", outside 0 to ", most_tokens - 1);
+  if (id < 0 || id >= max_tokens) {
+    fail(ErrorKind::bad_model, "the tokenizer has the id ", id, ", outside 0 to ", max_tokens - 1);
   }
   if (bytes_.size() > INT32_MAX) fail(ErrorKind::bad_model, "the tokenizer's tokens pass 2 GiB");
   if (id >= size()) entries_.resize(id + 1);

@@ -12,7 +12,7 @@
 namespace weir {
 namespace {
 
-constexpr int least_tokens = 64;
+constexpr int min_tokens = 64;
 constexpr int ample_tokens = 4096;
 
 double bit_budget(const QuantizeOptions& options) {
@@ -46,8 +46,8 @@ void quantize(const Model& model, const std::filesystem::path& folder,
   quantiser::Settings settings{.bits_per_weight = bit_budget(options),
                                .mtp = !options.no_mtp,
                                .tokens = options.calibration_tokens};
-  if (settings.tokens < least_tokens) {
-    fail(ErrorKind::invalid_argument, "calibration takes at least ", least_tokens, " tokens, not ",
+  if (settings.tokens < min_tokens) {
+    fail(ErrorKind::invalid_argument, "calibration takes at least ", min_tokens, " tokens, not ",
          settings.tokens);
   }
   std::vector<std::vector<Token>> windows;
@@ -56,9 +56,9 @@ void quantize(const Model& model, const std::filesystem::path& folder,
     settings.tokens = 0;
     for (const std::vector<Token>& window : windows)
       settings.tokens += static_cast<int>(window.size());
-    if (settings.tokens < least_tokens) {
+    if (settings.tokens < min_tokens) {
       fail(ErrorKind::context_overflow, "the calibration text has ", settings.tokens,
-           " tokens, and at least ", least_tokens,
+           " tokens, and at least ", min_tokens,
            " are needed; give more, or none to have the model write some");
     }
     if (settings.tokens < std::min(ample_tokens, options.calibration_tokens) && observer.notice) {

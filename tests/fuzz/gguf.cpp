@@ -1,4 +1,4 @@
-// An input is a GGUF file, which is tried as a model or a drafter, and as a vision tower.
+// An input is a GGUF file, which is tried as a model or a drafter, and as a vision encoder.
 #include "fuzz/checkpoints.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {

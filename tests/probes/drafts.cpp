@@ -25,7 +25,7 @@ int main(int argc, char** argv) try {
                    .network = engine::Network{*drafter}},
                   *target);
   std::string logits;
-  rig.device->on_draw = [&](const ops::Draw& draw, std::span<const float> row) {
+  rig.device->on_draw = [&](const ops::SamplingParams& draw, std::span<const float> row) {
     if (!draw.logprobs) logits.append(reinterpret_cast<const char*>(row.data()), row.size_bytes());
   };
   engine::Job job = engine::job({}, std::stoi(argv[4]));

@@ -51,8 +51,10 @@ def dflash_for(folder, second, **shape):
 def built_in(folder):
     drafter = dflash_for(folder / "for tiny", True, hidden_size=128, vocab_size=300)
     for name in "random:tiny-vision", "random:tiny-moe":
-        yield SimpleNamespace(path=name, drafters=["mtp", drafter], sees=name.endswith("vision"))
-    yield SimpleNamespace(path="random:tiny-llama", drafters=[], sees=False)
+        yield SimpleNamespace(
+            path=name, drafters=["mtp", drafter], has_vision=name.endswith("vision")
+        )
+    yield SimpleNamespace(path="random:tiny-llama", drafters=[], has_vision=False)
 
 
 def in_blocks(tensors):
@@ -74,7 +76,7 @@ def from_files(folder, architecture):
         tensors |= Mtp.random(architecture, model).tensors
     stored = formats.write_folder(folder / "model", model, tensors)
     (stored / "chat_template.jinja").write_text(TEMPLATE)
-    yield SimpleNamespace(path=stored, drafters=[drafter] + ["mtp"] * hybrid, sees=False)
+    yield SimpleNamespace(path=stored, drafters=[drafter] + ["mtp"] * hybrid, has_vision=False)
     file = formats.write_gguf(
         folder / "model.gguf",
         architecture,
@@ -82,7 +84,7 @@ def from_files(folder, architecture):
         dict(in_blocks(formats.gguf_tensors(architecture, model))),
         lambda writer: writer.add_chat_template(TEMPLATE),
     )
-    yield SimpleNamespace(path=file, drafters=[drafter], sees=False)
+    yield SimpleNamespace(path=file, drafters=[drafter], has_vision=False)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +93,7 @@ def models(tmp_path_factory):
     found = list(built_in(tmp_path_factory.mktemp("built-in")))
     for architecture in "qwen35", "qwen35moe", "qwen3moe":
         found += from_files(tmp_path_factory.mktemp(architecture), architecture)
-    return [found[0], *found]  # The one that sees has the most to go wrong.
+    return [found[0], *found]  # The one that has_vision has the most to go wrong.
 
 
 def draw_precision(rng):
@@ -123,7 +125,7 @@ def draw_text(rng, most):
 
 def draw_turn(rng, model):
     text = {"type": "text", "text": draw_text(rng, 20)}
-    if not model.sees or rng.random() < 0.4:
+    if not model.has_vision or rng.random() < 0.4:
         return {"role": "user", "content": text["text"]}
     picture = noise(*rng.choice([(64, 64), (130, 70)]), seed=rng.randrange(2))
     image = {"type": "image_url", "image_url": {"url": data_url(encode(picture))}}

@@ -1,4 +1,4 @@
-"""The vision tower against transformers, from each kind of file, and the practice model's sight."""
+"""The vision encoder against transformers, from each kind of file, and the practice model's sight."""
 
 import json
 import re
@@ -210,7 +210,7 @@ def test_every_kind_of_file_gives_the_same_tower(ask, cli, seeing, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"rename": lambda name: "visual" not in name and name}, "it has no vision tower"),
+        ({"rename": lambda name: "visual" not in name and name}, "it has no vision encoder"),
         ({"rename": lambda name: "merger.norm.bias" not in name and name}, "merger.norm.bias"),
         ({"patch_size": 14}, "'patch_size' is not 16"),
         ({"out_hidden_size": 512}, "a model of width 512"),
@@ -220,7 +220,7 @@ def test_a_tower_that_cannot_be_used_stops_only_images(cli, seeing, tmp_path, ch
     folder = edited(seeing, tmp_path / "model", **changes)
     (tmp_path / "a.png").write_bytes(PAIR[1])
     assert cli.json("run", folder, "Hi", "--max-tokens=1")["tokens"]
-    assert ("will see no images" in cli.log) == (words != "it has no vision tower")
+    assert ("will see no images" in cli.log) == (words != "it has no vision encoder")
     line = cli.error(2, "run", folder, "Hi", "--image", tmp_path / "a.png", after_notices=True)
     assert "cannot see images" in line
     assert words in line
@@ -242,9 +242,9 @@ def test_which_mmproj_goes_with_a_gguf(cli, seeing, tmp_path):
     assert not sees()
     assert "no mmproj file is beside" in refusal()
     other = write_mmproj(tmp_path / "mmproj-4B.gguf", seeing, "another", projection_dim=512)
-    assert "'mmproj-4B.gguf', the vision tower is for a model of width 512" in refusal()
+    assert "'mmproj-4B.gguf', the vision encoder is for a model of width 512" in refusal()
     assert "width 512" in refusal("--mmproj", other, status=1)
-    assert "no vision tower" in refusal("--mmproj", model, status=1)
+    assert "no vision encoder" in refusal("--mmproj", model, status=1)
     write_mmproj(tmp_path / "mmproj-BF16.gguf", seeing)
     write_mmproj(tmp_path / "mmproj-F16.gguf", seeing)
     assert sees()

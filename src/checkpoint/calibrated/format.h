@@ -2,7 +2,7 @@
 //
 // Users keep these. A change to anything here, or to the meaning of a tensor, needs a new version,
 // and the reader must go on opening the old ones. A new part that older readers can leave unread,
-// as they can the vision tower and the MTP head, needs none.
+// as they can the vision encoder and the MTP head, needs none.
 #pragma once
 
 #include <string>

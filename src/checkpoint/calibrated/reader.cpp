@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "checkpoint/calibrated/format.h"
-#include "checkpoint/calibrated/tower.h"
+#include "checkpoint/calibrated/vision_encoder.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/safetensors/container.h"
@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int most = std::numeric_limits<int>::max();
+constexpr int max = std::numeric_limits<int>::max();
 
 class StoredRotated final : public RotatedSource {
  public:
@@ -80,13 +80,13 @@ Config read_config(const Json& manifest) {
   }
   const bool has_delta = std::ranges::count(config.layers, Mixer::delta) > 0;
   const bool has_experts = manifest["experts"]["count"].integer(0, max_experts) > 0;
-  for_each_size(config, [&](std::string_view section, std::string_view key, int& field, int least,
-                            int limit) {
-    const bool is_used = section == "delta"     ? has_delta
-                         : section == "experts" ? has_experts && key != "shared_width"
-                                                : !has_experts;
-    field = static_cast<int>(manifest[section][key].integer(is_used ? 1 : least, limit));
-  });
+  for_each_size(
+      config, [&](std::string_view section, std::string_view key, int& field, int min, int limit) {
+        const bool is_used = section == "delta"     ? has_delta
+                             : section == "experts" ? has_experts && key != "shared_width"
+                                                    : !has_experts;
+        field = static_cast<int>(manifest[section][key].integer(is_used ? 1 : min, limit));
+      });
   for_each_switch(config, [&](std::string_view section, std::string_view key, bool& field) {
     field = manifest[section][key].boolean();
   });
@@ -98,9 +98,9 @@ Config read_config(const Json& manifest) {
 StoredVocabulary read_vocabulary(const Json& file) {
   StoredVocabulary vocabulary{.pre_tokenizer = file["pre_tokenizer"].string()};
   for (const Json& token : file["tokens"].items()) vocabulary.tokens.push_back(token.string());
-  for (const Json& type : file["types"].items()) vocabulary.types.push_back(type.integer(0, most));
+  for (const Json& type : file["types"].items()) vocabulary.types.push_back(type.integer(0, max));
   for (const Json& merge : file["merges"].items()) vocabulary.merges.push_back(merge.string());
-  if (file["add_bos"]) vocabulary.add_bos = file["add_bos"].integer(0, most);
+  if (file["add_bos"]) vocabulary.add_bos = file["add_bos"].integer(0, max);
   return vocabulary;
 }
 
@@ -115,9 +115,9 @@ TextAssets read_text(const fs::path& folder, const Json& text) {
   }
   if (text["chat_template"]) assets.chat_template = text["chat_template"].string();
   for (const Json& token : text["end_tokens"].items())
-    assets.end_tokens.push_back(token.integer(0, most));
+    assets.end_tokens.push_back(token.integer(0, max));
   const Json sampling = text["sampling"];
-  if (sampling["top_k"]) assets.sampling.top_k = sampling["top_k"].integer(0, most);
+  if (sampling["top_k"]) assets.sampling.top_k = sampling["top_k"].integer(0, max);
   for_each_setting(assets.sampling, [&](std::string_view key, std::optional<float>& field) {
     if (sampling[key]) field = sampling[key].number();
   });
@@ -136,7 +136,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder, ModelFiles& files) {
          ", so it was not written or copied to its end; run `weir quantize` again");
   }
   const Json manifest = Json::read(folder / manifest_file);
-  if (const auto version = manifest["version"].integer(1, most); version > format_version) {
+  if (const auto version = manifest["version"].integer(1, max); version > format_version) {
     fail(ErrorKind::bad_model, quote(folder.native()), " is in version ", version,
          " of Weir's format, and this Weir reads up to ", format_version, "; upgrade Weir");
   }
@@ -155,7 +155,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder, ModelFiles& files) {
         return tensors.at(spec.name).of_shape({spec.columns}).floats(1, spec.columns);
       },
       [folder, manifest] { return read_text(folder, manifest["text"]); });
-  return with_tower(std::move(text_model), read_tower(folder, manifest["vision"], config, files));
+  return with_vision(std::move(text_model), read_vision(folder, manifest["vision"], config, files));
 }
 
 }  // namespace weir::checkpoint::calibrated

@@ -4,7 +4,7 @@
 #include <stdexcept>
 
 #include "checkpoint/calibrated/format.h"
-#include "checkpoint/calibrated/tower.h"
+#include "checkpoint/calibrated/vision_encoder.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {
@@ -38,7 +38,7 @@ json describe(const VisionConfig& config) {
                  {"rope_theta", config.rope_theta},
                  {"mean", config.mean},
                  {"deviation", config.deviation}};
-  for_each_tower_size(config, [&](const char* key, int value, int) { vision[key] = value; });
+  for_each_vision_size(config, [&](const char* key, int value, int) { vision[key] = value; });
   return vision;
 }
 
@@ -91,8 +91,8 @@ Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
     const std::vector<float> values = source.vector(spec.name);
     put_tensor(spec.layer, spec.name, std::as_bytes(std::span(values)));
   });
-  for (const TowerTensor& tensor : tower_tensors(source)) {
-    staging_.put(tower_file, unwritten_.at(tensor.name), tensor.bytes());
+  for (const VisionTensor& tensor : vision_tensors(source)) {
+    staging_.put(vision_file, unwritten_.at(tensor.name), tensor.bytes());
     unwritten_.erase(tensor.name);
   }
 }
@@ -116,9 +116,9 @@ void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
 
   std::map<std::string, Header> files;
   for (auto& [layer, header] : headers) files[weights_file(layer)] = std::move(header);
-  for (const TowerTensor& tensor : tower_tensors(source_)) {
-    files[std::string(tower_file)].add(tensor.name, tensor.type(),
-                                       {tensor.source->rows(), tensor.source->columns()});
+  for (const VisionTensor& tensor : vision_tensors(source_)) {
+    files[std::string(vision_file)].add(tensor.name, tensor.type(),
+                                        {tensor.source->rows(), tensor.source->columns()});
   }
 
   for (const auto& [file, header] : files) {

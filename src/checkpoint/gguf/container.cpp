@@ -13,8 +13,8 @@ namespace fs = std::filesystem;
 
 // Far above any real file's: Qwen3.5's header, with its vocabulary, has 11 MB.
 constexpr std::uint64_t largest_header = 64 << 20;
-constexpr std::uint64_t most_entries = 1 << 16;
-constexpr std::uint64_t most_elements = 1 << 21;
+constexpr std::uint64_t max_entries = 1 << 16;
+constexpr std::uint64_t max_elements = 1 << 21;
 constexpr std::uint64_t largest_size = std::uint64_t{1} << 50;
 
 enum ValueType : std::uint32_t {
@@ -69,9 +69,9 @@ class Cursor {
     return load<T>(take(sizeof(T)).data());
   }
 
-  std::uint64_t count(std::uint64_t most) {
+  std::uint64_t count(std::uint64_t max) {
     const auto value = get<std::uint64_t>();
-    if (value > most) refuse("an impossible number, ", value, ',');
+    if (value > max) refuse("an impossible number, ", value, ',');
     return value;
   }
 
@@ -91,7 +91,7 @@ Field read_field(Cursor& in) {
   if (field.type == array) {
     field.is_array = true;
     field.type = in.get<std::uint32_t>();
-    field.count = in.count(most_elements);
+    field.count = in.count(max_elements);
   }
   if (field.type > f64 || field.type == array) in.refuse("a value of unknown type ", field.type);
   const std::uint64_t start = in.position();
@@ -136,8 +136,7 @@ Extent read_tensor(Cursor& in, Contents& contents) {
   damaged("the GGUF field ", quote(field.key), " should be ", kind);
 }
 
-std::int64_t integer_at(const Field& field, std::size_t index, std::int64_t least,
-                        std::int64_t most) {
+std::int64_t integer_at(const Field& field, std::size_t index, std::int64_t min, std::int64_t max) {
   const char* bytes = field.bytes.data() + index * value_bytes[field.type];
   std::int64_t value = 0;
   switch (field.type) {
@@ -152,16 +151,16 @@ std::int64_t integer_at(const Field& field, std::size_t index, std::int64_t leas
     case i64: value = load<std::int64_t>(bytes); break;
     default: expected(field, "a whole number");
   }
-  if (value < least || value > most)
-    expected(field, concat("from ", least, " to ", most, ", not ", value));
+  if (value < min || value > max)
+    expected(field, concat("from ", min, " to ", max, ", not ", value));
   return value;
 }
 
 }  // namespace
 
-std::int64_t Field::integer(std::int64_t least, std::int64_t most) const {
+std::int64_t Field::integer(std::int64_t min, std::int64_t max) const {
   if (!present || is_array) expected(*this, "one whole number");
-  return integer_at(*this, 0, least, most);
+  return integer_at(*this, 0, min, max);
 }
 
 double Field::number() const {
@@ -176,9 +175,9 @@ std::string Field::string() const {
   return bytes.substr(8);
 }
 
-std::vector<std::int32_t> Field::integers(std::int32_t least, std::int32_t most) const {
+std::vector<std::int32_t> Field::integers(std::int32_t min, std::int32_t max) const {
   std::vector<std::int32_t> values(count);
-  for (std::size_t i = 0; i < count; ++i) values[i] = integer_at(*this, i, least, most);
+  for (std::size_t i = 0; i < count; ++i) values[i] = integer_at(*this, i, min, max);
   return values;
 }
 
@@ -242,9 +241,9 @@ Contents read_part(const std::shared_ptr<const File>& file) {
   if (version != 0 && (version & 0xFFFF) == 0) unsupported("big-endian GGUF files");
   if (version != 2 && version != 3) unsupported("GGUF version ", version);
   in.subject = "its count of tensors";
-  const std::uint64_t tensors = in.count(most_entries);
+  const std::uint64_t tensors = in.count(max_entries);
   in.subject = "its count of fields";
-  const std::uint64_t fields = in.count(most_entries);
+  const std::uint64_t fields = in.count(max_entries);
 
   Contents contents{.file = file};
   for (std::uint64_t i = 0; i < fields; ++i) {

@@ -27,12 +27,12 @@ struct Field {
   explicit operator bool() const { return present; }
 
   /// A boolean counts as 0 or 1.
-  std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  std::int64_t integer(std::int64_t min, std::int64_t max) const;
   double number() const;
   std::string string() const;
 
   /// Both are empty if the field is absent.
-  std::vector<std::int32_t> integers(std::int32_t least, std::int32_t most) const;
+  std::vector<std::int32_t> integers(std::int32_t min, std::int32_t max) const;
   std::vector<std::string> strings() const;
 };
 

@@ -16,11 +16,11 @@ struct ModelFields {
 
   Field operator[](std::string_view key) const { return contents[concat(architecture, '.', key)]; }
 
-  int size(std::string_view key, int most) const {
-    return static_cast<int>((*this)[key].integer(1, most));
+  int size(std::string_view key, int max) const {
+    return static_cast<int>((*this)[key].integer(1, max));
   }
-  int size_or(std::string_view key, int most, int absent) const {
-    return (*this)[key] ? size(key, most) : absent;
+  int size_or(std::string_view key, int max, int absent) const {
+    return (*this)[key] ? size(key, max) : absent;
   }
 };
 
@@ -29,7 +29,8 @@ Family find_family(const std::string& architecture) {
   if (architecture == "qwen3" || architecture == "qwen3moe") return Family::qwen3;
   if (architecture == "llama") return Family::llama;
   if (architecture == "clip") {
-    fail(ErrorKind::bad_model, "this GGUF is a vision tower (mmproj); name the model's main file");
+    fail(ErrorKind::bad_model,
+         "this GGUF is a vision encoder (mmproj); name the model's main file");
   }
   if (architecture == "dflash") not_a_model("a DFlash drafter");
   if (architecture == "qwen3next") unsupported("Qwen3-Next ('qwen3next')");

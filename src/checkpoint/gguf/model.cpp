@@ -9,7 +9,7 @@
 #include "checkpoint/file_names.h"
 #include "checkpoint/gguf/companions.h"
 #include "checkpoint/gguf/metadata.h"
-#include "checkpoint/gguf/tower.h"
+#include "checkpoint/gguf/vision_encoder.h"
 
 namespace weir::checkpoint::gguf {
 namespace {
@@ -343,7 +343,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) {
   };
   auto checkpoint = make_catalogue(config, find, text);
   weights.refuse_leftovers();
-  return with_tower(std::move(checkpoint), find_tower(path, config, files));
+  return with_vision(std::move(checkpoint), find_vision(path, config, files));
 }
 
 fs::path find_in(const fs::path& folder) {

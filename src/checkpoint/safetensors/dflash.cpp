@@ -9,8 +9,8 @@ namespace weir::checkpoint {
 namespace {
 
 DflashConfig read_dflash(const Json& file, int layers) {
-  const auto size = [&](std::string_view key, int least, int most) {
-    return static_cast<int>(dflash_field(file, key).integer(least, most));
+  const auto size = [&](std::string_view key, int min, int max) {
+    return static_cast<int>(dflash_field(file, key).integer(min, max));
   };
   DflashConfig dflash{
       .block = dflash_field(file, "block_size") ? size("block_size", 2, max_block) : 16,

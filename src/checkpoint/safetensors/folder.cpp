@@ -10,7 +10,7 @@
 #include "checkpoint/safetensors/quantised.h"
 #include "checkpoint/safetensors/shards.h"
 #include "checkpoint/safetensors/text_files.h"
-#include "checkpoint/safetensors/tower.h"
+#include "checkpoint/safetensors/vision_encoder.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -190,12 +190,12 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
   }
   // transformers drops the head's tensors when it saves a model, and keeps the config's key.
   config.mtp = config.family == Family::qwen3_5 && stored.has_mtp();
-  FoundTower tower = find_tower(folder, json, config, tensors, quantisation);
+  FoundVision encoder = find_vision(folder, json, config, tensors, quantisation);
   const auto find = [&](const TensorSpec& spec) { return stored.find(spec); };
   const auto text = [folder] { return read_text_files(folder); };
   auto text_model = decider ? make_decider(std::move(*decider), config, find, text)
                             : make_catalogue(config, find, text);
-  return with_tower(std::move(text_model), std::move(tower));
+  return with_vision(std::move(text_model), std::move(encoder));
 }
 
 }  // namespace weir::checkpoint

@@ -25,7 +25,7 @@ class HeaderReader {
   bool number_unsigned(std::uint64_t value) {
     if (!expect(Kind::size)) return true;
     Shape& list = field_ == "shape" ? entry_.shape : entry_.offsets;
-    if (value > largest_size || list.size() == most_sizes) refuse();
+    if (value > largest_size || list.size() == max_sizes) refuse();
     list.push_back(static_cast<std::int64_t>(value));
     return true;
   }
@@ -37,7 +37,7 @@ class HeaderReader {
 
   bool key(std::string& name) {
     if (depth_ == 1) {
-      if (++entries_ > most_entries) damaged(name_of(path_), " lists too many tensors");
+      if (++entries_ > max_entries) damaged(name_of(path_), " lists too many tensors");
       entry_ = {.name = name};
     } else if (depth_ == 2) {
       field_ = name;
@@ -66,8 +66,8 @@ class HeaderReader {
   enum class Kind { any, object, string, list, size };
 
   static constexpr std::uint64_t largest_size = std::uint64_t{1} << 50;
-  static constexpr std::size_t most_sizes = 8;
-  static constexpr int most_entries = 250'000;
+  static constexpr std::size_t max_sizes = 8;
+  static constexpr int max_entries = 250'000;
   static constexpr int deepest = 64;
 
   bool is_tensor() const { return entry_.name != "__metadata__"; }

@@ -22,7 +22,7 @@ const Value& at(const void* value) { return *static_cast<const Value*>(value); }
 // The parser spends some 100 bytes on a value, and has no limits of its own.
 void check_bulk(std::string_view text, const std::filesystem::path& path) {
   constexpr int deepest = 64;
-  constexpr int most_values = 1'500'000;  // Thrice the largest model's index of shards.
+  constexpr int max_values = 1'500'000;  // Thrice the largest model's index of shards.
   int depth = 0;
   int values = 0;
   bool in_string = false;
@@ -37,7 +37,7 @@ void check_bulk(std::string_view text, const std::filesystem::path& path) {
       depth += opens - (letter == ']' || letter == '}');
       values += opens || letter == ',';
       if (depth > deepest) damaged("the JSON of ", name_of(path), " is nested too deeply");
-      if (values > most_values) damaged("the JSON of ", name_of(path), " has too many values");
+      if (values > max_values) damaged("the JSON of ", name_of(path), " has too many values");
     }
   }
 }
@@ -105,7 +105,7 @@ std::vector<std::string> Json::keys() const {
   return keys;
 }
 
-std::int64_t Json::integer(std::int64_t least, std::int64_t most) const {
+std::int64_t Json::integer(std::int64_t min, std::int64_t max) const {
   const Value& value = at(value_);
   bool fits = value.is_number_integer();
   if (value.is_number_unsigned()) {
@@ -114,8 +114,8 @@ std::int64_t Json::integer(std::int64_t least, std::int64_t most) const {
     const auto real = value.get<double>();
     fits = real == std::floor(real) && std::abs(real) < 0x1p63;
   }
-  if (!fits || value.get<std::int64_t>() < least || value.get<std::int64_t>() > most) {
-    expected(concat("a whole number from ", least, " to ", most));
+  if (!fits || value.get<std::int64_t>() < min || value.get<std::int64_t>() > max) {
+    expected(concat("a whole number from ", min, " to ", max));
   }
   return value.get<std::int64_t>();
 }

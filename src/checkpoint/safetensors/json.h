@@ -33,7 +33,7 @@ class Json {
   std::vector<Json> items() const;  ///< None if absent; likewise keys().
   std::vector<std::string> keys() const;
 
-  std::int64_t integer(std::int64_t least, std::int64_t most) const;  ///< Takes 1.0 for 1.
+  std::int64_t integer(std::int64_t min, std::int64_t max) const;  ///< Takes 1.0 for 1.
   double number() const;
   bool boolean() const;
   const std::string& string() const;
@@ -55,10 +55,10 @@ class Json {
   std::string field_;
 };
 
-/// A count from 1 to `most`.
-inline int size(const Json& field, int most) { return static_cast<int>(field.integer(1, most)); }
-inline int size_or(const Json& field, int most, int absent) {
-  return field ? size(field, most) : absent;
+/// A count from 1 to `max`.
+inline int size(const Json& field, int max) { return static_cast<int>(field.integer(1, max)); }
+inline int size_or(const Json& field, int max, int absent) {
+  return field ? size(field, max) : absent;
 }
 
 }  // namespace weir::checkpoint

@@ -36,8 +36,8 @@ struct StoredModule {
 
 // The length of the `count` parts that `scales` cuts `size` into. It is a power of two, as
 // read_quantisation has checked, and only one can give that count.
-int part_length(const StoredTensor& scales, int size, std::int64_t count, int least) {
-  for (int length = least; length <= 1 << 24; length *= 2) {
+int part_length(const StoredTensor& scales, int size, std::int64_t count, int min) {
+  for (int length = min; length <= 1 << 24; length *= 2) {
     if (divide_up(size, length) == count) return length;
   }
   unsupported("the grouping of tensor ", quote(scales.name), ", of shape ", describe(scales.shape));

@@ -138,9 +138,9 @@ class Bench final : public Command {
     const std::int64_t prompt = std::max<std::int64_t>(std::int64_t{depth_} + prompt_, 1);
     const int generate = std::max(generate_, 1);
     int& context = engine_options_.context;
-    if (const int most = context > 0 ? context : model.info().context; prompt + generate > most) {
+    if (const int max = context > 0 ? context : model.info().context; prompt + generate > max) {
       fail(ErrorKind::context_overflow, "--depth, --prompt and --generate come to ",
-           prompt + generate, " tokens, and the context holds ", most, "; lower one of them");
+           prompt + generate, " tokens, and the context holds ", max, "; lower one of them");
     }
     if (context == 0) context = static_cast<int>(prompt + generate);
     return {static_cast<int>(prompt), generate, engine_options_.streams};

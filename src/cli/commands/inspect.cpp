@@ -56,7 +56,7 @@ std::string describe_weights(const EngineInfo& info, bool one_by_one) {
   std::string text =
       fmt::format(row, "weights", "count", "shape", "stored", "runs as", "size", "kernel");
   std::vector<WeightInfo> weights = info.weights;
-  weights.insert(weights.end(), info.tower_weights.begin(), info.tower_weights.end());
+  weights.insert(weights.end(), info.vision_weights.begin(), info.vision_weights.end());
   for (const auto& [weight, count] : group(weights, one_by_one)) {
     text += fmt::format(row, weight.name, count, concat(weight.rows, " x ", weight.columns),
                         weight.stored_type, weight.type, format_bytes(count * weight.bytes),
@@ -70,10 +70,10 @@ std::string describe_memory(const EngineInfo& info) {
     return fmt::format("{:<12} {:>10}  {}\n", what, format_bytes(bytes), note);
   };
   const EngineOptions& options = info.options;
-  const std::string vision =
-      line("vision", info.tower_bytes + info.tower_activation_bytes,
-           concat("taken at the first image: ", format_bytes(info.tower_bytes), " of weights, and ",
-                  format_bytes(info.tower_activation_bytes), " while one is read"));
+  const std::string vision = line(
+      "vision", info.vision_bytes + info.vision_activation_bytes,
+      concat("taken at the first image: ", format_bytes(info.vision_bytes), " of weights, and ",
+             format_bytes(info.vision_activation_bytes), " while one is read"));
   return line("weights", info.weight_bytes,
               fmt::format("{:.2f} bits a weight; a token reads {}", info.bits_per_weight,
                           format_bytes(info.active_weight_bytes))) +
@@ -86,7 +86,7 @@ std::string describe_memory(const EngineInfo& info) {
                      " a token, taken as needed; a context of ", options.context)) +
          line("activations", info.activation_bytes,
               concat("chunks of ", options.chunk, " tokens")) +
-         (info.tower_weights.empty() ? "" : vision) +
+         (info.vision_weights.empty() ? "" : vision) +
          line("free", info.available_bytes, "before loading");
 }
 

@@ -24,11 +24,11 @@ Option repeatable(std::string name, std::string value_name, std::string help,
           [&target](const std::string& value) { target.push_back(value); }};
 }
 
-Option bounded(std::string name, std::string help, int& target, int least, int most) {
-  return {std::move(name), "N", std::move(help), [&target, least, most](const std::string& value) {
+Option bounded(std::string name, std::string help, int& target, int min, int max) {
+  return {std::move(name), "N", std::move(help), [&target, min, max](const std::string& value) {
             target = parse_number<int>(value);
-            if (target >= least && target <= most) return;
-            fail(ErrorKind::invalid_argument, "it must be from ", least, " to ", most, ", not ",
+            if (target >= min && target <= max) return;
+            fail(ErrorKind::invalid_argument, "it must be from ", min, " to ", max, ", not ",
                  target);
           }};
 }

@@ -26,7 +26,7 @@ struct Bytes {
   template <int Depth, int Quads>
   class Dots {
    public:
-    static constexpr int most_tokens = 4;
+    static constexpr int max_tokens = 4;
 
     [[gnu::always_inline]] void add(int quad, Ints levels, __m256i input) {
       constexpr int depth = Depth == 0 ? 1 : Depth;

@@ -9,7 +9,7 @@ namespace weir::cpu::avx2 {
 
 struct VnniLanes : Lanes {
   static constexpr bool vnni = true;
-  static constexpr int most_operations = 64;
+  static constexpr int max_operations = 64;
 
   static Ints add_quads(Ints sums, Ints levels, __m256i input) {
     return Bytes::ints(_mm256_dpbusd_avx_epi32(Bytes::raw(sums), Bytes::raw(levels), input));

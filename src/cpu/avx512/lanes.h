@@ -71,7 +71,7 @@ struct Lanes {
   }
 
   static constexpr bool vnni = true;
-  static constexpr int most_operations = 128;
+  static constexpr int max_operations = 128;
 
   static Ints ints(__m512i x) { return __builtin_bit_cast(Ints, x); }
   static __m512i raw(Ints x) { return __builtin_bit_cast(__m512i, x); }

@@ -34,7 +34,7 @@ struct StripProduct {
 };
 
 /// As many tokens' sums as stay in the L1 cache beside a block of weights.
-constexpr int most_panel_tokens = 144;
+constexpr int max_panel_tokens = 144;
 
 /// out[token][32] = one panel of weights · that token's encoded inputs.
 struct PanelProduct {

@@ -9,7 +9,7 @@ namespace weir::cpu::neon {
 /// Both operands are signed here, so every form of weights is multiplied alike.
 template <class L>
 struct SignedDots {
-  static constexpr int most_tokens = 4;
+  static constexpr int max_tokens = 4;
 
   /// Sixteen columns at a time. The matrix instruction takes tokens in pairs.
   template <int Quads, int Tokens, class Run, class Block>

@@ -8,7 +8,7 @@ namespace weir::cpu::neon {
 
 struct I8mmLanes : DotprodLanes {
   static constexpr bool has_matrices = true;
-  static constexpr int most_operations = 64;
+  static constexpr int max_operations = 64;
 
   /// sums[2][2] += a[2][8] · b[2][8]ᵀ.
   static Ints add_matrices(Ints sums, int8x16_t a, int8x16_t b) { return vmmlaq_s32(sums, a, b); }

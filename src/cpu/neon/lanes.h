@@ -66,7 +66,7 @@ struct Lanes {
 
   static constexpr bool vnni = false;
   static constexpr bool has_matrices = false;
-  static constexpr int most_operations = 32;
+  static constexpr int max_operations = 32;
 
   /// Adds to each lane the products of its four levels with one of the four quads of `inputs`.
   /// A pair of products is at most 2 · 128 · 127, which fits 16 bits.

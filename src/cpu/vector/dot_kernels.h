@@ -4,7 +4,7 @@
 //
 //   vnni                     whether weights must be unsigned, and there is add_pairs
 //   add_pairs(sums, a, b)    adds two 16-bit products into each lane
-//   add_most(sums, input)    the busiest 8-bit instruction, which does `most_operations`
+//   add_most(sums, input)    the busiest 8-bit instruction, which does `max_operations`
 #pragma once
 
 #include "base/integers.h"
@@ -36,7 +36,7 @@ class VectorDotKernels {
   template <int Bits>
   static void multiply(const PanelProduct& p) {
     __builtin_memset(p.out, 0, sizeof(float) * p.tokens * panel_rows);
-    constexpr int few = Dots::most_tokens;
+    constexpr int few = Dots::max_tokens;
     if (p.tokens > few) return multiply_many<Bits>(p);
     with_constant<few>(p.tokens, [&](auto tokens) { multiply_few<Bits, tokens>(p); });
   }
@@ -45,7 +45,7 @@ class VectorDotKernels {
     constexpr int chains = 12;
     Ints sums[chains]{};
     auto input = L::splat_word(&operations);
-    for (; operations > 0; operations -= chains * L::most_operations) {
+    for (; operations > 0; operations -= chains * L::max_operations) {
       WEIR_UNROLL(i, chains) {
         L::pin(input);
         sums[i] = L::add_most(sums[i], input);

@@ -38,7 +38,7 @@ template <class Lanes, int Quads, class Dots, int Tokens, int Vectors, class Run
 template <class Lanes, bool Wide, int Quads>
 struct VnniDots {
   using Ints = typename Lanes::Ints;
-  static constexpr int most_tokens = Lanes::registers == 32 ? 6 : 4;
+  static constexpr int max_tokens = Lanes::registers == 32 ? 6 : 4;
 
   template <class Input>
   [[gnu::always_inline]] void add(int /*quad*/, Ints levels, Input input) {

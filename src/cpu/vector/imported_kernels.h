@@ -278,7 +278,7 @@ class VectorImportedKernels {
                                                       const Scales<Form>& scales, int tokens) {
     constexpr int quads = Form.group / 4;
     const int runs = tract.map.columns / group_columns;
-    Prefetcher ahead(tract, runs * (1 + divide_up(tokens, Dots::most_tokens)));
+    Prefetcher ahead(tract, runs * (1 + divide_up(tokens, Dots::max_tokens)));
     Packed<Form, false> packed(tract, scales);
     Buffer buffer;
     for (int run = 0; run < runs; ++run, packed.advance()) {
@@ -290,7 +290,7 @@ class VectorImportedKernels {
       WEIR_UNROLL(part, parts)
         buffer.factors[run * parts + part] = packed.factors(run * parts + part);
     }
-    for_tiles<Dots::most_tokens>(tokens, [&](int first, auto count) {
+    for_tiles<Dots::max_tokens>(tokens, [&](int first, auto count) {
       // Tiles are of about one size, so none has a single token.
       if constexpr (count > 1) {
         shared_tile<Dots, Form.group, Form.has_lift(), count>(tract, buffer, ahead, first);

@@ -9,8 +9,8 @@
 namespace weir::cuda::kernels {
 
 /// The positions that a query sees, from `first` up to `end`.
-struct Sight {
-  WEIR_DEVICE Sight(const ops::Attention& op, const ops::Segment& segment, int position)
+struct VisibleRange {
+  WEIR_DEVICE VisibleRange(const ops::Attention& op, const ops::Segment& segment, int position)
       : first(greater(op.first_position, op.window > 0 ? position - op.window + 1 : 0)),
         end(segment.causal ? position + 1 : segment.position + segment.rows) {}
 
@@ -374,11 +374,11 @@ WEIR_DEVICE void attention(const AttentionArgs& args) {
   const ops::Attention& op = args.op;
   const AttentionTask task(args);
   if (task.missing) return;
-  const auto sight_of = [&](int query) {
-    return Sight(op, task.segment, task.queries.position + task.token(query));
+  const auto window_of = [&](int query) {
+    return VisibleRange(op, task.segment, task.queries.position + task.token(query));
   };
-  int first = sight_of(0).first;
-  int end = sight_of(tile_queries - 1).end;
+  int first = window_of(0).first;
+  int end = window_of(tile_queries - 1).end;
   if (task.queries.split) {
     first = greater(first, span_start(task.span));
     end = lesser(end, span_start(task.span + 1));
@@ -395,7 +395,7 @@ WEIR_DEVICE void attention(const AttentionArgs& args) {
     copy_async(&shared.queries[query][column], as<Half>(args.queries) + head * Size + column);
   }
 
-  const Sight sights[] = {sight_of(own_query(0)), sight_of(own_query(1))};
+  const VisibleRange windows[] = {window_of(own_query(0)), window_of(own_query(1))};
   RunningSoftmax<Size> softmax;
   // Each turn starts the next tile on its way, and takes the one that has come.
   for (int next = first / tile_positions * tile_positions; next - tile_positions < end;
@@ -410,8 +410,8 @@ WEIR_DEVICE void attention(const AttentionArgs& args) {
     if (next <= first || 16 * warp_index() >= used) continue;
     const int at = next - tile_positions;
     softmax.take(shared.queries + 16 * warp_index(), shared.tiles[at / tile_positions % 2],
-                 {sights[0].first - at, sights[1].first - at},
-                 {sights[0].end - at, sights[1].end - at});
+                 {windows[0].first - at, windows[1].first - at},
+                 {windows[0].end - at, windows[1].end - at});
   }
   write_results(args, softmax);
 }
@@ -425,9 +425,9 @@ WEIR_DEVICE void attention_merge(const AttentionArgs& args) {
                     [](const Queries& queries) { return queries.split ? queries.tokens : 0; });
   const int size = padded_head(op.shape.head_size);
   if (thread_index() >= size) return;
-  const Sight sight(op, found.segment, found.queries.position + found.index);
-  const int first = span_of(sight.first);
-  const int end = sight.first < sight.end ? span_of(sight.end - 1) + 1 : first;
+  const VisibleRange visible(op, found.segment, found.queries.position + found.index);
+  const int first = span_of(visible.first);
+  const int end = visible.first < visible.end ? span_of(visible.end - 1) + 1 : first;
   const float* partials = found.partials(args, found.index, head);
 
   float largest = -INFINITY;
@@ -470,8 +470,8 @@ WEIR_DEVICE void attention_exact(const AttentionArgs& args) {
   Head out = {};
   float largest = -INFINITY;
   float sum = 0;
-  const Sight sight(op, found.segment, found.queries.position + found.index);
-  for (int position = sight.first; position < sight.end; ++position) {
+  const VisibleRange visible(op, found.segment, found.queries.position + found.index);
+  for (int position = visible.first; position < visible.end; ++position) {
     const PageHead page(args, found.segment, position, head / (op.shape.heads / op.shape.kv_heads));
     Head key;
     Head value;

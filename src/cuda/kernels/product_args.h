@@ -141,10 +141,10 @@ struct Target {
   int first_band;  ///< A band is the rows of one thread block.
 };
 
-constexpr int most_targets = 4;
+constexpr int max_targets = 4;
 
 struct ProductArgs {
-  Target targets[most_targets];
+  Target targets[max_targets];
   const VisitRun* runs;  ///< Null without experts.
   int target_count;
   int bands;
@@ -183,7 +183,7 @@ struct UnpackArgs {
   Half* out;
 };
 
-constexpr int most_experts = 1024;
+constexpr int max_experts = 1024;
 constexpr int route_warps = 16;
 
 struct Choice {
@@ -208,9 +208,9 @@ struct RouteArgs {
 };
 
 struct RouteShared {
-  int counts[most_experts + 1];
-  int next_visit[most_experts + 1];
-  int first_run[most_experts + 2];
+  int counts[max_experts + 1];
+  int next_visit[max_experts + 1];
+  int first_run[max_experts + 2];
 };
 
 constexpr int row_threads = 256;

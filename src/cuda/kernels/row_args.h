@@ -49,8 +49,8 @@ struct Stretch {
   float sum;           ///< Of the weights, with the best at 1.
 };
 
-/// An ops::Draw, with its spans on the device.
-struct DeviceDraw {
+/// An ops::SamplingParams, with its spans on the device.
+struct DeviceSamplingParams {
   const float* logits;
   const ops::Adjustment* adjustments;
   const std::uint64_t* allowed;
@@ -68,10 +68,10 @@ struct DeviceDraw {
   int first_top;  ///< Where its alternatives go.
 };
 
-struct DeviceDrawn {
+struct DeviceSample {
   Token token;
   float logprob;
-  ops::Drawn::Fault fault;
+  ops::Sample::Fault fault;
   int top_count;
 };
 
@@ -82,12 +82,12 @@ struct Alternative {
 };
 
 struct SampleArgs {
-  const DeviceDraw* draws;
+  const DeviceSamplingParams* draws;
   int width;
   float* scores;         ///< [draw][width]: the logits, adjusted and masked.
   Stretch* stretches;    ///< [draw][of the logits, of the scores][stretch]
   std::uint64_t* lists;  ///< [draw][width]: room for the candidates' ranks.
-  DeviceDrawn* results;
+  DeviceSample* results;
   Alternative* top;  ///< In no order.
 };
 

@@ -12,7 +12,7 @@
 
 namespace weir::cuda::kernels {
 
-constexpr float least_weight = 0x1p-40F;
+constexpr float min_weight = 0x1p-40F;
 constexpr int stretch_lanes = stretch_tokens / warp_size;
 
 /// By one warp, whose lanes have the tokens from `first` on, 32 apart.
@@ -39,7 +39,7 @@ WEIR_DEVICE void sample_scores(const SampleArgs& args) {
   const int parts = divide_up(args.width, block_tokens);
   const int index = block_index() / parts;
   const int start = block_index() % parts * block_tokens;
-  const DeviceDraw draw = load(args.draws + index);
+  const DeviceSamplingParams draw = load(args.draws + index);
   float* adjusted = shared_memory<ScoreShared>().scores;
   const int first = start + warp_index() * stretch_tokens + lane_index();
 
@@ -108,7 +108,7 @@ class Field {
   }
 
   WEIR_DEVICE std::uint64_t mass(Rank rank) const {
-    return static_cast<std::uint64_t>(weight(rank) / least_weight);
+    return static_cast<std::uint64_t>(weight(rank) / min_weight);
   }
 
   WEIR_DEVICE float total_weight() const {
@@ -211,12 +211,12 @@ class Field {
   Rank best_;
 };
 
-WEIR_DEVICE Token race(const Field& field, Rank floor, const DeviceDraw& draw) {
+WEIR_DEVICE Token race(const Field& field, Rank floor, const DeviceSamplingParams& draw) {
   double best_time = INFINITY;
   int winner = index_of(field.best());
   field.each(floor, [&](Rank rank) {
     const float weight = field.weight(rank);
-    if (weight < fmaxf(draw.min_p, least_weight)) return;
+    if (weight < fmaxf(draw.min_p, min_weight)) return;
     const int token = index_of(rank);
     const std::uint64_t bits =
         math::random_bits(draw.noise, draw.ids ? load(draw.ids + token) : token);
@@ -237,7 +237,7 @@ WEIR_DEVICE Token race(const Field& field, Rank floor, const DeviceDraw& draw) {
 }
 
 /// -1 if every token is banned.
-WEIR_DEVICE Token choose(const SampleArgs& args, const DeviceDraw& draw) {
+WEIR_DEVICE Token choose(const SampleArgs& args, const DeviceSamplingParams& draw) {
   Field field(args, args.scores + std::size_t{1} * block_index() * args.width, 1, draw.factor);
   if (field.best() == 0) return -1;
   if (draw.factor == 0 || draw.top_k == 1) return index_of(field.best());
@@ -252,11 +252,10 @@ WEIR_DEVICE Token choose(const SampleArgs& args, const DeviceDraw& draw) {
   } else {
     // All the tokens below this weigh less together than what top-p cuts off.
     const float sum = field.total_weight();
-    const float least =
-        fmaxf(least_weight, fmaxf((1 - draw.top_p) * sum / draw.tokens, draw.min_p));
+    const float least = fmaxf(min_weight, fmaxf((1 - draw.top_p) * sum / draw.tokens, draw.min_p));
     floor = rank_of(score_of(field.best()) + logf(least / 2) / draw.factor, args.width);
     field.list_from(floor);
-    total = double{sum} / least_weight;
+    total = double{sum} / min_weight;
   }
   if (draw.top_p < 1) {
     // NOLINTNEXTLINE(bugprone-incorrect-roundings): the mass is positive.
@@ -268,11 +267,11 @@ WEIR_DEVICE Token choose(const SampleArgs& args, const DeviceDraw& draw) {
 
 WEIR_DEVICE void sample_draws(const SampleArgs& args) {
   await_inputs();
-  using Fault = ops::Drawn::Fault;
-  const DeviceDraw draw = load(args.draws + block_index());
+  using Fault = ops::Sample::Fault;
+  const DeviceSamplingParams draw = load(args.draws + block_index());
   Field logits(args, draw.logits, 0, 1);
   const float largest = score_of(logits.best());
-  DeviceDrawn drawn{};
+  DeviceSample drawn{};
   if (logits.best() == 0 || largest == INFINITY) {
     drawn.fault = Fault::non_finite_logit;
   } else if (drawn.token = draw.forced >= 0 ? draw.forced : choose(args, draw); drawn.token < 0) {

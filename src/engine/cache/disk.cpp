@@ -8,7 +8,7 @@ namespace {
 
 using ops::page_size;
 
-constexpr std::size_t most_queued = 256;
+constexpr std::size_t max_queued = 256;
 constexpr std::uint64_t batch_bytes = 8 << 20;  // A millisecond or two of copying.
 
 /// The names of a prefix's blocks.
@@ -110,7 +110,7 @@ int Disk::load(Prefix prefix, int beyond, const Store& store) {
 void Disk::save(Prefix prefix, std::vector<int> ends) {
   Entry entry{prefix.salt, {prefix.tokens.begin(), prefix.tokens.end()}, std::move(ends)};
   const std::lock_guard lock(mutex_);
-  if (queue_.size() == most_queued) queue_.pop_front();
+  if (queue_.size() == max_queued) queue_.pop_front();
   queue_.push_back(std::move(entry));
   wake_.notify_one();
 }

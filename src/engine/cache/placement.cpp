@@ -50,10 +50,10 @@ std::set<int> place_marks(const Sequence& sequence, const Match& match) {
 
   std::set<int> marks;
   int last = sequence.lease.computed;
-  for (const auto& [position, least] : places) {
+  for (const auto& [position, min] : places) {
     if (position > sequence.length()) break;
     while (position - last > interval + between_turns) marks.insert(last += interval);
-    if (position - last > least && position < sequence.length()) marks.insert(last = position);
+    if (position - last > min && position < sequence.length()) marks.insert(last = position);
   }
   return marks;
 }

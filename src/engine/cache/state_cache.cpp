@@ -124,11 +124,11 @@ std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& m
   lease.computed = match.tokens;
   if (!enabled()) return Reuse{.began = began};
 
-  const bool was_paused = lease.id != 0;
-  if (!was_paused) lease.id = ++leases_;
+  const bool was_preempted = lease.id != 0;
+  if (!was_preempted) lease.id = ++leases_;
   const bool restored = disk_ && restore_from_disk(sequence, match.tokens);
   // What a pause costs says nothing about which entries are worth keeping.
-  const int lost = was_paused ? 0 : std::max(match.unevicted - lease.computed, 0);
+  const int lost = was_preempted ? 0 : std::max(match.unevicted - lease.computed, 0);
   tree_.resume(prefix_of(sequence), match, lost);
   std::erase_if(lease.kept, [&](int position) { return position >= lease.computed; });
   note_kept(lease);

@@ -11,7 +11,7 @@ namespace {
 
 using ops::page_size;
 
-constexpr std::uint64_t most_evicted_weight = 8 << 20;  // Two million tokens.
+constexpr std::uint64_t max_evicted_weight = 8 << 20;  // Two million tokens.
 
 int first_page(const Node& node) { return node.start / page_size; }
 int page_count(const Node& node) { return divide_up(node.end(), page_size) - first_page(node); }
@@ -219,7 +219,7 @@ void Tree::evict(Node& node, std::uint64_t bytes) {
     if (keep > node.start) split(node, keep);
     drop_pages(node);
   }
-  if (evicted_weight_ > most_evicted_weight) forget_old_nodes();
+  if (evicted_weight_ > max_evicted_weight) forget_old_nodes();
 }
 
 /// KV that leads to no snapshot cannot be resumed from.
@@ -252,7 +252,7 @@ void Tree::forget_old_nodes() {
   }
   std::ranges::stable_sort(evicted, {}, &Node::used);
   for (Node* node : evicted) {
-    if (evicted_weight_ <= most_evicted_weight / 2) break;
+    if (evicted_weight_ <= max_evicted_weight / 2) break;
     evicted_weight_ -= weight(*node);
     erase(*node);
   }

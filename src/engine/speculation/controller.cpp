@@ -7,7 +7,7 @@ namespace weir::engine {
 namespace {
 
 constexpr double caution = 1.1;  // Costs are taken as this much higher, so a tie goes to no drafts.
-constexpr double most_credit = 32;
+constexpr double max_credit = 32;
 
 /// The drafts that an offer expects to have accepted, of its first few.
 double expected(const Offer& offer, std::size_t count) {
@@ -111,7 +111,7 @@ Prices Controller::price(std::span<const Stream> streams) const {
   for (const auto& [lookup, network, horizon] : streams) {
     offered += std::max(lookup.chances.size(), network.chances.size());
   }
-  Prices prices{std::vector<double>(std::min<std::size_t>(offered, most_drafts_) + 1), network_,
+  Prices prices{std::vector<double>(std::min<std::size_t>(offered, max_drafts_) + 1), network_,
                 costs_.pass(count), costs_.read(count)};
   for (int drafts = 0; drafts < std::ssize(prices.steps); ++drafts) {
     prices.steps[drafts] = costs_.step(count, drafts);
@@ -124,7 +124,7 @@ Prices Controller::price(std::span<const Stream> streams) const {
 /// stream that has none.
 void Controller::probe(std::span<const Stream> streams, const Prices& prices,
                        std::vector<Choice>& choices) {
-  credit_ = std::min(credit_ + probe_share, most_credit);
+  credit_ = std::min(credit_ + probe_share, max_credit);
   if (idle_rounds_ < probe_rounds) return;
   std::vector<Choice> probing = choices;
   const int before = total(choices);

@@ -51,8 +51,8 @@ class Controller {
   static constexpr int probe_rounds = 32;
   static constexpr double probe_share = 0.005;
 
-  Controller(NetworkTraits network, int most_drafts)
-      : network_(network), most_drafts_(most_drafts), costs_(network) {}
+  Controller(NetworkTraits network, int max_drafts)
+      : network_(network), max_drafts_(max_drafts), costs_(network) {}
 
   /// `timed` says that the step reads no prompt, so that `record` will follow.
   std::vector<Choice> choose(std::span<const Stream> streams, bool timed);
@@ -64,7 +64,7 @@ class Controller {
   void probe(std::span<const Stream> streams, const Prices& prices, std::vector<Choice>& choices);
 
   NetworkTraits network_;
-  int most_drafts_;
+  int max_drafts_;
   Costs costs_;
   int idle_rounds_ = 0;  ///< Since the network last drafted.
   double credit_ = 0;    ///< Plain steps that probes may spend.

@@ -19,9 +19,9 @@ double first_slope(int streams) { return 1.0 / (streams + 8); }
 
 }  // namespace
 
-void Costs::Samples::add(double value, int most) {
+void Costs::Samples::add(double value, int max) {
   values_.push_back(value);
-  if (size() > most) drop_oldest();
+  if (size() > max) drop_oldest();
 }
 
 void Costs::Samples::drop_oldest() {

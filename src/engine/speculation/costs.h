@@ -45,7 +45,7 @@ class Costs {
   class Samples {
    public:
     int size() const { return static_cast<int>(values_.size()); }
-    void add(double value, int most = 9);
+    void add(double value, int max = 9);
     void drop_oldest();
     void pool(const Samples& other);
 

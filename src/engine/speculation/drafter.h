@@ -24,8 +24,8 @@ class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  /// What it expects of up to `most` drafts. Called for each decoding sequence before each step.
-  virtual Offer offer(const Sequence& sequence, int most) = 0;
+  /// What it expects of up to `max` drafts. Called for each decoding sequence before each step.
+  virtual Offer offer(const Sequence& sequence, int max) = 0;
 
   /// Fills in the drafts. Those that want the most come first.
   virtual void propose(std::span<Proposal> proposals) = 0;

@@ -28,7 +28,7 @@ void MtpDrafter::propose(std::span<Proposal> proposals) {
 
 void DflashDrafter::propose(std::span<Proposal> proposals) {
   while (!proposals.empty()) {
-    const std::size_t count = std::min<std::size_t>(proposals.size(), dflash_.most_blocks());
+    const std::size_t count = std::min<std::size_t>(proposals.size(), dflash_.max_blocks());
     draft_blocks(proposals.first(count));
     proposals = proposals.subspan(count);
   }
@@ -52,7 +52,8 @@ void DflashDrafter::draft_blocks(std::span<Proposal> proposals) {
   const ops::Rows scores = logits(drafted, proposals);
   const std::size_t rank = config.selector_rank;
   const std::vector<float> keys = rank > 0 ? dflash_.selector_keys(drafted) : std::vector<float>();
-  const std::vector<ops::Drawn> best = rank > 0 ? best_of_each(scores) : std::vector<ops::Drawn>();
+  const std::vector<ops::Sample> best =
+      rank > 0 ? best_of_each(scores) : std::vector<ops::Sample>();
 
   for (int depth = 0, row = 0; !(proposals = wanting(proposals, depth)).empty(); ++depth) {
     std::vector<Shortlist> shortlists;
@@ -65,11 +66,11 @@ void DflashDrafter::draft_blocks(std::span<Proposal> proposals) {
   }
 }
 
-std::vector<ops::Drawn> DflashDrafter::best_of_each(ops::Rows logits) {
+std::vector<ops::Sample> DflashDrafter::best_of_each(ops::Rows logits) {
   const int count = std::min(dflash_.config().selector_top_k, logits.width);
-  std::vector<ops::Draw> draws(logits.count, {.logprobs = count, .forced = 0});
+  std::vector<ops::SamplingParams> draws(logits.count, {.logprobs = count, .forced = 0});
   for (int row = 0; row < logits.count; ++row) draws[row].row = row;
-  std::vector<ops::Drawn> drawn(draws.size());
+  std::vector<ops::Sample> drawn(draws.size());
   device_.sample(logits, draws, drawn);
   return drawn;
 }

@@ -36,8 +36,8 @@ class DflashDrafter final : public SlicedDrafter {
         device_(target.device()),
         dflash_(drafter, target, precision, observer) {}
 
-  Offer offer(const Sequence& sequence, int most) override {
-    return SlicedDrafter::offer(sequence, std::min(most, reach(0)));
+  Offer offer(const Sequence& sequence, int max) override {
+    return SlicedDrafter::offer(sequence, std::min(max, reach(0)));
   }
   int reach(int) const override { return dflash_.config().block - 1; }
   void propose(std::span<Proposal> proposals) override;
@@ -50,7 +50,7 @@ class DflashDrafter final : public SlicedDrafter {
 
  private:
   void draft_blocks(std::span<Proposal> proposals);
-  std::vector<ops::Drawn> best_of_each(ops::Rows logits);
+  std::vector<ops::Sample> best_of_each(ops::Rows logits);
   Shortlist shortlist(const Proposal& proposal, const ScoredToken& best,
                       std::span<const float> key) const;
 

@@ -8,16 +8,16 @@
 namespace weir::engine {
 namespace {
 
-constexpr int most_tried = 16;
+constexpr int max_tried = 16;
 constexpr Token boundary = -1;   // Ends each of the earlier replies.
 constexpr int corpus_cost = 64;  // What an empty corpus takes, in tokens' worth of memory.
 
 /// The shortest echo of each kind, and how often its next token is right until there is evidence.
-constexpr std::array least_lengths = {2, 3, 4, 6, 9, 16, Corpus::longest};
+constexpr std::array min_lengths = {2, 3, 4, 6, 9, 16, Corpus::longest};
 constexpr std::array first_chances = {0.25F, 0.4F, 0.55F, 0.7F, 0.8F, 0.9F, 0.95F};
 
 std::size_t kind_of(int length) {
-  return std::ranges::upper_bound(least_lengths, length) - least_lengths.begin() - 1;
+  return std::ranges::upper_bound(min_lengths, length) - min_lengths.begin() - 1;
 }
 
 std::uint64_t hash_of(std::span<const Token> tokens) {
@@ -56,10 +56,10 @@ Corpus::Echo Corpus::find(std::span<const Token> context) const {
     const auto& [latest, earlier] = chains_[i];
     Echo best;
     int at = latest[hash_of(context.last(orders[i])) & (latest.size() - 1)];
-    for (int tried = 0; at > 0 && tried < most_tried; at = earlier[at], ++tried) {
-      const int most = std::min({longest, size, at});
+    for (int tried = 0; at > 0 && tried < max_tried; at = earlier[at], ++tried) {
+      const int max = std::min({longest, size, at});
       int length = 0;
-      while (length < most && tokens_[at - 1 - length] == context[size - 1 - length]) ++length;
+      while (length < max && tokens_[at - 1 - length] == context[size - 1 - length]) ++length;
       if (length > best.length) best = {tokens().subspan(at), length};
     }
     if (best.length >= orders[i]) return best;
@@ -67,7 +67,7 @@ Corpus::Echo Corpus::find(std::span<const Token> context) const {
   return {};
 }
 
-Offer Lookup::offer(const Sequence& sequence, int most) {
+Offer Lookup::offer(const Sequence& sequence, int max) {
   State& state = states_[&sequence];
   const std::size_t seen = state.context.tokens().size();
   const auto fresh = sequence.tokens().subspan(seen);
@@ -80,12 +80,12 @@ Offer Lookup::offer(const Sequence& sequence, int most) {
     state.context.append(fresh[i]);
     if (seen > 0 && i + 1 < fresh.size()) guess(state, sequence.job().salt, 1);
   }
-  guess(state, sequence.job().salt, std::max(most, 1));
+  guess(state, sequence.job().salt, std::max(max, 1));
 
   // Each draft that is right makes the echo longer, and the next one likelier.
   Offer offer;
   float chance = 1;
-  for (int i = 0; i < std::min<int>(most, std::ssize(state.guess)); ++i) {
+  for (int i = 0; i < std::min<int>(max, std::ssize(state.guess)); ++i) {
     const std::size_t kind = kind_of(state.length + i);
     chance *= state.tallies[kind].chance(tallies_[kind].chance(first_chances[kind]));
     offer.chances.push_back(chance);
@@ -93,7 +93,7 @@ Offer Lookup::offer(const Sequence& sequence, int most) {
   return offer;
 }
 
-void Lookup::guess(State& state, const std::string& salt, int most) const {
+void Lookup::guess(State& state, const std::string& salt, int max) const {
   const auto context = state.context.tokens();
   Corpus::Echo echo = state.context.find(context);
   for (const Replies& replies : replies_) {
@@ -106,7 +106,7 @@ void Lookup::guess(State& state, const std::string& salt, int most) const {
   state.length = echo.length;
   state.guess.clear();
   // An echo that runs into the present repeats itself.
-  for (int i = 0; echo.length > 0 && i < most && echo.rest[i % echo.rest.size()] != boundary; ++i) {
+  for (int i = 0; echo.length > 0 && i < max && echo.rest[i % echo.rest.size()] != boundary; ++i) {
     state.guess.push_back(echo.rest[i % echo.rest.size()]);
   }
 }
@@ -121,7 +121,7 @@ void Lookup::propose(std::span<Proposal> proposals) {
 void Lookup::release(const Sequence& sequence) {
   states_.erase(&sequence);
   const auto reply = sequence.tokens().last(std::min(sequence.replied(), reply_tokens_ / 2));
-  if (!sequence.done() || sequence.failed() || std::ssize(reply) <= least_lengths[0]) return;
+  if (!sequence.done() || sequence.failed() || std::ssize(reply) <= min_lengths[0]) return;
   const std::string& salt = sequence.job().salt;
   const int cost = static_cast<int>(reply.size() + salt.size()) + corpus_cost;
   if (newer_tokens_ + cost > reply_tokens_ / 2) {

@@ -49,7 +49,7 @@ class Lookup final : public Drafter {
   /// Keeps up to about this many tokens of earlier replies.
   explicit Lookup(int reply_tokens) : reply_tokens_(reply_tokens) {}
 
-  Offer offer(const Sequence& sequence, int most) override;
+  Offer offer(const Sequence& sequence, int max) override;
   void propose(std::span<Proposal> proposals) override;
   void release(const Sequence& sequence) override;
 
@@ -64,7 +64,7 @@ class Lookup final : public Drafter {
     std::vector<Token> guess;
   };
 
-  void guess(State& state, const std::string& salt, int most) const;
+  void guess(State& state, const std::string& salt, int max) const;
 
   const int reply_tokens_;
   std::unordered_map<const Sequence*, State> states_;

@@ -14,7 +14,7 @@ constexpr float widening_share = 0.2F;  // Missing more than this costs more tha
 
 }  // namespace
 
-Offer SlicedDrafter::offer(const Sequence& sequence, int most) {
+Offer SlicedDrafter::offer(const Sequence& sequence, int max) {
   Record& record = records_[&sequence];
   const bool is_new = record.seen == 0;
   if (is_new) record.seen = std::max(sequence.length() - recent_context, 0);
@@ -28,7 +28,7 @@ Offer SlicedDrafter::offer(const Sequence& sequence, int most) {
   // Later drafts are right about as often as first ones, by whatever ratio holds for the engine.
   const float later = record.later.chance(std::min(first * later_.chance(usual) / usual, 0.98F));
   Offer offer;
-  for (float chance = first; std::ssize(offer.chances) < most; chance *= later) {
+  for (float chance = first; std::ssize(offer.chances) < max; chance *= later) {
     offer.chances.push_back(chance);
   }
   return offer;
@@ -63,12 +63,12 @@ ops::Rows SlicedDrafter::logits(const ops::Input& input, std::span<const Proposa
 void SlicedDrafter::draw(ops::Rows logits, int first_row, std::span<Proposal> proposals,
                          std::span<const Shortlist> shortlists) {
   const std::size_t count = proposals.size();
-  std::vector<ops::Draw> draws(count);
+  std::vector<ops::SamplingParams> draws(count);
   std::vector<std::vector<ops::Adjustment>> adjustments(count);
   std::vector<std::vector<std::uint64_t>> masks(count);
   for (std::size_t i = 0; i < count; ++i) {
     std::vector<ops::Adjustment>& changes = adjustments[i];
-    ops::Draw& draw = draws[i] =
+    ops::SamplingParams& draw = draws[i] =
         proposals[i].sequence->policy().ahead(proposals[i].drafts, changes);
     for (ops::Adjustment& change : changes) change.token = slice_.column(change.token);
     std::erase_if(changes, [](const ops::Adjustment& change) { return change.token < 0; });
@@ -87,7 +87,7 @@ void SlicedDrafter::draw(ops::Rows logits, int first_row, std::span<Proposal> pr
     draw.tokens = slice_.columns_below(draw.tokens);
     draw.ids = slice_.device_ids();
   }
-  std::vector<ops::Drawn> drawn(count);
+  std::vector<ops::Sample> drawn(count);
   device_.sample(logits, draws, drawn);
   // A draw that faults gives token 0, which is as harmless as any other wrong draft.
   for (std::size_t i = 0; i < count; ++i) {

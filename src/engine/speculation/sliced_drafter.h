@@ -12,7 +12,7 @@ namespace weir::engine {
 /// request's own settings and noise, and are judged by their record.
 class SlicedDrafter : public NetworkDrafter {
  public:
-  Offer offer(const Sequence& sequence, int most) override;
+  Offer offer(const Sequence& sequence, int max) override;
   void learn(const Sequence& sequence) override;
   void release(const Sequence& sequence) override { records_.erase(&sequence); }
   NetworkTraits traits() const final { return traits_; }

@@ -12,7 +12,7 @@ SmallModelDrafter::SmallModelDrafter(std::unique_ptr<model::Decoder> decoder,
       chunk_(settings.chunk),
       cache_(*decoder_, settings) {}
 
-Offer SmallModelDrafter::offer(const Sequence& sequence, int most) {
+Offer SmallModelDrafter::offer(const Sequence& sequence, int max) {
   Shadow& shadow = shadows_[&sequence];
   const bool is_new = !shadow.sequence;
   if (is_new) {
@@ -24,7 +24,7 @@ Offer SmallModelDrafter::offer(const Sequence& sequence, int most) {
   if (is_new) shadow.cached = cache_.held(*shadow.sequence);
 
   const int context = decoder_->config().context;
-  Offer offer = SlicedDrafter::offer(sequence, std::min(most, context - sequence.length()));
+  Offer offer = SlicedDrafter::offer(sequence, std::min(max, context - sequence.length()));
   const int unread = shadow.leased ? shadow.sequence->unread() : sequence.length() - shadow.cached;
   // The tokens of the last round go in with the first pass.
   offer.backlog = unread > std::ssize(sequence.chosen()) ? unread - 1 : 0;

@@ -16,7 +16,7 @@ class SmallModelDrafter final : public SlicedDrafter {
   SmallModelDrafter(std::unique_ptr<model::Decoder> decoder, const Settings& settings,
                     model::HeadSlice slice, double weight);
 
-  Offer offer(const Sequence& sequence, int most) override;
+  Offer offer(const Sequence& sequence, int max) override;
   int reach(int) const override { return 0; }
   int catch_up(std::span<Proposal> proposals) override;
   void propose(std::span<Proposal> proposals) override;

@@ -61,9 +61,9 @@ std::vector<Choice> Speculator::choose(std::span<Sequence* const> sequences, boo
     const Sequence& sequence = *sequences[i];
     // The last token that a reply has room for is the target's own.
     const int left = sequence.job().max_tokens - sequence.replied();
-    const int most = std::min(fixed > 0 ? fixed : Drafting::most, left - 1);
-    if (lookup_) streams[i].lookup = lookup_->offer(sequence, most);
-    if (network_) streams[i].network = network_->offer(sequence, most);
+    const int max = std::min(fixed > 0 ? fixed : Drafting::max, left - 1);
+    if (lookup_) streams[i].lookup = lookup_->offer(sequence, max);
+    if (network_) streams[i].network = network_->offer(sequence, max);
     streams[i].horizon = std::min(left, std::max(usual_reply, sequence.replied()));
   }
   return fixed > 0 ? fixed_choices(streams) : controller_.choose(streams, timed);
@@ -87,7 +87,7 @@ double Speculator::seconds_since(std::chrono::steady_clock::time_point then) con
   return std::chrono::duration<double>(settings_.clock() - then).count();
 }
 
-void Speculator::simulate(const Sequence& sequence, ops::Drawn& drawn) {
+void Speculator::simulate(const Sequence& sequence, ops::Sample& drawn) {
   const std::optional<float> acceptance = settings_.drafting.simulated_acceptance;
   if (!acceptance || sequence.chosen().size() >= sequence.drafts().size()) return;
   const Token draft = sequence.drafts()[sequence.chosen().size()];

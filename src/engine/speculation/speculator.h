@@ -29,7 +29,7 @@ class Speculator {
              const ImageStore& images);
 
   /// With a simulated acceptance, changes what the target drew to fit it.
-  void simulate(const Sequence& sequence, ops::Drawn& drawn);
+  void simulate(const Sequence& sequence, ops::Sample& drawn);
 
   /// After every step, with its segments as they were committed.
   void absorb(const model::Step& step, std::span<const ops::Segment> kept);

@@ -90,9 +90,9 @@ class ChatWriter final : public ChoiceWriter {
     send_chunk(choice, Json::object({{"delta", members}, {"logprobs", scores(delta.logprobs)}}));
   }
 
-  ApiError overflow(int prompt_tokens, int most) const override {
+  ApiError overflow(int prompt_tokens, int max) const override {
     return {400, "context_length_exceeded",
-            concat("This model's maximum context length is ", most,
+            concat("This model's maximum context length is ", max,
                    " tokens. However, your messages resulted in ", prompt_tokens,
                    " tokens. Please reduce the length of the messages."),
             "messages"};
@@ -179,13 +179,13 @@ Task translate_chat_completion(const Field& body, const Context& context) {
   request.stop = read_stop(body["stop"]);
   const Field format = body["response_format"];
   request.response_format = read_format(format, format["json_schema"]);
-  const int top = body["top_logprobs"].integer(0, ChoiceWriter::most_alternatives).value_or(0);
+  const int top = body["top_logprobs"].integer(0, ChoiceWriter::max_alternatives).value_or(0);
   if (body["logprobs"].flag() == true) {
     request.logprobs = top;
   } else if (top > 0) {
     body["top_logprobs"].refuse("needs logprobs to be true");
   }
-  task.n = body["n"].integer(1, ChoiceWriter::most_choices).value_or(1);
+  task.n = body["n"].integer(1, ChoiceWriter::max_choices).value_or(1);
   task.writer = std::make_unique<ChatWriter>(body, context, task);
   task.prompts.push_back(read_chat_prompt(body, context, request));
   return task;

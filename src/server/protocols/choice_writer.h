@@ -10,8 +10,8 @@ namespace weir::server {
 /// The envelope of OpenAI's two completion protocols: a list of choices, whole or in chunks.
 class ChoiceWriter : public Writer {
  public:
-  static constexpr int most_choices = 128;
-  static constexpr int most_alternatives = 20;
+  static constexpr int max_choices = 128;
+  static constexpr int max_alternatives = 20;
 
   Json whole(std::span<const Outcome> outcomes) final;
   void finish(int choice, const Outcome& outcome) final;

@@ -110,10 +110,10 @@ class CompletionWriter final : public ChoiceWriter {
     send_chunk(choice, piece(choice, delta.text, delta.prompt_logprobs, delta.logprobs));
   }
 
-  ApiError overflow(int prompt_tokens, int most) const override {
+  ApiError overflow(int prompt_tokens, int max) const override {
     return {
         400, "context_length_exceeded",
-        concat("This model's maximum context length is ", most, " tokens, however you requested ",
+        concat("This model's maximum context length is ", max, " tokens, however you requested ",
                prompt_tokens, " tokens in your prompt. Please reduce your prompt."),
         "prompt"};
   }
@@ -159,11 +159,11 @@ Task translate_completion(const Field& body, const Context& context) {
   request.max_tokens =
       body["max_tokens"].integer(0).value_or(std::max(default_max_tokens, request.min_tokens));
   request.stop = read_stop(body["stop"]);
-  request.logprobs = body["logprobs"].integer(0, ChoiceWriter::most_alternatives);
+  request.logprobs = body["logprobs"].integer(0, ChoiceWriter::max_alternatives);
   request.score_prompt = echo && request.logprobs;
   const Field format = body["response_format"];
   request.response_format = read_format(format, format["json_schema"]);
-  task.n = body["n"].integer(1, ChoiceWriter::most_choices).value_or(1);
+  task.n = body["n"].integer(1, ChoiceWriter::max_choices).value_or(1);
 
   std::vector<Echo> echoes;
   for (const Field& field : prompt_fields(body["prompt"])) {

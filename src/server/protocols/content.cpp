@@ -11,8 +11,8 @@ namespace weir::server {
 namespace {
 
 constexpr int low_detail_pixels = 512 * 512;
-constexpr std::uint64_t most_decoded_pixels = 1'000'000'000;
-constexpr std::uint64_t most_scaled_pixels = 256 << 20;  // 262,144 tokens, the longest context.
+constexpr std::uint64_t max_decoded_pixels = 1'000'000'000;
+constexpr std::uint64_t max_scaled_pixels = 256 << 20;  // 262,144 tokens, the longest context.
 constexpr std::uint64_t held_bodies = 64;
 
 bool is_image(const Field& part) {
@@ -62,10 +62,10 @@ void ContentReader::add_part(const Field& part, std::string_view separator, Mess
 /// A request keeps its pixels until it ends, and they can be thousands of times its body. Its own
 /// do not count, so one that is alone is never refused.
 void ContentReader::require_room() const {
-  const std::uint64_t most = held_bodies * context_.options.most_body_bytes();
-  if (held_image_bytes() <= most + 3 * scaled_pixels_) return;
+  const std::uint64_t max = held_bodies * context_.options.max_body_bytes();
+  if (held_image_bytes() <= max + 3 * scaled_pixels_) return;
   throw ApiError(429, "server_busy",
-                 concat("other requests hold over ", format_bytes(most),
+                 concat("other requests hold over ", format_bytes(max),
                         " of images; try again shortly, or raise --max-body"));
 }
 
@@ -84,14 +84,13 @@ Image ContentReader::read_image(const Field& part) {
     Image scaled = context_.model.scale(whole, budget);
     decoded_pixels_ += area(whole);
     scaled_pixels_ += area(scaled);
-    if (decoded_pixels_ <= most_decoded_pixels && scaled_pixels_ <= most_scaled_pixels)
-      return scaled;
+    if (decoded_pixels_ <= max_decoded_pixels && scaled_pixels_ <= max_scaled_pixels) return scaled;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::resources) throw;
     part.refuse("cannot be used: ", error.what());
   }
-  part.refuse("is one image too many: a request's images may have ", most_decoded_pixels,
-              " pixels in all, and ", most_scaled_pixels,
+  part.refuse("is one image too many: a request's images may have ", max_decoded_pixels,
+              " pixels in all, and ", max_scaled_pixels,
               " once scaled; send fewer or smaller ones");
 }
 

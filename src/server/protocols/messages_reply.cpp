@@ -48,9 +48,9 @@ class MessageWriter final : public BlockWriter {
   void fail(const ApiError& error) override { send_event(error.body(Dialect::anthropic)); }
   void keep_alive() override { send_event(Json::object({{"type", "ping"}})); }
 
-  ApiError overflow(int prompt_tokens, int most) const override {
+  ApiError overflow(int prompt_tokens, int max) const override {
     return {400, "context_length_exceeded",
-            concat("prompt is too long: ", prompt_tokens, " tokens > ", most, " maximum")};
+            concat("prompt is too long: ", prompt_tokens, " tokens > ", max, " maximum")};
   }
 
  private:

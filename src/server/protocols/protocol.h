@@ -50,8 +50,8 @@ class Writer {
   virtual void keep_alive() = 0;
 
   /// The refusal of a prompt, in the words that this protocol's agents look for.
-  /// `most` is the longest prompt that would do.
-  virtual ApiError overflow(int prompt_tokens, int most) const = 0;
+  /// `max` is the longest prompt that would do.
+  virtual ApiError overflow(int prompt_tokens, int max) const = 0;
   /// Whether a stream's client looks for that in the stream, and not in the HTTP status.
   virtual bool streams_overflow() const { return false; }
 

@@ -9,7 +9,7 @@
 namespace weir::server {
 namespace {
 
-constexpr std::size_t most_stops = 256;
+constexpr std::size_t max_stops = 256;
 constexpr std::size_t longest_stop = 4096;
 
 /// A setting of another server that would change the answer.
@@ -187,7 +187,7 @@ std::vector<std::string> read_stop(const Field& stop) {
     }
     strings.push_back(item.text());
   }
-  if (strings.size() > most_stops) stop.refuse("may hold at most ", most_stops, " strings");
+  if (strings.size() > max_stops) stop.refuse("may hold at most ", max_stops, " strings");
   return strings;
 }
 

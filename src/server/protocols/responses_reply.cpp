@@ -56,10 +56,10 @@ class ResponseWriter final : public BlockWriter {
     send("response.in_progress", Json::object({{"response", response("in_progress")}}));
   }
 
-  ApiError overflow(int prompt_tokens, int most) const override {
+  ApiError overflow(int prompt_tokens, int max) const override {
     return {400, "context_length_exceeded",
             concat("Your input exceeds the context window of this model: it has ", prompt_tokens,
-                   " tokens, and the maximum context length is ", most,
+                   " tokens, and the maximum context length is ", max,
                    " tokens. Please adjust your input and try again."),
             "input"};
   }

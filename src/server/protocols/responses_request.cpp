@@ -158,7 +158,7 @@ void refuse_stored_state(const Field& body) {
 }
 
 std::optional<int> read_logprobs(const Field& body) {
-  const int top = body["top_logprobs"].integer(0, ChoiceWriter::most_alternatives).value_or(0);
+  const int top = body["top_logprobs"].integer(0, ChoiceWriter::max_alternatives).value_or(0);
   bool wanted = top > 0;
   for (const Field& item : body["include"].items()) {
     wanted = wanted || item.text() == "message.output_text.logprobs";

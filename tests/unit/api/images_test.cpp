@@ -15,8 +15,8 @@ Conversation about(const Image& image) {
   return {{{.role = "user", .content = "What is this?", .images = {{0, image}}}}};
 }
 
-/// Only the tower calls this operation.
-std::uint64_t tower_calls(const Engine& engine) {
+/// Only the vision encoder calls this operation.
+std::uint64_t vision_calls(const Engine& engine) {
   const std::vector<OperationTime> times = engine.profile();
   const auto found = std::ranges::find(times, "rowwise", &OperationTime::name);
   return found == times.end() ? 0 : found->calls;
@@ -32,23 +32,23 @@ TEST(Images, AFollowUpQuestionDoesNotEncodeTheImageAgain) {
                            .logprobs = 0});
   };
   ask(engine, {{{"user", "Hello"}}});
-  EXPECT_EQ(tower_calls(engine), 0U);
+  EXPECT_EQ(vision_calls(engine), 0U);
 
   Conversation chat = about(flat(10));
   const Reply first = ask(engine, chat);
-  const std::uint64_t one_image = tower_calls(engine);
+  const std::uint64_t one_image = vision_calls(engine);
   ASSERT_GT(one_image, 0U);
 
   chat.messages.push_back({"assistant", "A picture."});
   chat.messages.push_back({"user", "Of what?"});
   chat.messages[0].images[0].image = flat(10);
   const Reply cached = ask(engine, chat);
-  EXPECT_EQ(tower_calls(engine), one_image);
+  EXPECT_EQ(vision_calls(engine), one_image);
   Engine fresh(model, {.threads = 2, .chunk = 3});
   EXPECT_EQ(cached.logprobs.back().logprob, ask(fresh, chat).logprobs.back().logprob);
 
   const Reply other = ask(engine, about(flat(200)));
-  EXPECT_EQ(tower_calls(engine), 2 * one_image);
+  EXPECT_EQ(vision_calls(engine), 2 * one_image);
   EXPECT_NE(other.logprobs[0].logprob, first.logprobs[0].logprob);
 }
 
@@ -67,21 +67,21 @@ TEST(Images, OneThatHasNoPlaceIsAnErrorAndIsNeverDropped) {
   EXPECT_TRUE(refuses(model, chat, "at least 1024"));
 }
 
-TEST(Images, TheTowerHasAShareOfMemoryUnlessTextWouldPayForIt) {
+TEST(Images, TheVisionEncoderHasAShareOfMemoryUnlessTextWouldPayForIt) {
   const Model model = Model::open("random:qwen3.5-0.8b");
   const auto device = api::open_device(api::choose_hardware({.device = DeviceKind::cpu})).device;
-  api::TowerPlan tower(model, *device, Quant::automatic);
+  api::VisionPlan encoder(model, *device, Quant::automatic);
   std::vector<engine::OptionalPart> parts;
-  tower.offer(parts);
+  encoder.offer(parts);
   constexpr std::uint64_t gib = 1 << 30;
   // Text needs 1 GiB at q4, and 2 GiB at q8.
   const auto share = [&](std::uint64_t available) {
     engine::plan_with_parts(parts, [&] {
-      const std::uint64_t bytes = available - tower.share();
+      const std::uint64_t bytes = available - encoder.share();
       if (bytes < gib) throw Error(ErrorKind::resources, std::to_string(bytes));
       return engine::MemoryPlan{.options = {.quant = bytes < 2 * gib ? Quant::q4 : Quant::q8}};
     });
-    return tower.share();
+    return encoder.share();
   };
   for (const std::uint64_t roomy : {3 * gib / 2, 3 * gib}) EXPECT_GT(share(roomy), 200U << 20);
   for (const std::uint64_t tight : {gib, 2 * gib}) EXPECT_EQ(share(tight), 0U);

@@ -11,15 +11,16 @@
 namespace weir::cpu {
 namespace {
 
-using Fault = ops::Drawn::Fault;
+using Fault = ops::Sample::Fault;
 
-ops::Drawn draw(const std::vector<float>& logits, ops::Draw settings) {
+ops::Sample draw(const std::vector<float>& logits, ops::SamplingParams settings) {
   if (settings.tokens == 0) settings.tokens = static_cast<int>(logits.size());
   return Sampler(kernels_for(Isa::automatic)).draw(logits, settings);
 }
 
 /// The distribution that the settings call for, by sorting everything.
-std::map<Token, double> oracle(const std::vector<float>& logits, const ops::Draw& settings) {
+std::map<Token, double> oracle(const std::vector<float>& logits,
+                               const ops::SamplingParams& settings) {
   std::vector<Token> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](Token token) { return logits[token]; });
@@ -44,12 +45,12 @@ TEST(Sampler, IsGumbelMaxOverWhatASortWouldKeep) {
   for (int trial = 0; trial < 300; ++trial) {
     std::vector<float> logits = random.normals(random.between(1, 1500), 3);
     if (trial % 3 == 0) std::ranges::transform(logits, logits.begin(), roundf);  // Many ties.
-    const ops::Draw settings{.temperature = random.pick(std::array{0.3F, 1.F, 2.5F}),
-                             .top_k = random.pick(std::array{0, 0, 1, 20, 700}),
-                             .top_p = random.pick(std::array{1.F, 0.9513F, 0.3137F}),
-                             .min_p = random.pick(std::array{0.F, 0.F, 0.1F}),
-                             .noise = math::mix(trial),
-                             .tokens = static_cast<int>(logits.size())};
+    const ops::SamplingParams settings{.temperature = random.pick(std::array{0.3F, 1.F, 2.5F}),
+                                       .top_k = random.pick(std::array{0, 0, 1, 20, 700}),
+                                       .top_p = random.pick(std::array{1.F, 0.9513F, 0.3137F}),
+                                       .min_p = random.pick(std::array{0.F, 0.F, 0.1F}),
+                                       .noise = math::mix(trial),
+                                       .tokens = static_cast<int>(logits.size())};
     std::pair<double, Token> best(-INFINITY, 0);
     for (const auto& [token, probability] : oracle(logits, settings)) {
       const double uniform =
@@ -66,7 +67,7 @@ TEST(Sampler, IsGumbelMaxOverWhatASortWouldKeep) {
 TEST(Sampler, FrequenciesFollowTheDistribution) {
   constexpr int draws = 40000;
   const std::vector<float> logits = test::Random(2).normals(12, 1.5F);
-  ops::Draw settings{.temperature = 0.8F, .top_p = 0.97F};
+  ops::SamplingParams settings{.temperature = 0.8F, .top_p = 0.97F};
   std::map<Token, int> counts;
   for (int i = 0; i < draws; ++i) {
     settings.noise = math::random_bits(7, i);

@@ -16,7 +16,7 @@ namespace weir::test {
 namespace {
 
 using ops::Calls;
-using ops::Trial;
+using ops::ConformanceCase;
 using ops::WeightFormat;
 using ops::WeightKind;
 using Results = std::vector<std::vector<float>>;
@@ -40,51 +40,51 @@ std::string compare_bits(const Results& a, const Results& b, std::string_view wh
   return !a.empty() && std::ranges::equal(a, b, same) ? "" : concat(what, " changes the bits");
 }
 
-Check agree(std::string name, std::vector<Trial> trials, int multiprocessors = narrow) {
-  return {std::move(name), [=, trials = std::move(trials)](cuda::Options options) {
+Check agree(std::string name, std::vector<ConformanceCase> cases, int multiprocessors = narrow) {
+  return {std::move(name), [=, cases = std::move(cases)](cuda::Options options) {
             options.multiprocessors = multiprocessors;
             const auto device = cuda::make_device(options);
             std::string problems;
-            for (std::size_t i = 0; i < trials.size(); ++i) {
-              const std::string problem = ops::disagreement(trials[i], *device);
+            for (std::size_t i = 0; i < cases.size(); ++i) {
+              const std::string problem = ops::disagreement(cases[i], *device);
               if (!problem.empty()) problems += concat("trial ", i, ": ", problem, ". ");
             }
             return problems;
           }};
 }
 
-std::vector<Trial> ragged_products(const std::vector<WeightKind>& kinds) {
-  std::vector<Trial> trials;
+std::vector<ConformanceCase> ragged_products(const std::vector<WeightKind>& kinds) {
+  std::vector<ConformanceCase> cases;
   for (const auto [tokens, rows, columns] : {std::array{1, 70, 2368},
                                              {2, 33, 576},
                                              {9, 40, 960},
                                              {16, 150, 128},
                                              {17, 31, 301},
                                              {3, 16, 17}}) {
-    trials.push_back(ops::projection_trial(kinds, tokens, rows, columns));
+    cases.push_back(ops::projection_case(kinds, tokens, rows, columns));
   }
-  return trials;
+  return cases;
 }
 
-std::vector<Trial> every_coding() {
-  std::vector<Trial> trials;
+std::vector<ConformanceCase> every_coding() {
+  std::vector<ConformanceCase> cases;
   for (const Coding& coding : codings) {
-    trials.push_back(ops::projection_trial({imported(coding)}, 3, 35, 368));
+    cases.push_back(ops::projection_case({imported(coding)}, 3, 35, 368));
   }
-  trials.push_back(ops::projection_trial(
+  cases.push_back(ops::projection_case(
       {imported(codings[3], true), imported(codings[3]), q8, imported(codings[9], true)}, 2, 20,
       320));
-  return trials;
+  return cases;
 }
 
 std::string wide_equals_narrow(cuda::Options options) {
   for (const WeightKind& kind : {q4, q8, bf16, imported(codings[2])}) {
-    const Trial trial = ops::projection_trial({kind}, 115, 160, 576);
+    const ConformanceCase test_case = ops::projection_case({kind}, 115, 160, 576);
     options.multiprocessors = wide;
-    const Results first = trial.run(*cuda::make_device(options));
+    const Results first = test_case.run(*cuda::make_device(options));
     options.multiprocessors = narrow;
     const std::string problem =
-        compare_bits(first, trial.run(*cuda::make_device(options)), "the choice of a kernel");
+        compare_bits(first, test_case.run(*cuda::make_device(options)), "the choice of a kernel");
     if (!problem.empty()) return problem;
   }
   return {};
@@ -100,26 +100,26 @@ Check with_cublas(Check check) {
           true};
 }
 
-std::vector<Trial> prompts() {
-  std::vector<Trial> trials;
+std::vector<ConformanceCase> prompts() {
+  std::vector<ConformanceCase> cases;
   for (const WeightKind& kind : {q4, q8, bf16, imported(codings[9], true)}) {
-    trials.push_back(ops::prompt_trial(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
+    cases.push_back(ops::prompt_case(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
   }
   for (const Coding& coding : codings) {
-    trials.push_back(ops::prompt_trial(imported(coding), {33}, 48, 32));
+    cases.push_back(ops::prompt_case(imported(coding), {33}, 48, 32));
   }
-  return trials;
+  return cases;
 }
 
-std::vector<Trial> mixtures() {
+std::vector<ConformanceCase> mixtures() {
   const std::vector<WeightKind> mixed = {q8, imported(codings[3], true), q4, bf16};
-  return {ops::experts_trial({q4}, 1, {320, 40, 8, 64, 64}),
-          ops::experts_trial({{WeightFormat::exact}}, 19, {48, 10, 3, 24, 0, false}),
-          ops::experts_trial(mixed, 6, {64, 5, 2, 32, 288}),
-          ops::experts_trial({q8, q4}, 90, {64, 3, 2, 32, 96})};  // Enough for the wide kernels.
+  return {ops::experts_case({q4}, 1, {320, 40, 8, 64, 64}),
+          ops::experts_case({{WeightFormat::exact}}, 19, {48, 10, 3, 24, 0, false}),
+          ops::experts_case(mixed, 6, {64, 5, 2, 32, 288}),
+          ops::experts_case({q8, q4}, 90, {64, 3, 2, 32, 96})};  // Enough for the wide kernels.
 }
 
-std::vector<Trial> delta_rules() {
+std::vector<ConformanceCase> delta_rules() {
   // Snapshots, rows that are not committed, and both forms in one call.
   const Calls calls = {{{.rows = 2, .state_to = 0}, {.first_row = 2, .rows = 70, .state_to = 1}},
                        {{.first_row = 72, .rows = 33, .state_from = 0, .state_to = 2},
@@ -130,9 +130,9 @@ std::vector<Trial> delta_rules() {
                        {{.first_row = 140, .rows = 5, .state_from = 2, .state_to = 2}},
                        {{.first_row = 159, .rows = 3, .state_from = 2, .state_to = 3},
                         {.first_row = 162, .rows = 3, .state_from = 1}}};
-  return {ops::delta_trial({1, 2, 128, 128}, calls, {3}),
-          ops::delta_trial({2, 4, 10, 40}, calls, {3}),
-          ops::delta_trial({2, 4, 24, 8, true}, {calls[0]})};
+  return {ops::delta_case({1, 2, 128, 128}, calls, {3}),
+          ops::delta_case({2, 4, 10, 40}, calls, {3}),
+          ops::delta_case({2, 4, 24, 8, true}, {calls[0]})};
 }
 
 std::string delta_bits(const cuda::Options& options) {
@@ -145,7 +145,7 @@ std::string delta_bits(const cuda::Options& options) {
   };
   const auto last_rows = [&](Calls calls, const std::vector<int>& folds) {
     calls.push_back(rows(19, 2));
-    return Results{ops::delta_trial({1, 1, 128, 128}, calls, folds).run(*device).back()};
+    return Results{ops::delta_case({1, 1, 128, 128}, calls, folds).run(*device).back()};
   };
   Calls singly(19);
   for (int i = 0; i < 19; ++i) singly[i] = rows(i, 1);
@@ -154,7 +154,7 @@ std::string delta_bits(const cuda::Options& options) {
                       "verifying and folding");
 }
 
-std::vector<Trial> attentions() {
+std::vector<ConformanceCase> attentions() {
   using enum ops::KvType;
   const Calls calls = {
       {{.rows = 70}, {.first_row = 70, .rows = 3, .first_page = 256}},
@@ -163,24 +163,24 @@ std::vector<Trial> attentions() {
        {.first_row = 129, .rows = 40, .first_page = 512, .causal = false}},
       {{.first_row = 169, .rows = 12, .position = 125},
        {.first_row = 181, .rows = 4, .position = 40, .first_page = 512, .causal = false}}};
-  std::vector<Trial> trials;
+  std::vector<ConformanceCase> cases;
   for (const ops::AttentionShape shape : {ops::AttentionShape{6, 1, 256, true, f16},
                                           {4, 2, 128, true, ops::KvType::q8},
                                           {2, 2, 72, false, f16},
                                           {3, 1, 24, false, ops::KvType::q8},
                                           {2, 1, 24, true, f32}}) {
-    trials.push_back(ops::attention_trial({shape}, shape.gated ? 3 : shape.head_size / 2, calls));
+    cases.push_back(ops::attention_case({shape}, shape.gated ? 3 : shape.head_size / 2, calls));
   }
-  return trials;
+  return cases;
 }
 
-std::vector<Trial> partial_attentions() {
+std::vector<ConformanceCase> partial_attentions() {
   using enum ops::KvType;
   const auto rows = [](int position, int count, int outputs) {
     return std::vector<ops::Segment>{
         {.first_row = position, .rows = count, .position = position, .outputs = outputs}};
   };
-  std::vector<Trial> trials;
+  std::vector<ConformanceCase> cases;
   for (const ops::KvType type : {f16, f32}) {
     // Only the last rows, of two segments. Then a window, and a first position that is never
     // stored.
@@ -193,19 +193,19 @@ std::vector<Trial> partial_attentions() {
                         .outputs = 2,
                         .first_output = 40});
     settings.first_position = 1;
-    trials.push_back(ops::attention_trial(settings, 4, calls));
+    cases.push_back(ops::attention_case(settings, 4, calls));
     settings.window = 45;
-    trials.push_back(ops::attention_trial(settings, 4, calls));
+    cases.push_back(ops::attention_case(settings, 4, calls));
   }
   // So many spans that on the stand-in the segments take turns.
   std::vector<ops::Segment> deep(5);
   for (int i = 0; i < 5; ++i) deep[i] = {30 * i, 30, 8000, 128 * i};
-  trials.push_back(
-      ops::attention_trial({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
+  cases.push_back(
+      ops::attention_case({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
   // Past 8,192 the spans grow.
-  trials.push_back(ops::attention_trial({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
-                                        {rows(0, 8500, 2)}));
-  return trials;
+  cases.push_back(ops::attention_case({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
+                                      {rows(0, 8500, 2)}));
+  return cases;
 }
 
 /// A small model on one device. Sequence s has slot s, and three pages.
@@ -315,7 +315,7 @@ std::string attention_bits(const cuda::Options& options) {
       calls.push_back({{.first_row = at, .rows = step, .position = at}});
     }
     Results joined(1);
-    for (const auto& part : ops::attention_trial({{6, 1, 32, true}}, 4, calls).run(*device)) {
+    for (const auto& part : ops::attention_case({{6, 1, 32, true}}, 4, calls).run(*device)) {
       joined[0].insert(joined[0].end(), part.begin(), part.end());
     }
     return joined;
@@ -338,22 +338,22 @@ std::vector<Check> gpu_checks() {
                                               exact(FloatType::f32)})),
       agree("ImportedProducts", every_coding()),
       agree("WideProducts",
-            {ops::projection_trial({q4, q8}, 130, 270, 300),
-             ops::projection_trial({bf16, imported(codings[9], true)}, 64, 200, 528)},
+            {ops::projection_case({q4, q8}, 130, 270, 300),
+             ops::projection_case({bf16, imported(codings[9], true)}, 64, 200, 528)},
             wide),
       {"WideProductsEqualNarrow", wide_equals_narrow},
       agree("FeedForward",
-            {ops::feed_forward_trial(q8, 3, 320, 2100), ops::feed_forward_trial(bf16, 20, 40, 100),
-             ops::feed_forward_trial(imported(codings[3], true), 2, 64, 96)}),
+            {ops::feed_forward_case(q8, 3, 320, 2100), ops::feed_forward_case(bf16, 20, 40, 100),
+             ops::feed_forward_case(imported(codings[3], true), 2, 64, 96)}),
       agree("Experts", mixtures()),
       agree("DeltaRule", delta_rules()),
       {"DeltaRuleFoldsAsItDecodes", delta_bits},
       agree("Attention", attentions()),
       agree("PartialAttention", partial_attentions()),
       {"AttentionVerifiesAsItDecodes", attention_bits},
-      agree("Sampling", {ops::sample_trial(70, 20), ops::sample_trial(5000, 60),
-                         ops::sample_trial(151'936, 5)}),
-      agree("Rows", {ops::rows_trial(2, 6), ops::rows_trial(9, 1152)}),
+      agree("Sampling",
+            {ops::sample_case(70, 20), ops::sample_case(5000, 60), ops::sample_case(151'936, 5)}),
+      agree("Rows", {ops::rows_case(2, 6), ops::rows_case(9, 1152)}),
       whole_model("tiny", Quant::none, Kv::f32, 1e-4),
       whole_model("tiny-moe", Quant::none, Kv::f32, 1e-4),
       whole_model("tiny", Quant::bf16, Kv::f16, 0.02),

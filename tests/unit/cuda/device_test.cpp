@@ -9,10 +9,10 @@
 #include <thread>
 
 #include "checks.h"
+#include "cuda/autotune_cache.h"
 #include "cuda/kernels/common.h"
 #include "cuda/kernels/list.h"
 #include "cuda/pager.h"
-#include "cuda/verdicts.h"
 #include "ops/conformance.h"
 #include "stand_in/stand_in.h"
 #include "support/random.h"
@@ -77,11 +77,11 @@ TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
   options.multiprocessors = 1;
   options.cublas = CublasUse::everywhere;
   const auto device = make_device(options);
-  for (const ops::Trial& trial : ops::self_check_trials(true)) {
+  for (const ops::ConformanceCase& test_case : ops::self_check_cases(true)) {
     settings().backwards = false;
-    const auto forwards = trial.run(*device);
+    const auto forwards = test_case.run(*device);
     settings().backwards = true;
-    EXPECT_TRUE(trial.run(*device) == forwards) << trial.name;
+    EXPECT_TRUE(test_case.run(*device) == forwards) << test_case.name;
   }
 }
 
@@ -114,7 +114,7 @@ TEST_F(OnStandIn, SaysWhyItGoesWithoutCublas) {
   };
   const test::TemporaryFolder folder;
   options.cublas = CublasUse::where_faster;
-  options.verdicts = folder.path();
+  options.autotune = folder.path();
   EXPECT_TRUE(says("its timings cannot be kept in"));
   options.cublas_libraries = {"libweir-has-none.so", "libm.so.6"};
   EXPECT_TRUE(says("libm.so.6 has no cublasLtCreate"));
@@ -124,11 +124,11 @@ TEST_F(OnStandIn, SaysWhyItGoesWithoutCublas) {
 
 TEST_F(OnStandIn, APromptTakesTheRouteThatWasOnceTimedAsFaster) {
   const test::TemporaryFolder folder;
-  const ops::Trial trial = ops::prompt_trial({ops::WeightFormat::q4}, {1, 40}, 64, 64);
+  const ops::ConformanceCase test_case = ops::prompt_case({ops::WeightFormat::q4}, {1, 40}, 64, 64);
   const auto run_with = [&](CublasUse use) {
     options.cublas = use;
-    options.verdicts = folder.path() / "new" / "verdicts";
-    return trial.run(*make_device(options));
+    options.autotune = folder.path() / "new" / "verdicts";
+    return test_case.run(*make_device(options));
   };
   const auto own = run_with(CublasUse::nowhere);
   const auto library = run_with(CublasUse::everywhere);
@@ -139,34 +139,34 @@ TEST_F(OnStandIn, APromptTakesTheRouteThatWasOnceTimedAsFaster) {
   const auto timed = run_with(CublasUse::where_faster);
   EXPECT_EQ(run_with(CublasUse::where_faster), timed) << "timing leaves no mark";
   std::vector<std::string> questions;
-  std::ifstream in(options.verdicts);
+  std::ifstream in(options.autotune);
   for (std::string line; std::getline(in, line);) {
     if (!line.empty()) questions.push_back(line.substr(0, line.rfind(':')));
   }
   EXPECT_EQ(questions.size(), 2U) << "one for each shape";
   for (const bool faster : {true, false}) {
-    std::filesystem::remove(options.verdicts);
-    Verdicts verdicts(options.verdicts);
-    for (const std::string& question : questions) verdicts.ask(question, [&] { return faster; });
+    std::filesystem::remove(options.autotune);
+    AutotuneCache autotune(options.autotune);
+    for (const std::string& question : questions) autotune.ask(question, [&] { return faster; });
     EXPECT_EQ(run_with(CublasUse::where_faster), faster ? library : own);
   }
 }
 
-TEST(Verdicts, OfTwoProcessesThatTimeAtOnceTheFirstToAnswerWins) {
+TEST(AutotuneCache, OfTwoProcessesThatTimeAtOnceTheFirstToAnswerWins) {
   const test::TemporaryFolder folder;
   const auto file = folder.path() / "verdicts";
   std::ofstream(file) << "Edited: yes\r\nCut short: y";
-  Verdicts slow(file);
+  AutotuneCache slow(file);
   EXPECT_TRUE(
-      slow.ask("Faster", [&] { return !Verdicts(file).ask("Faster", [] { return true; }); }));
+      slow.ask("Faster", [&] { return !AutotuneCache(file).ask("Faster", [] { return true; }); }));
   EXPECT_TRUE(slow.ask("Edited", [] { return false; }));
   EXPECT_FALSE(slow.ask("Cut short", [] { return false; }));
 }
 
 TEST_F(OnStandIn, AMatrixThatIsLargerThanABandIsUnpackedInTurns) {
   options.cublas = CublasUse::everywhere;
-  const ops::Trial trial = ops::prompt_trial({ops::WeightFormat::q8}, {33}, 8, 6200);
-  EXPECT_EQ(disagreement(trial, *make_device(options)), "");
+  const ops::ConformanceCase test_case = ops::prompt_case({ops::WeightFormat::q8}, {33}, 8, 6200);
+  EXPECT_EQ(disagreement(test_case, *make_device(options)), "");
   EXPECT_EQ(counts().library_products, 3 * 2 + 1);
 }
 
@@ -245,8 +245,8 @@ TEST_F(OnStandIn, WhatIsClaimedServesWhenAnotherProcessHasTakenTheRest) {
   device->claim(100 * mib, 4 * mib);
   const std::size_t claimed = counts().device_bytes;
   settings().memory = claimed;
-  for (const ops::Trial& trial : ops::self_check_trials(true))
-    EXPECT_EQ(disagreement(trial, *device), "");
+  for (const ops::ConformanceCase& test_case : ops::self_check_cases(true))
+    EXPECT_EQ(disagreement(test_case, *device), "");
 
   // Pages and slots trade their share, and nothing else can take it.
   const auto all_else = device->allocate_bytes(device->available_memory());
@@ -349,12 +349,12 @@ TEST_F(OnStandIn, SnapshotsMoveToTheHostAndBack) {
                       .state_from = i < 4 ? ops::no_slot : i % 4,
                       .state_to = i % 4}});
   }
-  const ops::Trial trial = ops::delta_trial({1, 4, 16, 16}, calls);
+  const ops::ConformanceCase test_case = ops::delta_case({1, 4, 16, 16}, calls);
   const auto device = make_device(options);
-  const auto roomy = trial.run(*device);
+  const auto roomy = test_case.run(*device);
   const int uploads = counts().uploads;
   settings().memory = driver_headroom + 2 * device->state_bytes({1, 4, 16, 16});
-  EXPECT_EQ(trial.run(*device), roomy);
+  EXPECT_EQ(test_case.run(*device), roomy);
   EXPECT_GT(counts().uploads, 2 * uploads);
 }
 

@@ -110,11 +110,11 @@ class Timer {
 
     std::vector<std::int32_t> outputs(step.outputs.size());
     std::iota(outputs.begin(), outputs.end(), 0);
-    std::vector<ops::Draw> draws(outputs.size());
+    std::vector<ops::SamplingParams> draws(outputs.size());
     for (const int row : outputs) draws[row] = {.row = row, .tokens = vocabulary};
-    std::vector<ops::Drawn> drawn(draws.size());
+    std::vector<ops::Sample> drawn(draws.size());
     decoder_.device().sample(decoder_.logits(outputs), draws, drawn);
-    if (drawn[0].fault != ops::Drawn::Fault::none)
+    if (drawn[0].fault != ops::Sample::Fault::none)
       throw std::runtime_error("a logit is not finite");
   }
 
@@ -180,8 +180,8 @@ void print_speeds(const cuda::Options& options, const std::string& dense,
 }
 
 /// A file of its own, so that every shape is timed afresh. It is printed when it goes.
-struct FreshVerdicts {
-  ~FreshVerdicts() {
+struct FreshAutotuneCache {
+  ~FreshAutotuneCache() {
     std::ifstream in(path);
     for (std::string line; std::getline(in, line);) std::printf("%s\n", line.c_str());
     std::remove(path.c_str());
@@ -208,9 +208,9 @@ int run(const std::vector<std::string>& arguments) {
   options.cublas = cuda::CublasUse::nowhere;
   if (!run_checks(options, has_cublas)) return 1;
 
-  const FreshVerdicts verdicts;
+  const FreshAutotuneCache autotune;
   if (has_cublas) options.cublas = cuda::CublasUse::where_faster;
-  options.verdicts = verdicts.path;
+  options.autotune = autotune.path;
   options.self_check = true;
   const auto start = std::chrono::steady_clock::now();
   cuda::make_device(options);

@@ -85,9 +85,9 @@ struct WatchedDevice final : ops::ForwardingDevice {
   explicit WatchedDevice(std::unique_ptr<ops::Device> cpu)
       : ForwardingDevice(*cpu), owned(std::move(cpu)) {}
 
-  void sample(ops::Rows logits, std::span<const ops::Draw> draws,
-              std::span<ops::Drawn> results) override {
-    for (const ops::Draw& draw : draws) {
+  void sample(ops::Rows logits, std::span<const ops::SamplingParams> draws,
+              std::span<ops::Sample> results) override {
+    for (const ops::SamplingParams& draw : draws) {
       if (on_draw) on_draw(draw, std::span(logits[draw.row], logits.width));
     }
     inner_.sample(logits, draws, results);
@@ -100,7 +100,7 @@ struct WatchedDevice final : ops::ForwardingDevice {
 
   std::unique_ptr<ops::Device> owned;
   std::function<void(int rows)> on_delta;
-  std::function<void(const ops::Draw&, std::span<const float> logits)> on_draw;
+  std::function<void(const ops::SamplingParams&, std::span<const float> logits)> on_draw;
 };
 
 struct Rig {

@@ -116,22 +116,22 @@ TEST_F(Scheduling, AShortPromptOvertakesALongOneWithoutStarvingIt) {
 }
 
 /// A machine on which a step reads the weights or computes, whichever is slower.
-TEST(Pacer, KeepsStreamsFlowingAtLittleCostToThePrompt) {
+TEST(PrefillBudget, KeepsStreamsFlowingAtLittleCostToThePrompt) {
   for (const double tokens_per_step : {2.0, 15.0, 100.0}) {
     for (const int streams : {1, 8}) {
       const auto cost = [&](int decoding, int count, int position) {
         return std::max(1.0, (decoding + count) / tokens_per_step) + 0.1 * decoding +
                count * (position / 4096.0) / tokens_per_step;
       };
-      Pacer pacer(512);
+      PrefillBudget budget(512);
       const auto read = [&](int decoding, int first, double* longest) {
         double total = 0;
         for (int position = first; position < first + 4000;) {
           const int left = first + 4000 - position;
-          Pacer::Reader reader{position, left, left};
-          pacer.divide({&reader, 1}, decoding);
+          PrefillBudget::Reader reader{position, left, left};
+          budget.divide({&reader, 1}, decoding);
           const double seconds = cost(decoding, reader.count, position);
-          pacer.record(seconds);
+          budget.record(seconds);
           position += reader.count;
           total += seconds;
           *longest = std::max(*longest, seconds);

@@ -138,7 +138,7 @@ INSTANTIATE_TEST_SUITE_P(Speculation, EveryDrafter, testing::ValuesIn(kinds),
 TEST_P(EveryDrafter, LeavesTheBitsOfTheReplyAndOfTheStateAtEveryCount) {
   Rig plain({.shape = GetParam().shape, .streams = 1});
   std::uint64_t rejected = 0;
-  for (int count = 1; count <= Drafting::most; ++count) {
+  for (int count = 1; count <= Drafting::max; ++count) {
     Rig rig(drafted(GetParam(), count, {.streams = 1}));
     for (const int seed : {2 * count, 2 * count + 1}) {
       ASSERT_TRUE(same_reply(*rig.run(varied_job(seed)), *plain.run(varied_job(seed)))) << seed;
@@ -193,7 +193,7 @@ TEST_P(EveryDrafter, LeavesThemThroughAPause) {
 /// The logits that a job's drafts are drawn from.
 std::vector<float> draft_logits(Rig& rig, Job made, int cached = 0) {
   std::vector<float> all;
-  rig.device->on_draw = [&](const ops::Draw& draw, std::span<const float> logits) {
+  rig.device->on_draw = [&](const ops::SamplingParams& draw, std::span<const float> logits) {
     if (!draw.logprobs) all.insert(all.end(), logits.begin(), logits.end());
   };
   EXPECT_GE(rig.run(std::move(made))->timings.cache_n, cached);
@@ -272,7 +272,7 @@ TEST(Speculation, TheSliceIsWidenedWhileTheTargetsTokensMissIt) {
   options.network->slice = {.low = 32, .extra = 32};
   Rig rig(options);
   std::vector<std::size_t> widths;
-  rig.device->on_draw = [&](const ops::Draw& draw, std::span<const float> logits) {
+  rig.device->on_draw = [&](const ops::SamplingParams& draw, std::span<const float> logits) {
     if (!draw.logprobs) widths.push_back(logits.size());
   };
   const Timings timings = rig.run(job({1, 2}, 100, {.temperature = 2, .seed = 1}))->timings;
@@ -303,7 +303,7 @@ TEST(Speculation, MtpReadsAnImagesRowsInPlaceOfItsPads) {
 struct Oracle final : NetworkDrafter {
   Oracle(Tokens known, std::set<int> places) : reply(std::move(known)), wrong(std::move(places)) {}
 
-  Offer offer(const Sequence&, int most) override { return {std::vector<float>(most, 1)}; }
+  Offer offer(const Sequence&, int max) override { return {std::vector<float>(max, 1)}; }
   void propose(std::span<Proposal> proposals) override {
     for (Proposal& proposal : proposals) {
       for (int at = proposal.sequence->replied(); std::ssize(proposal.drafts) < proposal.count;
@@ -411,9 +411,9 @@ TEST(Lookup, DraftsFromEarlierRepliesOfTheSameSaltOnlyWhileReuseIsOn) {
 
 // The controller, on machines whose costs are known.
 
-Offer at_rate(double acceptance, int most = Drafting::most) {
+Offer at_rate(double acceptance, int max = Drafting::max) {
   Offer offer;
-  for (double chance = acceptance; std::ssize(offer.chances) < most; chance *= acceptance) {
+  for (double chance = acceptance; std::ssize(offer.chances) < max; chance *= acceptance) {
     offer.chances.push_back(static_cast<float>(chance));
   }
   return offer;

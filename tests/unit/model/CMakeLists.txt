@@ -1,1 +1,1 @@
-weir_layer_test(model LIBRARIES instruction_sets SOURCES one_answer_test.cpp tower_test.cpp)
+weir_layer_test(model LIBRARIES instruction_sets SOURCES one_answer_test.cpp vision_encoder_test.cpp)

@@ -12,20 +12,20 @@
 namespace weir::model {
 namespace {
 
-constexpr int most_sequences = 4;
+constexpr int max_sequences = 4;
 constexpr int sequence_pages = 3;
 constexpr int longest = 140;
-constexpr Capacity capacity{.rows = most_sequences * longest,
+constexpr Capacity capacity{.rows = max_sequences * longest,
                             .outputs = longest,
-                            .pages = most_sequences * sequence_pages,
-                            .slots = most_sequences};
+                            .pages = max_sequences * sequence_pages,
+                            .slots = max_sequences};
 
 /// Reads the sequences together, in segments of random sizes up to `chunk` and in changing order.
 /// Returns the logits at every position of the first.
 std::vector<float> read_together(Decoder& decoder, const std::vector<std::vector<Token>>& sequences,
                                  int chunk, test::Random& random) {
   const int count = static_cast<int>(sequences.size());
-  const int first_slot = random.between(0, most_sequences - 1);
+  const int first_slot = random.between(0, max_sequences - 1);
   std::vector<int> positions(count);
   std::vector<float> logits;
   while (positions[0] < std::ssize(sequences[0])) {
@@ -37,8 +37,8 @@ std::vector<float> read_together(Decoder& decoder, const std::vector<std::vector
       const int left = static_cast<int>(sequences[s].size()) - positions[s];
       const int rows = std::min(left, chunk == longest ? chunk : random.between(1, chunk));
       if (rows == 0) continue;
-      const int slot = (first_slot + s) % most_sequences;
-      const std::array pages = {slot + 2 * most_sequences, slot, slot + most_sequences};
+      const int slot = (first_slot + s) % max_sequences;
+      const std::array pages = {slot + 2 * max_sequences, slot, slot + max_sequences};
       if (s == 0) {
         wanted.resize(rows);
         std::iota(wanted.begin(), wanted.end(), step.tokens.size());
@@ -92,7 +92,7 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
     const bool is_slow = set.is_slow;
     for (const int chunk : is_slow ? std::vector{20} : std::vector{1, 3, 8, 30, 100, longest}) {
       std::vector<std::vector<Token>> sequences = {tokens};
-      for (int i = random.between(0, most_sequences - 1); i > 0; --i) {
+      for (int i = random.between(0, max_sequences - 1); i > 0; --i) {
         sequences.push_back(random.tokens(random.between(1, is_slow ? 20 : longest), vocabulary));
       }
       EXPECT_TRUE(test::same_bits(read_together(decoder, sequences, chunk, random), definition))

@@ -36,11 +36,11 @@ TEST(Json, StopsAtItsLimitsAndNoSooner) {
   const auto nested = [](std::size_t depth) {
     return std::string(depth, '[') + std::string(depth, ']');
   };
-  EXPECT_NO_THROW(Json::parse(nested(Json::most_depth)));
-  EXPECT_THROW(Json::parse(nested(Json::most_depth + 1)), ApiError);
+  EXPECT_NO_THROW(Json::parse(nested(Json::max_depth)));
+  EXPECT_THROW(Json::parse(nested(Json::max_depth + 1)), ApiError);
 
   std::string wide = "{";
-  for (std::size_t i = 2; i < most_json_values; ++i) wide += concat('"', i, "\":0,");
+  for (std::size_t i = 2; i < max_json_values; ++i) wide += concat('"', i, "\":0,");
   EXPECT_NO_THROW(Json::parse(wide + R"("a":0})"));
   EXPECT_THROW(Json::parse(wide + R"("a":0,"b":0})"), ApiError);
 }

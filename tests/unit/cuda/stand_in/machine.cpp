@@ -40,7 +40,7 @@ Region regions[region_count];
 
 namespace {
 
-constexpr int most_threads = 1024;
+constexpr int max_threads = 1024;
 constexpr std::size_t stack_bytes = (64 << 10) + 320;  // So that the stacks share few cache sets.
 constexpr std::size_t shared_room = 256 << 10;
 
@@ -59,7 +59,7 @@ struct Fibre {
   std::vector<Copy> copies;
 };
 
-Fibre fibres[most_threads];
+Fibre fibres[max_threads];
 void* operands_of[warp_size];
 void* scheduler = nullptr;
 const std::function<void()>* kernel_body = nullptr;
@@ -96,7 +96,7 @@ void fibre_main() {
 }
 
 void prepare(int thread) {
-  static std::byte* const stacks = map_memory(most_threads * stack_bytes);
+  static std::byte* const stacks = map_memory(max_threads * stack_bytes);
   auto* top = reinterpret_cast<void**>(stacks + (thread + 1) * stack_bytes);
   *--top = nullptr;  // As a call would leave the stack.
   *--top = reinterpret_cast<void*>(fibre_main);

@@ -9,10 +9,10 @@ namespace weir::cuda {
 
 /// Answers that come from a clock, and decide a result's last bits. Each is found once and kept in
 /// a file, so that every later run agrees. Of processes that share it, the first to answer wins.
-class Verdicts {
+class AutotuneCache {
  public:
   /// Throws an Error of kind `resources` if the file cannot be written.
-  explicit Verdicts(std::filesystem::path file);
+  explicit AutotuneCache(std::filesystem::path file);
 
   /// `question` is one line. An answer that cannot be kept is no.
   bool ask(const std::string& question, const std::function<bool()>& find_out);

@@ -1,4 +1,4 @@
-#include "checkpoint/gguf/tower.h"
+#include "checkpoint/gguf/vision_encoder.h"
 
 #include <algorithm>
 #include <set>
@@ -53,19 +53,19 @@ VisionConfig read_shape(const Contents& contents) {
   const Field projector = contents[contents["clip.projector_type"] ? "clip.projector_type"
                                                                    : "clip.vision.projector_type"];
   if (!projector) {
-    fail(ErrorKind::bad_model, "this GGUF is no vision tower; name the model's mmproj file");
+    fail(ErrorKind::bad_model, "this GGUF is no vision encoder; name the model's mmproj file");
   }
   if (projector.string() != "qwen3vl_merger") {
-    unsupported("vision towers of the type ", quote(projector.string()));
+    unsupported("vision encoders of the type ", quote(projector.string()));
   }
   const auto field = [&](std::string_view key) { return contents[concat("clip.vision.", key)]; };
-  const auto size = [&](std::string_view key, int most) {
-    return static_cast<int>(field(key).integer(1, most));
+  const auto size = [&](std::string_view key, int max) {
+    return static_cast<int>(field(key).integer(1, max));
   };
   if (size("patch_size", max_width) != patch_side ||
       size("spatial_merge_size", max_width) != merge_side ||
       std::ranges::count(field("is_deepstack_layers").integers(0, 1), 1) > 0) {
-    unsupported("vision towers with deepstack layers, or patches other than Qwen3.5's");
+    unsupported("vision encoders with deepstack layers, or patches other than Qwen3.5's");
   }
   VisionConfig config{
       .depth = size("block_count", max_layers),
@@ -76,10 +76,10 @@ VisionConfig read_shape(const Contents& contents) {
       .table_side = std::max(1, size("image_size", 1 << 15) / patch_side),
       .epsilon = static_cast<float>(field("attention.layer_norm_epsilon").number())};
   const auto read_area = [&](std::string_view key, int& area) {
-    if (field(key)) area = std::min(size(key, INT32_MAX), max_tower_pixels);
+    if (field(key)) area = std::min(size(key, INT32_MAX), max_vision_pixels);
   };
-  read_area("image_min_pixels", config.least_pixels);
-  read_area("image_max_pixels", config.most_pixels);
+  read_area("image_min_pixels", config.min_pixels);
+  read_area("image_max_pixels", config.max_pixels);
   read_channels(field("image_mean"), config.mean);
   read_channels(field("image_std"), config.deviation);
   return config;
@@ -114,7 +114,7 @@ Module find_module(const Contents& contents, const ModuleSpec& spec) {
                       bias);
 }
 
-std::shared_ptr<const Vision> read_tower(const Contents& contents, const Config& text) {
+std::shared_ptr<const Vision> read_vision(const Contents& contents, const Config& text) {
   return std::make_shared<const Vision>(read_shape(contents), text, [&](const ModuleSpec& spec) {
     return find_module(contents, spec);
   });
@@ -132,29 +132,29 @@ std::set<fs::path> list_mmproj(const fs::path& model, const ModelFiles& files) {
 
 }  // namespace
 
-FoundTower find_tower(const fs::path& model, const Config& text, ModelFiles& files) {
+FoundVision find_vision(const fs::path& model, const Config& text, ModelFiles& files) {
   if (text.family != Family::qwen3_5) return {};
-  FoundTower none{.absence =
-                      "no mmproj file is beside its GGUF; put the model's own there, or name "
-                      "it with --mmproj"};
-  std::map<std::string, std::pair<fs::path, FoundTower>> fitting;  // The first of each name.
+  FoundVision none{.absence =
+                       "no mmproj file is beside its GGUF; put the model's own there, or name "
+                       "it with --mmproj"};
+  std::map<std::string, std::pair<fs::path, FoundVision>> fitting;  // The first of each name.
   for (const fs::path& file : list_mmproj(model, files)) {
     std::string name;
-    FoundTower tower = try_tower([&] {
+    FoundVision encoder = try_vision([&] {
       const Contents mmproj = read_contents(file, files);
-      auto vision = read_tower(mmproj, text);
+      auto vision = read_vision(mmproj, text);
       if (name = read_name(mmproj); names_another_size(name, text.name)) {
-        fail(ErrorKind::bad_model, "the vision tower is for ", quote(name), ", not ",
+        fail(ErrorKind::bad_model, "the vision encoder is for ", quote(name), ", not ",
              quote(text.name), "; take both from one model, or name it with --mmproj");
       }
       return vision;
     });
-    if (!tower.vision) {
-      none.fault = concat("in ", name_of(file), ", ", tower.fault);
+    if (!encoder.vision) {
+      none.fault = concat("in ", name_of(file), ", ", encoder.fault);
     } else if (is_same_name(name, text.name)) {
-      return tower;
+      return encoder;
     } else {
-      fitting.try_emplace(name, file, std::move(tower));
+      fitting.try_emplace(name, file, std::move(encoder));
     }
   }
   if (fitting.size() > 1) {
@@ -171,7 +171,7 @@ FoundTower find_tower(const fs::path& model, const Config& text, ModelFiles& fil
 std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text,
                                           ModelFiles& files) {
   const gguf::Contents contents = gguf::read_contents(path, files);
-  auto vision = gguf::read_tower(contents, text);
+  auto vision = gguf::read_vision(contents, text);
   gguf::note_other_name(path, gguf::read_name(contents), text, files);
   return vision;
 }

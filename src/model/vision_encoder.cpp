@@ -1,4 +1,4 @@
-#include "model/tower.h"
+#include "model/vision_encoder.h"
 
 #include <algorithm>
 #include <numeric>
@@ -50,7 +50,7 @@ void upload_rows(ops::Device& device, ops::Rows rows, const Fill& fill) {
 }  // namespace
 
 /// A row for each patch.
-struct Tower::Activations {
+struct VisionEncoder::Activations {
   ops::Rows x;       ///< The residual stream.
   ops::Rows normed;  ///< A norm's output, and then attention's.
   float* shared;
@@ -62,17 +62,18 @@ struct Tower::Activations {
   }
 };
 
-Tower::Tower(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device, Quant quant)
+VisionEncoder::VisionEncoder(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device,
+                             Quant quant)
     : vision_(std::move(vision)),
       config_(vision_->config()),
       device_(device),
-      quant_(tower_quant(quant)),
+      quant_(vision_quant(quant)),
       shape_{.heads = config_.heads,
              .kv_heads = config_.heads,
              .head_size = config_.width / config_.heads,
              .kv_type = quant == Quant::none ? ops::KvType::f32 : ops::KvType::f16} {}
 
-std::uint64_t Tower::activation_bytes(int pixels) const {
+std::uint64_t VisionEncoder::activation_bytes(int pixels) const {
   const int patches = pixels / patch_pixels;
   // A product's input is held a second time, encoded.
   const std::uint64_t floats =
@@ -81,7 +82,7 @@ std::uint64_t Tower::activation_bytes(int pixels) const {
          device_.page_bytes(shape_) * divide_up(patches, ops::page_size);
 }
 
-std::uint64_t Tower::identity() const {
+std::uint64_t VisionEncoder::identity() const {
   try {
     if (!identity_) identity_ = math::random_bits(vision_->digest(), static_cast<int>(quant_));
   } catch (const Error&) {
@@ -92,7 +93,7 @@ std::uint64_t Tower::identity() const {
   return *identity_;
 }
 
-void Tower::encode(const Image& image, ops::Rows out) {
+void VisionEncoder::encode(const Image& image, ops::Rows out) {
   make_room(image);
   const Activations at = lay_out(merged_patches * out.count);
   const ops::Segment whole{.rows = at.x.count, .causal = false};
@@ -112,7 +113,7 @@ void Tower::encode(const Image& image, ops::Rows out) {
 }
 
 /// x = W · pixels + bias + position.
-void Tower::embed(const Image& image, const Activations& at) {
+void VisionEncoder::embed(const Image& image, const Activations& at) {
   const Patches patches(config_, weights_->pos_embed, image);
   const ops::Rows pixels = at.take(patch_values);
   upload_rows(device_, pixels, [&](int i, float* row) { patches.pixels(i, row); });
@@ -122,7 +123,8 @@ void Tower::embed(const Image& image, const Activations& at) {
 }
 
 /// x += proj(Attention(norm1(x))), where each patch sees them all.
-void Tower::attend(const ops::Batch& batch, const BlockWeights& weights, const Activations& at) {
+void VisionEncoder::attend(const ops::Batch& batch, const BlockWeights& weights,
+                           const Activations& at) {
   const ops::Attention op{.shape = shape_,
                           .q = at.take(config_.width, 0),
                           .k = at.take(config_.width, 1),
@@ -142,7 +144,7 @@ void Tower::attend(const ops::Batch& batch, const BlockWeights& weights, const A
 }
 
 /// x += fc2(gelu(fc1(norm2(x)))).
-void Tower::feed_forward(const BlockWeights& weights, const Activations& at) {
+void VisionEncoder::feed_forward(const BlockWeights& weights, const Activations& at) {
   const ops::Rows hidden = at.take(config_.ffn_width);
   normalise(weights.norm2, at.x, at.normed);
   apply(weights.fc1, at.normed, hidden, ops::Activation::gelu_tanh);
@@ -150,7 +152,7 @@ void Tower::feed_forward(const BlockWeights& weights, const Activations& at) {
 }
 
 /// A token's patches are neighbours, so they read as one row.
-void Tower::merge(const Activations& at, ops::Rows out) {
+void VisionEncoder::merge(const Activations& at, ops::Rows out) {
   const ops::Rows joined{at.normed.data, out.count, merged_patches * config_.width};
   const ops::Rows hidden{at.shared, joined.count, joined.width};
   normalise(weights_->merger_norm, at.x, at.normed);
@@ -158,24 +160,25 @@ void Tower::merge(const Activations& at, ops::Rows out) {
   apply(weights_->merger_fc2, hidden, out);
 }
 
-void Tower::normalise(const LayerNorm& norm, ops::Rows in, ops::Rows out) {
+void VisionEncoder::normalise(const LayerNorm& norm, ops::Rows in, ops::Rows out) {
   device_.rowwise({.in = in,
                    .norm = {norm.weights.data(), config_.epsilon},
                    .bias = norm.bias.data(),
                    .out = out});
 }
 
-void Tower::add_bias(const Linear& linear, ops::Rows rows, ops::Activation activation) {
+void VisionEncoder::add_bias(const Linear& linear, ops::Rows rows, ops::Activation activation) {
   device_.rowwise({.in = rows, .bias = linear.bias.data(), .activation = activation, .out = rows});
 }
 
-void Tower::apply(const Linear& linear, ops::Rows in, ops::Rows out, ops::Activation activation) {
+void VisionEncoder::apply(const Linear& linear, ops::Rows in, ops::Rows out,
+                          ops::Activation activation) {
   const ops::Segment whole{.rows = in.count};
   device_.project({in, {}, {&whole, 1}}, {{linear.weights.get(), out}});
   add_bias(linear, out, activation);
 }
 
-void Tower::accumulate(const Linear& linear, ops::Rows in, ops::Rows residual) {
+void VisionEncoder::accumulate(const Linear& linear, ops::Rows in, ops::Rows residual) {
   const ops::Segment whole{.rows = in.count};
   device_.project({in, {}, {&whole, 1}},
                   {{.weights = linear.weights.get(), .out = residual, .add = true}});
@@ -183,20 +186,20 @@ void Tower::accumulate(const Linear& linear, ops::Rows in, ops::Rows residual) {
 }
 
 /// Loads the weights if this is the first image, and grows the buffers if it is the largest.
-void Tower::make_room(const Image& image) {
+void VisionEncoder::make_room(const Image& image) {
   const int patches = merged_patches * count_tokens(image);
   if (patches <= capacity_) return;
   capacity_ = 0;
   floats_ = {};
   pages_ = {};
   const std::uint64_t needed = activation_bytes(patches * patch_pixels) +
-                               (weights_ ? 0 : TowerFootprint(*vision_, device_, quant_).bytes);
+                               (weights_ ? 0 : VisionFootprint(*vision_, device_, quant_).bytes);
   if (const std::uint64_t available = device_.available_memory(); needed > available) {
     fail(ErrorKind::resources, "an image of ", image.width(), " x ", image.height(), " needs ",
          format_bytes(needed), " and ", format_bytes(available),
          " of memory is free; lower --image-pixels, --context or --cache-size");
   }
-  if (!weights_) weights_ = std::make_unique<const TowerWeights>(*vision_, device_, quant_);
+  if (!weights_) weights_ = std::make_unique<const VisionWeights>(*vision_, device_, quant_);
   page_table_ = device_.adopt<std::int32_t>(page_numbers(patches));
   segment_ = device_.allocate<ops::Segment>(1);
   floats_ = device_.allocate<float>(patches * patch_floats(config_));
@@ -204,7 +207,7 @@ void Tower::make_room(const Image& image) {
   capacity_ = patches;
 }
 
-Tower::Activations Tower::lay_out(int patches) const {
+VisionEncoder::Activations VisionEncoder::lay_out(int patches) const {
   const ops::Rows x{floats_.data(), patches, config_.width};
   const ops::Rows normed{x[patches], patches, config_.width};
   const ops::Rows shared{normed[patches], patches, shared_width(config_)};

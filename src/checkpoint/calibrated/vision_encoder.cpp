@@ -1,4 +1,4 @@
-#include "checkpoint/calibrated/tower.h"
+#include "checkpoint/calibrated/vision_encoder.h"
 
 #include <cstring>
 
@@ -6,7 +6,7 @@
 #include "base/half.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/safetensors/container.h"
-#include "checkpoint/safetensors/tower.h"
+#include "checkpoint/safetensors/vision_encoder.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {
@@ -24,8 +24,8 @@ std::vector<std::byte> stored_as(const std::vector<float>& values) {
 VisionConfig read_shape(const Json& section) {
   VisionConfig config{.epsilon = static_cast<float>(section["epsilon"].number()),
                       .rope_theta = static_cast<float>(section["rope_theta"].number())};
-  for_each_tower_size(config, [&](const char* key, int& field, int most) {
-    field = static_cast<int>(section[key].integer(1, most));
+  for_each_vision_size(config, [&](const char* key, int& field, int max) {
+    field = static_cast<int>(section[key].integer(1, max));
   });
   read_channels(section["mean"], config.mean);
   read_channels(section["deviation"], config.deviation);
@@ -34,12 +34,12 @@ VisionConfig read_shape(const Json& section) {
 
 }  // namespace
 
-std::string_view TowerTensor::type() const {
+std::string_view VisionTensor::type() const {
   const FloatType exact = source->exact_type();
   return exact == FloatType::f16 ? "F16" : exact == FloatType::bf16 ? "BF16" : "F32";
 }
 
-std::vector<std::byte> TowerTensor::bytes() const {
+std::vector<std::byte> VisionTensor::bytes() const {
   const std::vector<float> values = read_all(*source);
   switch (source->exact_type()) {
     case FloatType::f16: return stored_as<F16>(values);
@@ -48,8 +48,8 @@ std::vector<std::byte> TowerTensor::bytes() const {
   }
 }
 
-std::vector<TowerTensor> tower_tensors(const Checkpoint& checkpoint) {
-  std::vector<TowerTensor> tensors;
+std::vector<VisionTensor> vision_tensors(const Checkpoint& checkpoint) {
+  std::vector<VisionTensor> tensors;
   if (const auto vision = checkpoint.vision()) {
     for_each_module(vision->config(), [&](const ModuleSpec& spec) {
       const auto& [weights, bias, frames] = (*vision)[spec.name];
@@ -61,12 +61,12 @@ std::vector<TowerTensor> tower_tensors(const Checkpoint& checkpoint) {
   return tensors;
 }
 
-FoundTower read_tower(const std::filesystem::path& folder, const Json& section, const Config& text,
-                      ModelFiles& files) {
+FoundVision read_vision(const std::filesystem::path& folder, const Json& section,
+                        const Config& text, ModelFiles& files) {
   if (!section) return {};
-  return try_tower([&] {
+  return try_vision([&] {
     StoredTensors tensors;
-    tensors.add_file(files.open(folder / tower_file));
+    tensors.add_file(files.open(folder / vision_file));
     return std::make_shared<const Vision>(read_shape(section), text, [&](const ModuleSpec& spec) {
       const auto find = [&](std::string_view part, int rows, int columns) {
         return tensors.at(concat("visual.", spec.name, part))

@@ -32,15 +32,15 @@ struct BlockWeights {
   Linear fc2;
 };
 
-/// The tower's precision beside the text model's. It is never coarser than `q8`: a tower only reads
-/// prompts, where 4 bits would gain little speed.
-inline Quant tower_quant(Quant text) {
+/// The vision encoder's precision beside the text model's. It is never coarser than `q8`: a vision
+/// encoder only reads prompts, where 4 bits would gain little speed.
+inline Quant vision_quant(Quant text) {
   return text == Quant::none || text == Quant::bf16 ? text : Quant::q8;
 }
 
-/// A vision tower's weights on a device.
-struct TowerWeights {
-  TowerWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant);
+/// A vision encoder's weights on a device.
+struct VisionWeights {
+  VisionWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant);
 
   Linear patch_embed;
   std::vector<float> pos_embed;  ///< On the host.
@@ -51,8 +51,8 @@ struct TowerWeights {
 };
 
 /// What those would take, without loading them.
-struct TowerFootprint {
-  TowerFootprint(const checkpoint::Vision& vision, const ops::Device& device, Quant quant);
+struct VisionFootprint {
+  VisionFootprint(const checkpoint::Vision& vision, const ops::Device& device, Quant quant);
 
   std::vector<WeightInfo> matrices;
   std::uint64_t bytes = 0;  ///< With the vectors and the table.

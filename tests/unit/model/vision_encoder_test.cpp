@@ -1,4 +1,4 @@
-#include "model/tower.h"
+#include "model/vision_encoder.h"
 
 #include "cpu/device.h"
 #include "cpu/on_every_device.h"
@@ -15,34 +15,34 @@ Image noise(int width, int height) {
   return {width, height, std::move(rgb)};
 }
 
-std::shared_ptr<const checkpoint::Vision> tiny_tower() {
+std::shared_ptr<const checkpoint::Vision> tiny_vision() {
   return checkpoint::make_random("tiny-vision")->vision();
 }
 
-std::vector<float> encode(Tower& tower, const Image& image) {
+std::vector<float> encode(VisionEncoder& encoder, const Image& image) {
   std::vector<float> rows(count_tokens(image) * 128);
-  tower.encode(image, test::rows_of(rows, count_tokens(image)));
+  encoder.encode(image, test::rows_of(rows, count_tokens(image)));
   return rows;
 }
 
-TEST(Tower, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
+TEST(VisionEncoder, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
   for (const Quant quant : {Quant::none, Quant::q8}) {
     test::on_every_device([&](ops::Device& device) {
-      Tower tower(tiny_tower(), device, quant);
-      const std::vector<float> small = encode(tower, noise(32, 96));
-      std::vector<float> large = encode(tower, noise(192, 96));
-      EXPECT_TRUE(test::same_bits(encode(tower, noise(32, 96)), small));
+      VisionEncoder encoder(tiny_vision(), device, quant);
+      const std::vector<float> small = encode(encoder, noise(32, 96));
+      std::vector<float> large = encode(encoder, noise(192, 96));
+      EXPECT_TRUE(test::same_bits(encode(encoder, noise(32, 96)), small));
       EXPECT_TRUE(std::ranges::all_of(large, [](float x) { return std::isnormal(x); }));
       return large;
     });
   }
 }
 
-TEST(Tower, StaysCloseAt8BitsAndGoesNoLower) {
+TEST(VisionEncoder, StaysCloseAt8BitsAndGoesNoLower) {
   const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
   const auto rows_at = [&](Quant quant) {
-    Tower tower(tiny_tower(), *cpu, quant);
-    return encode(tower, noise(96, 96));
+    VisionEncoder encoder(tiny_vision(), *cpu, quant);
+    return encode(encoder, noise(96, 96));
   };
   const std::vector<float> exact = rows_at(Quant::none);
   EXPECT_LT(
@@ -70,21 +70,21 @@ class Meter final : public ops::ForwardingDevice {
   std::uint64_t taken = 0;
 };
 
-TEST(Tower, TakesNothingBeforeAnImageAndThenNoMoreThanItsPlan) {
+TEST(VisionEncoder, TakesNothingBeforeAnImageAndThenNoMoreThanItsPlan) {
   const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
   Meter meter(*cpu);
-  Tower tower(tiny_tower(), meter, Quant::q4);
+  VisionEncoder encoder(tiny_vision(), meter, Quant::q4);
   const std::uint64_t planned =
-      TowerFootprint(*tiny_tower(), meter, Quant::q4).bytes + tower.activation_bytes(512 * 256);
+      VisionFootprint(*tiny_vision(), meter, Quant::q4).bytes + encoder.activation_bytes(512 * 256);
 
   meter.free = planned - 1;
   EXPECT_TRUE(test::fails_with(ErrorKind::resources, "--image-pixels",
-                               [&] { encode(tower, noise(512, 256)); }));
+                               [&] { encode(encoder, noise(512, 256)); }));
   EXPECT_EQ(meter.taken, 0U);
 
   meter.free = planned;
-  encode(tower, noise(512, 256));
-  encode(tower, noise(256, 512));
+  encode(encoder, noise(512, 256));
+  encode(encoder, noise(256, 512));
   EXPECT_LE(meter.taken, planned);
   EXPECT_GT(meter.taken, planned / 3);
 }

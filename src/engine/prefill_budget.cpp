@@ -1,4 +1,4 @@
-#include "engine/pacer.h"
+#include "engine/prefill_budget.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ constexpr double doubling_depth = 1024;
 
 }  // namespace
 
-void Pacer::divide(std::span<Reader> readers, int decoding) {
+void PrefillBudget::divide(std::span<Reader> readers, int decoding) {
   if (usual_ && decoding < usual_->decoding) usual_.reset();
   step_ = {.decoding = decoding};
   order_.clear();
@@ -24,8 +24,8 @@ void Pacer::divide(std::span<Reader> readers, int decoding) {
   std::ranges::stable_sort(order_, {}, &Reader::remaining);
 
   const int whole = budget(decoding, step_.depth);
-  const auto give = [&](Reader& reader, int most) {
-    const int more = std::min({most, reader.most - reader.count, whole - step_.read});
+  const auto give = [&](Reader& reader, int max) {
+    const int more = std::min({max, reader.max - reader.count, whole - step_.read});
     reader.count += more;
     step_.read += more;
   };
@@ -37,7 +37,7 @@ void Pacer::divide(std::span<Reader> readers, int decoding) {
   }
 }
 
-void Pacer::pack(std::span<Reader> readers) {
+void PrefillBudget::pack(std::span<Reader> readers) {
   step_ = {};
   for (Reader& reader : readers) {
     if (step_.read + reader.remaining <= chunk_) step_.read += reader.count = reader.remaining;
@@ -46,7 +46,7 @@ void Pacer::pack(std::span<Reader> readers) {
 
 /// Charging the whole of a step to its prompt tokens errs on the short side, and the sizes then
 /// rise to the target within a few steps.
-int Pacer::budget(int decoding, int depth) const {
+int PrefillBudget::budget(int decoding, int depth) const {
   if (decoding == 0) return chunk_;
   if (!usual_) return 0;
   if (!reading_) return std::min(chunk_, first_budget);
@@ -57,7 +57,7 @@ int Pacer::budget(int decoding, int depth) const {
                                        : std::max(1, static_cast<int>(allowed / per_token));
 }
 
-void Pacer::record(double seconds) {
+void PrefillBudget::record(double seconds) {
   if (step_.read > 0) {
     reading_ = {step_, seconds};
   } else {

@@ -11,17 +11,17 @@ namespace weir::engine {
 /// While streams are decoding, a step is sized from the last ones' times to last about seven of
 /// their usual steps: they keep flowing, and the prompt loses about a seventh of the time to them.
 /// Short prompts go first, but the oldest always advances.
-class Pacer {
+class PrefillBudget {
  public:
   /// A sequence with more than one token to read.
   struct Reader {
     int position = 0;
     int remaining = 0;
-    int most = 0;   ///< What it can take in this step: at least 1.
+    int max = 0;    ///< What it can take in this step: at least 1.
     int count = 0;  ///< What it is given.
   };
 
-  explicit Pacer(int chunk) : chunk_(chunk) {}
+  explicit PrefillBudget(int chunk) : chunk_(chunk) {}
 
   /// `readers` come oldest first, and `decoding` more sequences take one token each.
   void divide(std::span<Reader> readers, int decoding);

@@ -1,4 +1,4 @@
-#include "engine/draw_policy.h"
+#include "engine/logits_processor.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,14 +8,14 @@
 
 namespace weir::engine {
 
-DrawPolicy::DrawPolicy(const Job& job) : job_(job) {
+LogitsProcessor::LogitsProcessor(const Job& job) : job_(job) {
   for (const auto& [token, bias] : job.sampling.logit_bias) adjustment(token).bias = bias;
   if (const float repetition = job.sampling.repetition_penalty.value_or(1); repetition != 1) {
     for (const Token token : job.prompt) adjustment(token).repetition = repetition;
   }
 }
 
-ops::Draw DrawPolicy::next() {
+ops::SamplingParams LogitsProcessor::next() {
   const Sampling& sampling = job_.sampling;
   const auto allowed = job_.guide ? job_.guide->allowed() : std::span<const std::uint64_t>{};
   if (job_.min_tokens > 0) {
@@ -27,20 +27,20 @@ ops::Draw DrawPolicy::next() {
                                                                    : bias->second;
     }
   }
-  ops::Draw draw = unadjusted(drawn_);
+  ops::SamplingParams draw = unadjusted(drawn_);
   draw.adjustments = adjustments_;
   draw.allowed = allowed;
   draw.logprobs = job_.logprobs;
   return draw;
 }
 
-void DrawPolicy::accept(Token token) {
+void LogitsProcessor::accept(Token token) {
   ++drawn_;
   penalise(adjustment(token), ++uses_[token]);
 }
 
-ops::Draw DrawPolicy::ahead(std::span<const Token> drafts,
-                            std::vector<ops::Adjustment>& adjustments) const {
+ops::SamplingParams LogitsProcessor::ahead(std::span<const Token> drafts,
+                                           std::vector<ops::Adjustment>& adjustments) const {
   adjustments = adjustments_;
   for (const Token draft : drafts) {
     auto change = std::ranges::find(adjustments, draft, &ops::Adjustment::token);
@@ -53,7 +53,7 @@ ops::Draw DrawPolicy::ahead(std::span<const Token> drafts,
 }
 
 /// The draw for that place in the reply.
-ops::Draw DrawPolicy::unadjusted(int place) const {
+ops::SamplingParams LogitsProcessor::unadjusted(int place) const {
   const Sampling& sampling = job_.sampling;
   return {.temperature = sampling.temperature.value_or(0),
           .top_k = sampling.top_k.value_or(0),
@@ -63,21 +63,21 @@ ops::Draw DrawPolicy::unadjusted(int place) const {
           .tokens = job_.tokens};
 }
 
-void DrawPolicy::penalise(ops::Adjustment& change, int uses) const {
+void LogitsProcessor::penalise(ops::Adjustment& change, int uses) const {
   const Sampling& sampling = job_.sampling;
   change.repetition = sampling.repetition_penalty.value_or(1);
   change.penalty = sampling.presence_penalty.value_or(0) +
                    sampling.frequency_penalty.value_or(0) * static_cast<float>(uses);
 }
 
-ops::Adjustment& DrawPolicy::adjustment(Token token) {
+ops::Adjustment& LogitsProcessor::adjustment(Token token) {
   const auto [entry, is_new] = index_.try_emplace(token, adjustments_.size());
   if (is_new) adjustments_.push_back({.token = token});
   return adjustments_[entry->second];
 }
 
 /// The reply is below its minimum, and the guide leaves it some other way than to end.
-bool DrawPolicy::must_go_on(std::span<const std::uint64_t> allowed) const {
+bool LogitsProcessor::must_go_on(std::span<const std::uint64_t> allowed) const {
   if (drawn_ >= job_.min_tokens) return false;
   int others = 0;
   for (const std::uint64_t word : allowed) others += std::popcount(word);

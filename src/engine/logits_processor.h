@@ -10,21 +10,22 @@ namespace weir::engine {
 
 /// Turns a job's settings and its reply so far into the next draw. The noise is keyed by the seed
 /// and the position in the reply, so a draw does not depend on how its logits were reached.
-class DrawPolicy {
+class LogitsProcessor {
  public:
-  explicit DrawPolicy(const Job& job);
+  explicit LogitsProcessor(const Job& job);
 
   /// The draw refers to this object, until `accept`.
-  ops::Draw next();
+  ops::SamplingParams next();
 
   void accept(Token token);
 
   /// For a drafter: as near as can be to the draw that would follow these drafts, with the same
   /// noise. It has no mask, and its adjustments are left in `adjustments`.
-  ops::Draw ahead(std::span<const Token> drafts, std::vector<ops::Adjustment>& adjustments) const;
+  ops::SamplingParams ahead(std::span<const Token> drafts,
+                            std::vector<ops::Adjustment>& adjustments) const;
 
  private:
-  ops::Draw unadjusted(int place) const;
+  ops::SamplingParams unadjusted(int place) const;
   void penalise(ops::Adjustment& change, int uses) const;
   ops::Adjustment& adjustment(Token token);
   bool must_go_on(std::span<const std::uint64_t> allowed) const;

@@ -1,4 +1,4 @@
-#include "model/tower_weights.h"
+#include "model/vision_weights.h"
 
 #include "base/format.h"
 #include "checkpoint/catalogue.h"
@@ -13,12 +13,12 @@ using checkpoint::ModuleSpec;
 ops::WeightFormat module_format(const std::string& name, const MatrixSource& source, Quant quant) {
   // Pixels stay in f32. With one 8-bit scale, a page's white would drown its faint print.
   if (name == "patch_embed.proj") return ops::WeightFormat::exact;
-  return weight_format({.role = checkpoint::Role::projection}, source, tower_quant(quant));
+  return weight_format({.role = checkpoint::Role::projection}, source, vision_quant(quant));
 }
 
 }  // namespace
 
-TowerWeights::TowerWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant)
+VisionWeights::VisionWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant)
     : pos_embed(checkpoint::read_all(*vision["pos_embed"].weights)) {
   const auto norm = [&](const std::string& name) {
     return LayerNorm{device.adopt<float>(checkpoint::read_all(*vision[name].weights)),
@@ -49,8 +49,8 @@ TowerWeights::TowerWeights(const checkpoint::Vision& vision, ops::Device& device
   merger_fc2 = linear("merger.linear_fc2");
 }
 
-TowerFootprint::TowerFootprint(const checkpoint::Vision& vision, const ops::Device& device,
-                               Quant quant) {
+VisionFootprint::VisionFootprint(const checkpoint::Vision& vision, const ops::Device& device,
+                                 Quant quant) {
   checkpoint::for_each_module(vision.config(), [&](const ModuleSpec& spec) {
     const MatrixSource& source = *vision[spec.name].weights;
     bytes += sizeof(float) * spec.bias_size();

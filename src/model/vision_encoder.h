@@ -5,15 +5,15 @@
 #include <optional>
 
 #include "model/image_encoder.h"
-#include "model/tower_weights.h"
+#include "model/vision_weights.h"
 
 namespace weir::model {
 
-/// The vision tower. It reads no weight and takes no memory until its first image, and gives back
+/// The vision encoder. It reads no weight and takes no memory until its first image, and gives back
 /// its activations after each. One thread calls it, as one calls the device.
-class Tower final : public ImageEncoder {
+class VisionEncoder final : public ImageEncoder {
  public:
-  Tower(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device, Quant quant);
+  VisionEncoder(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device, Quant quant);
 
   /// What an image of this area takes while it is encoded, its embeddings included.
   std::uint64_t activation_bytes(int pixels) const;
@@ -45,7 +45,7 @@ class Tower final : public ImageEncoder {
   const ops::AttentionShape shape_;
   mutable std::optional<std::uint64_t> identity_;
 
-  std::unique_ptr<const TowerWeights> weights_;
+  std::unique_ptr<const VisionWeights> weights_;
   // With room for the most patches that an image has had.
   int capacity_ = 0;
   ops::Array<float> floats_;

@@ -1,4 +1,4 @@
-#include "cuda/verdicts.h"
+#include "cuda/autotune_cache.h"
 
 #include <fstream>
 
@@ -6,7 +6,7 @@
 
 namespace weir::cuda {
 
-Verdicts::Verdicts(std::filesystem::path file) : file_(std::move(file)) {
+AutotuneCache::AutotuneCache(std::filesystem::path file) : file_(std::move(file)) {
   std::error_code ignored;
   std::filesystem::create_directories(file_.parent_path(), ignored);
   if (!std::ofstream(file_, std::ios::app)) {
@@ -14,7 +14,7 @@ Verdicts::Verdicts(std::filesystem::path file) : file_(std::move(file)) {
   }
 }
 
-bool Verdicts::ask(const std::string& question, const std::function<bool()>& find_out) {
+bool AutotuneCache::ask(const std::string& question, const std::function<bool()>& find_out) {
   if (!answers_.contains(question)) read();
   if (!answers_.contains(question)) {
     // One write, which begins a line even if the last was cut short.
@@ -25,7 +25,7 @@ bool Verdicts::ask(const std::string& question, const std::function<bool()>& fin
   return answers_[question];
 }
 
-void Verdicts::read() {
+void AutotuneCache::read() {
   std::ifstream in(file_);
   for (std::string line; std::getline(in, line);) {
     if (line.ends_with('\r')) line.pop_back();

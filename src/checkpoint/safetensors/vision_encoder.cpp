@@ -1,4 +1,4 @@
-#include "checkpoint/safetensors/tower.h"
+#include "checkpoint/safetensors/vision_encoder.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@ namespace {
 
 void require(const Json& section, const char* key, int value) {
   if (size_or(section[key], max_width, value) != value) {
-    unsupported("a vision tower whose ", quote(key), " is not ", value);
+    unsupported("a vision encoder whose ", quote(key), " is not ", value);
   }
 }
 
@@ -22,7 +22,7 @@ VisionConfig read_shape(const Json& vision) {
   require(vision, "in_channels", 3);
   const std::string activation = vision["hidden_act"].string_or("gelu_pytorch_tanh");
   if (activation != "gelu_pytorch_tanh" && activation != "gelu_new") {
-    unsupported("the activation ", quote(activation), " in a vision tower");
+    unsupported("the activation ", quote(activation), " in a vision encoder");
   }
   const int positions = size_or(vision["num_position_embeddings"], max_width, 2304);
   return {
@@ -42,10 +42,10 @@ void read_processor(const std::filesystem::path& folder, VisionConfig& config) {
   const auto read_area = [&](const char* key, const char* edge, int& area) {
     const Json field =
         processor[key].or_else(processor["size"][key]).or_else(processor["size"][edge]);
-    if (field) area = std::min<std::int64_t>(field.integer(1, INT64_MAX), max_tower_pixels);
+    if (field) area = std::min<std::int64_t>(field.integer(1, INT64_MAX), max_vision_pixels);
   };
-  read_area("min_pixels", "shortest_edge", config.least_pixels);
-  read_area("max_pixels", "longest_edge", config.most_pixels);
+  read_area("min_pixels", "shortest_edge", config.min_pixels);
+  read_area("max_pixels", "longest_edge", config.max_pixels);
   read_channels(processor["image_mean"], config.mean);
   read_channels(processor["image_std"], config.deviation);
   constexpr int bicubic = 3;
@@ -56,12 +56,12 @@ void read_processor(const std::filesystem::path& folder, VisionConfig& config) {
   }
 }
 
-/// Empty if there is no tower: text-only fine-tunes often keep its config.
+/// Empty if there is no vision encoder: text-only fine-tunes often keep its config.
 std::string find_prefix(const StoredTensors& tensors) {
-  constexpr std::string_view tower = "visual.";
+  constexpr std::string_view encoder = "visual.";
   for (const auto& [name, tensor] : tensors.by_name) {
-    if (const std::size_t at = name.find(tower); at != name.npos) {
-      return name.substr(0, at + tower.size());
+    if (const std::size_t at = name.find(encoder); at != name.npos) {
+      return name.substr(0, at + encoder.size());
     }
   }
   return {};
@@ -76,8 +76,8 @@ void read_channels(const Json& field, std::array<float, 3>& values) {
   for (int c = 0; c < 3; ++c) values[c] = static_cast<float>(items[c].number());
 }
 
-FoundTower find_tower(const std::filesystem::path& folder, const Json& json, const Config& text,
-                      const StoredTensors& tensors, const Quantisation& quantisation) {
+FoundVision find_vision(const std::filesystem::path& folder, const Json& json, const Config& text,
+                        const StoredTensors& tensors, const Quantisation& quantisation) {
   const std::string prefix = json["vision_config"] ? find_prefix(tensors) : "";
   if (prefix.empty()) return {};
   const auto vector = [&](const std::string& name, int size) {
@@ -96,7 +96,7 @@ FoundTower find_tower(const std::filesystem::path& folder, const Json& json, con
     }
     return {linear_weights(tensors, quantisation, name, spec.rows, spec.columns), bias};
   };
-  return try_tower([&] {
+  return try_vision([&] {
     VisionConfig config = read_shape(json["vision_config"]);
     read_processor(folder, config);
     return std::make_shared<const Vision>(config, text, find);

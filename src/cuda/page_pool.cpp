@@ -1,4 +1,4 @@
-#include "cuda/stock.h"
+#include "cuda/page_pool.h"
 
 #include <algorithm>
 
@@ -6,30 +6,30 @@
 
 namespace weir::cuda {
 
-Stock::~Stock() {
+PagePool::~PagePool() {
   for (const driver::Physical memory : spare_) gpu_.api().release(memory);
 }
 
-void Stock::claim(std::size_t bytes) {
+void PagePool::claim(std::size_t bytes) {
   for (std::size_t left = round_up(bytes, gpu_.granule()); left > 0; left -= gpu_.granule()) {
     spare_.push_back(gpu_.create_granule(left));
   }
   claimed_ = spare_.size() + mapped_.size();
 }
 
-std::size_t Stock::available_bytes() const {
+std::size_t PagePool::available_bytes() const {
   const std::size_t free = gpu_.free_memory();
   return spare_.size() * gpu_.granule() + free - std::min(free, driver_headroom);
 }
 
-void Stock::map(std::byte* address) {
+void PagePool::map(std::byte* address) {
   if (spare_.empty()) spare_.push_back(gpu_.create_granule(gpu_.granule()));
   gpu_.map_granule(address, spare_.back());
   mapped_[address] = spare_.back();
   spare_.pop_back();
 }
 
-void Stock::unmap(std::byte* first, std::size_t bytes) noexcept {
+void PagePool::unmap(std::byte* first, std::size_t bytes) noexcept {
   const auto end = mapped_.lower_bound(first + bytes);
   for (auto it = mapped_.lower_bound(first); it != end; it = mapped_.erase(it)) {
     gpu_.api().unmap(it->first, gpu_.granule());

@@ -13,12 +13,12 @@ constexpr std::size_t driver_headroom = 256 << 20;
 
 /// Granules of the GPU's memory, which can be mapped at any reserved address. Those that were
 /// claimed stay with the process between uses. Any others come from the driver, and go back to it.
-class Stock {
+class PagePool {
  public:
-  explicit Stock(Gpu& gpu) : gpu_(gpu) {}
-  ~Stock();
-  Stock(const Stock&) = delete;
-  Stock& operator=(const Stock&) = delete;
+  explicit PagePool(Gpu& gpu) : gpu_(gpu) {}
+  ~PagePool();
+  PagePool(const PagePool&) = delete;
+  PagePool& operator=(const PagePool&) = delete;
 
   /// Takes this much more from the driver, for good.
   void claim(std::size_t bytes);
