@@ -93,8 +93,8 @@ const TokenMask& Matcher::mask(State state) {
   return masks_[state] = std::move(allowed);
 }
 
-Matcher::State Matcher::trim(State live, std::size_t max_states) {
-  if (terms_.size() <= max_states && grammar_.size() <= grammar_size_ + max_learnt_terms) {
+Matcher::State Matcher::trim(State live, std::size_t cached_states) {
+  if (terms_.size() <= cached_states && grammar_.size() <= grammar_size_ + max_learnt_terms) {
     return live;
   }
   const Term term = grammar_.collect(grammar_size_, term_of(live));

@@ -34,9 +34,9 @@ class Matcher {
   /// The tokens that continue the text. The reference lasts until the next call.
   const TokenMask& mask(State state);
 
-  /// Forgets what has been learnt, if that has outgrown `max_states`. Returns the new name of
+  /// Forgets what has been learnt, if that has outgrown `cached_states`. Returns the new name of
   /// `live`; every other state becomes invalid.
-  State trim(State live, std::size_t max_states = 16'384);
+  State trim(State live, std::size_t cached_states = 16'384);
 
  private:
   static constexpr State unknown{unbounded};
