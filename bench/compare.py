@@ -1,7 +1,7 @@
 """Times a build of Weir against another, or against its rivals, and gives one verdict.
 
 `run` interleaves the programs and judges them. `judge` does so again from saved records.
-docs/benchmarking.md has examples and the rules.
+docs/internals/benchmarking.md has examples and the rules.
 """
 
 import argparse
