@@ -81,7 +81,7 @@ def python_can_match(schema):
 
 
 def test_the_json_schema_suite(matcher, shared):
-    """Run with -s to see the counts that docs/structured-output.md gives."""
+    """Run with -s to see the counts that docs/performance.md gives."""
     counts = collections.Counter()
     for file in sorted((shared / "data/json-schema-suite").glob("*.json")):
         for case in json.loads(file.read_text()):
