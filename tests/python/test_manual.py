@@ -7,16 +7,20 @@ from serving import Server
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
+
 def prose(page):
     return re.sub(r"^```.*?^```$", "", page.read_text(), flags=re.M | re.S)
+
 
 def links(page):
     targets = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page)))
     return [target for target in targets if "://" not in target]
 
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
 
 def test_every_link_leads_somewhere():
     def leads_somewhere(page, link):
@@ -26,8 +30,10 @@ def test_every_link_leads_somewhere():
 
     assert [(str(p), to) for p in PAGES for to in links(p) if not leads_somewhere(p, to)] == []
 
+
 def test_the_readme_links_every_page():
     assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} - set(links(PAGES[0])) == set()
+
 
 def test_the_sources_link_to_pages_that_exist():
     folders = ("bench", "deploy", "include", "scripts", "src", "web")
