@@ -18,7 +18,7 @@ struct EngineStats {
   std::uint64_t generated_tokens = 0;
   std::uint64_t cache_queries = 0;  ///< Prompt tokens that were looked up.
   std::uint64_t cache_hits = 0;     ///< Prompt tokens that were reused.
-  std::uint64_t pauses = 0;         ///< Times that a request gave its memory up to an older one.
+  std::uint64_t preemptions = 0;    ///< Times that a request gave its memory up to an older one.
   std::uint64_t draft_tokens = 0;
   std::uint64_t accepted_tokens = 0;  ///< Drafts that the model itself then chose.
 };

@@ -2,10 +2,10 @@
 
 #include <chrono>
 #include <deque>
-#include <future>
 
 #include "api/engine_parts.h"
 #include "api/model_parts.h"
+#include "api/pending.h"
 #include "api/questions.h"
 #include "checkpoint/decision.h"
 #include "decide/answer.h"
@@ -23,8 +23,6 @@ struct PendingDecision::State {
     void on_logits(std::span<const float> logits) override {
       decide::complete(state_.decision.answers[index_], logits, state_.decision.temperature);
     }
-
-    bool on_token(const ScoredToken&, bool) override { return true; }
 
     void on_finish(const engine::Outcome& outcome) override {
       Decision& decision = state_.decision;
@@ -45,6 +43,9 @@ struct PendingDecision::State {
     std::size_t index_;
   };
 
+  explicit State(DecisionListener listener)
+      : result(std::move(listener.on_decision), std::move(listener.on_failure)) {}
+
   void cancel() noexcept {
     for (QuestionSink& sink : sinks) sink.cancelled = true;
   }
@@ -55,37 +56,32 @@ struct PendingDecision::State {
     timings.prompt_ms = std::chrono::duration<double, std::milli>(Clock::now() - began).count();
     timings.prompt_per_second = 1000 * timings.prompt_n / timings.prompt_ms;
     if (decision.cancelled) decision.answers.clear();
+    if (failure) return result.reject(failure);
     try {
-      if (failure && listener.on_failure) listener.on_failure(failure);
-      if (!failure && listener.on_decision) listener.on_decision(decision);
+      result.resolve(std::move(decision));
     } catch (...) {
-      if (!failure) failure = std::current_exception();
+      result.reject(std::current_exception());
     }
-    listener = {};  // It may hold this decision.
-    failure ? promise.set_exception(failure) : promise.set_value(std::move(decision));
   }
 
   Decision decision;
-  DecisionListener listener;
   std::deque<QuestionSink> sinks;
   std::size_t ended = 0;
   std::exception_ptr failure;
   const Clock::time_point began = Clock::now();
-  std::promise<Decision> promise;
-  const std::shared_future<Decision> result = promise.get_future();
+  api::Pending<Decision> result;
 };
 
 void PendingDecision::cancel() const noexcept { state_->cancel(); }
 
-Decision PendingDecision::wait() const { return state_->result.get(); }
+Decision PendingDecision::wait() const { return state_->result.wait(); }
 
 PendingDecision submit(Engine& engine, const DecisionRequest& request, DecisionListener listener) {
   const Model& model = engine.model();
   std::vector<engine::Job> jobs = api::make_jobs(request, model, engine.info().options);
   const checkpoint::DecisionConfig* decider = model.parts().checkpoint->decision();
 
-  const auto state = std::make_shared<PendingDecision::State>();
-  state->listener = std::move(listener);
+  const auto state = std::make_shared<PendingDecision::State>(std::move(listener));
   state->decision = {
       .model = model.info().name,
       .temperature = request.temperature.value_or(decider ? decider->temperature : 1),

@@ -1,11 +1,10 @@
 #include "weir/engine.h"
 
-#include <future>
-
 #include "api/engine_parts.h"
 #include "api/generation.h"
 #include "api/job.h"
 #include "api/model_parts.h"
+#include "api/pending.h"
 #include "api/verify.h"
 #include "base/error.h"
 #include "engine/cache/folder.h"
@@ -14,21 +13,13 @@
 namespace weir {
 namespace {
 
-class LogitsSink final : public engine::Sink {
- public:
-  explicit LogitsSink(std::function<void(std::span<const float>)> receive)
-      : receive_(std::move(receive)) {}
+struct LogitsSink final : engine::Sink {
+  void on_logits(std::span<const float> logits) override { receive(logits); }
+  void on_finish(const engine::Outcome& outcome) override { result.resolve(outcome); }
+  void on_failure(std::exception_ptr failure) noexcept override { result.reject(failure); }
 
-  void on_logits(std::span<const float> logits) override { receive_(logits); }
-  bool on_token(const ScoredToken&, bool) override { return true; }
-  void on_finish(const engine::Outcome&) override { done_.set_value(); }
-  void on_failure(std::exception_ptr failure) noexcept override { done_.set_exception(failure); }
-
-  std::future<void> done() { return done_.get_future(); }
-
- private:
-  std::function<void(std::span<const float>)> receive_;
-  std::promise<void> done_;
+  std::function<void(std::span<const float>)> receive;
+  api::Pending<engine::Outcome> result;
 };
 
 /// The user hears what the plan holds, and of a folder or a file that will not do, before
@@ -94,14 +85,11 @@ void Engine::logits(std::span<const Token> tokens, int first,
     fail(ErrorKind::invalid_argument, "the first token to predict must be from 1 to ",
          tokens.size(), ", not ", first);
   }
-  engine::Job job = api::make_job(request, model(), info().options.context);
-  const auto sink = std::make_shared<LogitsSink>(receive);
-  std::future<void> done = sink->done();
-  job.score_from = first;
-  job.raw_logits = true;
-  job.sink = sink;
-  parts_->worker.submit(std::move(job));
-  done.get();
+  const auto sink = std::make_shared<LogitsSink>();
+  sink->receive = receive;
+  parts_->worker.submit(
+      {.prompt = request.prompt.tokens, .goal = engine::Logits{first}, .sink = sink});
+  sink->result.wait();
 }
 
 const char* version() { return WEIR_VERSION; }

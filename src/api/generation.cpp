@@ -16,8 +16,9 @@ void extend(std::vector<T>& whole, const std::vector<T>& part) {
 
 Generation::State::State(const Model& model, const Request& request, Listener listener)
     : reader_(model.parts().tokenizer, request),
-      listener_(std::move(listener)),
-      scored_(request.logprobs.has_value()) {}
+      on_delta_(std::move(listener.on_delta)),
+      scored_(request.logprobs.has_value()),
+      result_(std::move(listener.on_reply), std::move(listener.on_failure)) {}
 
 void Generation::State::on_prompt_token(const ScoredToken& token) {
   delta_.prompt_logprobs.push_back(token);
@@ -38,19 +39,13 @@ void Generation::State::on_finish(const engine::Outcome& outcome) {
   reply_.tool_calls = reader_.tool_calls();
   reply_.timings = outcome.timings;
   reply_.cache_miss = outcome.cache_miss;
-  if (listener_.on_reply) listener_.on_reply(reply_);
-  listener_ = {};  // It may hold this generation.
-  promise_.set_value(std::move(reply_));
+  on_delta_ = nullptr;
+  result_.resolve(std::move(reply_));
 }
 
 void Generation::State::on_failure(std::exception_ptr failure) noexcept {
-  try {
-    if (listener_.on_failure) listener_.on_failure(failure);
-  } catch (...) {
-    // The first failure is the one to report.
-  }
-  listener_ = {};
-  promise_.set_exception(std::move(failure));
+  on_delta_ = nullptr;
+  result_.reject(std::move(failure));
 }
 
 void Generation::State::publish() {
@@ -64,7 +59,7 @@ void Generation::State::publish() {
   extend(reply_.tokens, delta.tokens);
   extend(reply_.logprobs, delta.logprobs);
   extend(reply_.prompt_logprobs, delta.prompt_logprobs);
-  if (listener_.on_delta) listener_.on_delta(delta);
+  if (on_delta_) on_delta_(delta);
 }
 
 void Generation::cancel() const noexcept { state_->cancelled = true; }

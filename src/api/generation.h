@@ -1,7 +1,6 @@
 #pragma once
 
-#include <future>
-
+#include "api/pending.h"
 #include "chat/reply_reader.h"
 #include "engine/job.h"
 #include "weir/engine.h"
@@ -17,18 +16,17 @@ struct Generation::State final : engine::Sink {
   void on_finish(const engine::Outcome& outcome) override;
   void on_failure(std::exception_ptr failure) noexcept override;
 
-  Reply wait() const { return result_.get(); }
+  Reply wait() const { return result_.wait(); }
 
  private:
   void publish();
 
   chat::ReplyReader reader_;
-  Listener listener_;
+  std::function<void(const Delta&)> on_delta_;  ///< Dropped at the end, as it may hold this.
   const bool scored_;
   Delta delta_;
   Reply reply_;
-  std::promise<Reply> promise_;
-  const std::shared_future<Reply> result_ = promise_.get_future();
+  api::Pending<Reply> result_;
 };
 
 }  // namespace weir

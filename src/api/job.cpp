@@ -19,24 +19,24 @@ std::uint64_t fresh_seed() {
 engine::Job make_job(const Request& request, const Model& model, int context) {
   const Model::Parts& parts = model.parts();
   const int room = context - static_cast<int>(request.prompt.tokens.size());
-  engine::Job job{
-      .prompt = request.prompt.tokens,
-      .images = request.prompt.images,
+  engine::Generate goal{
       .sampling = parts.sampling.complete(request.sampling, request.prompt),
-      .tokens = parts.tokenizer.size(),
+      .vocabulary = parts.tokenizer.size(),
       .end_tokens = request.ignore_eos ? std::vector<Token>{} : parts.end_tokens,
       .min_tokens = request.min_tokens,
       .max_tokens = std::min(request.max_tokens.value_or(room), room),
       .logprobs = request.logprobs,
       .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
-      .salt = request.cache_salt,
-      .turns = request.prompt.turns,
-      .preamble = parts.prompter.preamble(request.prompt.tokens),
       .call_token = parts.tokenizer.find(chat::call_open),
   };
-  if (!job.sampling.seed) job.sampling.seed = fresh_seed();
-  job.guide = parts.constraints.guide(request, job.max_tokens);
-  return job;
+  if (!goal.sampling.seed) goal.sampling.seed = fresh_seed();
+  goal.guide = parts.constraints.guide(request, goal.max_tokens);
+  return {.prompt = request.prompt.tokens,
+          .images = request.prompt.images,
+          .goal = std::move(goal),
+          .salt = request.cache_salt,
+          .turns = request.prompt.turns,
+          .preamble = parts.prompter.preamble(request.prompt.tokens)};
 }
 
 }  // namespace weir::api

@@ -43,8 +43,9 @@ engine::Job make_job(const DecisionRequest& request, const Question& question, c
   }
   return {.prompt = std::move(prompt.tokens),
           .images = std::move(prompt.images),
-          .labels = std::move(posed.rows),
-          .salt = request.cache_salt};
+          .goal = engine::Labels{std::move(posed.rows)},
+          .salt = request.cache_salt,
+          .is_conversation = false};
 }
 
 /// Has the cache keep the place where the state ends: for these questions, and for later ones.

@@ -13,7 +13,9 @@ weir_layer(engine
     logits_processor.cpp
     image_store.cpp
     memory_plan.cpp
+    outputs.cpp
     prefill_budget.cpp
+    step_plan.cpp
     scheduler.cpp
     sequence.cpp
     speculation/controller.cpp

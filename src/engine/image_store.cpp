@@ -27,7 +27,7 @@ std::vector<Token> ImageStore::keys(const Job& job) const {
 }
 
 void ImageStore::prepare(const Sequence& sequence, int count) {
-  const int first = sequence.lease.computed;
+  const int first = sequence.lease().computed;
   for (const PromptImage& placed : sequence.job().images) {
     if (end_of(placed) <= first || placed.position >= first + count) continue;
     const Hash name = name_of(placed, sequence.job());
@@ -42,8 +42,8 @@ void ImageStore::prepare(const Sequence& sequence, int count) {
 std::vector<model::ImageSpan> ImageStore::spans(const Sequence& sequence) const {
   std::vector<model::ImageSpan> spans;
   for (const PromptImage& placed : sequence.job().images) {
-    const bool is_read = end_of(placed) <= sequence.lease.computed;
-    const auto found = is_read ? held_.end() : held_.find(name_of(placed, sequence.job()));
+    const bool is_done = end_of(placed) <= sequence.lease().computed;
+    const auto found = is_done ? held_.end() : held_.find(name_of(placed, sequence.job()));
     spans.push_back({placed.position, placed.image.height() / model::token_pixels,
                      placed.image.width() / model::token_pixels,
                      found == held_.end() ? nullptr : found->second.data()});
@@ -51,9 +51,9 @@ std::vector<model::ImageSpan> ImageStore::spans(const Sequence& sequence) const 
   return spans;
 }
 
-void ImageStore::move_unread(const Sequence& sequence, Held& needed) {
+void ImageStore::move_needed(const Sequence& sequence, Held& needed) {
   for (const PromptImage& placed : sequence.job().images) {
-    if (end_of(placed) > sequence.lease.computed) {
+    if (end_of(placed) > sequence.lease().computed) {
       needed.insert(held_.extract(name_of(placed, sequence.job())));
     }
   }

@@ -12,11 +12,12 @@
 
 namespace weir::engine {
 
-/// The embeddings of the images that are being read. An image is encoded when a step first reaches
-/// it, so one that the cache covers never is, and sequences that read it together share the result.
+/// The embeddings of the images in prefill. An image is encoded when a step first reaches
+/// it, so one that the cache covers never is, and sequences that prefill it together share the
+/// result.
 class ImageStore {
  public:
-  /// `encoder` is null if the model sees nothing.
+  /// `encoder` is null if the model has no vision encoder.
   ImageStore(model::ImageEncoder* encoder, ops::Device& device, int width)
       : encoder_(encoder), device_(device), width_(width) {}
 
@@ -30,13 +31,13 @@ class ImageStore {
   /// Where the sequence's images are, with the embeddings of those that are prepared.
   std::vector<model::ImageSpan> spans(const Sequence& sequence) const;
 
-  /// Drops the embeddings that none of the sequences in these queues has yet to read.
+  /// Drops the embeddings that none of the sequences in these queues has yet to prefill.
   template <class... Queues>
   void trim(const Queues&... queues) {
     if (held_.empty()) return;
     Held needed;
     const auto move_all = [&](const auto& queue) {
-      for (const auto& sequence : queue) move_unread(*sequence, needed);
+      for (const auto& sequence : queue) move_needed(*sequence, needed);
     };
     (move_all(queues), ...);
     held_.swap(needed);
@@ -45,7 +46,7 @@ class ImageStore {
  private:
   using Held = std::map<Hash, ops::Array<float>>;
 
-  void move_unread(const Sequence& sequence, Held& needed);
+  void move_needed(const Sequence& sequence, Held& needed);
 
   model::ImageEncoder* encoder_;
   ops::Device& device_;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "weir/request.h"
@@ -15,7 +16,7 @@
 
 namespace weir::engine {
 
-/// Narrows what may be drawn, token by token.
+/// Guided decoding: a grammar's mask of the tokens that may be sampled next.
 class Guide {
  public:
   virtual ~Guide() = default;
@@ -23,7 +24,7 @@ class Guide {
   /// Bit t admits token t, and an empty mask admits all. It must stay valid until `accept`.
   virtual std::span<const std::uint64_t> allowed() = 0;
 
-  /// The token that was drawn, unless it ended the reply.
+  /// The token that was sampled, unless it ended the reply.
   virtual void accept(Token token) = 0;
 };
 
@@ -39,15 +40,14 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  /// The logits after one of the prompt's tokens, if the job asks for `raw_logits`; or those
-  /// of its `labels`.
+  /// For a Logits or a Labels goal.
   virtual void on_logits(std::span<const float> /*logits*/) {}
 
   /// One of the prompt's own tokens, scored.
   virtual void on_prompt_token(const ScoredToken& /*token*/) {}
 
   /// A token of the reply; `ends` marks an end token. Returns true to stop the reply here.
-  virtual bool on_token(const ScoredToken& token, bool ends) = 0;
+  virtual bool on_token(const ScoredToken& /*token*/, bool /*ends*/) { return false; }
 
   /// One of these two is the last call.
   virtual void on_finish(const Outcome& outcome) = 0;
@@ -57,30 +57,45 @@ class Sink {
   std::atomic<bool> cancelled = false;
 };
 
-/// A request that has been checked, with every default filled in.
-struct Job {
-  std::vector<Token> prompt;
-  std::vector<PromptImage> images;
-  Sampling sampling;  ///< An unset field has no effect, and an unset temperature is greedy.
-  int tokens = 0;     ///< Ids from this one on are never drawn.
+/// Sample a reply.
+struct Generate {
+  Sampling sampling;   ///< An unset field has no effect, and an unset temperature is greedy.
+  int vocabulary = 0;  ///< Ids from this one on are never sampled.
   std::vector<Token> end_tokens;
   int min_tokens = 0;
   int max_tokens = 0;  ///< With the prompt, within the context.
   std::optional<int> logprobs;
   /// The prompt's tokens from this index on are scored too. It is at least 1.
   std::optional<int> score_from;
-  bool raw_logits = false;  ///< Give the logits that predict those tokens, not their scores.
-  /// Rows of the head. If there are any, the job ends with their logits after the prompt.
-  std::vector<Token> labels;
   std::unique_ptr<Guide> guide;  ///< May be null.
+  /// Opens a tool call. A client may write what follows it differently in its next prompt.
+  std::optional<Token> call_token;
+};
+
+/// Give all the logits that predict each of the prompt's tokens from `first` on, which is at
+/// least 1.
+struct Logits {
+  int first = 1;
+};
+
+/// Give the logits of these rows of the head, after the prompt.
+struct Labels {
+  std::vector<Token> rows;
+};
+
+/// A request that has been checked, with every default filled in.
+struct Job {
+  std::vector<Token> prompt;
+  std::vector<PromptImage> images;
+  std::variant<Generate, Logits, Labels> goal;
   std::shared_ptr<Sink> sink;
 
-  // For the cache.
+  // For the prefix cache.
   std::string salt;
   std::vector<int> turns;  ///< As in Prompt.
   int preamble = 0;        ///< The first tokens, which unrelated conversations begin with too.
-  /// Opens a tool call. A client may write what follows it differently in its next prompt.
-  std::optional<Token> call_token;
+  /// Whether a later prompt may extend this one. If not, `turns` are only where others may diverge.
+  bool is_conversation = true;
 };
 
 }  // namespace weir::engine

@@ -8,19 +8,20 @@
 
 namespace weir::engine {
 
-/// Turns a job's settings and its reply so far into the next draw. The noise is keyed by the seed
-/// and the position in the reply, so a draw does not depend on how its logits were reached.
+/// Turns a job's settings and its reply so far into sampling parameters. The noise is keyed by
+/// the seed and the position in the reply, so a sample does not depend on how its logits were
+/// reached.
 class LogitsProcessor {
  public:
-  explicit LogitsProcessor(const Job& job);
+  LogitsProcessor(const Generate& goal, std::span<const Token> prompt);
 
-  /// The draw refers to this object, until `accept`.
+  /// They refer to this object, until `accept`.
   ops::SamplingParams next();
 
   void accept(Token token);
 
-  /// For a drafter: as near as can be to the draw that would follow these drafts, with the same
-  /// noise. It has no mask, and its adjustments are left in `adjustments`.
+  /// For a drafter: as near as can be to those that would follow these drafts, with the same
+  /// noise. They have no mask, and their adjustments are left in `adjustments`.
   ops::SamplingParams ahead(std::span<const Token> drafts,
                             std::vector<ops::Adjustment>& adjustments) const;
 
@@ -30,8 +31,8 @@ class LogitsProcessor {
   ops::Adjustment& adjustment(Token token);
   bool must_go_on(std::span<const std::uint64_t> allowed) const;
 
-  const Job& job_;
-  int drawn_ = 0;
+  const Generate& goal_;
+  int sampled_ = 0;
   std::vector<ops::Adjustment> adjustments_;
   std::unordered_map<Token, int> index_;  ///< Into `adjustments_`.
   std::unordered_map<Token, int> uses_;   ///< In the reply.

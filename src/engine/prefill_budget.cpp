@@ -1,46 +1,55 @@
 #include "engine/prefill_budget.h"
 
 #include <algorithm>
+#include <vector>
 
 namespace weir::engine {
 namespace {
 
-constexpr double stall_steps = 7;  // The promise is ten; the rest is for noise.
+constexpr double stall_steps = 7;  // With noise, a stream's longest gap is then about ten.
 constexpr int first_budget = 16;
 // Attention doubles the cost of a token no sooner than at this depth, in any model that we run.
 constexpr double doubling_depth = 1024;
 
 }  // namespace
 
-void PrefillBudget::divide(std::span<Reader> readers, int decoding) {
-  if (usual_ && decoding < usual_->decoding) usual_.reset();
-  step_ = {.decoding = decoding};
-  order_.clear();
-  for (Reader& reader : readers) {
-    order_.push_back(&reader);
-    step_.depth = std::max(step_.depth, reader.position);
+void PrefillBudget::divide(std::span<Claim> claims, int decoding) {
+  std::vector<Claim*> order;
+  int depth = 0;
+  for (Claim& claim : claims) {
+    if (claim.remaining == 1) {  // A prompt's last token costs what decoding one does.
+      claim.count = 1;
+      ++decoding;
+    } else {
+      order.push_back(&claim);
+      depth = std::max(depth, claim.position);
+    }
   }
-  if (readers.empty()) return;
-  std::ranges::stable_sort(order_, {}, &Reader::remaining);
+  if (usual_ && decoding < usual_->decoding) usual_.reset();
+  step_ = {.decoding = decoding, .depth = depth};
+  if (order.empty()) return;
 
-  const int whole = budget(decoding, step_.depth);
-  const auto give = [&](Reader& reader, int max) {
-    const int more = std::min({max, reader.max - reader.count, whole - step_.read});
-    reader.count += more;
-    step_.read += more;
+  const int whole = budget(decoding, depth);
+  const auto give = [&](Claim& claim, int max) {
+    const int more = std::min({max, claim.max - claim.count, whole - step_.prefilled});
+    claim.count += more;
+    step_.prefilled += more;
   };
-  give(readers.front(), whole / 4);
-  for (Reader* reader : order_) {
+  give(*order.front(), whole / 4);
+  std::ranges::stable_sort(order, {}, &Claim::remaining);
+  for (Claim* claim : order) {
     // To fill the step from a long prompt would only delay the short ones before it.
-    if (reader != order_.front() && reader->remaining - reader->count > whole - step_.read) break;
-    give(*reader, whole);
+    if (claim != order.front() && claim->remaining - claim->count > whole - step_.prefilled) break;
+    give(*claim, whole);
   }
 }
 
-void PrefillBudget::pack(std::span<Reader> readers) {
+void PrefillBudget::pack(std::span<Claim> claims) {
   step_ = {};
-  for (Reader& reader : readers) {
-    if (step_.read + reader.remaining <= chunk_) step_.read += reader.count = reader.remaining;
+  for (Claim& claim : claims) {
+    if (step_.prefilled + claim.remaining > chunk_) continue;
+    claim.count = claim.remaining;
+    step_.prefilled += claim.count;
   }
 }
 
@@ -49,17 +58,17 @@ void PrefillBudget::pack(std::span<Reader> readers) {
 int PrefillBudget::budget(int decoding, int depth) const {
   if (decoding == 0) return chunk_;
   if (!usual_) return 0;
-  if (!reading_) return std::min(chunk_, first_budget);
-  const double deeper = (doubling_depth + depth) / (doubling_depth + reading_->depth);
-  const double per_token = reading_->seconds / reading_->read * std::max(deeper, 1.0);
+  if (!prefilling_) return std::min(chunk_, first_budget);
+  const double deeper = (doubling_depth + depth) / (doubling_depth + prefilling_->depth);
+  const double per_token = prefilling_->seconds / prefilling_->prefilled * std::max(deeper, 1.0);
   const double allowed = stall_steps * usual_->seconds;
   return allowed >= per_token * chunk_ ? chunk_
                                        : std::max(1, static_cast<int>(allowed / per_token));
 }
 
 void PrefillBudget::record(double seconds) {
-  if (step_.read > 0) {
-    reading_ = {step_, seconds};
+  if (step_.prefilled > 0) {
+    prefilling_ = {step_, seconds};
   } else {
     // Noise only ever adds time, so a faster step is believed at once.
     if (usual_) seconds = std::min(seconds, (7 * usual_->seconds + seconds) / 8);

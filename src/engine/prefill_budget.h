@@ -2,19 +2,21 @@
 
 #include <optional>
 #include <span>
-#include <vector>
 
 namespace weir::engine {
 
-/// Decides how many prompt tokens a step reads, and whose.
+class Sequence;
+
+/// Chunked prefill: decides how many prompt tokens a step computes, and whose.
 ///
 /// While streams are decoding, a step is sized from the last ones' times to last about seven of
 /// their usual steps: they keep flowing, and the prompt loses about a seventh of the time to them.
 /// Short prompts go first, but the oldest always advances.
 class PrefillBudget {
  public:
-  /// A sequence with more than one token to read.
-  struct Reader {
+  /// Of a sequence in prefill.
+  struct Claim {
+    Sequence* sequence = nullptr;
     int position = 0;
     int remaining = 0;
     int max = 0;    ///< What it can take in this step: at least 1.
@@ -23,11 +25,11 @@ class PrefillBudget {
 
   explicit PrefillBudget(int chunk) : chunk_(chunk) {}
 
-  /// `readers` come oldest first, and `decoding` more sequences take one token each.
-  void divide(std::span<Reader> readers, int decoding);
+  /// `claims` come oldest first, and `decoding` more sequences take one token each.
+  void divide(std::span<Claim> claims, int decoding);
 
-  /// In place of that, for a model that can read only whole prompts.
-  void pack(std::span<Reader> readers);
+  /// In place of that, for a model that can prefill only whole prompts.
+  void pack(std::span<Claim> claims);
 
   /// How long the step that was last divided took.
   void record(double seconds);
@@ -35,8 +37,8 @@ class PrefillBudget {
  private:
   struct Shape {
     int decoding = 0;
-    int read = 0;
-    int depth = 0;  ///< Of the deepest reader.
+    int prefilled = 0;
+    int depth = 0;  ///< The furthest position of any prompt.
   };
   struct Timed : Shape {
     double seconds = 0;
@@ -46,9 +48,8 @@ class PrefillBudget {
 
   const int chunk_;
   Shape step_;
-  std::optional<Timed> usual_;    ///< A step that only decodes.
-  std::optional<Timed> reading_;  ///< The last step that read.
-  std::vector<Reader*> order_;
+  std::optional<Timed> usual_;       ///< A step that only decodes.
+  std::optional<Timed> prefilling_;  ///< The last step that did more.
 };
 
 }  // namespace weir::engine

@@ -11,6 +11,7 @@
 #include "engine/sequence.h"
 #include "engine/settings.h"
 #include "engine/speculation/speculator.h"
+#include "engine/step_plan.h"
 #include "model/decoder.h"
 #include "weir/stats.h"
 
@@ -18,7 +19,7 @@ namespace weir::engine {
 
 /// Continuous batching: jobs join and leave at each step, oldest first. One thread uses it.
 ///
-/// When memory runs out, the youngest job is paused and leaves its work to the cache. It resumes
+/// When memory runs out, the youngest job is preempted and leaves its work to the cache. It resumes
 /// from what is left of that, which gives the same bits.
 class Scheduler {
  public:
@@ -48,25 +49,11 @@ class Scheduler {
   void audit();
 
  private:
-  /// A row of the step whose logits are wanted.
-  struct Output {
-    Sequence* sequence;
-    int position;
-    int number;     ///< Among the step's outputs.
-    int depth = 0;  ///< The drafts before it. It counts only if they are all accepted.
-  };
-
   void retire();
-  void make_room();
+  void preempt();
   void admit();
-  void run_batch();
-  void build_step();
-  void add_segment(Sequence& sequence, int count);
-  void add_round(Sequence& sequence);
-  void publish(std::span<const Output> outputs);
-  void draw(ops::Rows logits, std::span<const Output> outputs, int depth);
-  void answer(const Output& output);
-  void commit();
+  StepPlan plan_step();
+  void run(const StepPlan& plan);
   void post_stats();
 
   model::Decoder& decoder_;
@@ -77,19 +64,6 @@ class Scheduler {
   PrefillBudget prefill_budget_;
   std::deque<std::unique_ptr<Sequence>> waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;
-
-  model::Step step_;
-  std::vector<PrefillBudget::Reader> readers_;
-  std::vector<Sequence*> decoding_;
-  std::vector<Sequence*> stepped_;  ///< One for each segment. Those with drafts come first.
-  std::size_t rounds_ = 0;          ///< How many those are.
-  std::vector<ops::Segment> kept_;
-  std::vector<Output> outputs_;
-  std::vector<Output> questions_;  ///< Those that want only their labels.
-  std::vector<std::int32_t> rows_;
-  std::vector<ops::SamplingParams> draws_;
-  std::vector<ops::Sample> drawn_;
-  std::vector<float> host_logits_;
 
   std::string broken_rule_;
   EngineStats counts_;

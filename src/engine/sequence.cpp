@@ -5,33 +5,50 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/overloaded.h"
 #include "engine/speculation/round.h"
 
 namespace weir::engine {
+
+namespace {
+
+int first_wanted_by(const Job& job) {
+  const int length = static_cast<int>(job.prompt.size());
+  const Overloaded predicted{[&](const Generate& goal) { return goal.score_from.value_or(length); },
+                             [&](const Logits& goal) { return goal.first; },
+                             [&](const Labels&) { return length; }};
+  return std::visit(predicted, job.goal) - 1;
+}
+
+}  // namespace
 
 Sequence::Sequence(Job job, std::vector<Token> keys)
     : job_(std::move(job)),
       tokens_(job_.prompt),
       keys_(std::move(keys)),
-      wanted_(job_.score_from.value_or(length()) - 1) {}
+      wanted_(first_wanted_by(job_)) {
+  if (const Generate* goal = generation()) processor_.emplace(*goal, job_.prompt);
+}
 
-ops::SamplingParams Sequence::draw_at(int position) {
-  if (in_prompt(position))
-    return {.logprobs = job_.logprobs.value_or(0), .forced = tokens_[position + 1]};
-  return policy_.next();
+Phase Sequence::phase() const {
+  if (done()) return Phase::finished;
+  if (lease_.pages.empty()) return Phase::waiting;
+  return replied() > 0 && uncomputed() == 1 ? Phase::decode : Phase::prefill;
+}
+
+ops::SamplingParams Sequence::sampling_at(int position) {
+  if (!in_prompt(position)) return processor_->next();
+  return {.logprobs = generation()->logprobs.value_or(0), .forced = tokens_[position + 1]};
 }
 
 void Sequence::take(std::span<const float> logits) {
-  ++wanted_;
-  job_.sink->on_logits(logits);
-}
-
-void Sequence::take_labels(std::span<const float> logits) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     fail_not_finite();
   }
-  take(logits);
-  finish(FinishReason::length);
+  const bool is_last = !in_prompt(wanted_++);
+  // The logits after the whole prompt predict none of it.
+  if (!is_last || !std::holds_alternative<Logits>(job_.goal)) job_.sink->on_logits(logits);
+  if (is_last) finish(FinishReason::length);
 }
 
 void Sequence::fail_not_finite() const {
@@ -39,18 +56,18 @@ void Sequence::fail_not_finite() const {
              "; its weights may be damaged, so try --quant none, or download it again");
 }
 
-void Sequence::take(const ops::Sample& drawn) {
-  if (drawn.fault == ops::Sample::Fault::non_finite_logit) fail_not_finite();
-  if (drawn.fault == ops::Sample::Fault::nothing_allowed) {
+void Sequence::take(const ops::Sample& sample) {
+  if (sample.fault == ops::Sample::Fault::non_finite_logit) fail_not_finite();
+  if (sample.fault == ops::Sample::Fault::nothing_allowed) {
     weir::fail(ErrorKind::invalid_argument,
                "the request's logit bias and constraints leave no token to choose");
   }
   if (in_prompt(wanted_++)) {
-    job_.sink->on_prompt_token(drawn.choice);
-  } else if (job_.max_tokens == 0) {
+    job_.sink->on_prompt_token(sample.choice);
+  } else if (generation()->max_tokens == 0) {
     finish(FinishReason::length);
   } else {
-    append(drawn.choice);
+    append(sample.choice);
   }
 }
 
@@ -59,17 +76,17 @@ void Sequence::append(const ScoredToken& choice) {
   if (replied() == 0) first_token_ = last_token_;
   tokens_.push_back(choice.token);
   keys_.push_back(choice.token);
-  const bool ends = std::ranges::count(job_.end_tokens, choice.token) > 0;
+  const bool ends = std::ranges::count(generation()->end_tokens, choice.token) > 0;
   if (job_.sink->on_token(choice, ends) || ends) return finish(FinishReason::stop);
-  if (replied() == job_.max_tokens) return finish(FinishReason::length);
-  policy_.accept(choice.token);
-  if (job_.guide) job_.guide->accept(choice.token);
+  if (replied() == generation()->max_tokens) return finish(FinishReason::length);
+  processor_->accept(choice.token);
+  if (generation()->guide) generation()->guide->accept(choice.token);
 }
 
 void Sequence::open_round(std::span<const Token> drafts) {
   accepted_ += count_accepted(drafts_, chosen());
   // A round ends where a tool call opens, since the cache may want the state just before that.
-  drafts_.assign(drafts.begin(), std::ranges::find(drafts, job_.call_token.value_or(-1)));
+  drafts_.assign(drafts.begin(), std::ranges::find(drafts, generation()->call_token.value_or(-1)));
   drafted_ += static_cast<int>(drafts_.size());
   round_start_ = length();
 }
@@ -112,8 +129,8 @@ Timings Sequence::timings() const {
                   .draft_n_accepted = accepted_ + count_accepted(drafts_, chosen())};
   if (!reuse_) return timings;
   timings.cache_n = reuse_->tokens;
-  const int read = replied() > 0 ? length() - replied() : lease.computed;
-  timings.prompt_n = std::max(read - timings.cache_n, 0);
+  const int prefilled = in_prompt(wanted_ - 1) ? lease_.computed : length() - replied();
+  timings.prompt_n = std::max(prefilled - timings.cache_n, 0);
   timings.prompt_ms =
       Milliseconds((replied() > 0 ? first_token_ : Clock::now()) - reuse_->began).count();
   timings.prompt_per_second = rate(timings.prompt_n, timings.prompt_ms);

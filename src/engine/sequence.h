@@ -10,7 +10,14 @@
 
 namespace weir::engine {
 
-/// One job in progress: its tokens, how far the model has read them, and how it ends.
+enum class Phase {
+  waiting,  ///< It holds no memory: it is new, or has been preempted.
+  prefill,  ///< It computes its prompt, or after a preemption whatever the cache had lost.
+  decode,   ///< Only the token that it sampled last is left to compute.
+  finished,
+};
+
+/// One job in progress: its tokens, how far the model has computed them, and how it ends.
 class Sequence {
  public:
   /// `keys` stand for the prompt in the cache.
@@ -19,6 +26,9 @@ class Sequence {
   Sequence& operator=(const Sequence&) = delete;
 
   const Job& job() const { return job_; }
+  const Generate* generation() const { return std::get_if<Generate>(&job_.goal); }  ///< Or null.
+  const Lease& lease() const { return lease_; }
+  Phase phase() const;
   bool done() const { return outcome_ || failure_; }
   bool failed() const { return failure_ != nullptr; }
 
@@ -26,22 +36,19 @@ class Sequence {
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Token> keys() const { return keys_; }  ///< The same, as the cache knows them.
   int length() const { return static_cast<int>(tokens_.size()); }
-  int unread() const { return length() - lease.computed; }
+  int uncomputed() const { return length() - lease_.computed; }
   int replied() const { return length() - static_cast<int>(job_.prompt.size()); }
-  bool decoding() const { return unread() == 1 && replied() > 0; }
-  const LogitsProcessor& policy() const { return policy_; }
+  const LogitsProcessor& processor() const { return *processor_; }  ///< If it generates.
 
   /// The first position whose logits are still wanted. Every later one's are too.
   int first_wanted() const { return wanted_; }
 
-  /// What to do with the logits at that position or a later one.
-  ops::SamplingParams draw_at(int position);
-  bool wants_raw_logits(int position) const { return job_.raw_logits && in_prompt(position); }
+  /// How to sample at that position or a later one. In the prompt, that only scores its token.
+  ops::SamplingParams sampling_at(int position);
 
   /// Each takes the result for the first wanted position, and may end the job.
-  void take(const ops::Sample& drawn);
+  void take(const ops::Sample& sample);
   void take(std::span<const float> logits);
-  void take_labels(std::span<const float> logits);
 
   /// Begins a round, in which these are to follow the newest token. There may be none.
   void open_round(std::span<const Token> drafts);
@@ -58,12 +65,20 @@ class Sequence {
   void finish(FinishReason reason);
   void fail(std::exception_ptr failure);
 
-  /// Tells the sink that. If the sink throws, the job has failed.
+  /// Unless it is done, runs code that calls its sink or its guide. A failure ends it alone.
+  void guard(const auto& action) {
+    try {
+      if (!done()) action();
+    } catch (...) {
+      fail(std::current_exception());
+    }
+  }
+
+  /// Tells the sink how it ended. If the sink throws, the job has failed.
   void report() noexcept;
 
-  Lease lease;
-
  private:
+  friend class StateCache;  // It alone changes the lease.
   using Clock = std::chrono::steady_clock;
 
   /// Whether the logits at this position predict a token of the prompt.
@@ -73,7 +88,8 @@ class Sequence {
   Timings timings() const;
 
   Job job_;
-  LogitsProcessor policy_{job_};
+  Lease lease_;
+  std::optional<LogitsProcessor> processor_;
   std::vector<Token> tokens_;
   std::vector<Token> keys_;
   int wanted_;

@@ -26,7 +26,7 @@ struct Drafting {
 
 /// The bounds that a scheduler works within. The memory plan chooses them.
 struct Settings {
-  /// The most prompt tokens in a step. A model that is not causal reads whole prompts.
+  /// The most prompt tokens in a step. A model that is not causal takes whole prompts.
   int chunk = 0;
   int streams = 0;
   /// For all KV pages and state slots, running or cached. It must hold any one job.
@@ -40,7 +40,7 @@ struct Settings {
   std::function<void(std::string_view)> notice;   ///< May be empty.
   /// Times the steps. It sizes chunks and rounds, and changes no result.
   std::function<std::chrono::steady_clock::time_point()> clock = std::chrono::steady_clock::now;
-  std::shared_ptr<model::ImageEncoder> image_encoder;  ///< Null if the model sees nothing.
+  std::shared_ptr<model::ImageEncoder> image_encoder;  ///< Null if the model has no vision encoder.
   Drafting drafting;
 };
 

@@ -105,7 +105,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats, in
                "Prompt tokens that were looked up.");
   page.counter("vllm:prefix_cache_hits_total", since(&EngineStats::cache_hits),
                "Prompt tokens that were reused.");
-  page.counter("vllm:num_preemptions_total", since(&EngineStats::pauses),
+  page.counter("vllm:num_preemptions_total", since(&EngineStats::preemptions),
                "Times that a request was paused for want of memory.");
   page.counter("vllm:spec_decode_num_draft_tokens_total", since(&EngineStats::draft_tokens),
                "Drafts that were verified.");

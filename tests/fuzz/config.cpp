@@ -26,7 +26,7 @@ std::vector<float> run(const checkpoint::Checkpoint& model, engine::RigOptions o
   options.chunk = chunk;
   const int vocabulary = model.config().vocabulary;
   engine::Job job = engine::job({0, vocabulary - 1, vocabulary / 2}, 2);
-  job.tokens = vocabulary;
+  goal(job).vocabulary = vocabulary;
   const auto reply = engine::Rig(options, model).run(std::move(job));
   if (reply->failure) std::rethrow_exception(reply->failure);
   return reply->logprobs;

@@ -30,8 +30,9 @@ int main(int argc, char** argv) try {
   };
   engine::Job job = engine::job({}, std::stoi(argv[4]));
   for (int i = 6; i < argc; ++i) job.prompt.push_back(std::stoi(argv[i]));
-  job.tokens = target->config().vocabulary;
-  for (Token token = 0; token < std::stoi(argv[5]); ++token) job.sampling.logit_bias[token] = 100;
+  goal(job).vocabulary = target->config().vocabulary;
+  for (Token token = 0; token < std::stoi(argv[5]); ++token)
+    goal(job).sampling.logit_bias[token] = 100;
   const auto reply = rig.run(std::move(job));
   if (reply->failure) std::rethrow_exception(reply->failure);
   for (const Token token : reply->tokens) std::cout << token << ' ';

@@ -14,7 +14,7 @@ namespace weir::engine {
 /// long one outranks a short one. An earlier snapshot is worth only the tokens since the one before
 /// it, and little of that unless prompts have parted there.
 ///
-/// Entries age by the tokens that eviction has made requests read again, and not by time or by
+/// Entries age by the tokens that eviction has made requests prefill again, and not by time or by
 /// traffic. So requests that never return age nothing, however many they are, while a conversation
 /// that keeps missing soon displaces those that have been left.
 Node* choose_victim(const Tree& tree, const Memory& memory, bool for_requests);

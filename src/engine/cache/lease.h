@@ -15,10 +15,10 @@ namespace weir::engine {
 struct Lease {
   int computed = 0;  ///< Tokens whose KV is in `pages`, and whose state is in `state`.
   std::vector<std::int32_t> pages;
-  int state = ops::no_slot;  ///< What the next step reads: `slot`, or a snapshot.
+  int state = ops::no_slot;  ///< What the next step starts from: `slot`, or a snapshot.
   int slot = ops::no_slot;   ///< What it writes.
 
-  std::uint64_t id = 0;    ///< Names the author of entries. It outlasts a pause.
+  std::uint64_t id = 0;    ///< Names the author of entries. It outlasts a preemption.
   std::set<int> marks;     ///< Positions ahead, at which to leave a snapshot.
   std::vector<int> kept;   ///< Positions at which it found one or left one, in order.
   bool past_call = false;  ///< Its reply has opened a tool call.

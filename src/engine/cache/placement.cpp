@@ -28,7 +28,6 @@ Places places_in_conversation(const Job& job) {
   return places;
 }
 
-/// A question has no next turn. Its `turns` are only where other questions may part from it.
 Places places_in_question(const Job& job) {
   Places places;
   for (const int turn : job.turns) places.emplace_back(turn, snapshot_slack);
@@ -38,8 +37,8 @@ Places places_in_question(const Job& job) {
 }  // namespace
 
 std::set<int> place_marks(const Sequence& sequence, const Match& match) {
-  Places places = sequence.job().labels.empty() ? places_in_conversation(sequence.job())
-                                                : places_in_question(sequence.job());
+  Places places = sequence.job().is_conversation ? places_in_conversation(sequence.job())
+                                                 : places_in_question(sequence.job());
   if (const auto& images = sequence.job().images; !images.empty()) {
     // Another question about the same images parts after the token that closes the last.
     places.emplace_back(model::end_of(images.back()) + 1, snapshot_slack);
@@ -49,7 +48,7 @@ std::set<int> place_marks(const Sequence& sequence, const Match& match) {
   std::ranges::sort(places);
 
   std::set<int> marks;
-  int last = sequence.lease.computed;
+  int last = sequence.lease().computed;
   for (const auto& [position, min] : places) {
     if (position > sequence.length()) break;
     while (position - last > interval + between_turns) marks.insert(last += interval);
@@ -58,12 +57,12 @@ std::set<int> place_marks(const Sequence& sequence, const Match& match) {
   return marks;
 }
 
-bool reaches_mark(Sequence& sequence) {
-  Lease& lease = sequence.lease;
+bool reaches_mark(const Sequence& sequence, Lease& lease) {
   if (lease.marks.erase(lease.computed) > 0) return true;
-  if (lease.computed < std::ssize(sequence.job().prompt) || sequence.unread() > 1) return false;
+  if (lease.computed < std::ssize(sequence.job().prompt) || sequence.uncomputed() > 1) return false;
   const int since = lease.computed - (lease.kept.empty() ? 0 : lease.kept.back());
-  const bool calls = sequence.tokens().back() == sequence.job().call_token;
+  const Generate* goal = sequence.generation();
+  const bool calls = goal && sequence.tokens().back() == goal->call_token;
   return since >= interval ||
          (calls && since > snapshot_slack && !std::exchange(lease.past_call, true));
 }

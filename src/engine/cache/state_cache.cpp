@@ -27,7 +27,7 @@ void note_kept(Lease& lease) {
 
 std::optional<CacheMiss> explain(const Sequence& sequence, const Match& match) {
   using Cause = CacheMiss::Cause;
-  const int reused = sequence.lease.computed;
+  const int reused = sequence.lease().computed;
   if (reused > match.common) return std::nullopt;  // The folder knew more than the tree.
   if (match.common == 0) return CacheMiss{Cause::unseen};
   const bool evicted = match.unevicted - reused > snapshot_slack;
@@ -71,7 +71,7 @@ bool StateCache::should_wait(const Sequence& sequence, Sequences others) {
     if (other->job().salt != sequence.job().salt) continue;
     const auto tokens = other->keys().first(other->length() - 1);
     const int common = static_cast<int>(std::ranges::mismatch(wanted, tokens).in1 - wanted.begin());
-    if (common > shared && common > other->lease.computed) {
+    if (common > shared && common > other->lease_.computed) {
       leader = other.get();
       shared = common;
     }
@@ -79,7 +79,7 @@ bool StateCache::should_wait(const Sequence& sequence, Sequences others) {
   if (!leader || shared - tree_.find(prefix_of(sequence), shared).tokens <= snapshot_slack) {
     return false;
   }
-  std::set<int>& marks = leader->lease.marks;
+  std::set<int>& marks = leader->lease_.marks;
   const auto near = marks.lower_bound(shared - snapshot_slack);
   if (near == marks.end() || *near > shared) marks.insert(shared);
   return true;
@@ -101,7 +101,7 @@ std::optional<Reuse> StateCache::acquire(Sequence& sequence, int spare_pages) {
 std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& match,
                                               int spare_pages) {
   const auto began = std::chrono::steady_clock::now();
-  Lease& lease = sequence.lease;
+  Lease& lease = sequence.lease_;
   lease.pages = match.pages;
   lease.state = match.snapshot;
   for (const int page : lease.pages) memory_.pages.hold(page, Holder::request);
@@ -127,7 +127,7 @@ std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& m
   const bool was_preempted = lease.id != 0;
   if (!was_preempted) lease.id = ++leases_;
   const bool restored = disk_ && restore_from_disk(sequence, match.tokens);
-  // What a pause costs says nothing about which entries are worth keeping.
+  // What a preemption costs says nothing about which entries are worth keeping.
   const int lost = was_preempted ? 0 : std::max(match.unevicted - lease.computed, 0);
   tree_.resume(prefix_of(sequence), match, lost);
   std::erase_if(lease.kept, [&](int position) { return position >= lease.computed; });
@@ -139,7 +139,7 @@ std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& m
 
 bool StateCache::restore_from_disk(Sequence& sequence, int beyond) {
   if (sequence.first_wanted() - beyond <= snapshot_slack) return false;
-  Lease& lease = sequence.lease;
+  Lease& lease = sequence.lease_;
   const auto store = [&](int page, std::span<const std::byte> bytes) {
     device_.upload(bytes.first(memory_.pages.unit()), memory_.pages[lease.pages[page]]);
     const auto state = bytes.subspan(memory_.pages.unit());
@@ -152,7 +152,7 @@ bool StateCache::restore_from_disk(Sequence& sequence, int beyond) {
 }
 
 bool StateCache::grow(Sequence& sequence, int ahead) {
-  std::vector<std::int32_t>& pages = sequence.lease.pages;
+  std::vector<std::int32_t>& pages = sequence.lease_.pages;
   while (std::ssize(pages) * page_size < sequence.length() + ahead) {
     if (!make_room(memory_.pages.unit())) return false;
     pages.push_back(memory_.take(memory_.pages));
@@ -160,19 +160,20 @@ bool StateCache::grow(Sequence& sequence, int ahead) {
   return true;
 }
 
-int StateCache::readable(const Sequence& sequence) const {
-  const Lease& lease = sequence.lease;
+int StateCache::until_snapshot(const Sequence& sequence) const {
+  const Lease& lease = sequence.lease_;
   const bool stops = memory_.recurrent() && !lease.marks.empty();
-  return stops ? *lease.marks.begin() - lease.computed : sequence.unread();
+  return stops ? *lease.marks.begin() - lease.computed : sequence.uncomputed();
 }
 
-void StateCache::advance(Sequence& sequence) {
-  Lease& lease = sequence.lease;
+void StateCache::advance(Sequence& sequence, int count) {
+  Lease& lease = sequence.lease_;
+  lease.computed += count;
   drop_state(lease);
   if (!enabled() || sequence.done()) return;
   if (memory_.recurrent()) {
-    if (reaches_mark(sequence)) leave_snapshot(sequence);
-  } else if (!lease.marks.empty() || sequence.unread() > 1) {
+    if (reaches_mark(sequence, lease)) leave_snapshot(sequence);
+  } else if (!lease.marks.empty() || sequence.uncomputed() > 1) {
     // Pages alone need no stop at a mark, but the folder keeps the part of a page up to one.
     while (!lease.marks.empty() && *lease.marks.begin() <= lease.computed) {
       lease.kept.push_back(lease.marks.extract(lease.marks.begin()).value());
@@ -183,7 +184,7 @@ void StateCache::advance(Sequence& sequence) {
 
 /// The slot stays as it is, and the sequence goes on in another.
 void StateCache::leave_snapshot(Sequence& sequence) {
-  Lease& lease = sequence.lease;
+  Lease& lease = sequence.lease_;
   note_kept(lease);
   if (memory_.bytes(Holder::request) + memory_.slots.unit() > memory_.limit()) return;
   keep(sequence);
@@ -193,7 +194,7 @@ void StateCache::leave_snapshot(Sequence& sequence) {
 }
 
 void StateCache::keep(Sequence& sequence) {
-  Lease& lease = sequence.lease;
+  Lease& lease = sequence.lease_;
   // What could never fit would only push out the earlier snapshots that do.
   const std::uint64_t pages = divide_up(lease.computed, page_size);
   if (memory_.recurrent() && pages * memory_.pages.unit() + memory_.slots.unit() > budget_) return;
@@ -202,19 +203,19 @@ void StateCache::keep(Sequence& sequence) {
 }
 
 void StateCache::release(Sequence& sequence) {
-  // No prompt carries on from a question's end, so the state there is not worth a slot.
-  const bool dead_end = memory_.recurrent() && sequence.done() && !sequence.job().labels.empty();
+  // A state that no prompt will extend is not worth a slot.
+  const bool dead_end = memory_.recurrent() && sequence.done() && !sequence.job().is_conversation;
   if (sequence.failed()) {
     settle(sequence);
-  } else if (enabled() && sequence.lease.computed > 0 && !dead_end) {
-    note_kept(sequence.lease);
+  } else if (enabled() && sequence.lease_.computed > 0 && !dead_end) {
+    note_kept(sequence.lease_);
     keep(sequence);
   }
-  drop_all(sequence.lease);
+  drop_all(sequence.lease_);
 }
 
 void StateCache::settle(const Sequence& sequence) {
-  const Lease& lease = sequence.lease;
+  const Lease& lease = sequence.lease_;
   const Prefix prefix = prefix_of(sequence);
   if (lease.id == 0) return;
   if (sequence.failed()) return tree_.withdraw(prefix, lease.id);
@@ -279,7 +280,7 @@ void StateCache::check(Sequences running) const {
   std::vector<Pool::Holds> slots(memory_.slots.holds().size());
   tree_.check(pages, slots);
   for (const auto& sequence : running) {
-    const Lease& lease = sequence->lease;
+    const Lease& lease = sequence->lease_;
     for (int i = 0; i < std::ssize(lease.pages); ++i) {
       ++pages[lease.pages[i]][holder];
       require(i < lease.computed / page_size || memory_.pages.holds()[lease.pages[i]][holder] == 1,

@@ -12,8 +12,9 @@
 
 namespace weir::engine {
 
-/// Lends pages and slots to sequences, and keeps what they compute for those that follow.
-/// Running sequences have the first claim on memory. Only the scheduler's thread uses it.
+/// The prefix cache. It lends pages and slots to sequences, and keeps what they compute for those
+/// that follow. Running sequences have the first claim on memory. Only the scheduler's thread uses
+/// it.
 class StateCache {
  public:
   using Sequences = std::span<const std::unique_ptr<Sequence>>;
@@ -28,7 +29,7 @@ class StateCache {
   double usage() const;  ///< The share of the memory that running sequences hold.
 
   /// Whether one of the others is about to compute more of this sequence than the cache has. That
-  /// one will then leave a snapshot where the two part.
+  /// one will then leave a snapshot where the two diverge.
   bool should_wait(const Sequence& sequence, Sequences others);
 
   /// The tokens that it would resume after, from memory.
@@ -41,11 +42,11 @@ class StateCache {
   /// Gives it the pages for tokens that it has gained, and for `ahead` more, if there is room.
   bool grow(Sequence& sequence, int ahead = 0);
 
-  /// The tokens that its next step may read: no more than lead to its next snapshot.
-  int readable(const Sequence& sequence) const;
+  /// The most tokens that its next step may compute: those that lead to its next snapshot.
+  int until_snapshot(const Sequence& sequence) const;
 
-  /// After each step that it was in, once `lease.computed` is final.
-  void advance(Sequence& sequence);
+  /// After a step that has computed this many more of its tokens.
+  void advance(Sequence& sequence, int count);
 
   /// Takes its memory back, and keeps its work unless it has failed.
   void release(Sequence& sequence);

@@ -61,7 +61,7 @@ struct Match {
   bool parts = false;  ///< That sequence went on differently.
 };
 
-/// The radix tree of everything that has been read. It holds the pages and slots of its nodes.
+/// The radix tree of everything that has been computed. It holds the pages and slots of its nodes.
 /// The ancestors of a resident node are resident, and in a recurrent model a resident node leads to
 /// a snapshot.
 class Tree {
@@ -89,7 +89,7 @@ class Tree {
 
   const std::map<std::string, Node>& roots() const { return roots_; }
   std::uint64_t clock() const { return clock_; }
-  std::uint64_t lost() const { return lost_; }  ///< Tokens read again because of eviction.
+  std::uint64_t lost() const { return lost_; }  ///< Tokens prefilled again because of eviction.
 
   /// Throws std::logic_error if the tree is unsound. Otherwise counts its holds into the arrays.
   void check(std::span<Pool::Holds> pages, std::span<Pool::Holds> slots) const;

@@ -56,7 +56,7 @@ Plan best_to_depth(std::span<const Stream> streams, const Prices& prices, std::s
     ++choice.count;
     if (choice.network) {
       deepest = std::max(deepest, choice.count);
-      if (choice.count == 1) backlog += prices.read * stream.network.backlog / stream.horizon;
+      if (choice.count == 1) backlog += prices.prefill * stream.network.backlog / stream.horizon;
     }
     const double extra =
         prices.steps[i + 1] - 1 + prices.pass * prices.network.passes(deepest) + backlog;
@@ -112,7 +112,7 @@ Prices Controller::price(std::span<const Stream> streams) const {
     offered += std::max(lookup.chances.size(), network.chances.size());
   }
   Prices prices{std::vector<double>(std::min<std::size_t>(offered, max_drafts_) + 1), network_,
-                costs_.pass(count), costs_.read(count)};
+                costs_.pass(count), costs_.prefill(count)};
   for (int drafts = 0; drafts < std::ssize(prices.steps); ++drafts) {
     prices.steps[drafts] = costs_.step(count, drafts);
   }
@@ -134,7 +134,7 @@ void Controller::probe(std::span<const Stream> streams, const Prices& prices,
     if (choices[i].count > 0 || streams[i].network.chances.empty()) continue;
     probing[i] = {true, 1};
     ++drafts;
-    cost += prices.read * streams[i].network.backlog;
+    cost += prices.prefill * streams[i].network.backlog;
   }
   cost += std::max(prices.steps[drafts] - prices.steps[before], 0.0);
   if (drafts == before || cost > credit_) return;

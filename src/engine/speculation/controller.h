@@ -12,7 +12,7 @@ namespace weir::engine {
 struct Offer {
   /// The ith is the chance that the first i + 1 drafts are all accepted, so none rises.
   std::vector<float> chances;
-  int backlog = 0;  ///< Tokens that the drafter must read before it can start.
+  int backlog = 0;  ///< Tokens that the drafter must prefill before it can start.
 };
 
 struct Stream {
@@ -33,7 +33,7 @@ struct Prices {
   std::vector<double> steps;  ///< By the drafts that a step verifies. There can be no more.
   NetworkTraits network;
   double pass = 0;
-  double read = 0;
+  double prefill = 0;
 };
 
 /// The choices that give the most tokens in the least time, over all the streams together. With no
@@ -54,7 +54,7 @@ class Controller {
   Controller(NetworkTraits network, int max_drafts)
       : network_(network), max_drafts_(max_drafts), costs_(network) {}
 
-  /// `timed` says that the step reads no prompt, so that `record` will follow.
+  /// `timed` says that the step has no prefill, so that `record` will follow.
   std::vector<Choice> choose(std::span<const Stream> streams, bool timed);
 
   void record(const RoundTimes& round) { costs_.record(round); }

@@ -59,8 +59,8 @@ double Costs::step(int streams, int drafts) const {
 
 double Costs::pass(int streams) const { return load(streams).passes.estimate(network_.weight); }
 
-double Costs::read(int streams) const {
-  return load(streams).reads.estimate(network_.weight * first_slope(streams));
+double Costs::prefill(int streams) const {
+  return load(streams).prefills.estimate(network_.weight * first_slope(streams));
 }
 
 bool Costs::needs_plain(int streams, int drafts) const {
@@ -78,14 +78,14 @@ void Costs::record(const RoundTimes& round) {
   record_step(known, round);
   const double plain = round.step_seconds / step(round.streams, round.drafts);
   if (round.passes > 0) known.passes.add(round.pass_seconds / round.passes / plain);
-  if (round.read > 0) known.reads.add(round.read_seconds / round.read / plain);
+  if (round.prefill > 0) known.prefills.add(round.prefill_seconds / round.prefill / plain);
 
   // What looks too dear is not tried, so its timings must lapse, or a slow spell would last for
   // ever.
   if (++known.rounds % forget_every == 0) {
     for (auto& [size, samples] : known.slopes) samples.drop_oldest();
     known.passes.drop_oldest();
-    known.reads.drop_oldest();
+    known.prefills.drop_oldest();
   }
   Samples all;
   for (const auto& [size, samples] : known.slopes) all.pool(samples);

@@ -20,8 +20,8 @@ struct RoundTimes {
   double step_seconds = 0;
   int passes = 0;
   double pass_seconds = 0;  ///< Of them all.
-  int read = 0;             ///< Tokens of the drafter's backlog.
-  double read_seconds = 0;
+  int prefill = 0;          ///< Tokens of the drafter's backlog.
+  double prefill_seconds = 0;
 };
 
 /// What speculation costs on this machine, learnt from the rounds themselves for each number of
@@ -33,7 +33,7 @@ class Costs {
 
   double step(int streams, int drafts) const;  ///< At least 1.
   double pass(int streams) const;
-  double read(int streams) const;  ///< For each token.
+  double prefill(int streams) const;  ///< For each token.
 
   /// Whether the next step should be plain, because there is no recent one to time this against.
   bool needs_plain(int streams, int drafts) const;
@@ -62,7 +62,7 @@ class Costs {
   struct Load {
     std::map<int, Samples> slopes;  ///< What a draft adds to a step, by the size of the step.
     Samples passes;
-    Samples reads;
+    Samples prefills;
     double usual_slope = 0;  ///< Stands in where there are no samples.
     int rounds = 0;
   };

@@ -11,7 +11,7 @@ namespace weir::engine {
 
 class StateCache;
 
-/// Drafts for one sequence, whose newest token the target has yet to read.
+/// Drafts for one sequence, whose newest token the target has yet to compute.
 struct Proposal {
   Sequence* sequence = nullptr;
   int count = 0;  ///< Wanted. The drafter may give fewer.
@@ -33,7 +33,7 @@ class Drafter {
   /// Its drafts of the sequence's last round have been verified.
   virtual void learn(const Sequence& /*sequence*/) {}
 
-  /// The sequence has ended, or is paused.
+  /// The sequence has ended, or is preempted.
   virtual void release(const Sequence& sequence) = 0;
 };
 
@@ -45,7 +45,7 @@ class NetworkDrafter : public Drafter {
   /// The positions past the newest token at which it writes to the target's pages.
   virtual int reach(int drafts) const { return drafts; }
 
-  /// Reads some of the backlog that its offers named, before `propose`. Returns how many tokens.
+  /// Prefills some of the backlog that its offers named, before `propose`. Returns how many tokens.
   virtual int catch_up(std::span<Proposal> /*proposals*/) { return 0; }
 
   // For one that is a guest in the target's pages and slots. It takes in every step, drafted or

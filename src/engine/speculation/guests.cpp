@@ -16,7 +16,7 @@ void MtpDrafter::propose(std::span<Proposal> proposals) {
   for (int depth = 0; !(proposals = wanting(proposals, depth)).empty(); ++depth) {
     step_.clear();
     for (const Proposal& proposal : proposals) {
-      const Lease& lease = proposal.sequence->lease;
+      const Lease& lease = proposal.sequence->lease();
       step_.add(std::array{newest(proposal)},
                 {.position = lease.computed + depth, .state_from = lease.state}, lease.pages,
                 proposal.images);
@@ -38,7 +38,7 @@ void DflashDrafter::draft_blocks(std::span<Proposal> proposals) {
   const checkpoint::DflashConfig& config = dflash_.config();
   step_.clear();
   for (const Proposal& proposal : proposals) {
-    const Lease& lease = proposal.sequence->lease;
+    const Lease& lease = proposal.sequence->lease();
     dflash_.add_block(step_, newest(proposal), lease.computed, lease.pages);
   }
   // Every first draft, then every second, and so on: the order in which they are drawn.

@@ -8,10 +8,10 @@
 
 namespace weir::engine {
 
-// A round reads a sequence's newest token and some drafts in one step. Row i of that step gives the
-// logits that plain decoding would, provided that the i drafts before it are the target's own
-// choices. So the target draws from one row after another, exactly as it would with no drafts, and
-// `chosen` are the tokens that it has drawn so far.
+// A round computes a sequence's newest token and some drafts in one step. Row i of that step gives
+// the logits that plain decoding would, provided that the i drafts before it are the target's own
+// choices. So the target samples from one row after another, exactly as it would with no drafts,
+// and `chosen` are the tokens that it has sampled so far.
 
 /// The longest run of drafts that the target itself chose. A match after a miss does not count.
 inline int count_accepted(std::span<const Token> drafts, std::span<const Token> chosen) {
@@ -19,7 +19,7 @@ inline int count_accepted(std::span<const Token> drafts, std::span<const Token> 
 }
 
 /// Whether the next row is one that plain decoding would have computed.
-inline bool may_draw(std::span<const Token> drafts, std::span<const Token> chosen) {
+inline bool may_sample(std::span<const Token> drafts, std::span<const Token> chosen) {
   return count_accepted(drafts, chosen) == std::ssize(chosen);
 }
 

@@ -69,7 +69,7 @@ void SlicedDrafter::draw(ops::Rows logits, int first_row, std::span<Proposal> pr
   for (std::size_t i = 0; i < count; ++i) {
     std::vector<ops::Adjustment>& changes = adjustments[i];
     ops::SamplingParams& draw = draws[i] =
-        proposals[i].sequence->policy().ahead(proposals[i].drafts, changes);
+        proposals[i].sequence->processor().ahead(proposals[i].drafts, changes);
     for (ops::Adjustment& change : changes) change.token = slice_.column(change.token);
     std::erase_if(changes, [](const ops::Adjustment& change) { return change.token < 0; });
     if (!shortlists.empty()) {

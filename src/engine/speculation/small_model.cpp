@@ -25,9 +25,10 @@ Offer SmallModelDrafter::offer(const Sequence& sequence, int max) {
 
   const int context = decoder_->config().context;
   Offer offer = SlicedDrafter::offer(sequence, std::min(max, context - sequence.length()));
-  const int unread = shadow.leased ? shadow.sequence->unread() : sequence.length() - shadow.cached;
+  const int uncomputed =
+      shadow.leased ? shadow.sequence->uncomputed() : sequence.length() - shadow.cached;
   // The tokens of the last round go in with the first pass.
-  offer.backlog = unread > std::ssize(sequence.chosen()) ? unread - 1 : 0;
+  offer.backlog = uncomputed > std::ssize(sequence.chosen()) ? uncomputed - 1 : 0;
   return offer;
 }
 
@@ -36,15 +37,14 @@ bool SmallModelDrafter::make_room(Shadow& shadow, int drafts) {
   return shadow.leased && cache_.grow(*shadow.sequence, drafts);
 }
 
-void SmallModelDrafter::read(Sequence& shadow, int count, int outputs) {
-  Lease& lease = shadow.lease;
+void SmallModelDrafter::add_segment(Sequence& shadow, int count, int outputs) {
+  const Lease& lease = shadow.lease();
   step_.add(shadow.tokens().subspan(lease.computed, count),
             {.position = lease.computed,
              .state_from = lease.state,
              .state_to = lease.slot,
              .outputs = outputs},
             lease.pages);
-  lease.computed += count;
 }
 
 /// No more than a chunk in a round, so that the other streams keep flowing. A sequence that is
@@ -57,15 +57,16 @@ int SmallModelDrafter::catch_up(std::span<Proposal> proposals) {
     Shadow& shadow = shadows_.at(proposal.sequence);
     Sequence& sequence = *shadow.sequence;
     const auto is_behind = [&] {
-      return sequence.unread() > std::min(tail, cache_.readable(sequence));
+      return sequence.uncomputed() > std::min(tail, cache_.until_snapshot(sequence));
     };
     const bool has_room = make_room(shadow, proposal.count);
     while (has_room && room > 0 && is_behind()) {
-      const int count = std::min({room, cache_.readable(sequence), sequence.unread() - 1});
+      const int count =
+          std::min({room, cache_.until_snapshot(sequence), sequence.uncomputed() - 1});
       step_.clear();
-      read(sequence, count, 0);
+      add_segment(sequence, count, 0);
       decoder_->forward(step_);
-      cache_.advance(sequence);
+      cache_.advance(sequence, count);
       room -= count;
     }
     if (!has_room || is_behind()) proposal.count = 0;
@@ -80,19 +81,19 @@ void SmallModelDrafter::propose(std::span<Proposal> proposals) {
     for (const Proposal& proposal : proposals) {
       Sequence& shadow = *shadows_.at(proposal.sequence).sequence;
       if (depth == 0) {
-        read(shadow, shadow.unread(), 1);
+        add_segment(shadow, shadow.uncomputed(), 1);
         continue;
       }
       // Drafts are never committed, so a recurrent state goes over all of them again.
       const int first = recurrent ? 0 : depth - 1;
-      const Lease& lease = shadow.lease;
+      const Lease& lease = shadow.lease();
       step_.add(std::span(proposal.drafts).subspan(first),
                 {.position = lease.computed + first, .state_from = lease.state, .outputs = 1},
                 lease.pages);
     }
     decoder_->forward(step_);
     for (std::size_t i = 0; depth == 0 && i < proposals.size(); ++i) {
-      cache_.advance(*shadows_.at(proposals[i].sequence).sequence);
+      cache_.advance(*shadows_.at(proposals[i].sequence).sequence, step_.segments[i].rows);
     }
     draw(logits(decoder_->hidden(), proposals), 0, proposals);
   }

@@ -9,8 +9,8 @@
 namespace weir::engine {
 
 /// A whole model with the target's vocabulary. Keeping up with the target would cost a good part of
-/// every step, so it reads a sequence only when it is asked to draft for it. It has a cache of its
-/// own, in which a shadow of each sequence leaves its work for the conversation's next turn.
+/// every step, so it prefills a sequence only when it is asked to draft for it. It has a cache of
+/// its own, in which a shadow of each sequence leaves its work for the conversation's next turn.
 class SmallModelDrafter final : public SlicedDrafter {
  public:
   SmallModelDrafter(std::unique_ptr<model::Decoder> decoder, const Settings& settings,
@@ -31,7 +31,7 @@ class SmallModelDrafter final : public SlicedDrafter {
   };
 
   bool make_room(Shadow& shadow, int drafts);
-  void read(Sequence& shadow, int count, int outputs);
+  void add_segment(Sequence& shadow, int count, int outputs);
 
   const std::unique_ptr<model::Decoder> decoder_;
   const int chunk_;

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "base/math.h"
+#include "engine/speculation/round.h"
 
 namespace weir::engine {
 namespace {
 
 constexpr int reply_tokens = 1 << 18;  // Of earlier replies, in about 16 MiB.
 constexpr int usual_reply = 128;       // A reply is taken to go on for this long, or as long again.
+constexpr int telling_drafts = 32;     // Enough to tell a drafter that does not know the model.
 
 }  // namespace
 
@@ -60,7 +62,7 @@ std::vector<Choice> Speculator::choose(std::span<Sequence* const> sequences, boo
   for (std::size_t i = 0; i < streams.size(); ++i) {
     const Sequence& sequence = *sequences[i];
     // The last token that a reply has room for is the target's own.
-    const int left = sequence.job().max_tokens - sequence.replied();
+    const int left = sequence.generation()->max_tokens - sequence.replied();
     const int max = std::min(fixed > 0 ? fixed : Drafting::max, left - 1);
     if (lookup_) streams[i].lookup = lookup_->offer(sequence, max);
     if (network_) streams[i].network = network_->offer(sequence, max);
@@ -71,31 +73,31 @@ std::vector<Choice> Speculator::choose(std::span<Sequence* const> sequences, boo
 
 void Speculator::run_network() {
   const auto began = settings_.clock();
-  const int read = network_->catch_up(by_network_);
-  const double read_seconds = seconds_since(began);
+  const int prefill = network_->catch_up(by_network_);
+  const double prefill_seconds = seconds_since(began);
   std::erase_if(by_network_, [](const Proposal& proposal) { return proposal.count == 0; });
   std::ranges::stable_sort(by_network_, std::greater(), &Proposal::count);
   network_->propose(by_network_);
   if (!times_) return;
-  times_->read = read;
-  times_->read_seconds = read_seconds;
+  times_->prefill = prefill;
+  times_->prefill_seconds = prefill_seconds;
   times_->passes = by_network_.empty() ? 0 : network_->traits().passes(by_network_[0].count);
-  times_->pass_seconds = seconds_since(began) - read_seconds;
+  times_->pass_seconds = seconds_since(began) - prefill_seconds;
 }
 
 double Speculator::seconds_since(std::chrono::steady_clock::time_point then) const {
   return std::chrono::duration<double>(settings_.clock() - then).count();
 }
 
-void Speculator::simulate(const Sequence& sequence, ops::Sample& drawn) {
+void Speculator::simulate(const Sequence& sequence, ops::Sample& sample) {
   const std::optional<float> acceptance = settings_.drafting.simulated_acceptance;
   if (!acceptance || sequence.chosen().size() >= sequence.drafts().size()) return;
   const Token draft = sequence.drafts()[sequence.chosen().size()];
   const double coin = static_cast<double>(math::random_bits(0, coins_++) >> 11) * 0x1p-53;
   if (coin < *acceptance) {
-    drawn.choice.token = draft;
-  } else if (drawn.choice.token == draft) {
-    drawn.choice.token = draft == 0 ? 1 : 0;
+    sample.choice.token = draft;
+  } else if (sample.choice.token == draft) {
+    sample.choice.token = draft == 0 ? 1 : 0;
   }
 }
 
@@ -103,7 +105,16 @@ void Speculator::absorb(const model::Step& step, std::span<const ops::Segment> k
   if (network_) network_->absorb(step, kept);
 }
 
-void Speculator::conclude(double seconds) {
+void Speculator::conclude(std::span<Sequence* const> verified, double seconds) {
+  const bool was_untested = drafted_ < telling_drafts;
+  for (const Sequence* sequence : verified) {
+    drafted_ += sequence->drafts().size();
+    accepted_ += count_accepted(sequence->drafts(), sequence->chosen());
+  }
+  if (was_untested && drafted_ >= telling_drafts && accepted_ <= 1 &&
+      settings_.drafting.is_foreign && settings_.notice) {
+    settings_.notice("the drafter's guesses are almost never right, so it may be another model's");
+  }
   for (const Proposal& proposal : by_network_) network_->learn(*proposal.sequence);
   if (!times_) return;
   times_->step_seconds = seconds;

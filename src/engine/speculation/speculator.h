@@ -23,21 +23,24 @@ class Speculator {
   const model::Weights* guest() const { return network_ ? network_->guest() : nullptr; }
   std::span<const model::Tap> taps() const;
 
-  /// Opens a round for each of these, which have one token to read. `alone` says that the step
+  /// Opens a round for each of these, which are decoding. `alone` says that the step
   /// will have no other sequences.
   void draft(std::span<Sequence* const> sequences, bool alone, StateCache& cache,
              const ImageStore& images);
 
-  /// With a simulated acceptance, changes what the target drew to fit it.
-  void simulate(const Sequence& sequence, ops::Sample& drawn);
+  /// With a simulated acceptance, changes what the target sampled to fit it.
+  void simulate(const Sequence& sequence, ops::Sample& sample);
 
   /// After every step, with its segments as they were committed.
   void absorb(const model::Step& step, std::span<const ops::Segment> kept);
 
-  /// After that, with the time that the step took.
-  void conclude(double seconds);
+  /// After that, with the sequences whose drafts it verified, and the time that it took.
+  void conclude(std::span<Sequence* const> verified, double seconds);
 
-  /// The sequence has ended, or is paused.
+  std::uint64_t drafted() const { return drafted_; }
+  std::uint64_t accepted() const { return accepted_; }
+
+  /// The sequence has ended, or is preempted.
   void release(const Sequence& sequence);
 
   /// As StateCache's, for a drafter's own cache.
@@ -53,6 +56,8 @@ class Speculator {
   std::optional<Lookup> lookup_;
   const std::unique_ptr<NetworkDrafter> network_;
   Controller controller_;
+  std::uint64_t drafted_ = 0;
+  std::uint64_t accepted_ = 0;
 
   // Of the round in progress.
   std::vector<Proposal> by_network_;

@@ -112,7 +112,7 @@ TEST_P(Cache, ReasoningIsKeptWhenACallIsWrittenDifferently) {
   const auto sampled = [&] { return job(prompt, 60, {.temperature = 1e6F, .seed = 1}); };
   Tokens reply = Rig({.shape = GetParam()}).run(sampled())->tokens;
   Job calls = sampled();
-  calls.call_token = reply[40];
+  goal(calls).call_token = reply[40];
   rig.run(std::move(calls));
   ++reply[45];
   EXPECT_GE(rig.run(job(prompt + reply, 1))->timings.cache_n, 60);
@@ -152,7 +152,7 @@ TEST_P(Cache, ACancelledRequestKeepsItsChunksAndAFailedOneNothing) {
   EXPECT_EQ(rig.run(job(prompt, 1))->timings.cache_n, 512);
 }
 
-TEST_P(Cache, APausedRequestResumesFromWhatIsLeft) {
+TEST_P(Cache, APreemptedRequestResumesFromWhatIsLeft) {
   const Tokens system = text(320);
   const auto steps = [&](int cached_pages) {
     // Each fits alone, but not with the other's last pages.
@@ -162,7 +162,7 @@ TEST_P(Cache, APausedRequestResumesFromWhatIsLeft) {
     const auto paused = rig.add(chat({system, {2}, opening}, 420));
     int count = 0;
     for (; !rig.scheduler.idle(); ++count) rig.step();
-    EXPECT_GT(rig.scheduler.stats().pauses, 0U);
+    EXPECT_GT(rig.scheduler.stats().preemptions, 0U);
     EXPECT_EQ(paused->tokens.size(), 420U);
     EXPECT_EQ(paused->timings.prompt_n, 324);
     return count;
@@ -177,7 +177,7 @@ TEST_P(Cache, SaltsAndScoringAndAZeroBudgetBypassIt) {
   const auto run = [&](const char* salt, std::optional<int> score_from = {}) {
     Job made = job(prompt, 1);
     made.salt = salt;
-    made.score_from = score_from;
+    goal(made).score_from = score_from;
     return rig.run(std::move(made));
   };
   run("a");
@@ -290,6 +290,7 @@ class Crowd {
         return test::same_bits(warm.*field, complete ? whole : whole.first((warm.*field).size()));
       };
       ASSERT_TRUE(same(&Recorder::logits));
+      ASSERT_TRUE(same(&Recorder::prompt_logprobs));
       ASSERT_TRUE(same(&Recorder::logprobs));
     }
   }
@@ -302,7 +303,7 @@ class Crowd {
     std::vector<int> turns;
     std::string salt;
     int max_tokens;
-    int scored;  ///< The prompt's last tokens, whose whole logits are compared.
+    int scored;  ///< The prompt's last tokens, whose scores or whole logits are compared.
     bool fails;
   };
   struct Request {
@@ -314,9 +315,10 @@ class Crowd {
     Job made = job(plan.prompt, plan.max_tokens, {.temperature = 1, .seed = plan.max_tokens});
     made.turns = plan.turns;
     made.salt = plan.salt;
-    made.call_token = 7;
-    made.score_from = std::max<int>(1, std::ssize(plan.prompt) - plan.scored);
-    made.raw_logits = true;
+    goal(made).call_token = 7;
+    const int first = std::max<int>(1, std::ssize(plan.prompt) - plan.scored);
+    goal(made).score_from = first;
+    if (plan.max_tokens == 0) made.goal = Logits{first};
     return made;
   }
 
@@ -354,7 +356,7 @@ class Crowd {
     const EngineStats stats = rig_->scheduler.stats();
     totals.cache_hits += stats.cache_hits;
     totals.cache_queries += stats.cache_queries;
-    totals.pauses += stats.pauses;
+    totals.preemptions += stats.preemptions;
     EXPECT_EQ(stats.kv_usage, 0);
     EXPECT_EQ(rig_->notices.find("skipped"), std::string::npos) << rig_->notices;
     rig_.emplace(options_);
@@ -378,10 +380,10 @@ TEST_P(Cache, AnyInterleavingGivesTheLogitsOfAColdRun) {
     ASSERT_NO_FATAL_FAILURE(crowd.compare_with_cold_runs());
     totals.cache_hits += crowd.totals.cache_hits;
     totals.cache_queries += crowd.totals.cache_queries;
-    totals.pauses += crowd.totals.pauses;
+    totals.preemptions += crowd.totals.preemptions;
   }
   EXPECT_GT(totals.cache_hits, totals.cache_queries / 5);
-  EXPECT_GT(totals.pauses, 0U);
+  EXPECT_GT(totals.preemptions, 0U);
 }
 
 /// A client that completes as someone types leaves a node for each token.

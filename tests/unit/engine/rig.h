@@ -48,11 +48,13 @@ struct Recorder final : Sink {
 
 inline Job job(std::vector<Token> prompt, int max_tokens, Sampling sampling = {}) {
   return {.prompt = std::move(prompt),
-          .sampling = std::move(sampling),
-          .tokens = tokens,
-          .max_tokens = max_tokens,
-          .logprobs = 0};
+          .goal = Generate{.sampling = std::move(sampling),
+                           .vocabulary = tokens,
+                           .max_tokens = max_tokens,
+                           .logprobs = 0}};
 }
+
+inline Generate& goal(Job& job) { return std::get<Generate>(job.goal); }
 
 inline std::vector<Token> operator+(std::vector<Token> a, const std::vector<Token>& b) {
   a.insert(a.end(), b.begin(), b.end());

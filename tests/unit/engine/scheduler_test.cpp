@@ -15,12 +15,12 @@ class Scheduling : public testing::Test {
   Rig roomy{{}};
 };
 
-TEST_F(Scheduling, JobsThatJoinLeaveAndArePausedGetTheirLoneReplies) {
+TEST_F(Scheduling, JobsThatJoinLeaveAndArePreemptedGetTheirLoneReplies) {
   const auto make = [](int seed) {
     test::Random random(seed);
     Job made = job(random.tokens(random.between(1, 130), tokens), random.between(1, 120),
                    {.temperature = 1, .top_p = 0.9F, .presence_penalty = 0.5F, .seed = seed});
-    if (seed % 3 == 0) made.score_from = 1;
+    if (seed % 3 == 0) goal(made).score_from = 1;
     return made;
   };
   Rig tight({.chunk = 24, .pages = 4, .slots = 2});
@@ -31,7 +31,7 @@ TEST_F(Scheduling, JobsThatJoinLeaveAndArePausedGetTheirLoneReplies) {
     for (int steps = random.between(0, 9); steps > 0; --steps) tight.scheduler.step();
   }
   tight.drain();
-  EXPECT_GT(tight.scheduler.stats().pauses, 0U);
+  EXPECT_GT(tight.scheduler.stats().preemptions, 0U);
   for (int seed = 0; seed < 14; ++seed) {
     const auto alone = roomy.run(make(seed));
     EXPECT_EQ(together[seed]->reason, FinishReason::length);
@@ -45,7 +45,7 @@ TEST_F(Scheduling, AReplyReadAsAPromptHasTheSameLogprobs) {
   const auto reply = roomy.run(job({5}, 80, {.temperature = 1, .seed = 1}));
   Job scoring = job({5}, 0);
   scoring.prompt.insert(scoring.prompt.end(), reply->tokens.begin(), reply->tokens.end());
-  scoring.score_from = 1;
+  goal(scoring).score_from = 1;
   const auto scored = roomy.run(std::move(scoring));
   EXPECT_TRUE(scored->tokens.empty());
   EXPECT_TRUE(test::same_bits(scored->prompt_logprobs, reply->logprobs));
@@ -56,7 +56,7 @@ TEST_F(Scheduling, ACancelledOrFailedJobEndsAlone) {
   const auto cancelled = roomy.add(job({3}, 9));
   const auto throwing = roomy.add(job({4}, 9));
   Job impossible = job({5}, 9, {.logit_bias = {{0, -INFINITY}}});
-  impossible.tokens = 1;
+  goal(impossible).vocabulary = 1;
   const auto refused = roomy.add(std::move(impossible));
   cancelled->after_token = [](Recorder& self) { self.cancelled = self.tokens.size() == 3; };
   throwing->after_token = [](Recorder&) { throw Error(ErrorKind::internal, "from the sink"); };
@@ -72,8 +72,8 @@ TEST_F(Scheduling, ACancelledOrFailedJobEndsAlone) {
 
 TEST_F(Scheduling, AnEndTokenWaitsForTheMinimum) {
   Job eager = job({1}, 20, {.logit_bias = {{7, 100}}});
-  eager.end_tokens = {7};
-  eager.min_tokens = 5;
+  goal(eager).end_tokens = {7};
+  goal(eager).min_tokens = 5;
   const auto reply = roomy.run(std::move(eager));
   EXPECT_EQ(reply->reason, FinishReason::stop);
   EXPECT_EQ(reply->tokens.size(), 6U);
@@ -128,11 +128,11 @@ TEST(PrefillBudget, KeepsStreamsFlowingAtLittleCostToThePrompt) {
         double total = 0;
         for (int position = first; position < first + 4000;) {
           const int left = first + 4000 - position;
-          PrefillBudget::Reader reader{position, left, left};
-          budget.divide({&reader, 1}, decoding);
-          const double seconds = cost(decoding, reader.count, position);
+          PrefillBudget::Claim claim{nullptr, position, left, left};
+          budget.divide({&claim, 1}, decoding);
+          const double seconds = cost(decoding, claim.count, position);
           budget.record(seconds);
-          position += reader.count;
+          position += claim.count;
           total += seconds;
           *longest = std::max(*longest, seconds);
         }

@@ -17,8 +17,8 @@ TEST(Round, KeepsTheLongestPrefixThatTheTargetChose) {
   EXPECT_EQ(count_accepted(drafts, Tokens{1, 2, 3, 4}), 3);
   EXPECT_EQ(count_accepted(drafts, Tokens{1, 9, 3}), 1);
   EXPECT_EQ(count_accepted(drafts, Tokens{9, 2, 3}), 0);
-  EXPECT_TRUE(may_draw(drafts, {}) && may_draw(drafts, Tokens{1, 2, 3}));
-  EXPECT_FALSE(may_draw(drafts, Tokens{1, 9}) || may_draw(drafts, Tokens{1, 2, 3, 4}));
+  EXPECT_TRUE(may_sample(drafts, {}) && may_sample(drafts, Tokens{1, 2, 3}));
+  EXPECT_FALSE(may_sample(drafts, Tokens{1, 9}) || may_sample(drafts, Tokens{1, 2, 3, 4}));
   EXPECT_EQ(count_judged(drafts, Tokens{1, 9}), 2);
   EXPECT_EQ(count_judged(drafts, Tokens{1, 2, 3, 4}), 3);
   EXPECT_EQ(count_judged(drafts, Tokens{1}), 1);
@@ -96,22 +96,22 @@ struct NoEcho final : Guide {
 Job varied_job(int seed) {
   test::Random random(seed);
   Job made = job(random.tokens(random.between(1, 70), tokens), random.between(20, 50));
-  made.logprobs = 2;
-  made.sampling.seed = seed;
-  if (seed % 2 == 1) made.sampling.temperature = 4;
-  if (seed % 4 != 3) made.tokens = 4;
+  goal(made).logprobs = 2;
+  goal(made).sampling.seed = seed;
+  if (seed % 2 == 1) goal(made).sampling.temperature = 4;
+  if (seed % 4 != 3) goal(made).vocabulary = 4;
   if (seed % 3 == 0) {
-    made.sampling.presence_penalty = 0.5;
-    made.sampling.frequency_penalty = 0.2;
-    made.sampling.repetition_penalty = 1.1;
-    made.sampling.top_p = 0.95;
+    goal(made).sampling.presence_penalty = 0.5;
+    goal(made).sampling.frequency_penalty = 0.2;
+    goal(made).sampling.repetition_penalty = 1.1;
+    goal(made).sampling.top_p = 0.95;
   }
-  if (seed % 5 == 1) made.guide = std::make_unique<NoEcho>();
+  if (seed % 5 == 1) goal(made).guide = std::make_unique<NoEcho>();
   if (seed % 5 == 2) {
-    made.end_tokens = {3};
-    made.min_tokens = 12;
+    goal(made).end_tokens = {3};
+    goal(made).min_tokens = 12;
   }
-  if (seed % 5 == 3) made.call_token = 2;
+  if (seed % 5 == 3) goal(made).call_token = 2;
   return made;
 }
 
@@ -180,13 +180,13 @@ TEST_P(EveryDrafter, LeavesThemInBatchesWithCacheHits) {
   }
 }
 
-TEST_P(EveryDrafter, LeavesThemThroughAPause) {
+TEST_P(EveryDrafter, LeavesThemThroughAPreemption) {
   const auto ask = [](int seed) { return job({seed, 2}, 200, {.temperature = 4, .seed = seed}); };
   Rig plain({.shape = GetParam().shape});
   Rig rig(drafted(GetParam(), 3, {.streams = 2, .pages = 5, .slots = 2, .cached_pages = 5}));
   const std::array replies = {rig.add(ask(0)), rig.add(ask(1))};
   rig.drain();
-  EXPECT_GT(rig.scheduler.stats().pauses, 0U);
+  EXPECT_GT(rig.scheduler.stats().preemptions, 0U);
   for (const int seed : {0, 1}) EXPECT_TRUE(same_reply(*replies[seed], *plain.run(ask(seed))));
 }
 
@@ -292,9 +292,9 @@ TEST(Speculation, MtpReadsAnImagesRowsInPlaceOfItsPads) {
   Rig rig(drafted(kinds[2], 2, {.image_encoder = std::make_shared<TokenEncoder>()}));
   Job pictured = job({1, 2, 7, 4}, 8);
   pictured.images.push_back({2, Image(32, 32, std::vector<std::uint8_t>(32 * 32 * 3, 9))});
-  pictured.tokens = 64;
+  goal(pictured).vocabulary = 64;
   Job written = job({1, 2, 9, 4}, 8);
-  written.tokens = 64;
+  goal(written).vocabulary = 64;
   const std::vector<float> expected = draft_logits(rig, std::move(written));
   EXPECT_TRUE(test::same_bits(draft_logits(rig, std::move(pictured)), expected));
 }
@@ -369,7 +369,7 @@ TEST_F(Scripted, AFailureInsideABlockEndsThatRequestAlone) {
 TEST_F(Scripted, ARoundEndsWhereAToolCallOpensSoThatItsSnapshotIsLeft) {
   Rig rig(options({}, {.streams = 1, .cached_pages = 8, .cached_slots = 8}));
   Job calling = ask();
-  calling.call_token = reply[14];
+  goal(calling).call_token = reply[14];
   rig.run(std::move(calling));
   const Tokens rewritten = ask().prompt + Tokens(reply.begin(), reply.begin() + 15) + Tokens{0, 0};
   EXPECT_EQ(rig.run(job(rewritten, 1))->timings.cache_n, 3 + 14);
@@ -505,7 +505,7 @@ TEST(Speculation, ADrafterThatIsWrongIsDroppedAndTakenUpAgainWhenItIsRight) {
   rig.device->on_delta = [&](int rows) { rig.now += std::chrono::milliseconds(10 + rows); };
   EXPECT_LT(rig.run(job({1, 2}, 600, {.frequency_penalty = 2}))->timings.draft_n, 100);
   Job easy = job({1, 2}, 600);
-  easy.tokens = 1;  // So every draft is right.
+  goal(easy).vocabulary = 1;  // So every draft is right.
   EXPECT_GT(rig.run(std::move(easy))->timings.draft_n_accepted, 200);
 }
 

@@ -58,7 +58,8 @@ Job about(std::uint8_t shade, const std::vector<Token>& question) {
 
 Job question(std::vector<Token> prompt, std::vector<Token> labels) {
   Job made = job(std::move(prompt), 0);
-  made.labels = std::move(labels);
+  made.goal = Labels{std::move(labels)};
+  made.is_conversation = false;
   return made;
 }
 
@@ -117,8 +118,7 @@ TEST(Questions, GetTheirLabelsRowsOfTheHead) {
   Rig rig({.quant = Quant::none});
   const std::vector<Token> prompt = test::Random(1).tokens(70, tokens);
   Job whole = job(prompt + std::vector{0}, 0);
-  whole.score_from = 70;
-  whole.raw_logits = true;
+  whole.goal = Logits{70};
   const std::vector<float> all = rig.run(std::move(whole))->logits;
   EXPECT_EQ(rig.run(question(prompt, {200, 3}))->logits, (std::vector{all[200], all[3]}));
   EXPECT_EQ(rig.run(question(prompt, {3, 41, 200}))->logits,
