@@ -165,6 +165,9 @@ struct Reply {
   std::vector<ScoredToken> prompt_logprobs;
   /// Unset if the prompt extends or repeats cached work, or if reuse is off.
   std::optional<CacheMiss> cache_miss;
+  int reasoning_end = 0;  ///< How many of `tokens` had been drawn when `reasoning` last grew.
+  int text_end = 0;       ///< The same for `text`.
+  bool cut_call = false;  ///< A tool call began and was never complete.
 };
 
 }  // namespace weir

@@ -1,5 +1,6 @@
 weir_layer(base
   SOURCES
+    error.cpp
     format.cpp
     hash.cpp
     image.cpp
