@@ -4,8 +4,8 @@
 
 Each request meets a new server, on loopback, with one thread and a slight random model. The table
 gives the processor time that the server took, and how far its peak memory rose. The script fails
-where either grows faster than the job needs. It uses the templates of ../shared if there are any,
-and needs only the standard library.
+where either grows faster than the job needs. It uses Qwen's templates if scripts/assets has
+fetched them, and needs only the standard library.
 """
 
 import argparse
@@ -239,8 +239,8 @@ def judge(case: Case, small: Cost, large: Cost) -> tuple[float, float, list[str]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    shared = sorted(ROOT.parent.glob("shared/data/chat-templates/*.jinja"), reverse=True)
-    parser.add_argument("--template", type=Path, nargs="+", default=shared, help="Jinja files")
+    qwen = sorted(ROOT.glob("build-assets/chat-templates/*.jinja"), reverse=True)
+    parser.add_argument("--template", type=Path, nargs="+", default=qwen, help="Jinja files")
     parser.add_argument("--only", nargs="+", default=[""], help="words from the rows' names")
     parser.add_argument("--weir", default=str(ROOT / "build/weir"))
     arguments = parser.parse_args()

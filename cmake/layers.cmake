@@ -48,7 +48,7 @@ function(weir_layer_test name)
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/unit)
   target_compile_options(${name}_test PRIVATE -O1)
   weir_batch(${name}_test)
-  target_link_libraries(${name}_test PRIVATE weir_${name} ${arg_LIBRARIES} GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE weir_${name} ${arg_LIBRARIES} expected_skips)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()

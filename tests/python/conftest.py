@@ -23,6 +23,26 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
+def fail_if_skipped_unexpectedly(report):
+    if report.skipped and not hasattr(report, "wasxfail"):
+        lines = (ROOT / "tests/expected-skips.txt").read_text().splitlines()
+        message = report.longrepr[-1]
+        if not any(line in message for line in lines if line and not line.startswith("#")):
+            report.outcome = "failed"
+            report.longrepr = f"{message}\ntests/expected-skips.txt does not list this skip"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_unexpectedly((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_unexpectedly((yield))
+
+
 def built(name):
     if not (BUILD / name).is_file():
         pytest.fail(f"{BUILD / name} is not built; scripts/test builds it", pytrace=False)
@@ -42,12 +62,19 @@ def probe():
 
 
 @pytest.fixture(scope="session")
-def shared():
-    """The folder of reference data beside the checkout, which not everyone has."""
-    folder = ROOT.parent / "shared"
+def assets():
+    """The practice model and the reference data. scripts/make_assets.py lists them."""
+    folder = ROOT / "build-assets"
     if not folder.is_dir():
-        pytest.skip("there is no ../shared")
+        pytest.fail(f"{folder} is missing; scripts/assets makes it", pytrace=False)
     return folder
+
+
+@pytest.fixture(scope="session")
+def wikitext():
+    """The files of WikiText-2's "test" and "valid" splits, of which only the start is read."""
+    folder = os.environ.get("WEIR_WIKITEXT") or pytest.skip("WEIR_WIKITEXT is not set")
+    return {split: next(Path(folder).glob(f"*{split}*")) for split in ("test", "valid")}
 
 
 @pytest.fixture(scope="session")

@@ -76,7 +76,7 @@ def test_a_cache_that_cannot_fit_or_be_kept_says_so(weir, tmp_path):
     [("qwen3_5_think", "kept"), ("qwen3_5_think", "dropped"), ("qwen3_8", "kept")],
 )
 @pytest.mark.long
-def test_an_agents_conversation_is_read_once(weir, shared, template, reasoning):
-    command = [sys.executable, ROOT / "bench/replay.py", shared / "practice-model/model"]
-    command += ["--template", shared / f"data/chat-templates/{template}.jinja"]
+def test_an_agents_conversation_is_read_once(weir, assets, template, reasoning):
+    command = [sys.executable, ROOT / "bench/replay.py", assets / "practice-model/model"]
+    command += ["--template", assets / f"chat-templates/{template}.jinja"]
     subprocess.run([*command, "--reasoning", reasoning, "--weir", weir], check=True)

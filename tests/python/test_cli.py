@@ -266,12 +266,12 @@ def test_an_interrupt_ends_the_line_and_then_the_process(cli):
         ("Ada is a fox aged 3. Write that as JSON.", '{"name": "Ada", "animal": "fox", "age": 3}'),
     ],
 )
-def test_the_practice_model_answers(cli, shared, prompt, answer):
-    assert cli("run", shared / "practice-model/model", prompt, "--temperature=0") == answer + "\n"
+def test_the_practice_model_answers(cli, assets, prompt, answer):
+    assert cli("run", assets / "practice-model/model", prompt, "--temperature=0") == answer + "\n"
 
 
-def test_reasoning_stays_out_of_a_pipe(cli, shared):
-    call = ["run", shared / "practice-model/model", "What is 7 + 5?", "--temperature", "0"]
+def test_reasoning_stays_out_of_a_pipe(cli, assets):
+    call = ["run", assets / "practice-model/model", "What is 7 + 5?", "--temperature", "0"]
     reasoning = cli.json(*call, "--think")["reasoning"]
     assert reasoning != cli.json(*call, "--no-think")["reasoning"] == ""
     assert cli(*call, "--think") == "7 + 5 = 12\n"

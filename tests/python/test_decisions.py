@@ -140,8 +140,8 @@ def test_an_image_in_a_question_keeps_its_place_and_a_key_is_only_text(cli, mode
     assert 'Question:\nLike @?\n\nOptions:\nA: a: {"\\"ref": "@"}\n' in text
 
 
-def test_a_chat_model_sees_an_image_where_its_reference_is(cli, shared):
-    folder = shared / "practice-model/model"
+def test_a_chat_model_sees_an_image_where_its_reference_is(cli, assets):
+    folder = assets / "practice-model/model"
     request = {"state": "Look <a> here.", "questions": {"q": TONE}}
     request["assets"] = {"<a>": asset(picture(0, (128, 96)))}
     images = transformers.AutoImageProcessor.from_pretrained(folder)

@@ -80,10 +80,10 @@ def python_can_match(schema):
     return "\\\\p{" not in json.dumps(schema) or "patternProperties" not in schema
 
 
-def test_the_json_schema_suite(matcher, shared):
+def test_the_json_schema_suite(matcher, assets):
     """Run with -s to see the counts that docs/performance.md gives."""
     counts = collections.Counter()
-    for file in sorted((shared / "data/json-schema-suite").glob("*.json")):
+    for file in sorted((assets / "json-schema-suite").glob("*.json")):
         for case in json.loads(file.read_text()):
             schema, tests = case["schema"], case["tests"]
             lenient = matcher.compile(schema, "lenient")

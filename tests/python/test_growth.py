@@ -68,9 +68,9 @@ def test_a_context_of_128000_tokens_is_scored_as_transformers_does_and_read_once
 
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_5_think", "qwen3_6", "qwen3_8"])
 def test_2000_messages_and_200_tools_make_the_prompt_of_transformers(
-    weir, shared, tokenizer, tmp_path, name
+    weir, assets, tokenizer, tmp_path, name
 ):
-    template = (shared / f"data/chat-templates/{name}.jinja").read_text()
+    template = (assets / f"chat-templates/{name}.jinja").read_text()
     messages, tools = growth.conversation(2000), growth.tools(200)
     with Server(
         weir, slight_model.write(tmp_path / "m", [DELTA], template), "--stock-template", "all"

@@ -48,9 +48,9 @@ def assert_close(loaded, expected, tolerance):
 @pytest.mark.parametrize(
     ("kind", "tolerance"), [("BF16", 1e-6), ("Q4_K_M", 0.12), ("merged-Q4_K_M", 0.12)]
 )
-def test_the_practice_model(probe, tmp_path, shared, kind, tolerance):
-    source = Loaded(probe, shared / "practice-model/model", tmp_path)
-    loaded = Loaded(probe, shared / f"practice-model/gguf/practice-{kind}.gguf", tmp_path)
+def test_the_practice_model(probe, tmp_path, assets, kind, tolerance):
+    source = Loaded(probe, assets / "practice-model/model", tmp_path)
+    loaded = Loaded(probe, assets / f"practice-model/gguf/practice-{kind}.gguf", tmp_path)
     assert_close(loaded, tiled(source.tensors, 2, 4), tolerance)
     np.testing.assert_array_equal(loaded.frequencies, source.frequencies)
 
@@ -127,7 +127,7 @@ def test_an_mtp_head_in_its_own_file_drafts_only_for_its_model(cli, tmp_path):
     assert "made for a depth of 4" in cli("inspect", model, "--draft", head, status=1) + cli.log
 
 
-def test_a_merged_gguf_chats_on_tuned_kernels(cli, shared):
-    model = shared / "practice-model/gguf/practice-merged-Q4_K_M.gguf"
+def test_a_merged_gguf_chats_on_tuned_kernels(cli, assets):
+    model = assets / "practice-model/gguf/practice-merged-Q4_K_M.gguf"
     assert "Lima" in cli("run", model, "What is the capital of Peru?", "--temperature=0")
     assert re.search(r" tuned=(\d+)/\1 ", cli.ready[0])

@@ -50,8 +50,8 @@ def slow():
 
 
 @pytest.fixture(scope="module")
-def practice(shared):
-    with weir.load(shared / "practice-model/model", threads=1) as model:
+def practice(assets):
+    with weir.load(assets / "practice-model/model", threads=1) as model:
         yield model
 
 
@@ -288,9 +288,9 @@ def test_a_trained_model_reasons_and_sees(practice, tmp_path):
     assert practice.chat(user(parts), **GREEDY).text == "It is red."
 
 
-def test_the_manuals_examples_run_and_pass_the_type_checker(shared, tmp_path):
+def test_the_manuals_examples_run_and_pass_the_type_checker(assets, tmp_path):
     Image.new("RGB", (64, 64), "red").save(tmp_path / "photo.jpg")
-    model = shared / "practice-model/model"
+    model = assets / "practice-model/model"
     script = "".join(
         examples("README.md", "python", model) + examples("docs/python.md", "python", model)
     )

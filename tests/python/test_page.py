@@ -54,8 +54,8 @@ def tiny(weir):
 
 
 @pytest.fixture(scope="module")
-def practice(weir, shared):
-    with Server(weir, shared / "practice-model/model") as server:
+def practice(weir, assets):
+    with Server(weir, assets / "practice-model/model") as server:
         yield server
 
 

@@ -126,8 +126,8 @@ def test_the_bytes_are_the_same_on_every_instruction_set(cli, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["model", "gguf/practice-BF16.gguf"])
-def test_a_copy_of_the_practice_model_answers(cli, tmp_path, shared, source):
-    cli("quantize", shared / "practice-model" / source, f"{tmp_path}/new/copy/", *FEW)
+def test_a_copy_of_the_practice_model_answers(cli, tmp_path, assets, source):
+    cli("quantize", assets / "practice-model" / source, f"{tmp_path}/new/copy/", *FEW)
     answer = cli("run", tmp_path / "new/copy", "What is the capital of Peru?", "--temperature", "0")
     assert answer == "The capital of Peru is Lima.\n"
 
@@ -270,12 +270,11 @@ def test_what_cannot_fit_is_refused_before_loading(cli):
 
 
 @pytest.mark.full
-def test_the_quality_of_smollm2(cli, tmp_path, shared, hub_model):
+def test_the_quality_of_smollm2(cli, tmp_path, wikitext, hub_model):
     source = hub_model("HuggingFaceTB/SmolLM2-360M-Instruct")
-    texts = shared / "data/text"
-    score = [texts / "wikitext-2-test-start.txt", "--reference", source, "--windows", "8"]
+    score = [wikitext["test"], "--reference", source, "--windows", "8"]
     assert cli.json("eval", source, *score, "--quant", "q8")["kl_mean"] <= 0.002
-    text = ["--calibration", texts / "wikitext-2-valid-start.txt", "--calibration-tokens", "8192"]
+    text = ["--calibration", wikitext["valid"], "--calibration-tokens", "8192"]
     for name, options, most in [("given", text, 0.033), ("written", [], 0.050)]:
         cli("quantize", source, tmp_path / name, *options, timeout=900)
         figures = cli.json("eval", tmp_path / name, *score)

@@ -176,9 +176,9 @@ def test_a_tokenizer_whose_image_token_is_not_the_configs(cli, tmp_path):
     assert "and config.json as 7" in cli.error(1, "tokenize", folder)
 
 
-def test_the_real_text_files_over_random_weights_of_the_real_shape(cli, probe, shared, tmp_path):
+def test_the_real_text_files_over_random_weights_of_the_real_shape(cli, probe, assets, tmp_path):
     shutil.copytree(
-        shared / "data/qwen3.5-0.8b", tmp_path, copy_function=shutil.copyfile, dirs_exist_ok=True
+        assets / "qwen3.5-0.8b", tmp_path, copy_function=shutil.copyfile, dirs_exist_ok=True
     )
     tmp_path.chmod(0o700)
     torch.manual_seed(0)

@@ -23,8 +23,8 @@ streamed_or_not = pytest.mark.parametrize("stream", [False, True])
 
 
 @pytest.fixture(scope="module")
-def server(weir, shared):
-    with Server(weir, shared / "practice-model/model") as running:
+def server(weir, assets):
+    with Server(weir, assets / "practice-model/model") as running:
         yield running
 
 
@@ -197,10 +197,10 @@ def test_calls_can_be_forbidden_or_limited_to_one(server):
     assert [block.input for block in reply.content] == [{"city": "Oslo"}]
 
 
-def test_the_prompt_is_the_stock_templates(server, shared):
+def test_the_prompt_is_the_stock_templates(server, assets):
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(shared / "practice-model/model")
+    tokenizer = AutoTokenizer.from_pretrained(assets / "practice-model/model")
     schema = {
         "z": {"type": "number", "minimum": 1.0, "maximum": 1e21},
         "é": {"enum": [None, 10**20]},

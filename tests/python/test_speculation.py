@@ -62,8 +62,8 @@ def test_mtp_logits_from_every_kind_of_file(probe, tmp_path, architecture):
     assert assert_drafts_agree(probe, files, head, 3) > 0
 
 
-def test_mtp_logits_of_the_practice_model(probe, shared):
-    folder = shared / "practice-model/model"
+def test_mtp_logits_of_the_practice_model(probe, assets):
+    folder = assets / "practice-model/model"
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     settings = model.config.to_dict() | {"num_hidden_layers": 1, "layer_types": ["full_attention"]}
     donor = transformers.AutoModelForCausalLM.from_config(type(model.config)(**settings)).float()
@@ -73,7 +73,7 @@ def test_mtp_logits_of_the_practice_model(probe, shared):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     question = user("Tell me a story about a fox.")
     prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True)["input_ids"]
-    files = [(folder, "mtp"), (shared / "practice-model/gguf/practice-BF16.gguf", "mtp")]
+    files = [(folder, "mtp"), (assets / "practice-model/gguf/practice-BF16.gguf", "mtp")]
     head = Mtp(model, donor.eval(), tensors)
     assert assert_drafts_agree(probe, files, head, 3, prompt, biased=0, length=30) > 15
 
@@ -122,17 +122,17 @@ def story_acceptance(weir, model, count, quant):
 
 
 @pytest.mark.parametrize(("count", "figures"), [(1, [277, 296]), (3, [424, 474])])
-def test_the_practice_models_acceptance_is_pytorchs(weir, shared, count, figures):
-    folder = shared / "practice-model"
+def test_the_practice_models_acceptance_is_pytorchs(weir, assets, count, figures):
+    folder = assets / "practice-model"
     assert story_acceptance(weir, folder / "model", count, "none") == figures
     assert story_acceptance(weir, folder / "gguf/practice-BF16.gguf", count, "none") == figures
     accepted, made = story_acceptance(weir, folder / "gguf/practice-Q4_K_M.gguf", count, "auto")
     assert accepted / made > figures[0] / figures[1] - 0.06
 
 
-def test_a_quantised_copy_keeps_its_head_and_runs_without_it(weir, cli, shared, tmp_path):
+def test_a_quantised_copy_keeps_its_head_and_runs_without_it(weir, cli, assets, tmp_path):
     copy = tmp_path / "copy"
-    cli("quantize", shared / "practice-model/model", copy, "--calibration-tokens", "1024")
+    cli("quantize", assets / "practice-model/model", copy, "--calibration-tokens", "1024")
     accepted, made = story_acceptance(weir, copy, 1, "auto")
     assert accepted / made > 0.85
 
@@ -143,8 +143,8 @@ def test_a_quantised_copy_keeps_its_head_and_runs_without_it(weir, cli, shared, 
     assert "layer-4.safetensors" in cli.error(1, "run", copy, "Hi", "--draft", "mtp")
 
 
-def test_schemas_stops_and_penalties_give_the_same_reply_from_every_drafter(weir, shared):
-    folder = shared / "practice-model"
+def test_schemas_stops_and_penalties_give_the_same_reply_from_every_drafter(weir, assets):
+    folder = assets / "practice-model"
     record = {"type": "object", "properties": {"name": {"type": "string"}, "age": {"const": 7}}}
     schema = {"type": "json_schema", "json_schema": {"name": "r", "schema": record}}
     requests = [

@@ -287,11 +287,11 @@ QWEN_TEMPLATES = ["qwen3", "qwen3_5_nothink", "qwen3_5_think", "qwen3_6", "qwen3
 
 
 @pytest.fixture(params=QWEN_TEMPLATES)
-def qwen(request, text, shared):
+def qwen(request, text, assets):
     """A Qwen template, and the practice model's tokenizer, which the probe has too."""
-    path = str(shared / "practice-model/model/tokenizer.json")
+    path = str(assets / "practice-model/model/tokenizer.json")
     text.ask(tokenizer=path)
-    template = (shared / f"data/chat-templates/{request.param}.jinja").read_text()
+    template = (assets / f"chat-templates/{request.param}.jinja").read_text()
     return template, Tokenizer.from_file(path)
 
 

@@ -86,8 +86,8 @@ def prompt_size(reply):
 ECHO = [TINY, "--raw", "--json", "--logprobs", "--max-tokens", "2", *always("a")]
 
 
-def test_a_chat_reads_only_the_new_message(chat, shared):
-    session = chat(shared / "practice-model/model", "--temperature", "0", "--json")
+def test_a_chat_reads_only_the_new_message(chat, assets):
+    session = chat(assets / "practice-model/model", "--temperature", "0", "--json")
     first, second = session.ask("Hello"), session.ask("Count to 5.")
     assert second["timings"]["cache_n"] == prompt_size(first) + len(first["tokens"]) - 1
 
@@ -104,8 +104,8 @@ def test_a_picture_goes_with_the_next_message_and_is_read_once(chat, tmp_path):
     assert session.ask("And?")["timings"]["cache_n"] > plain + 8
 
 
-def test_the_practice_model_remembers_until_it_is_cleared(chat, shared):
-    session = chat(shared / "practice-model/model", "--temperature", "0")
+def test_the_practice_model_remembers_until_it_is_cleared(chat, assets):
+    session = chat(assets / "practice-model/model", "--temperature", "0")
     assert "tok/s" in session.type("My name is Ada.\r")
     assert "Hello! How can I help? 👋 你好" in session.type("Hello\r")
     assert "Your name is Ada." in session.type("What is my name?\r")

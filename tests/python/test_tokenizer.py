@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import unicodedata
+from pydoc_data.topics import topics
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers
@@ -29,7 +30,7 @@ def oracle(request, text, tmp_path):
         text.load(tokenizer, tmp_path)
         return tokenizer
     if request.param == "practice":
-        folder = request.getfixturevalue("shared") / "practice-model/model"
+        folder = request.getfixturevalue("assets") / "practice-model/model"
     else:
         folder = request.getfixturevalue("hub_model")("HuggingFaceTB/SmolLM2-135M-Instruct")
     text.ask(tokenizer=str(folder / "tokenizer.json"))
@@ -149,10 +150,10 @@ def test_a_vocabulary_that_only_names_its_pre_tokenizer(text, style):
 
 
 @pytest.mark.full
-def test_qwens_real_vocabulary(text, shared, tmp_path):
+def test_qwens_real_vocabulary(text, assets, tmp_path):
     from gguf import GGUFReader
 
-    file = shared / "data/vocab/ggml-vocab-qwen35.gguf"
+    file = assets / "vocab/ggml-vocab-qwen35.gguf"
     fields = GGUFReader(file).fields
     tokens, types, merges = (
         fields[f"tokenizer.ggml.{name}"].contents() for name in ["tokens", "token_type", "merges"]
@@ -167,5 +168,5 @@ def test_qwens_real_vocabulary(text, shared, tmp_path):
     vocabulary = {token: i for i, token in enumerate(tokens) if types[i] == 1}
     oracle = assemble(models.BPE(vocabulary, [tuple(m.split(" ")) for m in merges]), "qwen35")
     text.load(oracle, tmp_path)
-    prose = (shared / "data/text/wikitext-2-test-start.txt").read_text()
+    prose = "".join(topics.values())[:150_000]  # From Python's manual.
     check(text, oracle, [prose, *ordinary_samples()])

@@ -107,8 +107,8 @@ def chat(tokenizer, *turns):
     return tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
 
 
-def test_the_practice_model(probe, shared):
-    folder = shared / "practice-model/model"
+def test_the_practice_model(probe, assets):
+    folder = assets / "practice-model/model"
     tokenizer, model = load(folder)
     prompt = chat(tokenizer, *["What is 7 + 5?", "7 + 5 = 12"] * 4, "Tell me a story about a fox.")
     assert_agrees(probe, folder, model, [prompt[:1], prompt[:3], prompt])

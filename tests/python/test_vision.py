@@ -1,4 +1,4 @@
-"""The vision encoder against transformers, from each kind of file, and the practice model's sight."""
+"""The vision encoder against transformers, from each kind of file, and on the practice model."""
 
 import json
 import re
@@ -119,14 +119,14 @@ def test_the_comparison_depends_on_the_picture(ask, seeing):
     assert difference(seeing, [encode(noise(64, 64).rotate(180))], reply) > 100 * TOLERANCE
 
 
-def test_the_practice_model_against_transformers(ask, shared):
-    folder = shared / "practice-model/model"
+def test_the_practice_model_against_transformers(ask, assets):
+    folder = assets / "practice-model/model"
     assert difference(folder, PAIR, ask(folder, PAIR, *EXACT)) < TOLERANCE
 
 
-def test_the_practice_models_gguf_files_against_transformers(ask, shared):
+def test_the_practice_models_gguf_files_against_transformers(ask, assets):
     """The mmproj is rounded to F16, and would scale to other sizes than this."""
-    folder, files = shared / "practice-model", [encode(noise(160, 96))]
+    folder, files = assets / "practice-model", [encode(noise(160, 96))]
     reply = ask(folder / "gguf/practice-BF16.gguf", files, *EXACT, f"--image-pixels={160 * 96}")
     assert difference(folder / "model", files, reply) < 10 * TOLERANCE
 
@@ -323,8 +323,8 @@ def test_the_cache_folder_keeps_what_reads_an_image_differently_apart(
 GREEDY = ["--temperature=0", "--max-tokens=20"]
 
 
-def test_the_practice_model_names_colours_in_each_format_and_orientation(ask, shared):
-    model = shared / "practice-model/model"
+def test_the_practice_model_names_colours_in_each_format_and_orientation(ask, assets):
+    model = assets / "practice-model/model"
     picture = halves(RED, BLUE)
     files = every_kind(picture)
     for kind in "JPEG", "PNG", "WEBP":
@@ -340,10 +340,10 @@ def test_the_practice_model_names_colours_in_each_format_and_orientation(ask, sh
 
 
 @pytest.mark.parametrize("name", ["model", "gguf/practice-BF16.gguf", "gguf/practice-Q4_K_M.gguf"])
-def test_the_practice_model_tells_two_pictures_of_one_size_apart(ask, shared, name):
+def test_the_practice_model_tells_two_pictures_of_one_size_apart(ask, assets, name):
     """An mmproj file does not say how small the model's pictures were."""
     red, green = (encode(halves(colour, colour, (128, 128))) for colour in (RED, GREEN))
-    model, options = shared / "practice-model" / name, [*GREEDY, "--image-pixels=16384"]
+    model, options = assets / "practice-model" / name, [*GREEDY, "--image-pixels=16384"]
     assert ask(model, [red, green], *options)["text"] == "They are red and green."
     assert ask(model, [green, red], *options)["text"] == "They are green and red."
 

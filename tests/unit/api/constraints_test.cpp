@@ -51,8 +51,8 @@ TEST(RandomWeights, ASchemaIsRefusedBeforeAnyWork) {
 class PracticeModel : public testing::Test {
  protected:
   void SetUp() override {
-    const std::string folder = "../shared/practice-model/model";
-    if (!std::filesystem::exists(folder)) GTEST_SKIP() << "there is no " << folder;
+    const std::string folder = "build-assets/practice-model/model";
+    ASSERT_TRUE(std::filesystem::exists(folder)) << "scripts/assets makes it";
     engine_ = std::make_unique<Engine>(Model::open(folder), EngineOptions{.context = 1024});
   }
 

@@ -7,7 +7,7 @@
 namespace weir {
 namespace {
 
-constexpr const char* practice_model = "../shared/practice-model/model";
+constexpr const char* practice_model = "build-assets/practice-model/model";
 
 constexpr const char* weather = R"({"type":"function","function":{"name":"get_weather",
     "description":"Get the weather in a city.","parameters":{"type":"object",
@@ -20,7 +20,7 @@ constexpr const char* add = R"({"type":"function","function":{"name":"add",
 class ToolLoop : public testing::Test {
  protected:
   void SetUp() override {
-    if (!std::filesystem::exists(practice_model)) GTEST_SKIP() << "there is no ../shared";
+    ASSERT_TRUE(std::filesystem::exists(practice_model)) << "scripts/assets makes it";
     engine_ = std::make_unique<Engine>(Model::open(practice_model));
   }
 
