@@ -1,9 +1,10 @@
 """The state cache, as users of the program meet it."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,10 @@ ROOT = Path(__file__).resolve().parents[2]
 PROMPT = "All work and no play. " * 20
 
 
-def run(weir, *options, prompt=PROMPT):
+def run(weir, *options, prompt=PROMPT, env=None):
     command = [weir, "run", "random:tiny", "--json", "--logprobs", "--seed=1", "--max-tokens=8"]
-    return subprocess.run([*command, *options], input=prompt, capture_output=True, text=True)
+    command += options
+    return subprocess.run(command, input=prompt, env=env, capture_output=True, text=True)
 
 
 def reused(result):
@@ -36,17 +38,33 @@ def test_a_folder_carries_a_prompt_to_a_run_on_other_threads_and_kernels(weir, t
     assert "--cache-dir is not used" in off.stderr
 
 
-def test_a_kill_in_mid_write_loses_only_that_entry(weir, tmp_path):
+# Preloaded, it kills the program halfway through its first large write to a file.
+FATAL_WRITE = """
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+ssize_t write(int file, const void* bytes, size_t size) {
+  struct stat status;
+  const bool fatal = size > 1024 && fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+  const ssize_t written = syscall(SYS_write, file, bytes, fatal ? size / 2 : size);
+  if (fatal) syscall(SYS_kill, getpid(), SIGKILL);
+  return written;
+}
+"""
+
+
+def test_a_kill_in_mid_write_loses_only_that_entry(weir, tmp_path, tmp_path_factory):
+    killer = tmp_path_factory.mktemp("preload") / "fatal_write.so"
+    compiler = ["c++", "-shared", "-fPIC", "-xc++", "-", "-o", killer]
+    subprocess.run(compiler, input=FATAL_WRITE, text=True, check=True)
     folder = ["--cache-dir", str(tmp_path)]
     run(weir, *folder)
-    saved = len(list(tmp_path.glob("pages/*")))
     other = "Another prompt, and a long one. " * 60
-    command = [weir, "run", "random:tiny", other, "--max-tokens=1", *folder]
-    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    with subprocess.Popen(command, **quiet) as victim:
-        while victim.poll() is None and len(list(tmp_path.glob("pages/*"))) == saved:
-            time.sleep(0)
-        victim.kill()
+    victim = run(weir, *folder, prompt=other, env=os.environ | {"LD_PRELOAD": str(killer)})
+    assert victim.returncode == -signal.SIGKILL
+    assert list(tmp_path.glob("*/partial-*"))
     assert reused(run(weir, *folder)) > len(PROMPT)
     warm, cold = run(weir, *folder, prompt=other), run(weir, prompt=other)
     assert json.loads(warm.stdout)["logprobs"] == json.loads(cold.stdout)["logprobs"]
