@@ -13,7 +13,7 @@
 #include "checkpoint/checkpoint.h"
 #include "grammar/json.h"
 #include "grammar/matcher.h"
-#include "jinja/printing.h"
+#include "json/json.h"
 #include "text/tokenizer.h"
 
 namespace {
@@ -49,7 +49,7 @@ class Prose {
     while (count > 0) {
       const std::string& word = words_[next_++ % words_.size()];
       if (latin_only && !is_latin(word)) continue;
-      jinja::escape_json(text, word);
+      json::escape(text, word);
       text += --count > 0 ? ' ' : '"';
     }
     return text;

@@ -22,7 +22,7 @@ function(weir_batch target)
 endfunction()
 
 # The layers that read what others wrote, and so tell libFuzzer which branches an input took.
-set(weir_parsing_layers base checkpoint engine text jinja grammar chat image decide hub server)
+set(weir_parsing_layers base json checkpoint engine text jinja grammar chat image decide hub server)
 
 # weir_layer(NAME [ONE_BY_ONE] [USES layer...] [LIBRARIES target...] SOURCES file...)
 function(weir_layer name)

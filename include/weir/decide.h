@@ -12,7 +12,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "weir/engine.h"
@@ -63,24 +62,8 @@ struct DecisionRequest {
   std::vector<std::string> ignored;  ///< The fields of its JSON that have no effect.
 };
 
-/// What is wrong with a request, and where in its JSON. Its kind is `invalid_argument`.
-class DecisionError : public Error {
- public:
-  using Location = std::vector<std::variant<std::string, int>>;  ///< Keys and indices.
-
-  /// `type` is a constant for programs, under pydantic's name: "missing", "too_long", ...
-  DecisionError(Location location, const char* type, const std::string& problem);
-
-  const Location& location() const { return location_; }
-  const char* type() const { return type_; }
-
- private:
-  Location location_;
-  const char* type_;
-};
-
 /// Reads a System One request, and decodes its images. `parts` are the files, by name, that its
-/// assets may refer to. Throws a DecisionError.
+/// assets may refer to. A fault throws an Error with its `field` and `code`.
 DecisionRequest read_decision_request(std::string_view json,
                                       const std::map<std::string, std::string_view>& parts = {});
 
@@ -135,7 +118,7 @@ class PendingDecision {
 };
 
 /// Starts a decision, from any thread. A request that this model cannot take throws here, before
-/// any work: a DecisionError, or `context_overflow` if a question's prompt is over 8,192 tokens.
+/// any work: `invalid_argument`, or `context_overflow` if a question's prompt is over 8,192 tokens.
 PendingDecision submit(Engine& engine, const DecisionRequest& request,
                        DecisionListener listener = {});
 

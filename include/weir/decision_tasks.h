@@ -17,7 +17,7 @@ struct DecisionTask {
 
 /// Reads one line of a JSON Lines file: {"state", "question", "expected"} as in JevBench, or
 /// {"request", "expected": {ID: ...}}. What is expected is a choice's key, a level's number, or
-/// "yes", "no", true or false. Throws a DecisionError.
+/// "yes", "no", true or false. Throws as `read_decision_request` does.
 DecisionTask read_decision_task(std::string_view json);
 
 /// How well probabilities match what came true.

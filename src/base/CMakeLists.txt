@@ -4,7 +4,6 @@ weir_layer(base
     format.cpp
     hash.cpp
     image.cpp
-    json_text.cpp
     math.cpp
     options.cpp
     request.cpp

@@ -5,7 +5,6 @@
 
 #include "grammar/json.h"
 #include "grammar/pattern.h"
-#include "jinja/printing.h"
 
 namespace weir::chat {
 namespace {
@@ -148,8 +147,8 @@ Term arguments(Grammar& grammar, std::string_view schema, const ToolSchema* stri
 }
 
 std::string schema_of(const ToolSchema& tool) {
-  if (tool.parameters().is_nothing()) return R"({"maxProperties": 0})";
-  return std::string(jinja::to_json(tool.parameters()).bytes());
+  if (tool.parameters().is_null()) return R"({"maxProperties": 0})";
+  return tool.parameters().dump();
 }
 
 }  // namespace

@@ -6,11 +6,11 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "base/json_text.h"
 #include "base/utf8.h"
 #include "chat/images.h"
 #include "chat/tags.h"
 #include "jinja/json.h"
+#include "json/parse.h"
 
 namespace weir::chat {
 namespace {
@@ -49,15 +49,12 @@ Value parse_object(std::string_view json) {
   return value && value->is_dict() ? *value : Value();
 }
 
-/// Agents send back calls that were cut off. To refuse one would end that conversation for good.
+/// Arguments that are no JSON object are shown to the model as text. Agents send back calls that
+/// were cut off, and refusing one would end that conversation for good.
 Value arguments_value(const std::string& arguments) {
   if (trim(arguments).empty() || trim(arguments) == "null") return Dict();
-  try {
-    Value object = jinja::read_json(replace_invalid(arguments));
-    if (object.is_dict()) return object;
-  } catch (const Error&) {
-    // The model is shown the text as it is.
-  }
+  const auto parsed = json::try_parse(replace_invalid(arguments), {.huge_numbers = true});
+  if (parsed && parsed->is_object()) return jinja::from_json(*parsed);
   return Dict{{"arguments", from_user(arguments)}};
 }
 
@@ -91,8 +88,8 @@ class PastCalls {
   Value read(const ToolCall& call) {
     const Value arguments = arguments_value(call.arguments);
     values_ += count_values(arguments);
-    if (values_ > max_json_values) {
-      refuse("messages have calls whose arguments hold more than ", max_json_values,
+    if (values_ > json::Limits().max_values) {
+      refuse("messages have calls whose arguments hold more than ", json::Limits().max_values,
              " JSON values in all; shorten the conversation");
     }
     Dict value;

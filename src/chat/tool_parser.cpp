@@ -5,14 +5,12 @@
 
 #include "base/ascii.h"
 #include "chat/tags.h"
-#include "jinja/json.h"
-#include "jinja/printing.h"
+#include "json/parse.h"
 
 namespace weir::chat {
 namespace {
 
 using Kind = ToolParser::Event::Kind;
-using jinja::Value;
 
 constexpr std::string_view function_close = "</function>";
 
@@ -21,7 +19,7 @@ constexpr std::size_t longest_run = 256;
 
 std::string escaped(std::string_view text) {
   std::string out;
-  jinja::escape_json(out, text);
+  json::escape(out, text);
   return out;
 }
 
@@ -281,18 +279,18 @@ bool ToolParser::read_json() {
 }
 
 void ToolParser::close_json() {
-  const auto object = jinja::parse_json(call_.held);
+  const auto object = json::try_parse(call_.held);
   if (!object) return give_up();
   if (call_.tool) return end_call();
 
-  const Value& name = (*object)["name"];
-  const ToolSchema* tool = name.is_string() ? tool_named(name.bytes()) : nullptr;
-  Value arguments = (*object)[(*object)["arguments"].is_defined() ? "arguments" : "parameters"];
-  if (arguments.is_string()) arguments = jinja::parse_json(arguments.bytes()).value_or(false);
-  if (arguments.is_nothing()) arguments = jinja::Dict();
-  if (!tool || !arguments.is_dict()) return give_up();
+  const Json& name = (*object)["name"];
+  const ToolSchema* tool = name.is_string() ? tool_named(name.text()) : nullptr;
+  Json arguments = (*object)[object->find("arguments") ? "arguments" : "parameters"];
+  if (arguments.is_string()) arguments = json::try_parse(arguments.text()).value_or(false);
+  if (arguments.is_null()) arguments = Json::object();
+  if (!tool || !arguments.is_object()) return give_up();
   begin_call(*tool);
-  emit(Kind::arguments, jinja::to_json(arguments).bytes());
+  emit(Kind::arguments, arguments.dump(json::python_style));
   end_call();
 }
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "jinja/value.h"
+#include "json/json.h"
 
 namespace weir::chat {
 
@@ -43,15 +43,15 @@ class ToolSchema {
   explicit ToolSchema(std::string_view tool_json);
 
   const std::string& name() const { return name_; }
-  const jinja::Value& parameters() const { return root_; }  ///< Undefined if it has none.
+  const Json& parameters() const { return root_; }  ///< Null if it has none.
   bool declares(std::string_view parameter) const;
   ParameterTypes types(std::string_view parameter) const;
   std::vector<std::string> required() const;
 
  private:
   std::string name_;
-  jinja::Value root_;
-  jinja::Value object_;  ///< The root, or what it refers to.
+  Json root_;
+  Json object_;  ///< The root, or what it refers to.
 };
 
 }  // namespace weir::chat

@@ -1,15 +1,15 @@
 find_package(nlohmann_json 3.11 REQUIRED)
 
 weir_layer(checkpoint
-  USES base os weights
+  USES base json os weights
   LIBRARIES nlohmann_json::nlohmann_json
   SOURCES catalogue.cpp checkpoint.cpp config.cpp decision.cpp drafter.cpp random.cpp stored.cpp
-          decision_formats.cpp file_names.cpp tensors.cpp vision.cpp
+          decision_formats.cpp file_names.cpp json_file.cpp tensors.cpp vision.cpp
           calibrated/staging_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
           gguf/companions.cpp gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp
           gguf/types.cpp
           safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp
-          safetensors/dflash.cpp safetensors/header.cpp safetensors/json.cpp
+          safetensors/dflash.cpp safetensors/header.cpp
           safetensors/quantisation.cpp safetensors/quantised.cpp safetensors/shards.cpp
           safetensors/text_files.cpp
           calibrated/vision_encoder.cpp gguf/vision_encoder.cpp safetensors/vision_encoder.cpp)

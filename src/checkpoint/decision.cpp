@@ -6,8 +6,8 @@
 
 #include "checkpoint/damage.h"
 #include "checkpoint/decision_formats.h"
+#include "checkpoint/json_file.h"
 #include "checkpoint/safetensors/container.h"
-#include "checkpoint/safetensors/json.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -50,8 +50,8 @@ class DeciderCheckpoint final : public Checkpoint {
 };
 
 /// The index of a setting's value among `known`, of which the first is the default.
-int choose(const Json& file, const char* key, std::initializer_list<const char*> known) {
-  const std::string value = file[key].string_or(*known.begin());
+int choose(const Cursor& file, const char* key, std::initializer_list<const char*> known) {
+  const std::string value = file[key].text_or(*known.begin());
   const auto* found = std::ranges::find(known, value);
   if (found == known.end()) {
     refuse_decision_format(concat("a decider whose '", key, "' is ", quote(value)));
@@ -59,7 +59,7 @@ int choose(const Json& file, const char* key, std::initializer_list<const char*>
   return static_cast<int>(found - known.begin());
 }
 
-DecisionConfig read_decision_config(const Json& file) {
+DecisionConfig read_decision_config(const Cursor& file) {
   if (const double version = file["format_version"].number_or(1); version != 1) {
     refuse_decision_format(concat(version == 2 ? "pplx-decider v1.2 and v1.3" : "a decider",
                                   " ('format_version' ", version, ')'));
@@ -72,8 +72,8 @@ DecisionConfig read_decision_config(const Json& file) {
       .wording = static_cast<DecisionConfig::Wording>(choose(file, "prompt", {"pplx", "d3"})),
       .temperature = file["temperature"].number(),
       .causal = choose(file, "attention_mode", {"causal", "noncausal_full_attention"}) == 0};
-  for (const Json& code : file["codes"].items()) config.codes.push_back(code.string());
-  for (const Json& id : file["token_ids"].items()) {
+  for (const Cursor& code : file["codes"].items()) config.codes.push_back(code.text());
+  for (const Cursor& id : file["token_ids"].items()) {
     config.code_tokens.push_back(static_cast<Token>(id.integer(0, max_width)));
   }
   const std::set distinct(config.codes.begin(), config.codes.end());
@@ -94,23 +94,23 @@ DecisionConfig read_decision_config(const Json& file) {
 /// Publishers share no schema, so a file that is none of these gives no entries, and a notice.
 std::vector<Manifest::Entry> read_hashes(const fs::path& manifest) try {
   std::vector<Manifest::Entry> entries;
-  const auto add = [&](const fs::path& name, const Json& entry) {
+  const auto add = [&](const fs::path& name, const Cursor& entry) {
     const fs::path file = manifest.parent_path() / name;
     const bool is_read = name == name.filename() && name != manifest.filename() &&
                          (name.extension() == ".safetensors" || name.extension() == ".json");
     if (!is_read || !is_there(file)) return;
-    if (const Json hash = entry.is_string() ? entry : entry["sha256"]) {
-      entries.push_back({file, hash.string()});
+    if (const Cursor hash = entry.is_string() ? entry : entry["sha256"]) {
+      entries.push_back({file, hash.text()});
     }
   };
-  const Json json = Json::read(manifest);
-  const Json files = json["files_sha256"].or_else(json["files"]).or_else(json);
+  const Cursor json = read_json(manifest);
+  const Cursor files = json["files_sha256"].or_else(json["files"]).or_else(json);
   if (files.is_array()) {
-    for (const Json& entry : files.items()) {
-      add(entry["path"].or_else(entry["name"]).or_else(entry["file"]).string(), entry);
+    for (const Cursor& entry : files.items()) {
+      add(entry["path"].or_else(entry["name"]).or_else(entry["file"]).text(), entry);
     }
   } else {
-    for (const std::string& name : files.keys()) add(name, files[name]);
+    for (const Cursor& entry : files.members()) add(entry.key(), entry);
   }
   return entries;
 } catch (const Error&) {
@@ -144,7 +144,7 @@ std::optional<Decider> read_decider(const fs::path& folder, ModelFiles& files) {
   refuse_other_deciders(has);
   if (!has(decision_config_file) && !has(readout_file)) return std::nullopt;
 
-  DecisionConfig config = read_decision_config(Json::read(require(decision_config_file)));
+  DecisionConfig config = read_decision_config(read_json(require(decision_config_file)));
   Source readout = read_readout(require(readout_file), config.codes.size(), files);
   for (const char* name : manifest_files) {
     if (has(name)) config.manifest = {name, read_hashes(folder / name)};

@@ -7,7 +7,7 @@ weir_layer(cli
   USES server tools
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
   SOURCES complete.cpp decisions.cpp
-          console.cpp encoding.cpp input.cpp interrupt.cpp json.cpp line_editor.cpp option.cpp
+          console.cpp encoding.cpp input.cpp interrupt.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           history.cpp image_options.cpp
           commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp

@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/input.h"
-#include "cli/json.h"
+#include "json/json.h"
 #include "os/paths.h"
 #include "weir/decision_tasks.h"
 
@@ -88,9 +88,10 @@ void print_figures(const DecisionEvaluation& result, bool json) {
       {"fitted_log_loss", fitted(&Calibration::log_loss)},
       {"fitted_calibration_error", fitted(&Calibration::error)}};
   if (json) {
-    std::vector<Json::Member> members(std::begin(figures), std::end(figures));
-    members.emplace_back("questions", result.questions);
-    return print(Json::object(members).line());
+    Json members = Json::object();
+    for (const auto& [name, value] : figures) members.add(name, value);
+    members.add("questions", result.questions);
+    return print(members.line());
   }
   for (const auto& [name, value] : figures) {
     if (value) print(fmt::format("{:<26}{:.5g}\n", name, *value));

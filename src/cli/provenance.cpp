@@ -28,8 +28,8 @@ std::optional<std::string> digest_of_file(const std::filesystem::path& path) {
 std::string hex_digest(std::uint64_t digest) { return fmt::format("{:016x}", digest); }
 
 Json describe_build() {
-  return Json::object({{"version", std::string_view(version())},
-                       {"compiler", std::string_view(WEIR_COMPILER)},
+  return Json::object({{"version", version()},
+                       {"compiler", WEIR_COMPILER},
                        {"digest", digest_of_file(system::executable())}});
 }
 

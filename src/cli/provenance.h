@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/json.h"
+#include "json/json.h"
 #include "os/system.h"
 
 namespace weir::cli {

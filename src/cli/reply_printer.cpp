@@ -13,9 +13,9 @@ std::string counted(int number, std::string_view noun) {
 }
 
 Json to_json(const Timings& timings) {
-  std::vector<Json::Member> members;
-  for_each_field(timings, [&](const char* name, auto value) { members.emplace_back(name, value); });
-  return Json::object(members);
+  Json members = Json::object();
+  for_each_field(timings, [&](const char* name, auto value) { members.add(name, value); });
+  return members;
 }
 
 }  // namespace
@@ -41,20 +41,20 @@ void ReplyPrinter::finish() {
 }
 
 Json to_json(const Reply& reply, bool with_logprobs) {
-  std::vector<Json::Member> members = {
+  Json members = Json::object({
       {"text", reply.text},
       {"reasoning", reply.reasoning},
       {"tokens", reply.tokens},
       {"finish_reason", name_of(reply.finish_reason)},
       {"timings", to_json(reply.timings)},
-  };
+  });
   if (with_logprobs) {
     std::vector<float> logprobs;
     logprobs.reserve(reply.logprobs.size());
     for (const ScoredToken& scored : reply.logprobs) logprobs.push_back(scored.logprob);
-    members.emplace_back("logprobs", logprobs);
+    members.add("logprobs", logprobs);
   }
-  return Json::object(members);
+  return members;
 }
 
 void print_logprobs(const Reply& reply, const Model& model) {

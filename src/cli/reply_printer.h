@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/console.h"
-#include "cli/json.h"
+#include "json/json.h"
 #include "weir/engine.h"
 
 namespace weir::cli {

@@ -1,4 +1,4 @@
 weir_layer(decide
-  USES checkpoint image jinja text
-  SOURCES answer.cpp calibration.cpp passages.cpp place.cpp prompt.cpp reader.cpp request.cpp
+  USES checkpoint image json text
+  SOURCES answer.cpp calibration.cpp passages.cpp prompt.cpp reader.cpp request.cpp
           tasks.cpp)

@@ -3,45 +3,27 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/format.h"
 #include "base/math.h"
-#include "base/utf8.h"
 #include "decide/request.h"
-#include "jinja/printing.h"
+#include "json/json.h"
 
 namespace weir {
 namespace {
 
 using Kind = Question::Kind;
 
-std::string json_string(std::string_view text) {
-  std::string out = "\"";
-  jinja::escape_json(out, replace_invalid(text));
-  return out + '"';
-}
-
-/// `value(i)` is the JSON of the ith key's value.
-std::string json_object(const std::vector<std::string>& keys, const auto& value) {
-  std::string out = "{";
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    out += concat(i > 0 ? "," : "", json_string(keys[i]), ':', value(i));
+Json answer_json(const Answer& answer) {
+  const std::string_view type = to_string(answer.kind);
+  Json json = Json::object({{"type", type}});
+  json.add(type, answer.kind == Kind::choice ? Json(answer.options[answer.best]) : answer.value);
+  if (answer.kind == Kind::noul) return json;
+  for (std::size_t i = 0; i < answer.options.size(); ++i) {
+    json.member("probabilities").add(answer.options[i], answer.probabilities[i]);
+    if (answer.kind != Kind::score) continue;
+    json.member("legend").add(answer.options[i], Json::verbatim(answer.legend[i]));
   }
-  return out + '}';
-}
-
-std::string json_answer(const Answer& answer) {
-  std::string out =
-      concat(R"({"type":")", to_string(answer.kind), R"(",")", to_string(answer.kind), "\":");
-  out +=
-      answer.kind == Kind::choice ? json_string(answer.options[answer.best]) : concat(answer.value);
-  if (answer.kind == Kind::noul) return out + '}';
-  out += ",\"probabilities\":" +
-         json_object(answer.options, [&](std::size_t i) { return answer.probabilities[i]; });
-  if (answer.kind == Kind::score) {
-    out += ",\"legend\":" +
-           json_object(answer.options, [&](std::size_t i) { return answer.legend[i]; });
-  }
-  return out + concat(",\"confidence\":", answer.confidence, '}');
+  json.add("confidence", answer.confidence);
+  return json;
 }
 
 double confidence(const Answer& answer) {
@@ -77,7 +59,7 @@ Answer decide::blank_answer(const Question& question) {
   Answer answer{.id = question.id, .kind = question.kind, .options = option_names(question)};
   if (question.kind != Kind::score) return answer;
   for (const auto& [key, description, legend] : question.options) {
-    answer.legend.push_back(legend.empty() && description ? json_string(description->text)
+    answer.legend.push_back(legend.empty() && description ? Json(description->text).dump()
                                                           : legend);
   }
   return answer;
@@ -95,18 +77,23 @@ void decide::complete(Answer& answer, std::span<const float> logits, double temp
 }
 
 std::string to_json(const Decision& decision) {
-  std::vector<std::string> ids;
-  ids.reserve(decision.answers.size());
-  for (const Answer& answer : decision.answers) ids.push_back(answer.id);
+  Json answers = Json::object();
+  for (const Answer& answer : decision.answers) answers.add(answer.id, answer_json(answer));
   const Timings& timings = decision.timings;
-  return concat("{\"model\":", json_string(decision.model), ",\"answers\":",
-                json_object(ids, [&](std::size_t i) { return json_answer(decision.answers[i]); }),
-                R"(,"usage":{"input_tokens":)", timings.cache_n + timings.prompt_n,
-                R"(,"output_tokens":0},"calibrated":)", decision.calibrated ? "true" : "false",
-                ",\"temperature\":", decision.temperature, R"(,"timings":{"cache_n":)",
-                timings.cache_n, ",\"prompt_n\":", timings.prompt_n,
-                ",\"prompt_ms\":", static_cast<float>(timings.prompt_ms),
-                ",\"prompt_per_second\":", static_cast<float>(timings.prompt_per_second), "}}");
+  const Json usage =
+      Json::object({{"input_tokens", timings.cache_n + timings.prompt_n}, {"output_tokens", 0}});
+  const Json speeds =
+      Json::object({{"cache_n", timings.cache_n},
+                    {"prompt_n", timings.prompt_n},
+                    {"prompt_ms", static_cast<float>(timings.prompt_ms)},
+                    {"prompt_per_second", static_cast<float>(timings.prompt_per_second)}});
+  const Json response = Json::object({{"model", decision.model},
+                                      {"answers", answers},
+                                      {"usage", usage},
+                                      {"calibrated", decision.calibrated},
+                                      {"temperature", decision.temperature},
+                                      {"timings", speeds}});
+  return response.dump();
 }
 
 }  // namespace weir

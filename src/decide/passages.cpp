@@ -5,12 +5,8 @@
 #include <set>
 #include <utility>
 
-#include "jinja/printing.h"
-
 namespace weir::decide {
 namespace {
-
-using Value = Place::Value;
 
 constexpr int max_images = 4;
 constexpr int max_placed = 4096;
@@ -23,65 +19,67 @@ std::size_t find(std::string_view text, std::string_view wanted, std::size_t fro
   return at ? static_cast<const char*>(at) - text.data() : text.npos;
 }
 
-bool is_part(const Value& item, const char* type) {
-  return item["type"] == Value(type) && item[type].is_defined();
+bool is_part(const Json& item, const char* type) {
+  return item["type"].text() == type && item.find(type);
 }
 
 }  // namespace
 
-PassageReader::PassageReader(const Place& assets, const Parts& parts) {
+PassageReader::PassageReader(const Cursor& assets, const Parts& parts) {
   std::set<std::string_view> taken;
-  for (const Place& asset : assets.members()) {
-    if (asset.key().empty()) asset.refuse("value_error", "needs a reference that is not empty");
-    if (asset["type"] && asset["type"].string() != "image") {
-      asset["type"].refuse("literal_error", "must be 'image'");
+  for (const Cursor& asset : assets.members()) {
+    if (asset.key().empty()) asset.refuse("needs a reference that is not empty");
+    if (asset["type"] && asset["type"].text() != "image") {
+      asset["type"].fail({"literal_error", "must be 'image'"});
     }
-    const Place name = asset["part"];
+    const Cursor name = asset["part"];
     if (!name) {
       assets_.push_back({asset, read_image(asset["data_base64"])});
       continue;
     }
-    const auto part = parts.find(std::string(name.string()));
+    const auto part = parts.find(name.text());
     if (part == parts.end()) {
-      name.refuse("missing", "names ", quote(name.string()), ", which is no part of the body");
+      name.fail(
+          {"missing", concat("names ", quote(name.text()), ", which is no part of the body")});
     }
     taken.insert(part->first);
     assets_.push_back({asset, decode(asset, part->second, false)});
   }
   for (const auto& [name, bytes] : parts) {
-    if (!taken.contains(name)) assets.refuse("missing", "has no entry for the part ", quote(name));
+    if (!taken.contains(name))
+      assets.fail({"missing", concat("has no entry for the part ", quote(name))});
   }
-  std::ranges::sort(assets_, std::greater(), [](const Asset& a) { return a.place.key().size(); });
+  std::ranges::sort(assets_, std::greater(), [](const Asset& a) { return a.field.key().size(); });
 }
 
-Passage PassageReader::read(const Place& place) {
-  const Value& value = place.value();
+Passage PassageReader::read(const Cursor& field) {
+  const Json& value = field.value();
   Passage passage;
   if (value.is_string()) {
-    write_text(passage, value.bytes(), false);
-  } else if (value.is_dict() || value.is_sequence()) {
+    write_text(passage, value.text(), false);
+  } else if (value.is_object() || value.is_array()) {
     write(passage, value);
   } else {
-    place.refuse("string_type", "must be a string, an object or an array");
+    field.fail({"string_type", "must be a string, an object or an array"});
   }
   return passage;
 }
 
-Passage PassageReader::read_state(const Place& place) {
-  const auto is_image = [](const Value& item) { return is_part(item, "image_url"); };
-  if (!place.value().is_sequence() || std::ranges::none_of(place.value().items(), is_image)) {
-    return read(place);
+Passage PassageReader::read_state(const Cursor& field) {
+  const auto is_image = [](const Json& item) { return is_part(item, "image_url"); };
+  if (!field.is_array() || std::ranges::none_of(field.value().items(), is_image)) {
+    return read(field);
   }
   Passage passage;
-  for (const Place& item : place.items()) {
+  for (const Cursor& item : field.items()) {
     if (is_image(item.value())) {
-      const Place url = item["image_url"];
+      const Cursor url = item["image_url"];
       passage.images.push_back(
-          {passage.text.size(), read_image(url.value().is_dict() ? url["url"] : url)});
+          {passage.text.size(), read_image(url.is_object() ? url["url"] : url)});
     } else if (is_part(item.value(), "text")) {
-      write_text(passage, item["text"].string(), false);
-    } else if (item.value().is_string()) {
-      write_text(passage, item.string(), false);
+      write_text(passage, item["text"].text(), false);
+    } else if (item.is_string()) {
+      write_text(passage, item.text(), false);
     } else {
       write(passage, item.value());
     }
@@ -89,60 +87,61 @@ Passage PassageReader::read_state(const Place& place) {
   return passage;
 }
 
-Image PassageReader::read_image(const Place& place) { return decode(place, place.string(), true); }
+Image PassageReader::read_image(const Cursor& field) { return decode(field, field.text(), true); }
 
 void PassageReader::finish() const {
   for (const Asset& asset : assets_) {
     if (asset.used) continue;
-    asset.place.refuse("value_error", "is in no string of the state, instructions or criteria; ",
+    asset.field.refuse("is in no string of the state, instructions or criteria; ",
                        "put its reference where the image belongs");
   }
 }
 
-Image PassageReader::decode(const Place& place, std::string_view source, bool encoded) {
+Image PassageReader::decode(const Cursor& field, std::string_view source, bool encoded) {
   if (++images_ > max_images) {
-    place.refuse("too_long", "is one image too many; a request may have ", max_images);
+    field.fail({"too_long", concat("is one image too many; a request may have ", max_images)});
   }
   try {
     return encoded ? decode_image_url(source, image_limits) : decode_image(source, image_limits);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid_argument) throw;
-    place.refuse("value_error", "is refused: ", error.what());
+    field.refuse("is refused: ", error.what());
   }
 }
 
-void PassageReader::write(Passage& out, const Value& value) {
+void PassageReader::write(Passage& out, const Json& value) {
   std::string_view separator;
   if (value.is_string()) {
     out.text += '"';
-    write_text(out, value.bytes(), true);
+    write_text(out, value.text(), true);
     out.text += '"';
-  } else if (value.is_sequence()) {
+  } else if (value.is_array()) {
     out.text += '[';
-    for (const Value& item : value.items()) {
+    for (const Json& item : value.items()) {
       out.text += std::exchange(separator, ", ");
       write(out, item);
     }
     out.text += ']';
-  } else if (value.is_dict()) {
+  } else if (value.is_object()) {
     out.text += '{';
-    for (const auto& [key, member] : value.dict()) {
-      out.text += concat(std::exchange(separator, ", "), jinja::to_json(key).bytes(), ": ");
-      write(out, member);
+    for (const std::string& key : value.keys()) {
+      out.text += concat(std::exchange(separator, ", "), Json(key).dump(), ": ");
+      write(out, value[key]);
     }
     out.text += '}';
   } else {
-    out.text += jinja::to_json(value).bytes();
+    out.text += value.dump(json::python_style);
   }
 }
 
 void PassageReader::write_text(Passage& out, std::string_view text, bool escaped) {
   const auto append = [&](std::string_view piece) {
-    escaped ? jinja::escape_json(out.text, piece) : void(out.text += piece);
+    if (escaped) return json::escape(out.text, piece);
+    out.text += piece;
   };
   std::vector<std::size_t> next;  // Where each asset's reference is next found.
   next.reserve(assets_.size());
-  for (const Asset& asset : assets_) next.push_back(find(text, asset.place.key(), 0));
+  for (const Asset& asset : assets_) next.push_back(find(text, asset.field.key(), 0));
 
   std::size_t done = 0;
   for (;;) {
@@ -150,15 +149,17 @@ void PassageReader::write_text(Passage& out, std::string_view text, bool escaped
     if (first == next.end() || *first == text.npos) return append(text.substr(done));
     Asset& asset = assets_[first - next.begin()];
     if (++placed_ > max_placed) {
-      asset.place.refuse("too_long", "is found in over ", max_placed,
-                         " places; give it a reference that the text does not otherwise hold");
+      asset.field.fail(
+          {"too_long",
+           concat("is found in over ", max_placed,
+                  " places; give it a reference that the text does not otherwise hold")});
     }
     append(text.substr(done, *first - done));
     out.images.push_back({out.text.size(), asset.image});
     asset.used = true;
-    done = *first + asset.place.key().size();
+    done = *first + asset.field.key().size();
     for (std::size_t i = 0; i < next.size(); ++i) {
-      if (next[i] < done) next[i] = find(text, assets_[i].place.key(), done);
+      if (next[i] < done) next[i] = find(text, assets_[i].field.key(), done);
     }
   }
 }

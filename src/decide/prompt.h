@@ -14,7 +14,7 @@ struct Posed {
   std::vector<Token> rows;  ///< Of the head: one for each of `option_names`.
 };
 
-/// In the words that a decider was trained on, byte for byte. Both throw a DecisionError if the
+/// In the words that a decider was trained on, byte for byte. Both throw if the
 /// model has too few labels for the options.
 Posed pose(const DecisionRequest& request, const Question& question,
            const checkpoint::DecisionConfig& decider);

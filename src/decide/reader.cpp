@@ -2,57 +2,67 @@
 
 #include <algorithm>
 
-#include "jinja/printing.h"
+#include "decide/request.h"
+#include "json/parse.h"
 
 namespace weir::decide {
 namespace {
 
 using Kind = Question::Kind;
 
+class RequestDocument final : public json::Document {
+ public:
+  using Document::Document;
+
+  std::exception_ptr error(const Cursor& at, const json::Fault& fault) const override {
+    return std::make_exception_ptr(request_error(at.path(), fault.code, fault.problem));
+  }
+};
+
 bool is_among(std::string_view key, std::initializer_list<std::string_view> keys) {
   return std::ranges::count(keys, key) > 0;
 }
 
 /// A misspelt field of a question would change its answer, so it is not passed over.
-void refuse_others(const Place& object, std::initializer_list<std::string_view> keys) {
-  for (const Place& member : object.members()) {
+void refuse_others(const Cursor& object, std::initializer_list<std::string_view> keys) {
+  for (const Cursor& member : object.members()) {
     if (is_among(member.key(), keys)) continue;
     std::string known;
     for (const std::string_view key : keys) known += concat(known.empty() ? "" : ", ", key);
-    member.refuse("extra_forbidden", "is not a field; there are ", known);
+    member.fail({"extra_forbidden", concat("is not a field; there are ", known)});
   }
 }
 
-Kind read_kind(const Place& type) {
+Kind read_kind(const Cursor& type) {
   for (const Kind kind : {Kind::choice, Kind::noul, Kind::score}) {
-    if (type.string() == to_string(kind)) return kind;
+    if (type.text() == to_string(kind)) return kind;
   }
-  type.refuse("union_tag_invalid", "must be 'choice', 'noul' or 'score', not ",
-              quote(type.string()));
+  type.fail({"union_tag_invalid",
+             concat("must be 'choice', 'noul' or 'score', not ", quote(type.text()))});
 }
 
 /// Empty for what is missing, null, "", [] or {}.
-Passage read_optional(const Place& place, PassageReader& passages) {
-  if (!place) return {};
-  Passage passage = passages.read(place);
-  return place.value().truthy() ? std::move(passage) : Passage();
+Passage read_optional(const Cursor& field, PassageReader& passages) {
+  if (!field) return {};
+  Passage passage = passages.read(field);
+  return field.value().truthy() ? std::move(passage) : Passage();
 }
 
-Question read_question(const Place& place, PassageReader& passages) {
-  Question question{.id = place.key(), .kind = read_kind(place["type"])};
-  refuse_others(place, {"type", "instructions", "criteria"});
-  question.instructions = read_optional(place["instructions"], passages);
+Question read_question(const Cursor& field, PassageReader& passages) {
+  Question question{.id = field.key(), .kind = read_kind(field["type"])};
+  refuse_others(field, {"type", "instructions", "criteria"});
+  question.instructions = read_optional(field["instructions"], passages);
 
-  const Place criteria = place["criteria"];
+  const Cursor criteria = field["criteria"];
   if (question.kind == Kind::choice) {
-    for (const Place& option : criteria.required().members()) {
+    for (const Cursor& option : criteria.required().members()) {
       question.options.push_back({.key = option.key()});
       if (option) question.options.back().description = passages.read(option);
     }
   } else if (question.kind == Kind::score) {
-    for (const Place& level : criteria.required().items()) {
+    for (const Cursor& level : criteria.required().items()) {
       question.options.push_back(
-          {.description = passages.read(level), .legend = jinja::to_json(level.value()).bytes()});
+          {.description = passages.read(level), .legend = level.value().dump(json::python_style)});
     }
   } else {
     refuse_others(criteria, {"true", "false"});
@@ -63,16 +73,16 @@ Question read_question(const Place& place, PassageReader& passages) {
   return question;
 }
 
-void read_settings(const Place& root, DecisionRequest& request) {
-  if (const Place model = root["model"]) model.string();
-  if (const Place salt = root["cache_salt"]) request.cache_salt = salt.string();
+void read_settings(const Cursor& root, DecisionRequest& request) {
+  if (const Cursor model = root["model"]) model.text();
+  if (const Cursor salt = root["cache_salt"]) request.cache_salt = salt.text();
   if (root["videos"].value().truthy()) {
-    root["videos"].refuse("value_error", "is not supported; send frames as images");
+    root["videos"].refuse("is not supported; send frames as images");
   }
-  if (const Place thinking = root["thinking"]["enabled"]; thinking.value().truthy()) {
-    thinking.refuse("value_error", "must be false, since a decision generates nothing");
+  if (const Cursor thinking = root["thinking"]["enabled"]; thinking.value().truthy()) {
+    thinking.refuse("must be false, since a decision generates nothing");
   }
-  for (const Place& member : root.members()) {
+  for (const Cursor& member : root.members()) {
     if (member && !is_among(member.key(), {"model", "state", "questions", "images", "videos",
                                            "assets", "thinking", "cache_salt"})) {
       request.ignored.push_back(member.key());
@@ -82,19 +92,25 @@ void read_settings(const Place& root, DecisionRequest& request) {
 
 }  // namespace
 
-DecisionRequest read_request(const Place& root, const std::vector<Place>& questions,
+Cursor parse_request(std::string_view text) try {
+  return Cursor(std::make_shared<RequestDocument>(json::parse(text, {.huge_numbers = true})));
+} catch (const json::ParseError& error) {
+  refuse({}, "json_invalid", error.what());
+}
+
+DecisionRequest read_request(const Cursor& root, const std::vector<Cursor>& questions,
                              const Parts& parts) {
-  const Place state = root["state"];
-  if (!state.value().is_defined()) state.required();
+  const Cursor state = root["state"];
+  if (!root.value().find("state")) state.required();  // It may be null, but not left out.
 
   DecisionRequest request;
   read_settings(root, request);
   PassageReader passages(root["assets"], parts);
-  for (const Place& image : root["images"].items()) {
+  for (const Cursor& image : root["images"].items()) {
     request.images.push_back({0, passages.read_image(image)});
   }
   if (state) request.state = passages.read_state(state);
-  for (const Place& question : questions) {
+  for (const Cursor& question : questions) {
     request.questions.push_back(read_question(question, passages));
   }
   check(request);
@@ -106,6 +122,6 @@ DecisionRequest read_request(const Place& root, const std::vector<Place>& questi
 
 weir::DecisionRequest weir::read_decision_request(std::string_view json,
                                                   const decide::Parts& parts) {
-  const decide::Place root = decide::Place::parse(json);
+  const Cursor root = decide::parse_request(json);
   return decide::read_request(root, root["questions"].required().members(), parts);
 }

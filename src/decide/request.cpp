@@ -7,32 +7,15 @@
 namespace weir {
 namespace {
 
-/// "questions.tone.criteria[2]". A key that is not a plain word is quoted.
-std::string describe(const DecisionError::Location& location) {
-  constexpr std::size_t longest_word = 64;
-  const auto is_plain = [](unsigned char letter) { return letter > '.' && letter <= '~'; };
-  std::string path;
-  for (const auto& step : location) {
-    if (const auto* key = std::get_if<std::string>(&step)) {
-      const bool bare =
-          !key->empty() && key->size() <= longest_word && std::ranges::all_of(*key, is_plain);
-      path += concat(path.empty() ? "" : ".", bare ? *key : quote(*key));
-    } else {
-      path += concat('[', std::get<int>(step), ']');
-    }
-  }
-  return path.empty() ? "the request" : path;
-}
-
-void check_count(const DecisionError::Location& location, std::size_t count, std::size_t max,
+void check_count(const FieldPath& field, std::size_t count, std::size_t max,
                  std::string_view things) {
   if (count >= 1 && count <= max) return;
-  decide::refuse(location, count == 0 ? "too_short" : "too_long", "must have from 1 to ", max, ' ',
+  decide::refuse(field, count == 0 ? "too_short" : "too_long", "must have from 1 to ", max, ' ',
                  things, ", not ", count);
 }
 
 void check_options(const Question& question) {
-  const DecisionError::Location criteria = {"questions", question.id, "criteria"};
+  const FieldPath criteria = {"questions", question.id, "criteria"};
   const std::vector<Question::Option>& options = question.options;
   if (question.kind == Question::Kind::choice) {
     check_count(criteria, options.size(), decide::max_choices, "options");
@@ -53,10 +36,10 @@ void check_options(const Question& question) {
 
 }  // namespace
 
-DecisionError::DecisionError(Location location, const char* type, const std::string& problem)
-    : Error(ErrorKind::invalid_argument, concat(describe(location), ' ', problem)),
-      location_(std::move(location)),
-      type_(type) {}
+Error decide::request_error(const FieldPath& field, const char* code, std::string_view problem) {
+  const std::string subject = field.empty() ? "the request" : format_field(field);
+  return {ErrorKind::invalid_argument, concat(subject, ' ', problem), field, code};
+}
 
 std::string_view to_string(Question::Kind kind) {
   switch (kind) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
+#include "base/error.h"
 #include "weir/decide.h"
 
 namespace weir::decide {
@@ -14,14 +14,15 @@ inline constexpr int max_questions = 1024;
 inline constexpr int max_choices = 255;
 inline constexpr int max_levels = 10;
 
-/// Throws a DecisionError of the form "LOCATION parts...".
+/// An `invalid_argument` of the form "FIELD problem". `code` is as in Error::code.
+Error request_error(const FieldPath& field, const char* code, std::string_view problem);
+
 template <class... Parts>
-[[noreturn]] void refuse(DecisionError::Location location, const char* type,
-                         const Parts&... parts) {
-  throw DecisionError(std::move(location), type, concat(parts...));
+[[noreturn]] void refuse(const FieldPath& field, const char* code, const Parts&... parts) {
+  throw request_error(field, code, concat(parts...));
 }
 
-/// Throws a DecisionError unless every count and setting is in range.
+/// Throws unless every count and setting is in range.
 void check(const DecisionRequest& request);
 
 /// As in Answer::options.

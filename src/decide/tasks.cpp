@@ -1,15 +1,15 @@
 #include <algorithm>
 
 #include "decide/reader.h"
-#include "jinja/printing.h"
+#include "decide/request.h"
 #include "weir/decision_tasks.h"
 
 namespace weir {
 namespace {
 
-int read_expected(const decide::Place& expected, const Question& question) {
-  const jinja::Value& value = expected.required().value();
-  std::string name(value.is_string() ? value.bytes() : jinja::to_json(value).bytes());
+int read_expected(const Cursor& expected, const Question& question) {
+  const Json& value = expected.required().value();
+  std::string name(value.is_string() ? value.text() : value.dump(json::python_style));
   // pandas writes a level as 1.0.
   if (!value.is_string() && name.ends_with(".0")) name.resize(name.size() - 2);
   if (question.kind == Question::Kind::noul) {
@@ -18,7 +18,7 @@ int read_expected(const decide::Place& expected, const Question& question) {
   const std::vector<std::string> names = decide::option_names(question);
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
-    expected.refuse("value_error", "is ", quote(name), ", which is not an option of its question");
+    expected.refuse("is ", quote(name), ", which is not an option of its question");
   }
   return static_cast<int>(found - names.begin());
 }
@@ -26,11 +26,11 @@ int read_expected(const decide::Place& expected, const Question& question) {
 }  // namespace
 
 DecisionTask read_decision_task(std::string_view json) {
-  const decide::Place root = decide::Place::parse(json);
-  const decide::Place request = root["request"];
+  const Cursor root = decide::parse_request(json);
+  const Cursor request = root["request"];
   DecisionTask task{request ? decide::read_request(request, request["questions"].members())
                             : decide::read_request(root, {root["question"].required()})};
-  const decide::Place expected = root["expected"];
+  const Cursor expected = root["expected"];
   for (const Question& question : task.request.questions) {
     task.expected.push_back(read_expected(request ? expected[question.id] : expected, question));
   }

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "jinja/json.h"
+#include "json/parse.h"
 
 namespace weir::grammar {
 namespace {
@@ -28,50 +28,36 @@ std::string unescape(std::string_view step) {
   return name;
 }
 
-[[noreturn]] void refuse_syntax(std::string_view text) {
-  std::string fault = "is not valid JSON: it holds half a surrogate pair or too large a number";
-  try {
-    jinja::read_json(std::string(text));
-  } catch (const Error& error) {
-    fault = error.what();
-  }
-  fail(ErrorKind::invalid_argument, "the schema ", fault);
+Json parse_schema(std::string_view text) try {
+  return json::parse(text, json::strict_limits);
+} catch (const json::ParseError& error) {
+  fail(ErrorKind::invalid_argument, "the schema ", error.what());
 }
 
 /// OpenAI's {"name": ..., "schema": ...} has no keyword of a schema, and so would allow anything.
 bool is_wrapped(const Json& json) {
-  if (!json["schema"].is_dict()) return false;
-  for (const auto& [key, value] : json.dict()) {
-    const std::string_view name = key.bytes();
-    if (name != "schema" && name != "name" && name != "description" && name != "strict") {
-      return false;
-    }
-  }
-  return true;
+  return json["schema"].is_object() && std::ranges::all_of(json.keys(), [](const std::string& key) {
+           return key == "schema" || key == "name" || key == "description" || key == "strict";
+         });
 }
 
 }  // namespace
 
 std::string_view as_string(const Json& value) {
   if (!value.is_string()) refuse("it must be a string");
-  return value.bytes();
+  return value.text();
 }
 
-const jinja::List& as_array(const Json& value) {
-  if (!value.is_sequence()) refuse("it must be an array");
+const std::vector<Json>& as_array(const Json& value) {
+  if (!value.is_array()) refuse("it must be an array");
   return value.items();
 }
 
 Number as_number(const Json& value) {
-  if (value.is(Json::Kind::integer)) return value.integer();
-  if (!value.is(Json::Kind::real) || !std::isfinite(value.real())) refuse("it must be a number");
-  const std::string* digits = value.long_digits();
-  std::uint64_t exact = 0;
-  if (digits &&
-      std::from_chars(digits->data(), digits->data() + digits->size(), exact).ec == std::errc()) {
-    return exact;
-  }
-  return value.real();
+  if (!value.is_number()) refuse("it must be a number");
+  if (const auto exact = value.integer<std::int64_t>()) return *exact;
+  if (const auto exact = value.integer<std::uint64_t>()) return *exact;
+  return value.number();
 }
 
 std::uint32_t as_count(const Json& value) {
@@ -85,13 +71,12 @@ Document::Document(std::string_view text, Budget& budget) : budget_(budget) {
   if (text.size() > max_schema_bytes) {
     fail(ErrorKind::invalid_argument, "the schema is larger than ", format_bytes(max_schema_bytes));
   }
-  const std::optional<Json> json = jinja::parse_json(text);
-  if (!json) refuse_syntax(text);
-  if (is_wrapped(*json)) {
+  const Json json = parse_schema(text);
+  if (is_wrapped(json)) {
     fail(ErrorKind::invalid_argument, "the schema is inside a wrapper; give the value of 'schema'");
   }
   places_.push_back({true});
-  places_.push_back({*json, always, "#"});
+  places_.push_back({json, always, "#"});
 }
 
 Document::Id Document::child(Id parent, const Json& json, std::string_view key, bool literal) {
@@ -102,9 +87,9 @@ Document::Id Document::child(Id parent, const Json& json, std::string_view key, 
 }
 
 std::optional<Document::Id> Document::find(Id object, std::string_view key, bool literal) {
-  const Json& found = places_[object].json[key];
-  if (!found.is_defined()) return std::nullopt;
-  return child(object, found, key, literal);
+  const Json* found = places_[object].json.find(key);
+  if (!found) return std::nullopt;
+  return child(object, *found, key, literal);
 }
 
 std::vector<Document::Id> Document::elements(Id array, bool literal) {
@@ -116,10 +101,11 @@ std::vector<Document::Id> Document::elements(Id array, bool literal) {
 }
 
 std::vector<Document::Id> Document::members(Id object, bool literal) {
-  if (!places_[object].json.is_dict()) refuse("it must be an object");
+  const Json& json = places_[object].json;
+  if (!json.is_object()) refuse("it must be an object");
   std::vector<Id> ids;
-  for (const auto& [key, value] : places_[object].json.dict()) {
-    ids.push_back(child(object, value, key.bytes(), literal));
+  for (const Json& member : json.items()) {
+    ids.push_back(child(object, member, json.keys()[ids.size()], literal));
   }
   return ids;
 }
@@ -132,13 +118,13 @@ Document::Id Document::resolve(Id from, std::string_view reference) {
   Id target = from;
   for (; target != root; target = places_[target].parent) {
     const Json& address = places_[target].json["$id"];
-    if (address.is_string() && !address.bytes().starts_with('#')) break;
+    if (address.is_string() && !address.text().starts_with('#')) break;
   }
   for (std::string_view rest = reference.substr(1); !rest.empty();) {
     const std::string_view step = rest.substr(1, rest.find('/', 1) - 1);
     rest.remove_prefix(1 + step.size());
     std::optional<Id> next = find(target, unescape(step));
-    if (const Json& json = places_[target].json; json.is_sequence()) {
+    if (const Json& json = places_[target].json; json.is_array()) {
       std::size_t index = json.items().size();
       std::from_chars(step.data(), step.data() + step.size(), index);
       if (index < json.items().size())

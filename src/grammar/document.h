@@ -10,16 +10,14 @@
 
 #include "grammar/limits.h"
 #include "grammar/numbers.h"
-#include "jinja/value.h"
+#include "json/json.h"
 
 namespace weir::grammar {
-
-using Json = jinja::Value;
 
 // A keyword's value, as the type that it must have. Each refuses any other.
 
 std::string_view as_string(const Json& value);
-const jinja::List& as_array(const Json& value);
+const std::vector<Json>& as_array(const Json& value);
 Number as_number(const Json& value);
 std::uint32_t as_count(const Json& value);
 

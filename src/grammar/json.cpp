@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "jinja/printing.h"
+#include "json/json.h"
 
 namespace weir::grammar {
 namespace {
@@ -19,9 +19,7 @@ Term or_unsatisfiable(Term term, std::string_view what) {
 }  // namespace
 
 Term json_literal(Grammar& grammar, std::string_view text) {
-  std::string spelt = "\"";
-  jinja::escape_json(spelt, text);
-  return grammar.literal(spelt + '"');
+  return grammar.literal(Json(text).dump());
 }
 
 JsonTerms::JsonTerms(Grammar& grammar, std::string_view schema, JsonOptions options, Budget& budget)

@@ -13,8 +13,8 @@ namespace {
 
 using Id = Document::Id;
 
-bool is_true(const Json& json) { return json.is(Json::Kind::boolean) && json.truthy(); }
-bool is_false(const Json& json) { return json.is(Json::Kind::boolean) && !json.truthy(); }
+bool is_true(const Json& json) { return json.is_boolean() && json.truthy(); }
+bool is_false(const Json& json) { return json.is_boolean() && !json.truthy(); }
 
 /// What a keyword about one type allows: these values of that type, and all values of the others.
 /// Its negation allows only these.
@@ -73,7 +73,7 @@ class Schema::Reader {
   /// `true` and `false` are the same demand wherever they stand.
   Demands demand(Id id, bool negated = false) const {
     const Json& json = document_[id].json;
-    if (!json.is(Json::Kind::boolean)) return {{id, negated}};
+    if (!json.is_boolean()) return {{id, negated}};
     return json.truthy() == negated ? Demands{impossible} : Demands{};
   }
 
@@ -96,8 +96,8 @@ class Schema::Reader {
     const auto [id, negated] = demand;
     const Json& json = document_[id].json;
     if (document_[id].literal) return equal_to({id});
-    if (json.is(Json::Kind::boolean)) return json.truthy() == negated ? Shape{} : Shape::anything();
-    if (!json.is_dict()) {
+    if (json.is_boolean()) return json.truthy() == negated ? Shape{} : Shape::anything();
+    if (!json.is_object()) {
       if (!lenient_) reject(id, Refusal("a schema must be an object or a boolean"));
       return Shape::anything();
     }
@@ -135,7 +135,7 @@ class Schema::Reader {
 
   Shape type(const Keyword& keyword) {
     std::set<std::string_view> names;
-    if (keyword.value.is_sequence()) {
+    if (keyword.value.is_array()) {
       for (const Json& name : keyword.value.items()) names.insert(as_string(name));
     } else {
       names.insert(as_string(keyword.value));
@@ -185,25 +185,25 @@ class Schema::Reader {
     std::vector<std::string> strings;
     for (const Id id : values) {
       const Json& json = document_[id].json;
-      if (json.is_nothing()) {
+      if (json.is_null()) {
         shape.has_null = true;
-      } else if (json.is(Json::Kind::boolean)) {
+      } else if (json.is_boolean()) {
         (json.truthy() ? shape.has_true : shape.has_false) = true;
       } else if (json.is_string()) {
-        strings.emplace_back(json.bytes());
+        strings.emplace_back(json.text());
       } else if (json.is_number()) {
         const Bound exactly{as_number(json)};
-        if (std::fabs(exactly.value) >= 0x1p63L && json.is(Json::Kind::real)) {
+        if (std::fabs(exactly.value) >= 0x1p63L && !json.integer<std::int64_t>()) {
           refuse("a number of over 63 bits cannot be matched exactly");
         }
         shape.add({.numbers = {{.min = exactly, .max = exactly}}}, budget_);
-      } else if (json.is_sequence()) {
+      } else if (json.is_array()) {
         const auto size = static_cast<std::uint32_t>(json.items().size());
         ArrayShape array{.rest = {impossible}, .length = {size, size}};
         for (const Id item : document_.elements(id, true)) array.prefix.push_back({{item}});
         shape.add({.arrays = {array}}, budget_);
       } else {
-        ObjectShape object{.size = {0, static_cast<std::uint32_t>(json.dict().size())}};
+        ObjectShape object{.size = {0, static_cast<std::uint32_t>(json.keys().size())}};
         for (const Id member : document_.members(id, true)) {
           object.properties.push_back({document_[member].key, {{member}}, true});
         }
@@ -251,7 +251,7 @@ class Schema::Reader {
   Shape bound(const Keyword& keyword) {
     const bool is_min = keyword.name.ends_with("inimum");
     bool exclusive = keyword.name.starts_with("exclusive");
-    if (exclusive && keyword.value.is(Json::Kind::boolean)) return nothing_asked(keyword);
+    if (exclusive && keyword.value.is_boolean()) return nothing_asked(keyword);
     exclusive |=
         is_true(sibling(keyword, is_min ? "exclusiveMinimum" : "exclusiveMaximum"));  // Draft 4.
     NumberShape number;
@@ -294,12 +294,12 @@ class Schema::Reader {
   Shape items(const Keyword& keyword) {
     if (keyword.negated) refuse_negation();
     ArrayShape array;
-    if (keyword.name == "prefixItems" || keyword.value.is_sequence()) {
+    if (keyword.name == "prefixItems" || keyword.value.is_array()) {
       for (const Id item : document_.elements(keyword.id)) array.prefix.push_back(demand(item));
     } else {
       const bool old_style = keyword.name == "additionalItems";
       const Json& tuple = sibling(keyword, old_style ? "items" : "prefixItems");
-      if (tuple.is_sequence()) {
+      if (tuple.is_array()) {
         array.prefix.resize(tuple.items().size());
       } else if (old_style) {
         return Shape::anything();
@@ -329,7 +329,7 @@ class Schema::Reader {
     for (const Json& name : as_array(names)) {
       if (!seen.insert(as_string(name)).second) continue;
       if (negated) lacking.add(with_property(as_string(name), false), budget_);
-      object.properties.push_back({std::string(name.bytes()), {}, true});
+      object.properties.push_back({std::string(name.text()), {}, true});
     }
     return negated ? lacking : narrow(&Shape::objects, {object}, false);
   }
@@ -384,7 +384,7 @@ class Schema::Reader {
       const std::string& name = document_[id].key;
       const Json& value = document_[id].json;
       Shape either = narrow(&Shape::objects, with_property(name, false).objects, false);
-      const Shape consequence = value.is_sequence() ? having(value, false) : copy({id});
+      const Shape consequence = value.is_array() ? having(value, false) : copy({id});
       either.add(with_property(name, true).intersect(consequence, budget_), budget_);
       combine(all, either, true);
     }
@@ -427,7 +427,7 @@ class Schema::Reader {
     if (keyword.negated) refuse_negation();
     // OpenAPI's tag must be present, though Pydantic does not require one that has a default.
     const Json& tag = sibling(keyword, "discriminator")["propertyName"];
-    const Shape tagged = tag.is_string() ? having(jinja::List{tag}, false) : Shape::anything();
+    const Shape tagged = tag.is_string() ? having(Json::array({tag}), false) : Shape::anything();
     const std::vector<Id> branches = document_.elements(keyword.id);
     Shape any;
     for (const Id id : branches) {

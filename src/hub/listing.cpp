@@ -1,15 +1,12 @@
 #include "hub/listing.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/json_input.h"
+#include "json/parse.h"
 
 namespace weir::hub {
 namespace {
-
-using Json = nlohmann::json;
 
 constexpr int saved_format = 1;
 
@@ -22,15 +19,9 @@ template <class... Parts>
   fail(ErrorKind::network, "the hub's answer ", parts..., "; check HF_ENDPOINT and the proxy");
 }
 
-// These two take a member that may be missing, null or of another type.
-const Json& member(const Json& object, const char* key) {
-  static const Json none;
-  return object.contains(key) ? object[key] : none;
-}
-
+/// Empty if the member is missing or is no string.
 std::string text(const Json& object, const char* key) {
-  const Json& value = member(object, key);
-  return value.is_string() ? value.get<std::string>() : "";
+  return object[key].is_string() ? object[key].text() : "";
 }
 
 void add(Listing& listing, const std::string& path, const Json& size, FileInfo file) {
@@ -39,16 +30,16 @@ void add(Listing& listing, const std::string& path, const Json& size, FileInfo f
     fail(ErrorKind::hub_refused, "the hub withholds ", quote(path),
          "; accept the model's terms on its page, and set HF_TOKEN");
   }
-  if (!size.is_number_unsigned() || !is_hash(file.git_sha1, 40) ||
-      !(file.sha256.empty() || is_hash(file.sha256, 64))) {
+  const auto bytes = size.integer<std::uint64_t>();
+  if (!bytes || !is_hash(file.git_sha1, 40) || !(file.sha256.empty() || is_hash(file.sha256, 64))) {
     fail_answer("has no valid size and hash for ", quote(path));
   }
-  file.size = size.get<std::uint64_t>();
+  file.size = *bytes;
   listing[path] = std::move(file);
 }
 
-Json parse_or_discard(std::string_view json) {
-  return Json::parse(JsonInput(json), nullptr, false);
+Json parse_or_null(std::string_view json) {
+  return json::try_parse(json, {.max_values = SIZE_MAX}).value_or(Json());
 }
 
 }  // namespace
@@ -67,19 +58,19 @@ FileInfo named_by(std::string_view blob, std::uint64_t size) {
 bool is_commit(std::string_view text) { return is_hash(text, 40); }
 
 std::string parse_commit(std::string_view json) {
-  std::string commit = text(parse_or_discard(json), "sha");
+  std::string commit = text(parse_or_null(json), "sha");
   if (!is_commit(commit)) fail_answer("names no valid commit");
   return commit;
 }
 
 void parse_tree_page(std::string_view json, Listing& listing) {
-  const Json page = parse_or_discard(json);
+  const Json page = parse_or_null(json);
   if (!page.is_array()) fail_answer("is not a list of files");
-  for (const Json& entry : page) {
+  for (const Json& entry : page.items()) {
     if (text(entry, "type") != "file") continue;
-    add(listing, text(entry, "path"), member(entry, "size"),
+    add(listing, text(entry, "path"), entry["size"],
         {.git_sha1 = text(entry, "oid"),
-         .sha256 = text(member(entry, "lfs"), "oid"),
+         .sha256 = text(entry["lfs"], "oid"),
          .xet_hash = text(entry, "xetHash")});
   }
 }
@@ -94,13 +85,15 @@ std::string parse_next_link(std::string_view links) {
 }
 
 std::optional<Listing> parse_saved_listing(std::string_view json) {
-  const Json saved = parse_or_discard(json);
-  const Json& files = member(saved, "files");
-  if (member(saved, "format_version") != saved_format || !files.is_object()) return std::nullopt;
+  const Json saved = parse_or_null(json);
+  const Json& files = saved["files"];
+  if (saved["format_version"].integer<int>() != saved_format || !files.is_object())
+    return std::nullopt;
   Listing listing;
   try {
-    for (const auto& [path, entry] : files.items()) {
-      add(listing, path, member(entry, "size"),
+    for (const std::string& path : files.keys()) {
+      const Json& entry = files[path];
+      add(listing, path, entry["size"],
           {.git_sha1 = text(entry, "blob_id"),
            .sha256 = text(entry, "lfs_sha256"),
            .xet_hash = text(entry, "xet_hash")});
@@ -112,25 +105,25 @@ std::optional<Listing> parse_saved_listing(std::string_view json) {
 }
 
 std::string format_saved_listing(const Listing& listing) {
-  Json saved = {{"format_version", saved_format}, {"files", Json::object()}};
+  Json saved = Json::object({{"format_version", saved_format}, {"files", Json::object()}});
   for (const auto& [path, file] : listing) {
-    Json& entry = saved["files"][path];
-    entry["size"] = file.size;
-    entry["blob_id"] = file.git_sha1;
+    Json& entry = saved.member("files").member(path);
+    entry.add("size", file.size);
+    entry.add("blob_id", file.git_sha1);
     if (!file.sha256.empty()) {
-      entry["lfs_sha256"] = file.sha256;
-      entry["lfs_size"] = file.size;
+      entry.add("lfs_sha256", file.sha256);
+      entry.add("lfs_size", file.size);
     }
-    if (!file.xet_hash.empty()) entry["xet_hash"] = file.xet_hash;
+    if (!file.xet_hash.empty()) entry.add("xet_hash", file.xet_hash);
   }
-  return saved.dump(1);
+  return saved.dump({.indented = true, .sort_keys = true});
 }
 
 std::set<std::string> parse_shard_names(std::string_view json) {
-  const Json index = parse_or_discard(json);
+  const Json index = parse_or_null(json);
   std::set<std::string> names;
-  for (const Json& name : member(index, "weight_map")) {
-    if (name.is_string()) names.insert(name.get<std::string>());
+  for (const Json& name : index["weight_map"].items()) {
+    if (name.is_string()) names.insert(name.text());
   }
   return names;
 }

@@ -3,7 +3,6 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <cstdio>
@@ -12,23 +11,16 @@
 #include "jinja/budget.h"
 #include "jinja/operators.h"
 #include "jinja/strings.h"
+#include "json/json.h"
 
 namespace weir::jinja {
 namespace {
 
 using Kind = Value::Kind;
 
-/// The shortest digits that give the number back, with an exponent outside 1e-4 to 1e16.
 std::string spell_real(const Value& value) {
-  if (const std::string* digits = value.long_digits()) return *digits;
-  const double number = value.real();
-  if (std::isnan(number)) return "nan";
-  const double size = std::abs(number);
-  const bool fixed = size == 0 || (size >= 1e-4 && size < 1e16);
-  std::array<char, 40> digits;
-  const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
-  std::string text(digits.data(), std::to_chars(digits.begin(), digits.end(), number, format).ptr);
-  return fixed && text.find('.') == text.npos ? text + ".0" : text;
+  const std::string* digits = value.long_digits();
+  return digits ? *digits : json::python_float(value.real());
 }
 
 void append_hex(std::string& out, std::string_view prefix, char32_t code, int digits) {
@@ -224,10 +216,6 @@ MarkedText to_json(const Value& value, const JsonStyle& style) {
   MarkedText out;
   JsonWriter(out, style).write(value);
   return out;
-}
-
-void escape_json(std::string& out, std::string_view text) {
-  for_each_character(text, [&](char32_t code, Span) { escape_json_character(out, code, false); });
 }
 
 Value percent_format(const MarkedText& format, const List& values) {

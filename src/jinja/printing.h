@@ -26,9 +26,6 @@ struct JsonStyle {
 
 MarkedText to_json(const Value& value, const JsonStyle& style = {});
 
-/// Appends the text as the inside of a JSON string.
-void escape_json(std::string& out, std::string_view text);
-
 /// `format % values`, with the conversions s, r, d and f.
 Value percent_format(const MarkedText& format, const List& values);
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/json.h"
+#include "json/json.h"
 
 namespace weir::server {
 

@@ -82,17 +82,17 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
       if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
         return adopt((*decide)(service_, exchange_, std::move(text)));
       }
-      Body body(Json::parse(decode_json(std::move(text))));
+      const std::shared_ptr<Body> body = Body::parse(decode_json(std::move(text)));
       const Engine& engine = *service_.engine;
       const Context context{engine.model(), service_.options, exchange_->id(),
                             engine.info().options.context};
       if (const auto* compute = std::get_if<Route::Compute>(&route_->handler)) {
-        answer_ = (*compute)(body.root(), context).dump();
+        answer_ = (*compute)(Cursor(body), context).dump();
       } else {
-        Task task = std::get<Route::Translate>(route_->handler)(body.root(), context);
+        Task task = std::get<Route::Translate>(route_->handler)(Cursor(body), context);
         prepared_ = std::make_shared<Relay>(service_, exchange_, std::move(task));
       }
-      ignored_ = body.ignored();
+      ignored_ = body->ignored();
     } catch (const std::exception&) {
       failure_ = std::current_exception();
     }

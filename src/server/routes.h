@@ -13,9 +13,9 @@ struct Route {
   /// A GET, answered at once on the I/O thread.
   using Describe = HttpResponse (*)(const Service&, const HttpHead&);
   /// A POST, answered off the I/O thread without the engine.
-  using Compute = Json (*)(const Field& body, const Context&);
+  using Compute = Json (*)(const Cursor& body, const Context&);
   /// A POST that generates.
-  using Translate = Task (*)(const Field& body, const Context&);
+  using Translate = Task (*)(const Cursor& body, const Context&);
   /// A POST that decides.
   using Decide = decltype(&start_decision);
 

@@ -16,27 +16,31 @@ DecisionRequest read_body(const HttpHead& head, std::string body) {
   if (!is_multipart(type)) return read_decision_request(decode_json(std::move(body)));
   auto parts = split_multipart(type, body);
   const auto json = parts.extract("request");
-  if (!json) throw DecisionError({}, "missing", "is multipart, but has no part named 'request'");
+  if (!json) {
+    throw Error(ErrorKind::invalid_argument,
+                "the request is multipart, but has no part named 'request'", {}, "missing");
+  }
   return read_decision_request(decode_json(std::string(json.mapped())), parts);
 }
 
 /// As FastAPI reports a fault in a body.
-Json describe(const DecisionError& error) {
+Json describe(const Error& error) {
   Json location = Json::array({"body"});
-  for (const auto& step : error.location()) {
+  for (const auto& step : error.field()) {
     std::visit([&](const auto& value) { location.push(value); }, step);
   }
   const Json fault =
-      Json::object({{"loc", location}, {"msg", error.what()}, {"type", error.type()}});
+      Json::object({{"loc", location}, {"msg", error.what()}, {"type", error.code()}});
   return Json::object({{"detail", Json::array({fault})}});
 }
 
 void refuse(Exchange& exchange, const std::exception_ptr& failure) try {
   std::rethrow_exception(failure);
-} catch (const DecisionError& error) {
-  exchange.note(concat("error=", error.type()));
-  exchange.respond({unprocessable, describe(error).dump()});
 } catch (const Error& error) {
+  if (error.code()) {
+    exchange.note(concat("error=", error.code()));
+    return exchange.respond({unprocessable, describe(error).dump()});
+  }
   const ApiError general = ApiError::from(failure);
   exchange.refuse(general.status() == 400 ? ApiError(unprocessable, general.code(), error.what())
                                           : general);

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/error.h"
-#include "base/json_input.h"
+#include "json/input.h"
 #include "text/tokenizer_parts.h"
 
 namespace weir::text {
@@ -283,7 +283,7 @@ TokenizerParts read_tokenizer_json(std::string_view json, const Amendments& amen
   try {
     Json root;
     Reader reader(root, parts);
-    Json::sax_parse(JsonInput(json), &reader);
+    Json::sax_parse(json::Input(json), &reader);
     read_settings(root, amendments, parts);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.NAME] CAUSE"

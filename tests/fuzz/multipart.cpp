@@ -20,7 +20,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     weir::fuzz::accept();
   } catch (const weir::server::ApiError&) {
     return 0;  // A refusal is the right answer to most inputs.
-  } catch (const weir::DecisionError&) {
+  } catch (const weir::Error& error) {
+    if (!error.code()) throw;
     return 0;
   }
   return 0;

@@ -2,6 +2,7 @@
 // far as a request does without the engine, for the model in the folder "model". Nothing may earn a
 // status of 500 or more, and a reply must be JSON.
 #include "fuzz/fuzz.h"
+#include "json/parse.h"
 #include "server/decoding.h"
 #include "server/routes.h"
 
@@ -17,7 +18,7 @@ std::string reply_to(Task task, const Model& model) {
   }
   Reply reply{.reasoning = "r", .text = "t"};
   for (const std::string& tool : task.request.prompt.tools) {
-    const std::string name = Json::parse(tool).find("function")->find("name")->text();
+    const std::string name = json::parse(tool).find("function")->find("name")->text();
     reply.tool_calls.push_back({.name = name, .arguments = "{}"});
   }
   return task.writer->whole(std::vector(task.choices(), Outcome{reply})).dump();
@@ -36,21 +37,21 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   if (!route) return 0;
   std::string answer;
   try {
-    Body body(Json::parse(decode_json(decompress(std::string(input), encoding, 1 << 16))));
+    const auto body = Body::parse(decode_json(decompress(std::string(input), encoding, 1 << 16)));
     if (const auto* compute = std::get_if<Route::Compute>(&route->handler)) {
-      answer = (*compute)(body.root(), context).dump();
+      answer = (*compute)(Cursor(body), context).dump();
     } else if (const auto* translate = std::get_if<Route::Translate>(&route->handler)) {
-      answer = reply_to((*translate)(body.root(), context), model);
+      answer = reply_to((*translate)(Cursor(body), context), model);
     } else {
       return 0;
     }
-    body.ignored();
+    body->ignored();
     fuzz::accept();
   } catch (const std::exception&) {
     const ApiError error = ApiError::from(std::current_exception());
     if (error.status() >= 500) throw;
     answer = error.body(Dialect::openai).dump();
   }
-  Json::parse(answer);
+  json::parse(answer);
   return 0;
 }

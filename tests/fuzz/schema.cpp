@@ -8,8 +8,7 @@
 #include "fuzz/fuzz.h"
 #include "grammar/json.h"
 #include "grammar/matcher.h"
-#include "jinja/json.h"
-#include "jinja/printing.h"
+#include "json/parse.h"
 
 namespace {
 
@@ -44,7 +43,7 @@ void exercise(std::string_view schema, JsonOptions options) try {
       if (continues != allows(mask, token)) std::abort();
       if (continues) allowed.push_back(token);
     }
-    if (matcher.may_end(state) && !jinja::parse_json(text)) std::abort();
+    if (matcher.may_end(state) && !json::try_parse(text)) std::abort();
     if (allowed.empty()) {
       if (!matcher.may_end(state)) std::abort();
       return;
@@ -63,7 +62,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   std::string schema(data, data + size);
   if (!schema.starts_with('{')) {
     std::string pattern;
-    jinja::escape_json(pattern, schema);
+    json::escape(pattern, schema);
     schema = concat(R"({"type": "string", "pattern": ")", pattern, "\"}");
   }
   exercise(schema, {.lenient = size % 4 == 0, .any_order = size % 3 == 0});

@@ -3,7 +3,7 @@
 #include "base/utf8.h"
 #include "chat/tool_events.h"
 #include "fuzz/fuzz.h"
-#include "jinja/json.h"
+#include "json/parse.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using weir::chat::ToolParser;
@@ -21,7 +21,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   for (std::size_t i = 0; i < events.size(); ++i) {
     if (weir::valid_prefix(events[i].text) < events[i].text.size()) std::abort();
     if (events[i].kind != ToolParser::Event::Kind::end) continue;
-    if (!weir::jinja::parse_json(events[i - 1].text).value_or(false).is_dict()) std::abort();
+    if (!weir::json::try_parse(events[i - 1].text).value_or(false).is_object()) std::abort();
     weir::fuzz::accept();
   }
   return 0;

@@ -51,27 +51,27 @@ class StoredRotated final : public RotatedSource {
 };
 
 template <class Enum>
-Enum read_name(const Json& value, std::span<const std::string_view> names) {
-  const auto found = std::ranges::find(names, value.string());
+Enum read_name(const Cursor& value, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, value.text());
   if (found == names.end())
-    damaged(quote(manifest_file), " names the unknown ", quote(value.string()));
+    damaged(quote(manifest_file), " names the unknown ", quote(value.text()));
   return static_cast<Enum>(found - names.begin());
 }
 
-Config read_config(const Json& manifest) {
+Config read_config(const Cursor& manifest) {
   Config config;
   config.family = read_name<Family>(manifest["model"]["family"], family_names);
   config.epsilon = static_cast<float>(manifest["model"]["epsilon"].number());
-  for (const Json& layer : manifest["model"]["layers"].items()) {
+  for (const Cursor& layer : manifest["model"]["layers"].items()) {
     config.layers.push_back(read_name<Mixer>(layer, mixer_names));
   }
   if (config.layers.empty() || config.layers.size() > max_layers) {
     damaged(quote(manifest_file), " lists ", config.layers.size(), " layers");
   }
-  for (const Json& frequency : manifest["attention"]["rope_frequencies"].items()) {
+  for (const Cursor& frequency : manifest["attention"]["rope_frequencies"].items()) {
     config.attention.rope_frequencies.push_back(static_cast<float>(frequency.number()));
   }
-  for (const Json& axis : manifest["attention"]["rope_axes"].items()) {
+  for (const Cursor& axis : manifest["attention"]["rope_axes"].items()) {
     config.attention.rope_axes.push_back(static_cast<int>(axis.integer(0, 2)));
   }
   if (const std::size_t frequencies = config.attention.rope_frequencies.size();
@@ -95,28 +95,28 @@ Config read_config(const Json& manifest) {
   return config;
 }
 
-StoredVocabulary read_vocabulary(const Json& file) {
-  StoredVocabulary vocabulary{.pre_tokenizer = file["pre_tokenizer"].string()};
-  for (const Json& token : file["tokens"].items()) vocabulary.tokens.push_back(token.string());
-  for (const Json& type : file["types"].items()) vocabulary.types.push_back(type.integer(0, max));
-  for (const Json& merge : file["merges"].items()) vocabulary.merges.push_back(merge.string());
+StoredVocabulary read_vocabulary(const Cursor& file) {
+  StoredVocabulary vocabulary{.pre_tokenizer = file["pre_tokenizer"].text()};
+  for (const Cursor& token : file["tokens"].items()) vocabulary.tokens.push_back(token.text());
+  for (const Cursor& type : file["types"].items()) vocabulary.types.push_back(type.integer(0, max));
+  for (const Cursor& merge : file["merges"].items()) vocabulary.merges.push_back(merge.text());
   if (file["add_bos"]) vocabulary.add_bos = file["add_bos"].integer(0, max);
   return vocabulary;
 }
 
-TextAssets read_text(const fs::path& folder, const Json& text) {
-  TextAssets assets{.bos_token = text["bos_token"].string(),
-                    .eos_token = text["eos_token"].string(),
+TextAssets read_text(const fs::path& folder, const Cursor& text) {
+  TextAssets assets{.bos_token = text["bos_token"].text(),
+                    .eos_token = text["eos_token"].text(),
                     .listed_tokens = read_listed_tokens(text["added_tokens_decoder"])};
   if (is_there(folder / vocabulary_file)) {
-    assets.vocabulary = read_vocabulary(Json::read(folder / vocabulary_file));
+    assets.vocabulary = read_vocabulary(read_json(folder / vocabulary_file));
   } else {
     assets.tokenizer_json = read_text_file(folder / tokenizer_file);
   }
-  if (text["chat_template"]) assets.chat_template = text["chat_template"].string();
-  for (const Json& token : text["end_tokens"].items())
+  if (text["chat_template"]) assets.chat_template = text["chat_template"].text();
+  for (const Cursor& token : text["end_tokens"].items())
     assets.end_tokens.push_back(token.integer(0, max));
-  const Json sampling = text["sampling"];
+  const Cursor sampling = text["sampling"];
   if (sampling["top_k"]) assets.sampling.top_k = sampling["top_k"].integer(0, max);
   for_each_setting(assets.sampling, [&](std::string_view key, std::optional<float>& field) {
     if (sampling[key]) field = sampling[key].number();
@@ -135,7 +135,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder, ModelFiles& files) {
     fail(ErrorKind::bad_model, quote(folder.native()), " has no ", manifest_file,
          ", so it was not written or copied to its end; run `weir quantize` again");
   }
-  const Json manifest = Json::read(folder / manifest_file);
+  const Cursor manifest = read_json(folder / manifest_file);
   if (const auto version = manifest["version"].integer(1, max); version > format_version) {
     fail(ErrorKind::bad_model, quote(folder.native()), " is in version ", version,
          " of Weir's format, and this Weir reads up to ", format_version, "; upgrade Weir");

@@ -21,7 +21,7 @@ std::vector<std::byte> stored_as(const std::vector<float>& values) {
   return bytes;
 }
 
-VisionConfig read_shape(const Json& section) {
+VisionConfig read_shape(const Cursor& section) {
   VisionConfig config{.epsilon = static_cast<float>(section["epsilon"].number()),
                       .rope_theta = static_cast<float>(section["rope_theta"].number())};
   for_each_vision_size(config, [&](const char* key, int& field, int max) {
@@ -61,7 +61,7 @@ std::vector<VisionTensor> vision_tensors(const Checkpoint& checkpoint) {
   return tensors;
 }
 
-FoundVision read_vision(const std::filesystem::path& folder, const Json& section,
+FoundVision read_vision(const std::filesystem::path& folder, const Cursor& section,
                         const Config& text, ModelFiles& files) {
   if (!section) return {};
   return try_vision([&] {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "checkpoint/safetensors/json.h"
+#include "checkpoint/json_file.h"
 #include "checkpoint/vision.h"
 
 namespace weir::checkpoint::calibrated {
@@ -40,7 +40,7 @@ struct VisionTensor {
 std::vector<VisionTensor> vision_tensors(const Checkpoint& checkpoint);
 
 /// `section` is the manifest's "vision", which may be absent.
-FoundVision read_vision(const std::filesystem::path& folder, const Json& section,
+FoundVision read_vision(const std::filesystem::path& folder, const Cursor& section,
                         const Config& text, ModelFiles& files);
 
 }  // namespace weir::checkpoint::calibrated

@@ -1,69 +1,79 @@
 #include "checkpoint/calibrated/writer.h"
 
-#include <nlohmann/json.hpp>
+#include <cmath>
 #include <stdexcept>
 
 #include "checkpoint/calibrated/format.h"
 #include "checkpoint/calibrated/vision_encoder.h"
+#include "json/json.h"
 
 namespace weir::checkpoint::calibrated {
 namespace {
 
-using nlohmann::json;
+constexpr json::Style compact{.sort_keys = true};
 
-std::string dump(const json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+/// A float is stored as the double that equals it, and always with a point or an exponent.
+Json real(float value) {
+  return std::isfinite(value) ? Json::numeral(json::python_float(value)) : Json();
 }
 
-json describe(const Config& config) {
-  json manifest = {{"format", "weir"}, {"version", format_version}};
+Json reals(std::span<const float> values) {
+  Json array = Json::array();
+  for (const float value : values) array.push(real(value));
+  return array;
+}
+
+Json describe(const Config& config) {
+  Json manifest = Json::object({{"format", "weir"}, {"version", format_version}});
   for_each_size(config, [&](const char* section, const char* key, int value, int, int) {
-    manifest[section][key] = value;
+    manifest.member(section).add(key, value);
   });
   for_each_switch(config, [&](const char* section, const char* key, bool value) {
-    manifest[section][key] = value;
+    manifest.member(section).add(key, value);
   });
-  manifest["model"]["family"] = family_names[static_cast<int>(config.family)];
-  if (config.mtp) manifest["model"]["mtp"] = true;
-  manifest["model"]["epsilon"] = config.epsilon;
-  for (const Mixer mixer : config.layers)
-    manifest["model"]["layers"].push_back(mixer_names[static_cast<int>(mixer)]);
-  manifest["attention"]["rope_frequencies"] = config.attention.rope_frequencies;
-  manifest["attention"]["rope_axes"] = config.attention.rope_axes;
+  manifest.member("model").add("family", family_names[static_cast<int>(config.family)]);
+  if (config.mtp) manifest.member("model").add("mtp", true);
+  manifest.member("model").add("epsilon", real(config.epsilon));
+  Json layers = Json::array();
+  for (const Mixer mixer : config.layers) layers.push(mixer_names[static_cast<int>(mixer)]);
+  manifest.member("model").add("layers", layers);
+  manifest.member("attention").add("rope_frequencies", reals(config.attention.rope_frequencies));
+  manifest.member("attention").add("rope_axes", config.attention.rope_axes);
   return manifest;
 }
 
-json describe(const VisionConfig& config) {
-  json vision = {{"epsilon", config.epsilon},
-                 {"rope_theta", config.rope_theta},
-                 {"mean", config.mean},
-                 {"deviation", config.deviation}};
-  for_each_vision_size(config, [&](const char* key, int value, int) { vision[key] = value; });
+Json describe(const VisionConfig& config) {
+  Json vision = Json::object({{"epsilon", real(config.epsilon)},
+                              {"rope_theta", real(config.rope_theta)},
+                              {"mean", reals(config.mean)},
+                              {"deviation", reals(config.deviation)}});
+  for_each_vision_size(config, [&](const char* key, int value, int) { vision.add(key, value); });
   return vision;
 }
 
-json describe(const TextAssets& assets) {
-  json text = {{"bos_token", assets.bos_token},
-               {"eos_token", assets.eos_token},
-               {"end_tokens", assets.end_tokens}};
-  if (assets.chat_template) text["chat_template"] = *assets.chat_template;
-  if (assets.sampling.top_k) text["sampling"]["top_k"] = *assets.sampling.top_k;
+Json describe(const TextAssets& assets) {
+  Json text = Json::object({{"bos_token", assets.bos_token},
+                            {"eos_token", assets.eos_token},
+                            {"end_tokens", assets.end_tokens}});
+  if (assets.chat_template) text.add("chat_template", *assets.chat_template);
+  if (assets.sampling.top_k) text.member("sampling").add("top_k", *assets.sampling.top_k);
   for_each_setting(assets.sampling, [&](const char* key, std::optional<float> value) {
-    if (value) text["sampling"][key] = *value;
+    if (value) text.member("sampling").add(key, real(*value));
   });
   for (const ListedToken& token : assets.listed_tokens) {
-    json& entry = text["added_tokens_decoder"][concat(token.id)];
-    entry["content"] = token.content;
-    for_each_flag(token, [&](const char* key, bool flag) { entry[key] = flag; });
+    Json& entry = text.member("added_tokens_decoder").member(concat(token.id));
+    entry.add("content", token.content);
+    for_each_flag(token, [&](const char* key, bool flag) { entry.add(key, flag); });
   }
   return text;
 }
 
-json describe(const StoredVocabulary& vocabulary) {
-  json file = {{"pre_tokenizer", vocabulary.pre_tokenizer}, {"types", vocabulary.types}};
-  file["tokens"] = vocabulary.tokens;
-  file["merges"] = vocabulary.merges;
-  if (vocabulary.add_bos) file["add_bos"] = *vocabulary.add_bos;
+Json describe(const StoredVocabulary& vocabulary) {
+  Json file =
+      Json::object({{"pre_tokenizer", vocabulary.pre_tokenizer}, {"types", vocabulary.types}});
+  file.add("tokens", vocabulary.tokens);
+  file.add("merges", vocabulary.merges);
+  if (vocabulary.add_bos) file.add("add_bos", *vocabulary.add_bos);
   return file;
 }
 
@@ -72,11 +82,15 @@ struct Header {
   void add(const std::string& name, std::string_view type, const std::vector<int>& shape) {
     std::uint64_t size = type == "F32" ? 4 : type.ends_with("16") ? 2 : 1;
     for (const int length : shape) size *= length;
-    tensors[name] = {{"dtype", type}, {"shape", shape}, {"data_offsets", {bytes, bytes + size}}};
+    tensors.add(name, Json::object({{"dtype", type},
+                                    {"shape", shape},
+                                    {"data_offsets", Json::array({bytes, bytes + size})}}));
+    offsets[name] = bytes;
     bytes += size;
   }
 
-  json tensors = json::object();
+  Json tensors = Json::object();
+  std::map<std::string, std::uint64_t> offsets;
   std::uint64_t bytes = 0;
 };
 
@@ -122,15 +136,12 @@ void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
   }
 
   for (const auto& [file, header] : files) {
-    std::string text = dump(header.tensors);
+    std::string text = header.tensors.dump(compact);
     text.resize(round_up(text.size(), 8), ' ');
     const std::uint64_t length = text.size();
     text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
     staging_.put(file, 0, std::as_bytes(std::span(text)), header.bytes);
-    for (const auto& tensor : header.tensors.items()) {
-      unwritten_[tensor.key()] =
-          text.size() + tensor.value()["data_offsets"][0].get<std::uint64_t>();
-    }
+    for (const auto& [name, offset] : header.offsets) unwritten_[name] = text.size() + offset;
   }
 }
 
@@ -146,14 +157,14 @@ void Writer::finish() {
   if (!unwritten_.empty()) throw std::logic_error(unwritten_.begin()->first + " was not written");
   const TextAssets text = source_.text();
   if (text.vocabulary) {
-    put_text(vocabulary_file, dump(describe(*text.vocabulary)));
+    put_text(vocabulary_file, describe(*text.vocabulary).dump(compact));
   } else {
     put_text(tokenizer_file, text.tokenizer_json);
   }
-  json manifest = describe(source_.config());
-  manifest["text"] = describe(text);
-  if (const auto vision = source_.vision()) manifest["vision"] = describe(vision->config());
-  put_text(manifest_file, dump(manifest, 1) + '\n');
+  Json manifest = describe(source_.config());
+  manifest.add("text", describe(text));
+  if (const auto vision = source_.vision()) manifest.add("vision", describe(vision->config()));
+  put_text(manifest_file, manifest.dump({.indented = true, .sort_keys = true}) + '\n');
   staging_.commit();
 }
 

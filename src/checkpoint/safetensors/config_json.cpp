@@ -29,7 +29,7 @@ const Architecture& find_architecture(const std::string& model_type) {
   unsupported("the architecture ", quote(model_type), ", only Qwen3.5, 3.6, 3.8, Qwen3 and Llama");
 }
 
-void refuse_variants(const Json& text) {
+void refuse_variants(const Cursor& text) {
   for (const char* key : {"attention_bias", "mlp_bias"}) {
     if (text[key].boolean_or(false)) unsupported("biases ('", key, "')");
   }
@@ -39,14 +39,14 @@ void refuse_variants(const Json& text) {
   if (text["rope_interleaved"].boolean_or(false)) unsupported("'rope_interleaved'");
   if (!text["attn_output_gate"].boolean_or(true)) unsupported("'attn_output_gate' set to false");
   for (const char* key : {"hidden_act", "output_gate_type"}) {
-    const std::string activation = text[key].string_or("silu");
+    const std::string activation = text[key].text_or("silu");
     if (activation != "silu" && activation != "swish") {
       unsupported("the activation ", quote(activation), " ('", key, "')");
     }
   }
 }
 
-std::vector<Mixer> read_layers(const Json& text, Family family) {
+std::vector<Mixer> read_layers(const Cursor& text, Family family) {
   const int count = size(text["num_hidden_layers"], max_layers);
   const bool hybrid = family == Family::qwen3_5;
   if (!text["layer_types"]) {
@@ -54,10 +54,10 @@ std::vector<Mixer> read_layers(const Json& text, Family family) {
                          hybrid ? size_or(text["full_attention_interval"], max_layers, 4) : 1);
   }
   std::vector<Mixer> layers;
-  for (const Json& type : text["layer_types"].items()) {
-    const bool delta = hybrid && type.string() == "linear_attention";
-    if (!delta && type.string() != "full_attention") {
-      unsupported("layers of type ", quote(type.string()));
+  for (const Cursor& type : text["layer_types"].items()) {
+    const bool delta = hybrid && type.text() == "linear_attention";
+    if (!delta && type.text() != "full_attention") {
+      unsupported("layers of type ", quote(type.text()));
     }
     layers.push_back(delta ? Mixer::delta : Mixer::attention);
   }
@@ -68,7 +68,7 @@ std::vector<Mixer> read_layers(const Json& text, Family family) {
 }
 
 // Llama 3 slows the long waves by `factor`, keeps the short ones, and blends those between.
-void scale_as_llama3(const Json& rope, int context, std::vector<float>& frequencies) {
+void scale_as_llama3(const Cursor& rope, int context, std::vector<float>& frequencies) {
   const auto factor = static_cast<float>(rope["factor"].number());
   const double low = rope["low_freq_factor"].number();
   const double high = rope["high_freq_factor"].number();
@@ -89,8 +89,8 @@ void scale_as_llama3(const Json& rope, int context, std::vector<float>& frequenc
   }
 }
 
-std::vector<float> read_rope(const Json& text, const Config& config) {
-  const Json rope = text["rope_scaling"].or_else(text["rope_parameters"]);
+std::vector<float> read_rope(const Cursor& text, const Config& config) {
+  const Cursor rope = text["rope_scaling"].or_else(text["rope_parameters"]);
   const auto setting = [&](const char* key) {
     return rope[key].or_else(text["rope_parameters"][key]).or_else(text[key]);
   };
@@ -102,28 +102,28 @@ std::vector<float> read_rope(const Json& text, const Config& config) {
   std::vector<float> frequencies = rope_frequencies(
       setting("rope_theta").number_or(10000), static_cast<int>(config.attention.head_size * share));
 
-  const std::string type = rope["rope_type"].or_else(rope["type"]).string_or("default");
+  const std::string type = rope["rope_type"].or_else(rope["type"]).text_or("default");
   if (type == "llama3") {
     scale_as_llama3(rope, config.context, frequencies);
   } else if (type == "yarn") {
     fail(ErrorKind::bad_model, "Weir does not support YaRN RoPE scaling; remove it from ",
-         quote(text.path().native()), " to run the model within its original context");
+         quote(file_of(text).native()), " to run the model within its original context");
   } else if (type != "default") {
     unsupported("RoPE scaling of type ", quote(type));
   }
   return frequencies;
 }
 
-std::vector<int> read_rope_axes(const Json& text, std::size_t frequencies) {
-  const Json rope = text["rope_scaling"].or_else(text["rope_parameters"]);
+std::vector<int> read_rope_axes(const Cursor& text, std::size_t frequencies) {
+  const Cursor rope = text["rope_scaling"].or_else(text["rope_parameters"]);
   std::vector<std::int32_t> sections;
-  for (const Json& section : rope["mrope_section"].items()) {
+  for (const Cursor& section : rope["mrope_section"].items()) {
     sections.push_back(static_cast<std::int32_t>(section.integer(0, max_head_size)));
   }
   return interleaved_axes(frequencies, sections);
 }
 
-DeltaConfig read_delta(const Json& text) {
+DeltaConfig read_delta(const Cursor& text) {
   const int taps = size_or(text["linear_conv_kernel_dim"], max_width, 4);
   if (taps != 4) unsupported("a convolution of ", taps, " taps ('linear_conv_kernel_dim'), only 4");
   return {.key_heads = size(text["linear_num_key_heads"], max_heads),
@@ -132,7 +132,7 @@ DeltaConfig read_delta(const Json& text) {
           .value_size = size(text["linear_value_head_dim"], max_head_size)};
 }
 
-ExpertsConfig read_experts(const Json& text, Family family) {
+ExpertsConfig read_experts(const Cursor& text, Family family) {
   const bool hybrid = family == Family::qwen3_5;
   if (!text["mlp_only_layers"].items().empty() ||
       size_or(text["decoder_sparse_step"], max_layers, 1) != 1) {
@@ -145,7 +145,7 @@ ExpertsConfig read_experts(const Json& text, Family family) {
           .renormalise = hybrid || text["norm_topk_prob"].boolean_or(false)};
 }
 
-Config read_shape(const Json& file, const Json& text, const Architecture& architecture,
+Config read_shape(const Cursor& file, const Cursor& text, const Architecture& architecture,
                   std::vector<Mixer> layers) {
   Config config;
   config.family = architecture.family;
@@ -183,21 +183,21 @@ Config read_shape(const Json& file, const Json& text, const Architecture& archit
 
 }  // namespace
 
-Config read_config(const Json& file) {
+Config read_config(const Cursor& file) {
   if (is_dflash(file)) not_a_model("a DFlash drafter");
-  const Architecture& architecture = find_architecture(file["model_type"].string());
-  const Json text = file["text_config"].or_else(file);
+  const Architecture& architecture = find_architecture(file["model_type"].text());
+  const Cursor text = file["text_config"].or_else(file);
   refuse_variants(text);
   return read_shape(file, text, architecture, read_layers(text, architecture.family));
 }
 
-Json dflash_field(const Json& file, std::string_view key) {
+Cursor dflash_field(const Cursor& file, std::string_view key) {
   return file["dflash_config"][key].or_else(file[key]);
 }
 
-bool is_dflash(const Json& file) { return file["dflash_config"] || file["target_layer_ids"]; }
+bool is_dflash(const Cursor& file) { return file["dflash_config"] || file["target_layer_ids"]; }
 
-Config read_dflash_body(const Json& file) {
+Config read_dflash_body(const Cursor& file) {
   return read_shape(file, file, find_architecture("qwen3"),
                     hybrid_layers(size(file["num_hidden_layers"], max_layers), 1));
 }

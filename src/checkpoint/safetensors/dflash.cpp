@@ -8,14 +8,14 @@
 namespace weir::checkpoint {
 namespace {
 
-DflashConfig read_dflash(const Json& file, int layers) {
+DflashConfig read_dflash(const Cursor& file, int layers) {
   const auto size = [&](std::string_view key, int min, int max) {
     return static_cast<int>(dflash_field(file, key).integer(min, max));
   };
   DflashConfig dflash{
       .block = dflash_field(file, "block_size") ? size("block_size", 2, max_block) : 16,
       .mask = size("mask_token_id", 0, max_width)};
-  for (const Json& layer : dflash_field(file, "target_layer_ids").items()) {
+  for (const Cursor& layer : dflash_field(file, "target_layer_ids").items()) {
     dflash.target_layers.push_back(static_cast<int>(layer.integer(0, max_layers)));
   }
   if (dflash_field(file, "num_target_layers")) {
@@ -28,10 +28,10 @@ DflashConfig read_dflash(const Json& file, int layers) {
     dflash.selector_top_k = size("selector_top_k", 1, max_heads);
   }
 
-  const std::vector<Json> types = file["layer_types"].items();
-  const Json causal = file["is_causal"].or_else(file["dflash_config"]["causal"]);
+  const std::vector<Cursor> types = file["layer_types"].items();
+  const Cursor causal = file["is_causal"].or_else(file["dflash_config"]["causal"]);
   for (int i = 0; i < layers; ++i) {
-    const bool slides = i < std::ssize(types) && types[i].string() == "sliding_attention";
+    const bool slides = i < std::ssize(types) && types[i].text() == "sliding_attention";
     dflash.layers.push_back(
         {slides ? size("sliding_window", 1, max_context) : 0, causal.boolean_or(slides)});
   }
@@ -41,7 +41,7 @@ DflashConfig read_dflash(const Json& file, int layers) {
 }  // namespace
 
 std::optional<Drafter> open_dflash_folder(const std::filesystem::path& folder, ModelFiles& files) {
-  const Json file = Json::read_if_present(folder / "config.json");
+  const Cursor file = read_optional_json(folder / "config.json");
   if (!is_dflash(file)) return std::nullopt;
   const Config config = read_dflash_body(file);
   const DflashConfig dflash = read_dflash(file, static_cast<int>(config.layers.size()));

@@ -141,26 +141,26 @@ class Weights {
 };
 
 // Qwen3-Embedding calls itself a causal model, and only sentence-transformers' files say otherwise.
-void refuse_other_uses(const fs::path& folder, const Json& json) {
+void refuse_other_uses(const fs::path& folder, const Cursor& json) {
   const fs::path modules = folder / "modules.json";
   if (is_there(modules) && read_text_file(modules).find("Pooling\"") != std::string::npos) {
     not_for_chat("its modules.json pools the tokens");
   }
-  if (Json::read_if_present(folder / "embedding_config.json")["pooling"]) {
+  if (read_optional_json(folder / "embedding_config.json")["pooling"]) {
     not_for_chat("its embedding_config.json pools the tokens");
   }
-  for (const Json& part : {json, json["text_config"]}) {
+  for (const Cursor& part : {json, json["text_config"]}) {
     if (!part["is_causal"].boolean_or(true) ||
         part["use_bidirectional_attention"].boolean_or(false)) {
       not_for_chat("its attention is not causal");
     }
   }
-  const std::vector<Json> classes = json["architectures"].items();
-  const auto generates = [](const Json& name) {
-    return name.string().ends_with("CausalLM") || name.string().ends_with("Generation");
+  const std::vector<Cursor> classes = json["architectures"].items();
+  const auto generates = [](const Cursor& name) {
+    return name.text().ends_with("CausalLM") || name.text().ends_with("Generation");
   };
   if (!classes.empty() && std::ranges::none_of(classes, generates)) {
-    not_for_chat("its class is " + quote(classes[0].string()));
+    not_for_chat("its class is " + quote(classes[0].text()));
   }
 }
 
@@ -173,7 +173,7 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no config.json; name a model's folder, or download the whole model");
   }
-  const Json json = Json::read(folder / "config.json");
+  const Cursor json = read_json(folder / "config.json");
   Config config = read_config(json);
   if (!decider) refuse_other_uses(folder, json);
   const Quantisation quantisation = read_quantisation(json, folder);

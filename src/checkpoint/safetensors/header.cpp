@@ -3,9 +3,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "base/json_input.h"
-#include "base/json_text.h"
 #include "checkpoint/damage.h"
+#include "json/input.h"
+#include "json/parse.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -59,7 +59,7 @@ class HeaderReader {
   }
 
   bool parse_error(std::size_t position, const std::string&, const std::exception& error) {
-    damaged("the header of ", name_of(path_), " is ", describe_json_fault(position, error.what()));
+    damaged("the header of ", name_of(path_), " is ", json::describe_fault(position, error.what()));
   }
 
  private:
@@ -113,7 +113,7 @@ class HeaderReader {
 void parse_header(std::string_view text, const std::filesystem::path& path,
                   const std::function<void(HeaderEntry)>& take) {
   HeaderReader reader(path, take);
-  nlohmann::json::sax_parse(JsonInput(text), &reader);
+  nlohmann::json::sax_parse(json::Input(text), &reader);
 }
 
 }  // namespace weir::checkpoint

@@ -9,7 +9,7 @@
 namespace weir::checkpoint {
 namespace {
 
-void check_group_length(const Json& length) {
+void check_group_length(const Cursor& length) {
   const std::int64_t value = length ? length.integer(-1, max_width) : -1;
   if (value > 0 && !std::has_single_bit<std::uint64_t>(value)) {
     unsupported("quantisation in groups of ", value, ", only in powers of two");
@@ -17,41 +17,41 @@ void check_group_length(const Json& length) {
 }
 
 /// 16 bits or more is how a list of exceptions leaves a module in floats.
-void check_bits(const Json& field) {
+void check_bits(const Cursor& field) {
   const std::int64_t bits = field ? field.integer(1, 64) : 4;
   if (bits != 4 && bits != 8 && bits < 16) {
     unsupported("integer weights of ", bits, " bits in safetensors, only of 4 or 8");
   }
 }
 
-void check_sizes(const Json& declared) {
+void check_sizes(const Cursor& declared) {
   check_bits(declared["bits"]);
   check_group_length(declared["group_size"]);
-  for (const Json& length : declared["weight_block_size"].items()) check_group_length(length);
-  for (const std::string& name : declared["config_groups"].keys()) {
-    const Json weights = declared["config_groups"][name]["weights"];
-    if (weights["type"].string_or("") == "int") check_bits(weights["num_bits"]);
+  for (const Cursor& length : declared["weight_block_size"].items()) check_group_length(length);
+  for (const Cursor& group : declared["config_groups"].members()) {
+    const Cursor weights = group["weights"];
+    if (weights["type"].text_or("") == "int") check_bits(weights["num_bits"]);
     check_group_length(weights["group_size"]);
-    for (const Json& length : weights["block_structure"].items()) check_group_length(length);
+    for (const Cursor& length : weights["block_structure"].items()) check_group_length(length);
   }
   for (const char* exceptions : {"extra_config", "dynamic"}) {  // AutoRound's, and GPTQModel's.
-    for (const std::string& module : declared[exceptions].keys()) {
-      check_bits(declared[exceptions][module]["bits"]);
-      check_group_length(declared[exceptions][module]["group_size"]);
+    for (const Cursor& module : declared[exceptions].members()) {
+      check_bits(module["bits"]);
+      check_group_length(module["group_size"]);
     }
   }
 }
 
 /// AutoRound writes other methods' layouts. The tensors tell AWQ's from GPTQ's.
-Quantisation read_auto_round(const Json& declared) {
-  if (const std::string type = declared["data_type"].string_or("int"); !type.starts_with("int")) {
+Quantisation read_auto_round(const Cursor& declared) {
+  if (const std::string type = declared["data_type"].text_or("int"); !type.starts_with("int")) {
     unsupported("AutoRound's ", quote(type), " weights");
   }
   constexpr std::pair<std::string_view, int> zero_biases[] = {
       {"auto", 1},          {"auto_round:auto_gptq", 1}, {"auto_round:gptq", 1},
       {"auto_round", 0},    {"auto_round:gptqmodel", 0}, {"auto_round:auto_awq", 0},
       {"auto_round:awq", 0}};
-  const std::string packing = declared["packing_format"].string_or("auto");
+  const std::string packing = declared["packing_format"].text_or("auto");
   for (const auto& [name, bias] : zero_biases) {
     if (name == packing) return {bias};
   }
@@ -60,18 +60,18 @@ Quantisation read_auto_round(const Json& declared) {
 
 }  // namespace
 
-Quantisation read_quantisation(const Json& config, const std::filesystem::path& folder) {
-  const Json declared = config["quantization_config"]
-                            .or_else(config["text_config"]["quantization_config"])
-                            .or_else(Json::read_if_present(folder / "quantize_config.json"));
-  const std::string method = declared["quant_method"].string_or("");
+Quantisation read_quantisation(const Cursor& config, const std::filesystem::path& folder) {
+  const Cursor declared = config["quantization_config"]
+                              .or_else(config["text_config"]["quantization_config"])
+                              .or_else(read_optional_json(folder / "quantize_config.json"));
+  const std::string method = declared["quant_method"].text_or("");
   if (method.empty() && config["quantization"]) unsupported("MLX checkpoints");
   constexpr std::string_view known[] = {"",    "fp8",  "fbgemm_fp8",         "modelopt",
                                         "awq", "gptq", "compressed-tensors", "auto-round"};
   if (std::ranges::count(known, method) == 0) unsupported("the quantisation ", quote(method));
   for (const char* key : {"transform_config", "rotation", "rotation_config", "spinquant_config"}) {
-    const Json transform = declared[key];
-    if (transform.is_string() || !transform.keys().empty()) {
+    const Cursor transform = declared[key];
+    if (transform.is_string() || !transform.members().empty()) {
       unsupported("rotated weights ('", key, "')");
     }
   }
@@ -79,11 +79,11 @@ Quantisation read_quantisation(const Json& config, const std::filesystem::path& 
 
   if (method == "auto-round") return read_auto_round(declared);
   if (method == "awq") {
-    const std::string layout = declared["version"].or_else(declared["format"]).string_or("gemm");
+    const std::string layout = declared["version"].or_else(declared["format"]).text_or("gemm");
     if (layout != "gemm" && layout != "GEMM") unsupported("AWQ's ", quote(layout), " layout");
   } else if (method == "gptq" || method.empty()) {
     const std::string layout =
-        declared["checkpoint_format"].or_else(declared["format"]).string_or("gptq");
+        declared["checkpoint_format"].or_else(declared["format"]).text_or("gptq");
     if (layout == "gptq_v2") return {.gptq_zero_bias = 0};
     if (layout != "gptq") unsupported("GPTQ's ", quote(layout), " layout");
   }

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "checkpoint/safetensors/json.h"
+#include "checkpoint/json_file.h"
 
 namespace weir::checkpoint {
 
@@ -13,6 +13,6 @@ struct Quantisation {
 };
 
 /// Throws if config.json, or a file beside it, declares a method that Weir would misread.
-Quantisation read_quantisation(const Json& config, const std::filesystem::path& folder);
+Quantisation read_quantisation(const Cursor& config, const std::filesystem::path& folder);
 
 }  // namespace weir::checkpoint

@@ -5,7 +5,7 @@
 
 #include "checkpoint/damage.h"
 #include "checkpoint/file_names.h"
-#include "checkpoint/safetensors/json.h"
+#include "checkpoint/json_file.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -14,9 +14,9 @@ namespace fs = std::filesystem;
 
 std::set<fs::path> indexed_shards(const fs::path& folder) {
   std::set<fs::path> shards;
-  const Json index = Json::read_if_present(folder / "model.safetensors.index.json")["weight_map"];
-  for (const std::string& tensor : index.keys()) {
-    const fs::path shard = index[tensor].string();
+  const Cursor index = read_optional_json(folder / "model.safetensors.index.json")["weight_map"];
+  for (const Cursor& tensor : index.members()) {
+    const fs::path shard = tensor.text();
     if (shard != shard.filename()) {
       damaged("the index names ", quote(shard.native()), ", which is outside the model's folder");
     }

@@ -17,29 +17,29 @@ std::string read_text(const fs::path& path) {
   return text;
 }
 
-std::optional<std::string> read_template(const fs::path& folder, const Json& tokenizer_config) {
+std::optional<std::string> read_template(const fs::path& folder, const Cursor& tokenizer_config) {
   if (is_there(folder / "chat_template.jinja")) return read_text(folder / "chat_template.jinja");
-  const Json field = Json::read_if_present(folder / "chat_template.json")["chat_template"].or_else(
+  const Cursor field = read_optional_json(folder / "chat_template.json")["chat_template"].or_else(
       tokenizer_config["chat_template"]);
-  if (field.is_string()) return field.string();
-  for (const Json& named : field.items()) {
-    if (named["name"].string() == "default") return named["template"].string();
+  if (field.is_string()) return field.text();
+  for (const Cursor& named : field.items()) {
+    if (named["name"].text() == "default") return named["template"].text();
   }
   return std::nullopt;
 }
 
-std::string spelling(const Json& token) {
-  return token.is_string() ? token.string() : token["content"].string_or("");
+std::string spelling(const Cursor& token) {
+  return token.is_string() ? token.text() : token["content"].text_or("");
 }
 
-Sampling read_sampling(const Json& generation) {
+Sampling read_sampling(const Cursor& generation) {
   const auto number = [&](const char* key) -> std::optional<float> {
     if (!generation[key]) return std::nullopt;
     return static_cast<float>(generation[key].number());
   };
   Sampling sampling;
   sampling.temperature = generation["do_sample"].boolean_or(true) ? number("temperature") : 0.0F;
-  if (const Json top_k = generation["top_k"]) {
+  if (const Cursor top_k = generation["top_k"]) {
     // Some files follow vLLM, where -1 keeps every token.
     sampling.top_k = std::max(0, static_cast<int>(top_k.integer(-1, max_context)));
   }
@@ -53,10 +53,12 @@ Sampling read_sampling(const Json& generation) {
 
 }  // namespace
 
-std::vector<ListedToken> read_listed_tokens(const Json& by_id) {
+std::vector<ListedToken> read_listed_tokens(const Cursor& by_id) {
   std::vector<ListedToken> tokens;
-  for (const std::string& id : by_id.keys()) {
-    const Json entry = by_id[id];
+  std::vector<Cursor> entries = by_id.members();
+  std::ranges::sort(entries, {}, &Cursor::key);  // The file's order must not change the tokenizer.
+  for (const Cursor& entry : entries) {
+    const std::string& id = entry.key();
     ListedToken token{.content = spelling(entry)};
     const auto [end, error] = std::from_chars(id.data(), id.data() + id.size(), token.id);
     if (error != std::errc() || end != id.data() + id.size() || token.id < 0) {
@@ -75,10 +77,10 @@ TextAssets read_text_files(const fs::path& folder) {
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no tokenizer.json; download it, or save the tokenizer there with transformers");
   }
-  const Json config = Json::read(folder / "config.json");
-  const Json tokenizer = Json::read_if_present(folder / "tokenizer_config.json");
-  const Json special = Json::read_if_present(folder / "special_tokens_map.json");
-  const Json generation = Json::read_if_present(folder / "generation_config.json");
+  const Cursor config = read_json(folder / "config.json");
+  const Cursor tokenizer = read_optional_json(folder / "tokenizer_config.json");
+  const Cursor special = read_optional_json(folder / "special_tokens_map.json");
+  const Cursor generation = read_optional_json(folder / "generation_config.json");
 
   TextAssets text;
   text.tokenizer_json = read_text(folder / "tokenizer.json");
@@ -97,9 +99,9 @@ TextAssets read_text_files(const fs::path& folder) {
     if (id >= 0 && id < vocabulary) text.expected_tokens[token] = static_cast<Token>(id);
   }
   std::vector<Token>& ends = text.end_tokens;
-  for (const Json& file : {generation, config, config["text_config"]}) {
-    const Json ids = file["eos_token_id"];
-    for (const Json& id : ids.is_array() || !ids ? ids.items() : std::vector{ids}) {
+  for (const Cursor& file : {generation, config, config["text_config"]}) {
+    const Cursor ids = file["eos_token_id"];
+    for (const Cursor& id : ids.is_array() || !ids ? ids.items() : std::vector{ids}) {
       // Cut-down models keep their parent's ids. One that can never be drawn does no harm.
       const std::int64_t token = id.integer(-1, max_context);
       if (token >= 0 && token < vocabulary) ends.push_back(static_cast<Token>(token));

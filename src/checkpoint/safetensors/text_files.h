@@ -3,12 +3,12 @@
 #include <filesystem>
 
 #include "checkpoint/checkpoint.h"
-#include "checkpoint/safetensors/json.h"
+#include "checkpoint/json_file.h"
 
 namespace weir::checkpoint {
 
 /// From an object such as tokenizer_config.json's "added_tokens_decoder", which may be absent.
-std::vector<ListedToken> read_listed_tokens(const Json& by_id);
+std::vector<ListedToken> read_listed_tokens(const Cursor& by_id);
 
 /// Reads the tokenizer, the chat template and the generation settings of a model's folder.
 TextAssets read_text_files(const std::filesystem::path& folder);

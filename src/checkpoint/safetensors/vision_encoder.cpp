@@ -8,19 +8,19 @@
 namespace weir::checkpoint {
 namespace {
 
-void require(const Json& section, const char* key, int value) {
+void require(const Cursor& section, const char* key, int value) {
   if (size_or(section[key], max_width, value) != value) {
     unsupported("a vision encoder whose ", quote(key), " is not ", value);
   }
 }
 
 // The defaults are transformers' own, which it may leave out of the file.
-VisionConfig read_shape(const Json& vision) {
+VisionConfig read_shape(const Cursor& vision) {
   require(vision, "patch_size", patch_side);
   require(vision, "spatial_merge_size", merge_side);
   require(vision, "temporal_patch_size", patch_frames);
   require(vision, "in_channels", 3);
-  const std::string activation = vision["hidden_act"].string_or("gelu_pytorch_tanh");
+  const std::string activation = vision["hidden_act"].text_or("gelu_pytorch_tanh");
   if (activation != "gelu_pytorch_tanh" && activation != "gelu_new") {
     unsupported("the activation ", quote(activation), " in a vision encoder");
   }
@@ -36,11 +36,11 @@ VisionConfig read_shape(const Json& vision) {
 }
 
 void read_processor(const std::filesystem::path& folder, VisionConfig& config) {
-  const Json processor =
-      Json::read_if_present(folder / "processor_config.json")["image_processor"].or_else(
-          Json::read_if_present(folder / "preprocessor_config.json"));
+  const Cursor processor =
+      read_optional_json(folder / "processor_config.json")["image_processor"].or_else(
+          read_optional_json(folder / "preprocessor_config.json"));
   const auto read_area = [&](const char* key, const char* edge, int& area) {
-    const Json field =
+    const Cursor field =
         processor[key].or_else(processor["size"][key]).or_else(processor["size"][edge]);
     if (field) area = std::min<std::int64_t>(field.integer(1, INT64_MAX), max_vision_pixels);
   };
@@ -69,14 +69,14 @@ std::string find_prefix(const StoredTensors& tensors) {
 
 }  // namespace
 
-void read_channels(const Json& field, std::array<float, 3>& values) {
+void read_channels(const Cursor& field, std::array<float, 3>& values) {
   if (!field) return;
-  const std::vector<Json> items = field.is_array() ? field.items() : std::vector(3, field);
+  const std::vector<Cursor> items = field.is_array() ? field.items() : std::vector(3, field);
   if (items.size() != 3) damaged("the image processor's mean and deviation must have 3 channels");
   for (int c = 0; c < 3; ++c) values[c] = static_cast<float>(items[c].number());
 }
 
-FoundVision find_vision(const std::filesystem::path& folder, const Json& json, const Config& text,
+FoundVision find_vision(const std::filesystem::path& folder, const Cursor& json, const Config& text,
                         const StoredTensors& tensors, const Quantisation& quantisation) {
   const std::string prefix = json["vision_config"] ? find_prefix(tensors) : "";
   if (prefix.empty()) return {};

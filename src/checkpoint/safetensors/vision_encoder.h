@@ -8,11 +8,11 @@
 namespace weir::checkpoint {
 
 /// A number for each colour, or one for them all. An absent field changes nothing.
-void read_channels(const Json& field, std::array<float, 3>& values);
+void read_channels(const Cursor& field, std::array<float, 3>& values);
 
 /// The vision encoder among a folder's tensors, under any prefix that ends in "visual.". `json` is
 /// its config.json, and `text` what was read from that.
-FoundVision find_vision(const std::filesystem::path& folder, const Json& json, const Config& text,
+FoundVision find_vision(const std::filesystem::path& folder, const Cursor& json, const Config& text,
                         const StoredTensors& tensors, const Quantisation& quantisation);
 
 }  // namespace weir::checkpoint

@@ -5,11 +5,11 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/json.h"
 #include "cli/provenance.h"
 #include "cli/reply_printer.h"
 #include "cli/shared_options.h"
 #include "cli/speed.h"
+#include "json/json.h"
 #include "weir/ceilings.h"
 #include "weir/engine.h"
 
@@ -112,8 +112,11 @@ class Bench final : public Command {
       const Telemetry::Reading before = telemetry.read();
       const Speed& speed = repeats.emplace_back(measure_speed(engine, workload, random));
       const Telemetry::Reading after = telemetry.read();
-      json_ ? print(to_json(speed, engine, before, after).line())
-            : print_row(concat(i), speed.prompt_per_second, speed.predicted_per_second);
+      if (json_) {
+        print(to_json(speed, engine, before, after).line());
+      } else {
+        print_row(concat(i), speed.prompt_per_second, speed.predicted_per_second);
+      }
     }
     if (json_) return;
     print_summary(repeats);
@@ -149,7 +152,7 @@ class Bench final : public Command {
   Json to_json(const Speed& speed, const Engine& engine, const Telemetry::Reading& before,
                const Telemetry::Reading& after) const {
     const EngineInfo& info = engine.info();
-    std::vector<Json::Member> members = {
+    Json members = Json::object({
         {"build", describe_build()},
         {"model", model_name_},
         {"model_digest", hex_digest(engine.model().digest())},
@@ -178,22 +181,22 @@ class Bench final : public Command {
         {"tokens_digest", hex_digest(speed.tokens_digest)},
         {"cpus_before", Telemetry::describe(before)},
         {"cpus_after", Telemetry::describe(after)},
-    };
+    });
     if (const auto acceptance = info.options.simulated_acceptance) {
-      members.emplace_back("simulated_acceptance", *acceptance);
+      members.add("simulated_acceptance", *acceptance);
     }
     if (info.options.profile) {
-      members.emplace_back("prompt_profile", describe_profile(speed.prompt_profile));
-      members.emplace_back("decode_profile", describe_profile(speed.decode_profile));
+      members.add("prompt_profile", describe_profile(speed.prompt_profile));
+      members.add("decode_profile", describe_profile(speed.decode_profile));
     }
     if (ceilings_) {
       const auto [read, int8] = *ceilings_;
-      members.emplace_back("ceiling_read_bytes_per_second", read);
-      members.emplace_back("ceiling_int8_operations_per_second", int8);
-      members.emplace_back("bandwidth_share", speed.decode_bytes_per_second / read);
-      members.emplace_back("int8_share", speed.prompt_operations_per_second / int8);
+      members.add("ceiling_read_bytes_per_second", read);
+      members.add("ceiling_int8_operations_per_second", int8);
+      members.add("bandwidth_share", speed.decode_bytes_per_second / read);
+      members.add("int8_share", speed.prompt_operations_per_second / int8);
     }
-    return Json::object(members);
+    return members;
   }
 
   void print_heading(const EngineInfo& info) const {

@@ -6,8 +6,8 @@
 #include "cli/decisions.h"
 #include "cli/image_options.h"
 #include "cli/input.h"
-#include "cli/json.h"
 #include "cli/shared_options.h"
+#include "json/json.h"
 
 namespace weir::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include "cli/console.h"
 #include "cli/decisions.h"
 #include "cli/input.h"
-#include "cli/json.h"
 #include "cli/shared_options.h"
+#include "json/json.h"
 #include "weir/evaluate.h"
 
 namespace weir::cli {
@@ -72,9 +72,10 @@ class Eval final : public Command {
     }
     figures.emplace_back("bits_per_weight", info.bits_per_weight);
     if (json_) {
-      std::vector<Json::Member> members(figures.begin(), figures.end());
-      members.emplace_back("tokens", result.tokens);
-      return print(Json::object(members).line());
+      Json members = Json::object();
+      for (const auto& [name, value] : figures) members.add(name, value);
+      members.add("tokens", result.tokens);
+      return print(members.line());
     }
     for (const auto& [name, value] : figures) print(fmt::format("{:<22}{:.5g}\n", name, value));
     print(fmt::format("{:<22}{}\n", "tokens", result.tokens));

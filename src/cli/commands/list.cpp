@@ -5,7 +5,7 @@
 #include "base/format.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/json.h"
+#include "json/json.h"
 #include "weir/hub.h"
 
 namespace weir::cli {

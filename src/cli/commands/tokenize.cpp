@@ -1,8 +1,8 @@
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/input.h"
-#include "cli/json.h"
 #include "cli/shared_options.h"
+#include "json/json.h"
 #include "weir/model.h"
 
 namespace weir::cli {

@@ -11,60 +11,60 @@
 namespace weir::server {
 namespace {
 
-Message read_message(const Field& item, ContentReader& reader) {
+Message read_message(const Cursor& item, ContentReader& reader) {
   Message message;
   message.role = item["role"].one_of({"system", "developer", "user", "assistant", "tool"});
   if (message.role == "user") item["content"].required();
-  reader.add(item["content"].otherwise(item["refusal"]), "", message);
-  message.reasoning = item["reasoning_content"].otherwise(item["reasoning"]).text_or("");
+  reader.add(item["content"].or_else(item["refusal"]), "", message);
+  message.reasoning = item["reasoning_content"].or_else(item["reasoning"]).text_or("");
   message.tool_call_id = item["tool_call_id"].text_or("");
-  if (item["function_call"]) item["function_call"].unsupported("use tool_calls");
-  if (item["audio"]) item["audio"].unsupported("this server reads only text and images");
-  for (const Field& call : item["tool_calls"].items()) {
-    const Field function = call["function"];
+  if (item["function_call"]) unsupported(item["function_call"], "use tool_calls");
+  if (item["audio"]) unsupported(item["audio"], "this server reads only text and images");
+  for (const Cursor& call : item["tool_calls"].items()) {
+    const Cursor function = call["function"];
     message.tool_calls.push_back(
         {call["id"].text_or(""), function["name"].text(), read_arguments(function["arguments"])});
   }
   return message;
 }
 
-void read_tool_choice(const Field& choice, Toolbox& tools) {
-  if (choice.is(Json::Kind::string)) {
+void read_tool_choice(const Cursor& choice, Toolbox& tools) {
+  if (choice.is_string()) {
     tools.choose_mode(choice, choice.one_of({"auto", "none", "required"}));
   } else if (choice["type"].one_of({"function", "allowed_tools"}) == "function") {
     tools.choose_tool(choice, choice["function"]["name"].text());
   } else {
-    const Field allowed = choice["allowed_tools"];
+    const Cursor allowed = choice["allowed_tools"];
     std::vector<std::string> names;
-    for (const Field& tool : allowed["tools"].items())
+    for (const Cursor& tool : allowed["tools"].items())
       names.push_back(tool["function"]["name"].text());
     tools.restrict_to(choice, names);
     tools.choose_mode(choice, allowed["mode"].one_of({"auto", "required"}));
   }
 }
 
-Toolbox read_tools(const Field& body) {
+Toolbox read_tools(const Cursor& body) {
   Toolbox tools;
-  for (const Field& tool : body["tools"].items()) {
+  for (const Cursor& tool : body["tools"].items()) {
     if (tool["type"]) tool["type"].one_of({"function"});
-    const Field function = tool["function"];
+    const Cursor function = tool["function"];
     if (function["parameters"]) function["parameters"].object();
     const std::string& name = function["name"].text();
     // The definition reaches the prompt as it is written, so a null must not. One in a schema
     // stays.
-    tools.add(tool, name, tool.json().without_nulls(2), function["strict"].flag() == true);
+    tools.add(tool, name, tool.value().without_nulls(2), function["strict"].boolean_or(false));
   }
-  if (const Field choice = body["tool_choice"]) read_tool_choice(choice, tools);
+  if (const Cursor choice = body["tool_choice"]) read_tool_choice(choice, tools);
   return tools;
 }
 
-void refuse_the_unsupported(const Field& body) {
-  if (!body["functions"].items().empty()) body["functions"].unsupported("use tools");
-  if (body["function_call"]) body["function_call"].unsupported("use tool_choice");
-  for (const Field& modality : body["modalities"].items()) modality.one_of({"text"});
-  if (body["audio"]) body["audio"].unsupported("this server writes only text");
-  if (body["web_search_options"]) body["web_search_options"].unsupported("give a function tool");
-  if (body["echo"].flag() == true) body["echo"].unsupported("use /v1/completions");
+void refuse_the_unsupported(const Cursor& body) {
+  if (!body["functions"].items().empty()) unsupported(body["functions"], "use tools");
+  if (body["function_call"]) unsupported(body["function_call"], "use tool_choice");
+  for (const Cursor& modality : body["modalities"].items()) modality.one_of({"text"});
+  if (body["audio"]) unsupported(body["audio"], "this server writes only text");
+  if (body["web_search_options"]) unsupported(body["web_search_options"], "give a function tool");
+  if (body["echo"].boolean_or(false)) unsupported(body["echo"], "use /v1/completions");
 }
 
 Json call_json(const std::string& name, const std::string& arguments) {
@@ -75,7 +75,7 @@ Json call_json(const std::string& name, const std::string& arguments) {
 
 class ChatWriter final : public ChoiceWriter {
  public:
-  ChatWriter(const Field& body, const Context& context, const Task& task)
+  ChatWriter(const Cursor& body, const Context& context, const Task& task)
       : ChoiceWriter(body, context, task.n,
                      {"chatcmpl-", "chat.completion", "chat.completion.chunk"}),
         scored_(task.request.logprobs.has_value()) {}
@@ -149,43 +149,43 @@ class ChatWriter final : public ChoiceWriter {
 
 }  // namespace
 
-Prompt read_chat_prompt(const Field& body, const Context& context, Request& request) {
+Prompt read_chat_prompt(const Cursor& body, const Context& context, Request& request) {
   Conversation conversation;
   ContentReader reader(context);
-  for (const Field& item : body["messages"].required().items()) {
+  for (const Cursor& item : body["messages"].required().items()) {
     conversation.messages.push_back(read_message(item, reader));
   }
-  request.parallel_tool_calls = body["parallel_tool_calls"].flag().value_or(true);
+  request.parallel_tool_calls = body["parallel_tool_calls"].boolean_or(true);
   read_tools(body).move_into(conversation, request);
 
-  const Field reasoning = body["reasoning"];
+  const Cursor reasoning = body["reasoning"];
   conversation.reasoning_effort =
-      read_effort(body["reasoning_effort"].otherwise(reasoning["effort"]));
-  conversation.think = reasoning["enabled"].flag();
-  request.thinking_budget = reasoning["max_tokens"].integer(0);
+      read_effort(body["reasoning_effort"].or_else(reasoning["effort"]));
+  conversation.think = reasoning["enabled"].optional_boolean();
+  request.thinking_budget = reasoning["max_tokens"].optional_int(0);
   read_thinking(body["thinking"], conversation, request);
   read_thinking_budget(body, request);
   return render(std::move(conversation), request, body, context);
 }
 
-Task translate_chat_completion(const Field& body, const Context& context) {
+Task translate_chat_completion(const Cursor& body, const Context& context) {
   Task task = read_settings(body);
   refuse_the_unsupported(body);
   allow(body, {"prediction"});
-  body["verbosity"].pass_over();
+  pass_over(body["verbosity"]);
 
   Request& request = task.request;
-  request.max_tokens = body["max_completion_tokens"].otherwise(body["max_tokens"]).integer(1);
+  request.max_tokens = body["max_completion_tokens"].or_else(body["max_tokens"]).optional_int(1);
   request.stop = read_stop(body["stop"]);
-  const Field format = body["response_format"];
+  const Cursor format = body["response_format"];
   request.response_format = read_format(format, format["json_schema"]);
-  const int top = body["top_logprobs"].integer(0, ChoiceWriter::max_alternatives).value_or(0);
-  if (body["logprobs"].flag() == true) {
+  const int top = body["top_logprobs"].optional_int(0, ChoiceWriter::max_alternatives).value_or(0);
+  if (body["logprobs"].boolean_or(false)) {
     request.logprobs = top;
   } else if (top > 0) {
     body["top_logprobs"].refuse("needs logprobs to be true");
   }
-  task.n = body["n"].integer(1, ChoiceWriter::max_choices).value_or(1);
+  task.n = body["n"].optional_int(1, ChoiceWriter::max_choices).value_or(1);
   task.writer = std::make_unique<ChatWriter>(body, context, task);
   task.prompts.push_back(read_chat_prompt(body, context, request));
   return task;

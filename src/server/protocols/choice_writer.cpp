@@ -21,15 +21,15 @@ Json choice_json(int choice, Json members, Json reason) {
 
 }  // namespace
 
-ChoiceWriter::ChoiceWriter(const Field& body, const Context& context, int n, Names names)
+ChoiceWriter::ChoiceWriter(const Cursor& body, const Context& context, int n, Names names)
     : model_(context.model),
       names_(names),
       id_(names.id_prefix + context.id),
       created_(unix_time()),
       n_(n),
-      include_usage_(body["stream_options"]["include_usage"].flag().value_or(false)) {
-  const Field continuous = body["stream_options"]["continuous_usage_stats"];
-  if (continuous.flag() == true) continuous.pass_over();
+      include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {
+  const Cursor continuous = body["stream_options"]["continuous_usage_stats"];
+  if (continuous.boolean_or(false)) pass_over(continuous);
 }
 
 Json ChoiceWriter::whole(std::span<const Outcome> outcomes) {

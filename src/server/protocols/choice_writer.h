@@ -27,7 +27,7 @@ class ChoiceWriter : public Writer {
   };
 
   /// Reads `stream_options`.
-  ChoiceWriter(const Field& body, const Context& context, int n, Names names);
+  ChoiceWriter(const Cursor& body, const Context& context, int n, Names names);
 
   // A choice's members besides `index` and `finish_reason`.
   virtual Json whole_choice(int choice, const Reply& reply) = 0;

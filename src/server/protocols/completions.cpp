@@ -15,12 +15,11 @@ namespace {
 constexpr int default_max_tokens = 16;
 
 /// The prompt as one or more fields, each a string or an array of ids.
-std::vector<Field> prompt_fields(const Field& prompt) {
-  if (prompt.required().is(Json::Kind::string)) return {prompt};
-  if (!prompt.is(Json::Kind::array))
-    prompt.refuse("must be a string, token ids, or an array of either");
-  const std::vector<Json>& items = prompt.json().items();
-  if (items.empty() || items.front().kind() == Json::Kind::number) return {prompt};
+std::vector<Cursor> prompt_fields(const Cursor& prompt) {
+  if (prompt.required().is_string()) return {prompt};
+  if (!prompt.is_array()) prompt.refuse("must be a string, token ids, or an array of either");
+  const std::vector<Json>& items = prompt.value().items();
+  if (items.empty() || items.front().is_number()) return {prompt};
   return prompt.items();
 }
 
@@ -100,7 +99,7 @@ struct Echo {
 class CompletionWriter final : public ChoiceWriter {
  public:
   /// `echoes` has one for each prompt, or is empty.
-  CompletionWriter(const Field& body, const Context& context, const Task& task,
+  CompletionWriter(const Cursor& body, const Context& context, const Task& task,
                    std::vector<Echo> echoes)
       : ChoiceWriter(body, context, task.n, {"cmpl-", "text_completion", "text_completion"}),
         echoes_(std::move(echoes)),
@@ -149,25 +148,25 @@ class CompletionWriter final : public ChoiceWriter {
 
 }  // namespace
 
-Task translate_completion(const Field& body, const Context& context) {
+Task translate_completion(const Cursor& body, const Context& context) {
   Task task = read_settings(body);
   if (!body["suffix"].text_or("").empty()) {
-    body["suffix"].unsupported("put the model's fill-in-the-middle tokens in the prompt");
+    unsupported(body["suffix"], "put the model's fill-in-the-middle tokens in the prompt");
   }
-  const bool echo = body["echo"].flag().value_or(false);
+  const bool echo = body["echo"].boolean_or(false);
   Request& request = task.request;
   request.max_tokens =
-      body["max_tokens"].integer(0).value_or(std::max(default_max_tokens, request.min_tokens));
+      body["max_tokens"].optional_int(0).value_or(std::max(default_max_tokens, request.min_tokens));
   request.stop = read_stop(body["stop"]);
-  request.logprobs = body["logprobs"].integer(0, ChoiceWriter::max_alternatives);
+  request.logprobs = body["logprobs"].optional_int(0, ChoiceWriter::max_alternatives);
   request.score_prompt = echo && request.logprobs;
-  const Field format = body["response_format"];
+  const Cursor format = body["response_format"];
   request.response_format = read_format(format, format["json_schema"]);
-  task.n = body["n"].integer(1, ChoiceWriter::max_choices).value_or(1);
+  task.n = body["n"].optional_int(1, ChoiceWriter::max_choices).value_or(1);
 
   std::vector<Echo> echoes;
-  for (const Field& field : prompt_fields(body["prompt"])) {
-    const bool is_text = field.is(Json::Kind::string);
+  for (const Cursor& field : prompt_fields(body["prompt"])) {
+    const bool is_text = field.is_string();
     Prompt prompt =
         is_text ? context.model.prompt(field.text()) : Prompt{read_tokens(field, context.model)};
     if (prompt.tokens.empty()) field.refuse("is empty; give at least one token");

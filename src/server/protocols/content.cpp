@@ -15,24 +15,24 @@ constexpr std::uint64_t max_decoded_pixels = 1'000'000'000;
 constexpr std::uint64_t max_scaled_pixels = 256 << 20;  // 262,144 tokens, the longest context.
 constexpr std::uint64_t held_bodies = 64;
 
-bool is_image(const Field& part) {
-  if (part.is(Json::Kind::string)) return false;
+bool is_image(const Cursor& part) {
+  if (part.is_string()) return false;
   const std::string& type = part["type"].text();
   return type == "image_url" || type == "input_image" || type == "image";
 }
 
 /// The field that has an image's data, and the one that has its `detail`.
-std::pair<Field, Field> locate(const Field& part) {
+std::pair<Cursor, Cursor> locate(const Cursor& part) {
   constexpr std::string_view no_files = "this server keeps no files; send the image in base64";
   if (part["type"].text() == "image") {
-    const Field source = part["source"];
+    const Cursor source = part["source"];
     const std::string& type = source.required()["type"].one_of({"base64", "url", "file"});
-    if (type == "file") source.unsupported(no_files);
+    if (type == "file") unsupported(source, no_files);
     return {source[type == "url" ? "url" : "data"], part["detail"]};
   }
-  const Field url = part["image_url"];
-  if (!url && part["file_id"]) part["file_id"].unsupported(no_files);
-  if (url.is(Json::Kind::object)) return {url["url"], url["detail"]};
+  const Cursor url = part["image_url"];
+  if (!url && part["file_id"]) unsupported(part["file_id"], no_files);
+  if (url.is_object()) return {url["url"], url["detail"]};
   return {url, part["detail"]};
 }
 
@@ -44,17 +44,17 @@ void add_text(std::string_view text, std::string_view separator, Message& messag
 
 }  // namespace
 
-void ContentReader::add(const Field& content, std::string_view separator, Message& message) {
-  if (!content.is(Json::Kind::array)) {
+void ContentReader::add(const Cursor& content, std::string_view separator, Message& message) {
+  if (!content.is_array()) {
     return add_text(read_content(content, separator), separator, message);
   }
-  for (const Field& part : content.items()) add_part(part, separator, message);
+  for (const Cursor& part : content.items()) add_part(part, separator, message);
 }
 
-void ContentReader::add_part(const Field& part, std::string_view separator, Message& message) {
+void ContentReader::add_part(const Cursor& part, std::string_view separator, Message& message) {
   if (!is_image(part)) return add_text(read_part(part), separator, message);
   if (message.role != "user" && message.role != "tool") {
-    part.unsupported("an image goes in a user's message or a tool's result");
+    unsupported(part, "an image goes in a user's message or a tool's result");
   }
   message.images.push_back({message.content.size(), read_image(part), true});
 }
@@ -69,7 +69,7 @@ void ContentReader::require_room() const {
                         " of images; try again shortly, or raise --max-body"));
 }
 
-Image ContentReader::read_image(const Field& part) {
+Image ContentReader::read_image(const Cursor& part) {
   const auto [data, detail] = locate(part);
   const int given = context_.options.image_pixels;
   int budget = given > 0 ? given : default_image_pixels;

@@ -15,12 +15,12 @@ class ContentReader {
 
   /// Adds a string, nothing, or parts to a message that has its role. `separator` goes between
   /// texts, and not beside an image.
-  void add(const Field& content, std::string_view separator, Message& message);
-  void add_part(const Field& part, std::string_view separator, Message& message);
+  void add(const Cursor& content, std::string_view separator, Message& message);
+  void add_part(const Cursor& part, std::string_view separator, Message& message);
 
  private:
   void require_room() const;
-  Image read_image(const Field& part);
+  Image read_image(const Cursor& part);
 
   const Context& context_;
   // Of all the images so far: a small file can hold very many pixels.

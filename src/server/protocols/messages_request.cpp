@@ -6,7 +6,7 @@
 namespace weir::server {
 namespace {
 
-std::string read_thinking_block(const Field& block) {
+std::string read_thinking_block(const Cursor& block) {
   const std::string signature = block["signature"].text_or("");
   const std::string& shown = block["thinking"].text();
   const bool hidden = shown.empty() && signature.starts_with(signature_prefix);
@@ -19,7 +19,7 @@ Message& turn(const std::string& role, std::vector<Message>& messages) {
   return messages.back();
 }
 
-void read_block(const Field& block, const std::string& role, ContentReader& reader,
+void read_block(const Cursor& block, const std::string& role, ContentReader& reader,
                 std::vector<Message>& messages) {
   const std::string& type = block["type"].text();
   if (role == "user" && type == "tool_result") {
@@ -32,26 +32,26 @@ void read_block(const Field& block, const std::string& role, ContentReader& read
   } else if (role == "assistant" && type == "thinking") {
     add_paragraph(turn(role, messages).reasoning, read_thinking_block(block));
   } else if (type == "redacted_thinking") {
-    block.pass_over();
+    pass_over(block);
   } else {
     reader.add_part(block, "\n\n", turn(role, messages));
   }
 }
 
-std::vector<Message> read_messages(const Field& body, const Context& context) {
+std::vector<Message> read_messages(const Cursor& body, const Context& context) {
   ContentReader reader(context);
   std::vector<Message> messages;
   if (std::string system = read_content(body["system"], "\n\n"); !system.empty()) {
     messages.push_back({"system", std::move(system)});
   }
-  const std::vector<Field> items = body["messages"].required().items();
+  const std::vector<Cursor> items = body["messages"].required().items();
   if (items.empty()) body["messages"].refuse("is empty; a conversation needs at least one");
-  for (const Field& item : items) {
+  for (const Cursor& item : items) {
     const std::string& role = item["role"].one_of({"user", "assistant", "system"});
-    const Field content = item["content"];
+    const Cursor content = item["content"];
     if (role == "user") content.required();
-    if (content.is(Json::Kind::array) && !content.json().items().empty()) {
-      for (const Field& block : content.items()) read_block(block, role, reader, messages);
+    if (content.is_array() && !content.value().items().empty()) {
+      for (const Cursor& block : content.items()) read_block(block, role, reader, messages);
     } else {
       reader.add(content, "\n\n", turn(role, messages));
     }
@@ -59,21 +59,21 @@ std::vector<Message> read_messages(const Field& body, const Context& context) {
   return messages;
 }
 
-Toolbox read_declared_tools(const Field& body) {
+Toolbox read_declared_tools(const Cursor& body) {
   Toolbox tools;
-  for (const Field& tool : body["tools"].items()) {
+  for (const Cursor& tool : body["tools"].items()) {
     if (const std::string type = tool["type"].text_or("custom"); type != "custom") {
-      tool.unsupported(concat("it has the type ", quote(type),
-                              ", and this server has no tools of its own; give an input_schema"));
+      unsupported(tool, concat("it has the type ", quote(type),
+                               ", and this server has no tools of its own; give an input_schema"));
     }
     std::string description = tool["description"].text_or("");
-    for (const Field& example : tool["input_examples"].items()) {
-      add_paragraph(description, "Example: " + example.json().dump());
+    for (const Cursor& example : tool["input_examples"].items()) {
+      add_paragraph(description, "Example: " + example.required().value().dump());
     }
     tools.add(tool, tool["name"].text(), description, &tool["input_schema"].object(),
-              tool["strict"].flag() == true);
+              tool["strict"].boolean_or(false));
   }
-  if (const Field choice = body["tool_choice"]) {
+  if (const Cursor choice = body["tool_choice"]) {
     const std::string& type = choice["type"].one_of({"auto", "any", "tool", "none"});
     if (type == "tool") {
       tools.choose_tool(choice, choice["name"].text());
@@ -85,33 +85,33 @@ Toolbox read_declared_tools(const Field& body) {
 }
 
 /// Whether the reasoning of all past turns is to be kept, which is all that Claude Code asks.
-bool read_context_management(const Field& management) {
+bool read_context_management(const Cursor& management) {
   bool keep_reasoning = false;
-  for (const Field& edit : management["edits"].items()) {
+  for (const Cursor& edit : management["edits"].items()) {
     if (!edit["type"].text().starts_with("clear_thinking")) {
-      edit.unsupported("edit the history in the client");
+      unsupported(edit, "edit the history in the client");
     }
-    const Field keep = edit["keep"];
-    keep_reasoning = (keep.is(Json::Kind::string) ? keep : keep["type"]).text_or("") == "all";
-    if (!keep_reasoning) edit.pass_over();
+    const Cursor keep = edit["keep"];
+    keep_reasoning = (keep.is_string() ? keep : keep["type"]).text_or("") == "all";
+    if (!keep_reasoning) pass_over(edit);
   }
   return keep_reasoning;
 }
 
 /// With `prefills`, an assistant's last message begins the reply.
-Prompt read_prompt(const Field& body, const Context& context, Request& request, bool prefills) {
+Prompt read_prompt(const Cursor& body, const Context& context, Request& request, bool prefills) {
   allow(body, {"model", "cache_control", "inference_geo", "speed"});
   for (const char* key : {"compaction", "container", "thread"}) {
-    if (body[key]) body[key].unsupported("this server keeps no state and runs no tools");
+    if (body[key]) unsupported(body[key], "this server keeps no state and runs no tools");
   }
   if (!body["mcp_servers"].items().empty()) {
-    body["mcp_servers"].unsupported("this server runs no tools; call them in the client");
+    unsupported(body["mcp_servers"], "this server runs no tools; call them in the client");
   }
   Conversation conversation{.messages = read_messages(body, context), .think = false};
   conversation.reasoning_effort = read_effort(body["output_config"]["effort"]);
   read_thinking(body["thinking"], conversation, request);
   read_thinking_budget(body, request);
-  request.parallel_tool_calls = body["tool_choice"]["disable_parallel_tool_use"].flag() != true;
+  request.parallel_tool_calls = !body["tool_choice"]["disable_parallel_tool_use"].boolean_or(false);
   read_declared_tools(body).move_into(conversation, request);
   const Rendering rendering{.keep_reasoning = read_context_management(body["context_management"]),
                             .continues = prefills && !conversation.messages.empty() &&
@@ -121,16 +121,16 @@ Prompt read_prompt(const Field& body, const Context& context, Request& request, 
 
 }  // namespace
 
-Task translate_message(const Field& body, const Context& context) {
+Task translate_message(const Cursor& body, const Context& context) {
   Task task = read_settings(body);
   Request& request = task.request;
-  const int max_tokens = body["max_tokens"].required().integer(0).value_or(0);
+  const int max_tokens = body["max_tokens"].required().optional_int(0).value_or(0);
   request.max_tokens = max_tokens;
   request.stop = read_stop(body["stop_sequences"]);
-  const Field format = body["output_config"]["format"].otherwise(body["output_format"]);
+  const Cursor format = body["output_config"]["format"].or_else(body["output_format"]);
   request.response_format = read_format(format, format);
-  body["output_config"]["task_budget"].pass_over();
-  task.field_names = {{"response_format", format.path()},
+  pass_over(body["output_config"]["task_budget"]);
+  task.field_names = {{"response_format", format_field(format.path())},
                       {"thinking_budget", "thinking.budget_tokens"}};
 
   task.prompts.push_back(read_prompt(body, context, request, true));
@@ -139,7 +139,7 @@ Task translate_message(const Field& body, const Context& context) {
   return task;
 }
 
-Json count_message_tokens(const Field& body, const Context& context) {
+Json count_message_tokens(const Cursor& body, const Context& context) {
   Request request;
   // A client may count any part of a history, even one that could not be continued.
   return Json::object({{"input_tokens", read_prompt(body, context, request, false).tokens.size()}});

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "server/api_error.h"
-#include "server/field.h"
+#include "server/body.h"
 #include "server/options.h"
 #include "weir/model.h"
 
@@ -82,14 +82,14 @@ struct Task {
   int choices() const { return n * static_cast<int>(prompts.size()); }
 };
 
-Task translate_chat_completion(const Field& body, const Context& context);
-Task translate_completion(const Field& body, const Context& context);
-Task translate_response(const Field& body, const Context& context);
-Task translate_message(const Field& body, const Context& context);
+Task translate_chat_completion(const Cursor& body, const Context& context);
+Task translate_completion(const Cursor& body, const Context& context);
+Task translate_response(const Cursor& body, const Context& context);
+Task translate_message(const Cursor& body, const Context& context);
 
 // These need the model's tokenizer and template, but not the engine.
-Json count_message_tokens(const Field& body, const Context& context);
-Json tokenize(const Field& body, const Context& context);
-Json detokenize(const Field& body, const Context& context);
+Json count_message_tokens(const Cursor& body, const Context& context);
+Json tokenize(const Cursor& body, const Context& context);
+Json detokenize(const Cursor& body, const Context& context);
 
 }  // namespace weir::server

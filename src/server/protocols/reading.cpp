@@ -67,45 +67,44 @@ constexpr std::array<std::pair<std::string_view, double>, 5> router_settings = {
     {"stream_reasoning", 1},
 }};
 
-bool asks_for_nothing(const Field& field, std::optional<double> neutral) {
+bool asks_for_nothing(const Cursor& field, std::optional<double> neutral) {
   if (!field) return true;
-  if (field.is(Json::Kind::number)) return field.number() == neutral;
-  if (field.is(Json::Kind::boolean)) return (field.flag() == true ? 1 : 0) == neutral;
-  return field.json().text().empty() && field.json().items().empty();
+  if (field.value().is_number()) return field.number() == neutral;
+  if (field.value().is_boolean()) return (field.boolean() ? 1 : 0) == neutral;
+  return field.value().text().empty() && field.value().items().empty();
 }
 
-template <class Integer>
-bool parse_whole(std::string_view text, Integer& value) {
+bool parse_token(std::string_view text, Token& value) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   return error == std::errc() && end == text.end();
 }
 
-std::optional<float> read_float(const Field& field) {
-  const std::optional<double> value = field.number();
+std::optional<float> read_float(const Cursor& field) {
+  const std::optional<double> value = field.optional_number();
   if (!value) return std::nullopt;
   if (std::abs(*value) > std::numeric_limits<float>::max()) field.refuse("is too large");
   return static_cast<float>(*value);
 }
 
 /// -1 asks for a fresh seed, as in llama.cpp and vLLM.
-std::optional<std::uint64_t> read_seed(const Field& field) {
-  const std::optional<double> value = field.number();
+std::optional<std::uint64_t> read_seed(const Cursor& field) {
+  const std::optional<double> value = field.optional_number();
   if (!value || value == -1) return std::nullopt;
-  if (std::uint64_t seed = 0; parse_whole(field.json().text(), seed)) return seed;
-  if (std::int64_t seed = 0; parse_whole(field.json().text(), seed)) return seed;
+  if (const auto seed = field.value().integer<std::uint64_t>()) return seed;
+  if (const auto seed = field.value().integer<std::int64_t>()) return *seed;
   if (*value != std::floor(*value) || std::abs(*value) > 0x1p53) {
     field.refuse("must be a whole number of at most 64 bits");
   }
   return static_cast<std::int64_t>(*value);
 }
 
-std::map<Token, float> read_bias(const Field& field) {
+std::map<Token, float> read_bias(const Cursor& field) {
   std::map<Token, float> biases;
   if (!field) return biases;
   const Json& object = field.object();
   for (std::size_t i = 0; i < object.keys().size(); ++i) {
     Token token = 0;
-    if (!parse_whole(object.keys()[i], token) || object.items()[i].kind() != Json::Kind::number) {
+    if (!parse_token(object.keys()[i], token) || !object.items()[i].is_number()) {
       field.refuse("must map token ids to numbers, and ", quote(object.keys()[i]), " does not");
     }
     biases[token] = std::strtof(object.items()[i].text().c_str(), nullptr);
@@ -113,21 +112,20 @@ std::map<Token, float> read_bias(const Field& field) {
   return biases;
 }
 
-Sampling read_sampling(const Field& body) {
+Sampling read_sampling(const Cursor& body) {
   Sampling sampling{
       .temperature = read_float(body["temperature"]),
-      .top_k = body["top_k"].integer(-1),
+      .top_k = body["top_k"].optional_int(-1),
       .top_p = read_float(body["top_p"]),
       .min_p = read_float(body["min_p"]),
       .presence_penalty = read_float(body["presence_penalty"]),
       .frequency_penalty = read_float(body["frequency_penalty"]),
-      .repetition_penalty =
-          read_float(body["repetition_penalty"].otherwise(body["repeat_penalty"])),
+      .repetition_penalty = read_float(body["repetition_penalty"].or_else(body["repeat_penalty"])),
       .logit_bias = read_bias(body["logit_bias"]),
       .seed = read_seed(body["seed"]),
   };
   if (sampling.top_k == -1) sampling.top_k = 0;
-  // A mass of nothing keeps the likeliest token.
+  // Clients send a top_p of 0 to keep only the likeliest token.
   if (sampling.top_p == 0) sampling.top_p = std::numeric_limits<float>::min();
   return sampling;
 }
@@ -155,33 +153,33 @@ void refuse_grammar_after_prefill(const Request& request) {
 
 }  // namespace
 
-Task read_settings(const Field& body) {
+Task read_settings(const Cursor& body) {
   for (const auto& [key, neutral, way_out] : foreign_settings) {
-    if (!asks_for_nothing(body[key], neutral)) body[key].unsupported(way_out);
+    if (!asks_for_nothing(body[key], neutral)) unsupported(body[key], way_out);
   }
   for (const auto& [key, neutral] : router_settings) {
-    if (!asks_for_nothing(body[key], neutral)) body[key].pass_over();
+    if (!asks_for_nothing(body[key], neutral)) pass_over(body[key]);
   }
   allow(body, {"model", "user", "metadata", "store", "service_tier", "safety_identifier",
                "prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"});
   Task task;
-  task.stream = body["stream"].flag().value_or(false);
+  task.stream = body["stream"].boolean_or(false);
   Request& request = task.request;
   request.sampling = read_sampling(body);
-  request.min_tokens = body["min_tokens"].integer(0).value_or(0);
-  request.ignore_eos = body["ignore_eos"].flag().value_or(false);
-  request.skip_special_tokens = body["skip_special_tokens"].flag().value_or(true);
+  request.min_tokens = body["min_tokens"].optional_int(0).value_or(0);
+  request.ignore_eos = body["ignore_eos"].boolean_or(false);
+  request.skip_special_tokens = body["skip_special_tokens"].boolean_or(true);
   request.cache_salt = body["cache_salt"].text_or("");
   return task;
 }
 
-void allow(const Field& body, std::initializer_list<std::string_view> keys) {
+void allow(const Cursor& body, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) body[key];
 }
 
-std::vector<std::string> read_stop(const Field& stop) {
+std::vector<std::string> read_stop(const Cursor& stop) {
   std::vector<std::string> strings;
-  for (const Field& item : stop.is(Json::Kind::string) ? std::vector{stop} : stop.items()) {
+  for (const Cursor& item : stop.is_string() ? std::vector{stop} : stop.items()) {
     if (item.text().empty() || item.text().size() > longest_stop) {
       item.refuse("must have from 1 to ", longest_stop, " bytes");
     }
@@ -191,31 +189,31 @@ std::vector<std::string> read_stop(const Field& stop) {
   return strings;
 }
 
-std::vector<Token> read_tokens(const Field& array, const Model& model) {
+std::vector<Token> read_tokens(const Cursor& array, const Model& model) {
   std::vector<Token> tokens;
-  for (const Field& item : array.required().items()) {
-    tokens.push_back(item.required().integer(0, model.info().vocabulary - 1).value_or(0));
+  for (const Cursor& item : array.required().items()) {
+    tokens.push_back(static_cast<Token>(item.integer(0, model.info().vocabulary - 1)));
   }
   return tokens;
 }
 
-const std::string& read_part(const Field& part) {
-  if (part.is(Json::Kind::string)) return part.text();
+const std::string& read_part(const Cursor& part) {
+  if (part.is_string()) return part.text();
   const std::string& type = part["type"].text();
   if (type == "refusal") return part["refusal"].text();
   if (type == "text" || type.ends_with("_text")) return part["text"].text();
-  part.unsupported(
-      concat("it has the type ", quote(type),
-             "; this server reads text, and images in a user's message or a tool's result"));
+  unsupported(
+      part, concat("it has the type ", quote(type),
+                   "; this server reads text, and images in a user's message or a tool's result"));
 }
 
-std::string read_content(const Field& content, std::string_view separator) {
-  if (content.is(Json::Kind::string)) return content.text();
-  if (content && !content.is(Json::Kind::array)) {
+std::string read_content(const Cursor& content, std::string_view separator) {
+  if (content.is_string()) return content.text();
+  if (content && !content.is_array()) {
     content.refuse("must be a string or an array of parts");
   }
   std::string text;
-  for (const Field& part : content.items()) {
+  for (const Cursor& part : content.items()) {
     if (!text.empty()) text += separator;
     text += read_part(part);
   }
@@ -227,55 +225,55 @@ void add_paragraph(std::string& text, std::string_view more) {
   text += more;
 }
 
-std::string read_arguments(const Field& arguments) {
-  return arguments.is(Json::Kind::object) ? arguments.json().dump() : arguments.text_or("{}");
+std::string read_arguments(const Cursor& arguments) {
+  return arguments.is_object() ? arguments.value().dump() : arguments.text_or("{}");
 }
 
-ResponseFormat read_format(const Field& format, const Field& holder) {
+ResponseFormat read_format(const Cursor& format, const Cursor& holder) {
   if (!format) return {};
   const std::string& type = format["type"].one_of({"text", "json_object", "json_schema"});
   if (type == "text") return {};
-  const Field schema = holder["schema"].otherwise(format["schema"]);
+  const Cursor schema = holder["schema"].or_else(format["schema"]);
   if (type == "json_object" && !schema) return {ResponseFormat::Kind::json_object};
-  return {ResponseFormat::Kind::json_schema, schema.otherwise(holder["schema"]).json().dump()};
+  return {ResponseFormat::Kind::json_schema, schema.required().value().dump()};
 }
 
-std::string read_effort(const Field& effort) {
+std::string read_effort(const Cursor& effort) {
   if (!effort) return {};
   if (effort.text() == "ultra") return "max";
   return effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
 }
 
-void read_thinking(const Field& thinking, Conversation& conversation, Request& request) {
+void read_thinking(const Cursor& thinking, Conversation& conversation, Request& request) {
   if (!thinking) return;
   conversation.think = thinking["type"].one_of({"enabled", "adaptive", "disabled"}) != "disabled";
-  request.thinking_budget = thinking["budget_tokens"].integer(0);
+  request.thinking_budget = thinking["budget_tokens"].optional_int(0);
 }
 
-void read_thinking_budget(const Field& body, Request& request) {
-  if (const Field budget = body["thinking_token_budget"].otherwise(body["thinking_budget"])) {
-    request.thinking_budget = budget.integer(0);
+void read_thinking_budget(const Cursor& body, Request& request) {
+  if (const Cursor budget = body["thinking_token_budget"].or_else(body["thinking_budget"])) {
+    request.thinking_budget = budget.optional_int(0);
   }
 }
 
-Prompt render(Conversation conversation, const Request& request, const Field& body,
+Prompt render(Conversation conversation, const Request& request, const Cursor& body,
               const Context& context, Rendering rendering) {
-  const Field given = body["chat_template_kwargs"];
+  const Cursor given = body["chat_template_kwargs"];
   Json arguments = given ? given.object().without_nulls() : Json::object();
   if (rendering.keep_reasoning && !given["preserve_thinking"]) {
     arguments.add("preserve_thinking", true);
   }
-  const Field continues = body["continue_final_message"].otherwise(given["continue_final_message"]);
-  const Field opens_turn = body["add_generation_prompt"];
-  if (continues.flag().value_or(rendering.continues)) {
+  const Cursor continues = body["continue_final_message"].or_else(given["continue_final_message"]);
+  const Cursor opens_turn = body["add_generation_prompt"];
+  if (continues.boolean_or(rendering.continues)) {
     refuse_grammar_after_prefill(request);
     conversation.continue_final_message = true;
-  } else if (opens_turn.flag() == false) {
-    opens_turn.unsupported("leave it out, or give continue_final_message too");
+  } else if (!opens_turn.boolean_or(true)) {
+    unsupported(opens_turn, "leave it out, or give continue_final_message too");
   }
   if (!arguments.items().empty()) conversation.template_arguments = arguments.dump();
-  if (const Field think = body["enable_thinking"].otherwise(given["enable_thinking"])) {
-    conversation.think = think.flag();
+  if (const Cursor think = body["enable_thinking"].or_else(given["enable_thinking"])) {
+    conversation.think = think.optional_boolean();
   }
   if (!context.options.keep_billing_line) drop_billing_line(conversation.messages);
   conversation.departures = context.options.departures;

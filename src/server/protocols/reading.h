@@ -11,38 +11,38 @@
 namespace weir::server {
 
 /// Sampling, `stream`, and vLLM's additions. Refuses other servers' settings that Weir lacks.
-Task read_settings(const Field& body);
+Task read_settings(const Cursor& body);
 
 /// Accepts fields that cannot change the answer, such as a user's id.
-void allow(const Field& body, std::initializer_list<std::string_view> keys);
+void allow(const Cursor& body, std::initializer_list<std::string_view> keys);
 
 /// A string, or an array of them.
-std::vector<std::string> read_stop(const Field& stop);
+std::vector<std::string> read_stop(const Cursor& stop);
 
-std::vector<Token> read_tokens(const Field& array, const Model& model);
+std::vector<Token> read_tokens(const Cursor& array, const Model& model);
 
 /// A part's text. Any other kind of part is refused by name.
-const std::string& read_part(const Field& part);
+const std::string& read_part(const Cursor& part);
 
 /// A string, nothing, or text parts with `separator` between them.
-std::string read_content(const Field& content, std::string_view separator);
+std::string read_content(const Cursor& content, std::string_view separator);
 
 /// Adds to a text, with a blank line between.
 void add_paragraph(std::string& text, std::string_view more);
 
 /// A past call's arguments: JSON text, or the object itself.
-std::string read_arguments(const Field& arguments);
+std::string read_arguments(const Cursor& arguments);
 
 /// `format` has the type, and `holder` the schema.
-ResponseFormat read_format(const Field& format, const Field& holder);
+ResponseFormat read_format(const Cursor& format, const Cursor& holder);
 
-std::string read_effort(const Field& effort);
+std::string read_effort(const Cursor& effort);
 
 /// Anthropic's `thinking` object, which Chat Completions clients send too.
-void read_thinking(const Field& thinking, Conversation& conversation, Request& request);
+void read_thinking(const Cursor& thinking, Conversation& conversation, Request& request);
 
 /// vLLM's and Qwen's names for a thinking budget, in any chat protocol.
-void read_thinking_budget(const Field& body, Request& request);
+void read_thinking_budget(const Cursor& body, Request& request);
 
 /// What a protocol asks of the template, besides the conversation.
 struct Rendering {
@@ -52,10 +52,10 @@ struct Rendering {
 
 /// Makes the prompt, after the fields that every chat protocol takes: `chat_template_kwargs`,
 /// `continue_final_message`, and `enable_thinking`, which overrules the protocol's own switch.
-Prompt render(Conversation conversation, const Request& request, const Field& body,
+Prompt render(Conversation conversation, const Request& request, const Cursor& body,
               const Context& context, Rendering rendering = {});
 
 /// A Chat Completions body's messages, tools and reasoning.
-Prompt read_chat_prompt(const Field& body, const Context& context, Request& request);
+Prompt read_chat_prompt(const Cursor& body, const Context& context, Request& request);
 
 }  // namespace weir::server

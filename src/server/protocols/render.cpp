@@ -15,15 +15,15 @@ Json rendered(const Prompt& prompt) {
 
 }  // namespace
 
-Json render_chat_completion(const Field& body, const Context& context) {
+Json render_chat_completion(const Cursor& body, const Context& context) {
   return rendered(translate_chat_completion(body, context).prompts.front());
 }
 
-Json render_response(const Field& body, const Context& context) {
+Json render_response(const Cursor& body, const Context& context) {
   return rendered(translate_response(body, context).prompts.front());
 }
 
-Json render_completion(const Field& body, const Context& context) {
+Json render_completion(const Cursor& body, const Context& context) {
   Json prompts = Json::array();
   for (const Prompt& prompt : translate_completion(body, context).prompts) {
     prompts.push(rendered(prompt));

@@ -5,8 +5,8 @@
 
 namespace weir::server {
 
-Json render_chat_completion(const Field& body, const Context& context);
-Json render_completion(const Field& body, const Context& context);
-Json render_response(const Field& body, const Context& context);
+Json render_chat_completion(const Cursor& body, const Context& context);
+Json render_completion(const Cursor& body, const Context& context);
+Json render_response(const Cursor& body, const Context& context);
 
 }  // namespace weir::server

@@ -1,3 +1,4 @@
+#include "json/parse.h"
 #include "server/protocols/block_writer.h"
 #include "server/protocols/responses.h"
 #include "server/protocols/writing.h"
@@ -7,13 +8,8 @@ namespace {
 
 /// The text of a custom tool's call. If the model gave something else, the tool gets all of it.
 std::string custom_input(const std::string& arguments) {
-  try {
-    const Json object = Json::parse(arguments);
-    const Json* input = object.find("input");
-    return input && input->kind() == Json::Kind::string ? input->text() : arguments;
-  } catch (const ApiError&) {
-    return arguments;
-  }
+  const Json object = json::try_parse(arguments, {}).value_or(Json());
+  return object["input"].is_string() ? object["input"].text() : arguments;
 }
 
 class ResponseWriter final : public BlockWriter {

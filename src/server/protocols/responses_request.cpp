@@ -15,7 +15,7 @@ std::string flat_name(const std::string& space, const std::string& name) {
 }
 
 /// Of a past call, or of a chosen tool.
-std::string flat_name(const Field& item) {
+std::string flat_name(const Cursor& item) {
   return flat_name(item["namespace"].text_or(""), item["name"].text());
 }
 
@@ -26,50 +26,50 @@ bool is_offered_by_default(const std::string& type) {
 
 class Tools {
  public:
-  explicit Tools(const Field& body) {
-    const std::vector<Field> given = body["tools"].items();
-    for (const Field& tool : given) {
+  explicit Tools(const Cursor& body) {
+    const std::vector<Cursor> given = body["tools"].items();
+    for (const Cursor& tool : given) {
       const std::string& type = tool["type"].text();
       if (type == "namespace") {
         std::string preface = tool["description"].text_or("");
-        for (const Field& member : tool["tools"].items()) {
+        for (const Cursor& member : tool["tools"].items()) {
           add(member, tool["name"].text(), std::exchange(preface, {}));
         }
       } else if (is_offered_by_default(type)) {
-        tool.pass_over();
+        pass_over(tool);
       } else {
         add(tool, {}, {});
       }
     }
     if (box.empty() && !given.empty()) refuse_type(given.front());
-    if (const Field choice = body["tool_choice"]) choose(choice);
+    if (const Cursor choice = body["tool_choice"]) choose(choice);
   }
 
   Toolbox box;
   std::map<std::string, ClientTool> by_name;
 
  private:
-  [[noreturn]] static void refuse_type(const Field& tool) {
-    tool.unsupported(concat("it has the type ", quote(tool["type"].text()),
-                            ", and this server runs no tools itself; give a function"));
+  [[noreturn]] static void refuse_type(const Cursor& tool) {
+    unsupported(tool, concat("it has the type ", quote(tool["type"].text()),
+                             ", and this server runs no tools itself; give a function"));
   }
 
-  void add(const Field& tool, const std::string& space, std::string description) {
+  void add(const Cursor& tool, const std::string& space, std::string description) {
     const std::string& type = tool["type"].text();
     if (type != "function" && type != "custom") refuse_type(tool);
     const std::string name = flat_name(space, tool["name"].text());
     by_name[name] = {tool["name"].text(), space, type == "custom"};
     add_paragraph(description, tool["description"].text_or(""));
     if (type == "function") {
-      const Field schema = tool["parameters"];
+      const Cursor schema = tool["parameters"];
       box.add(tool, name, description, schema ? &schema.object() : nullptr,
-              tool["strict"].flag() == true);
+              tool["strict"].boolean_or(false));
       return;
     }
     Json input = Json::object({{"type", "string"}});
-    if (const Field grammar = tool["format"]["definition"]) {
+    if (const Cursor grammar = tool["format"]["definition"]) {
       input.add("description", "Text that follows this grammar:\n" + grammar.text());
-      tool["format"].pass_over();
+      pass_over(tool["format"]);
     }
     const Json schema = Json::object({{"type", "object"},
                                       {"properties", Json::object({{"input", input}})},
@@ -77,14 +77,14 @@ class Tools {
     box.add(tool, name, description, &schema, false);
   }
 
-  void choose(const Field& choice) {
-    if (choice.is(Json::Kind::string)) {
+  void choose(const Cursor& choice) {
+    if (choice.is_string()) {
       box.choose_mode(choice, choice.one_of({"auto", "none", "required"}));
     } else if (choice["type"].one_of({"function", "custom", "allowed_tools"}) != "allowed_tools") {
       box.choose_tool(choice, flat_name(choice));
     } else {
       std::vector<std::string> names;
-      for (const Field& tool : choice["tools"].items()) names.push_back(flat_name(tool));
+      for (const Cursor& tool : choice["tools"].items()) names.push_back(flat_name(tool));
       box.restrict_to(choice, names);
       box.choose_mode(choice, choice["mode"].one_of({"auto", "required"}));
     }
@@ -97,7 +97,7 @@ Message& assistant_turn(std::vector<Message>& messages) {
   return messages.back();
 }
 
-void read_item(const Field& item, ContentReader& reader, std::vector<Message>& messages) {
+void read_item(const Cursor& item, ContentReader& reader, std::vector<Message>& messages) {
   const std::string type = item["type"].text_or("message");
   if (type == "message") {
     const std::string& role = item["role"].one_of({"system", "developer", "user", "assistant"});
@@ -108,7 +108,7 @@ void read_item(const Field& item, ContentReader& reader, std::vector<Message>& m
   } else if (type == "reasoning") {
     std::string text = read_content(item["content"], "\n\n");
     if (text.empty()) text = read_content(item["summary"], "\n\n");
-    if (text.empty()) return item["encrypted_content"].pass_over();
+    if (text.empty()) return pass_over(item["encrypted_content"]);
     add_paragraph(assistant_turn(messages).reasoning, text);
   } else if (type == "function_call" || type == "custom_tool_call") {
     std::string arguments = type == "function_call"
@@ -120,53 +120,53 @@ void read_item(const Field& item, ContentReader& reader, std::vector<Message>& m
     messages.push_back({.role = "tool", .tool_call_id = item["call_id"].text_or("")});
     reader.add(item["output"], "\n\n", messages.back());
   } else if (type == "item_reference") {
-    item.unsupported(stateless);
+    unsupported(item, stateless);
   } else {
-    item.unsupported(concat("it has the type ", quote(type),
-                            "; send messages, reasoning, tool calls and their outputs"));
+    unsupported(item, concat("it has the type ", quote(type),
+                             "; send messages, reasoning, tool calls and their outputs"));
   }
 }
 
-std::vector<Message> read_input(const Field& body, const Context& context) {
+std::vector<Message> read_input(const Cursor& body, const Context& context) {
   ContentReader reader(context);
   std::vector<Message> messages;
   if (std::string instructions = body["instructions"].text_or(""); !instructions.empty()) {
     messages.push_back({"system", std::move(instructions)});
   }
-  const Field input = body["input"];
-  if (input.required().is(Json::Kind::string)) {
+  const Cursor input = body["input"];
+  if (input.required().is_string()) {
     messages.push_back({"user", input.text()});
   } else {
-    for (const Field& item : input.items()) read_item(item, reader, messages);
+    for (const Cursor& item : input.items()) read_item(item, reader, messages);
   }
   if (messages.empty()) input.refuse("is empty; a conversation needs at least one message");
   return messages;
 }
 
-void refuse_stored_state(const Field& body) {
+void refuse_stored_state(const Cursor& body) {
   for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
-    if (body[key]) body[key].unsupported(stateless);
+    if (body[key]) unsupported(body[key], stateless);
   }
-  if (body["background"].flag() == true) body["background"].unsupported("stream the response");
+  if (body["background"].boolean_or(false)) unsupported(body["background"], "stream the response");
   if (body["truncation"].text_or("disabled") != "disabled") {
-    body["truncation"].unsupported("a prompt is never truncated");
+    unsupported(body["truncation"], "a prompt is never truncated");
   }
   if (!body["context_management"].items().empty()) {
-    body["context_management"].unsupported("compact the history in the client");
+    unsupported(body["context_management"], "compact the history in the client");
   }
-  if (const Field mode = body["reasoning"]["mode"]) mode.one_of({"standard"});
+  if (const Cursor mode = body["reasoning"]["mode"]) mode.one_of({"standard"});
 }
 
-std::optional<int> read_logprobs(const Field& body) {
-  const int top = body["top_logprobs"].integer(0, ChoiceWriter::max_alternatives).value_or(0);
+std::optional<int> read_logprobs(const Cursor& body) {
+  const int top = body["top_logprobs"].optional_int(0, ChoiceWriter::max_alternatives).value_or(0);
   bool wanted = top > 0;
-  for (const Field& item : body["include"].items()) {
+  for (const Cursor& item : body["include"].items()) {
     wanted = wanted || item.text() == "message.output_text.logprobs";
   }
   return wanted ? std::optional(top) : std::nullopt;
 }
 
-Json repeated_settings(const Field& body) {
+Json repeated_settings(const Cursor& body) {
   const Json defaults = Json::object({
       {"instructions", nullptr},
       {"max_output_tokens", nullptr},
@@ -181,28 +181,28 @@ Json repeated_settings(const Field& body) {
   });
   Json settings = Json::object({{"store", false}, {"truncation", "disabled"}});
   for (const std::string& key : defaults.keys()) {
-    settings.add(key, body[key] ? body[key].json() : *defaults.find(key));
+    settings.add(key, body[key] ? body[key].value() : *defaults.find(key));
   }
   return settings;
 }
 
 }  // namespace
 
-Task translate_response(const Field& body, const Context& context) {
+Task translate_response(const Cursor& body, const Context& context) {
   Task task = read_settings(body);
   refuse_stored_state(body);
   allow(body, {"client_metadata", "max_tool_calls", "stream_options"});
-  body["text"]["verbosity"].pass_over();
+  pass_over(body["text"]["verbosity"]);
   task.field_names = {{"max_tokens", "max_output_tokens"},
                       {"messages", "input"},
                       {"response_format", "text.format"}};
 
   Request& request = task.request;
-  request.max_tokens = body["max_output_tokens"].integer(1);
+  request.max_tokens = body["max_output_tokens"].optional_int(1);
   request.stop = read_stop(body["stop"]);
   request.logprobs = read_logprobs(body);
   request.response_format = read_format(body["text"]["format"], body["text"]["format"]);
-  request.parallel_tool_calls = body["parallel_tool_calls"].flag().value_or(true);
+  request.parallel_tool_calls = body["parallel_tool_calls"].boolean_or(true);
   read_thinking_budget(body, request);
 
   Conversation conversation{.messages = read_input(body, context)};

@@ -7,13 +7,15 @@
 
 namespace weir::server {
 
-Json tokenize(const Field& body, const Context& context) {
+Json tokenize(const Cursor& body, const Context& context) {
   allow(body, {"model"});
   Request unused;
-  const std::vector<Token> tokens =
-      body["messages"] ? read_chat_prompt(body, context, unused).tokens
-                       : context.model.tokenize(body["content"].otherwise(body["prompt"]).text());
-  const bool spelt = body["return_token_strs"].flag().value_or(false);
+  const Cursor content = body["content"];  // llama.cpp's name for the prompt.
+  const Cursor text = content ? content : body["prompt"];
+  const std::vector<Token> tokens = body["messages"]
+                                        ? read_chat_prompt(body, context, unused).tokens
+                                        : context.model.tokenize(text.text());
+  const bool spelt = body["return_token_strs"].boolean_or(false);
   const auto spelling = [&](Token token) { return context.model.detokenize({&token, 1}); };
   Json reply = Json::object({{"count", tokens.size()}, {"max_model_len", context.context}});
   reply.add("tokens", flat_array(tokens, std::identity()));
@@ -21,7 +23,7 @@ Json tokenize(const Field& body, const Context& context) {
   return reply;
 }
 
-Json detokenize(const Field& body, const Context& context) {
+Json detokenize(const Cursor& body, const Context& context) {
   allow(body, {"model"});
   const std::vector<Token> tokens = read_tokens(body["tokens"], context.model);
   return Json::object({{"prompt", context.model.detokenize(tokens)}});

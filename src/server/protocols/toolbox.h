@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/field.h"
+#include "server/body.h"
 #include "weir/request.h"
 
 namespace weir::server {
@@ -13,20 +13,20 @@ namespace weir::server {
 class Toolbox {
  public:
   /// `definition` is a Chat Completions tool. A second tool of one name is refused at `source`.
-  void add(const Field& source, const std::string& name, const Json& definition, bool strict);
+  void add(const Cursor& source, const std::string& name, const Json& definition, bool strict);
 
   /// The same from its parts. An empty description is left out, and no schema is no parameters.
-  void add(const Field& source, const std::string& name, const std::string& description,
+  void add(const Cursor& source, const std::string& name, const std::string& description,
            const Json* schema, bool strict);
 
   bool empty() const { return tools_.empty(); }
 
   /// Leaves only these tools.
-  void restrict_to(const Field& source, const std::vector<std::string>& names);
+  void restrict_to(const Cursor& source, const std::vector<std::string>& names);
 
   /// "auto", "none" or "required", from `source`.
-  void choose_mode(const Field& source, std::string_view mode);
-  void choose_tool(const Field& source, const std::string& name);
+  void choose_mode(const Cursor& source, std::string_view mode);
+  void choose_tool(const Cursor& source, const std::string& name);
 
   void move_into(Conversation& conversation, Request& request);
 
@@ -38,7 +38,7 @@ class Toolbox {
     bool offered = true;
   };
 
-  Tool& find(const Field& source, const std::string& name);
+  Tool& find(const Cursor& source, const std::string& name);
 
   std::vector<Tool> tools_;
   std::map<std::string, std::size_t> index_;

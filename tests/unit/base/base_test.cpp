@@ -2,7 +2,6 @@
 
 #include "base/format.h"
 #include "base/image_memory.h"
-#include "base/json_input.h"
 #include "support/testing.h"
 #include "weir/image.h"
 
@@ -18,11 +17,6 @@ TEST(Format, JoinsStringsAndNumbers) {
 TEST(Format, QuotedTextStaysOnOneShortLine) {
   EXPECT_EQ(quote("a\n\x1b[2J"), "'a\\x0a\\x1b[2J'");
   EXPECT_LT(quote(std::string(100000, '\x80')).size(), 320U);
-}
-
-TEST(JsonInput, KeepsOneLineEndOrTabAfterEachQuotationMark) {
-  const JsonInput input("[\r\n\t1,\n\"a\t\t\" \n \n]");
-  EXPECT_EQ(std::string(input.begin(), input.end()), "[\r  1, \"a\t \" \n  ]");
 }
 
 TEST(Image, ItsPixelsCountOnceWhileAnyCopyLives) {

@@ -33,7 +33,7 @@ std::string config_text(std::string_view changes = R"("model_type":"llama")") {
 }
 
 Config config_with(std::string_view changes) {
-  return read_config(Json::parse(config_text(changes), "config.json"));
+  return read_config(parse_json(config_text(changes), "config.json"));
 }
 
 std::string safetensors(std::string_view header, std::string_view data) {
@@ -104,7 +104,7 @@ TEST(Config, TheOuterTieWins) {
   const auto nested = [](std::string_view outer) {
     const std::string text =
         concat(R"({"model_type":"qwen3_5",)", outer, R"("text_config":)", config_text(), '}');
-    return read_config(Json::parse(text, "config.json"));
+    return read_config(parse_json(text, "config.json"));
   };
   EXPECT_TRUE(nested("").tied_head);
   EXPECT_FALSE(nested(R"("tie_word_embeddings":false,)").tied_head);

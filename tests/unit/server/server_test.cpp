@@ -2,48 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include <bit>
-#include <cmath>
-#include <random>
-
-#include "base/json_text.h"
+#include "json/parse.h"
 #include "server/guard.h"
 #include "server/protocols/messages.h"
 #include "server/protocols/responses.h"
 
 namespace weir::server {
 namespace {
-
-TEST(Json, KeepsOrderAndSpelling) {
-  const std::string text = R"({"z":1.0,"a":[1E5,-2,100000000000000000000,null,true],"é":"\n"})";
-  EXPECT_EQ(Json::parse(text).dump(), text);
-}
-
-TEST(Json, GivesEveryFloatBack) {
-  std::mt19937 random;
-  for (int i = 0; i < 10'000; ++i) {
-    const auto value = std::bit_cast<float>(static_cast<std::uint32_t>(random()));
-    const Json read = Json::parse(Json(value).dump());
-    if (!std::isfinite(value)) {
-      EXPECT_EQ(read.kind(), Json::Kind::null);
-    } else {
-      EXPECT_EQ(std::strtof(read.text().c_str(), nullptr), value);
-    }
-  }
-}
-
-TEST(Json, StopsAtItsLimitsAndNoSooner) {
-  const auto nested = [](std::size_t depth) {
-    return std::string(depth, '[') + std::string(depth, ']');
-  };
-  EXPECT_NO_THROW(Json::parse(nested(Json::max_depth)));
-  EXPECT_THROW(Json::parse(nested(Json::max_depth + 1)), ApiError);
-
-  std::string wide = "{";
-  for (std::size_t i = 2; i < max_json_values; ++i) wide += concat('"', i, "\":0,");
-  EXPECT_NO_THROW(Json::parse(wide + R"("a":0})"));
-  EXPECT_THROW(Json::parse(wide + R"("a":0,"b":0})"), ApiError);
-}
 
 TEST(Guard, APublicAddressTakesAnyHostButNotAnyOrigin) {
   const Guard guard({.host = "0.0.0.0"}, false);
@@ -64,7 +29,7 @@ class Writers : public testing::Test {
     std::vector<Json> events;
     for (std::size_t at = 0; (at = bytes.find("\ndata: ", at)) != bytes.npos;) {
       at += 7;
-      events.push_back(Json::parse(bytes.substr(at, bytes.find('\n', at) - at)));
+      events.push_back(json::parse(bytes.substr(at, bytes.find('\n', at) - at)));
     }
     return events;
   }

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <string_view>
 
-namespace weir {
+namespace weir::json {
 
 /// Text as nlohmann's parser should be given it: the same JSON, with the same faults.
 ///
@@ -12,7 +12,7 @@ namespace weir {
 /// eight bytes and a call of snprintf each, several times over. Millions of them, which compress to
 /// nothing, would cost seconds and a gigabyte. So after each quotation mark only the first stays
 /// itself, in case it is inside a string, and the others read as spaces.
-class JsonInput {
+class Input {
  public:
   class Iterator {
    public:
@@ -42,7 +42,7 @@ class JsonInput {
     bool blanking_ = false;
   };
 
-  explicit JsonInput(std::string_view text) : text_(text) {}
+  explicit Input(std::string_view text) : text_(text) {}
 
   Iterator begin() const { return Iterator(text_.begin()); }
   Iterator end() const { return Iterator(text_.end()); }
@@ -51,4 +51,4 @@ class JsonInput {
   std::string_view text_;
 };
 
-}  // namespace weir
+}  // namespace weir::json

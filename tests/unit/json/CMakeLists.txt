@@ -1,0 +1,1 @@
+weir_layer_test(json SOURCES json_test.cpp)
