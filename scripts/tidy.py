@@ -67,9 +67,9 @@ def compilations(root: Path, build: str) -> dict[Path, Unit]:
     return units
 
 
-def units_for(root: Path, files: list[Path]) -> list[Unit]:
+def units_for(root: Path, files: list[Path], build: str) -> list[Unit]:
     """The sources among `files`, and for each other file, a unit that includes it."""
-    units = compilations(root, "build")
+    units = compilations(root, build)
     crossed = []
     if (root / "build-arm/compile_commands.json").is_file():
         # Arm's own sources, and those that have a part for it.
@@ -95,7 +95,7 @@ def units_for(root: Path, files: list[Path]) -> list[Unit]:
     return chosen
 
 
-def check(root: Path, files: list[Path]) -> bool:
+def check(root: Path, files: list[Path], build: str) -> bool:
     clean = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weir/tidy"
     clean.mkdir(parents=True, exist_ok=True)
 
@@ -109,7 +109,7 @@ def check(root: Path, files: list[Path]) -> bool:
             (clean / key).touch()
         return result.returncode == 0
 
-    units = units_for(root, files)
+    units = units_for(root, files, build)
     stale = [unit for unit in units if not (clean / unit.key(root)).exists()]
     print(f"clang-tidy: {len(stale)} to check, {len(units) - len(stale)} known clean", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -95,3 +95,49 @@ def test_a_clean_verdict_is_shared_by_checkouts_until_an_input_changes(project, 
     with (project / ".clang-tidy").open("a") as settings:
         settings.write("# A change.\n")
     assert lint(project) == (0, False)
+
+
+def lint_file(project, name, text, *options):
+    (project / "build").mkdir(exist_ok=True)
+    (project / "build/compile_commands.json").write_text("[]")
+    (project / name).write_text(text)
+    result = run(sys.executable, "scripts/lint.py", *options, name, cwd=project)
+    return result.returncode, result.stdout.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        ("src/a.cu", "__global__ void f( ){}", "__global__ void f() {}"),
+        ("src/a.cuh", "int  f( );", "int f();"),
+        ("tests/a.py", "import os\nprint( 'a' )", 'print("a")'),
+    ],
+)
+def test_lint_fails_until_it_has_fixed_a_file(project, name, before, after):
+    (project / "tests").mkdir()
+    assert lint_file(project, name, before)[0] == 1
+    assert lint_file(project, name, before, "--fix") == (0, "lint: clean")
+    assert (project / name).read_text().strip() == after
+
+
+def test_lint_knows_a_browsers_names_from_mistakes(project):
+    assert lint_file(project, "src/a.js", "document.body?.remove();") == (0, "lint: clean")
+    for mistake in ["documnet.body.remove();", "const unused = 1;", "function ("]:
+        assert lint_file(project, "src/a.js", mistake) == (1, "lint: deno lint failed")
+
+
+SKIPS = """import pytest
+def test_expected(): pytest.skip("there is one CPU")
+def test_unexpected(): pytest.skip("no reason")
+@pytest.mark.skip(reason="no reason")
+def test_marked(): pass
+"""
+
+
+def test_only_a_listed_skip_passes(tmp_path):
+    (tmp_path / "test_some.py").write_text(SKIPS)
+    (tmp_path / "test_all.py").write_text("import pytest\npytest.importorskip('no_such_module')")
+    command = [sys.executable, "-m", "pytest", "-p", "conftest", "--continue-on-collection-errors"]
+    result = run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ROOT / "tests/python"})
+    assert result.returncode == 1
+    assert " 1 failed, 1 skipped, 2 errors " in result.stdout
