@@ -15,3 +15,5 @@ endif()
 # Linked into every unit test, so that a skip which tests/expected-skips.txt does not list fails.
 add_library(expected_skips OBJECT ${PROJECT_SOURCE_DIR}/tests/unit/support/expected_skips.cpp)
 target_link_libraries(expected_skips PUBLIC GTest::gtest_main)
+
+add_custom_target(unit_tests) # weir_layer_test adds each program.

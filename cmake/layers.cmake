@@ -49,6 +49,7 @@ function(weir_layer_test name)
   target_compile_options(${name}_test PRIVATE -O1)
   weir_batch(${name}_test)
   target_link_libraries(${name}_test PRIVATE weir_${name} ${arg_LIBRARIES} expected_skips)
+  add_dependencies(unit_tests ${name}_test)
   gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
