@@ -17,7 +17,7 @@ if(WEIR_TESTS)
 endif()
 
 # From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.
-weir_add_layers(base os json weights checkpoint ops cpu model engine quantiser cuda)
+weir_add_layers(base os json weights checkpoint ops cpu model engine planner quantiser cuda)
 
 if(NOT WEIR_CORE_ONLY)
   find_package(PkgConfig REQUIRED)

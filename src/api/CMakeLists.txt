@@ -1,5 +1,5 @@
 weir_layer(api
-  USES base chat checkpoint cpu cuda decide engine hub image model ops text
+  USES base chat checkpoint cpu cuda decide engine hub image model ops planner text
   SOURCES
     decide.cpp
     devices.cpp
@@ -12,10 +12,10 @@ weir_layer(api
     location.cpp
     model.cpp
     model_text.cpp
-    plan.cpp
     questions.cpp
     readiness.cpp
     sampling_defaults.cpp
+    setup.cpp
     validate.cpp
     verify.cpp)
 set_source_files_properties(engine.cpp PROPERTIES COMPILE_DEFINITIONS WEIR_VERSION="${PROJECT_VERSION}")

@@ -50,25 +50,25 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
   if (automatic && is_set_to("CUDA_VISIBLE_DEVICES", "")) return {.finding = "hidden"};
   if (automatic && !cuda::has_driver(settings)) return {.finding = "no-driver"};
 
-  api::OpenDevice open;
+  std::unique_ptr<cuda::Device> gpu;
   try {
-    std::unique_ptr<cuda::Device> gpu = cuda::make_device(settings);
-    open.gpu = gpu.get();
-    open.device = std::move(gpu);
+    gpu = cuda::make_device(settings);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::resources) throw;
     if (!automatic) fail(error.kind(), "--device cuda cannot be used, as ", error.what());
     return {.finding = settings.image.empty() ? "no-kernels" : "unusable",
             .notices = {concat("the model runs on the CPU, as ", error.what())}};
   }
+  api::OpenDevice open{.kind = DeviceKind::cuda};
   if (automatic) {
     open.finding = "found";
-    open.notices.push_back(concat("the model runs on the GPU that was found, ", open.gpu->name(),
+    open.notices.push_back(concat("the model runs on the GPU that was found, ", gpu->name(),
                                   "; --device cpu keeps it off"));
   }
-  if (const std::string why = open.gpu->without_cublas(); !why.empty()) {
+  if (const std::string why = gpu->without_cublas(); !why.empty()) {
     open.notices.push_back("prompts are read without cuBLASLt, which may be slower, as " + why);
   }
+  open.device = std::move(gpu);
   return open;
 }
 
@@ -104,7 +104,9 @@ api::OpenDevice api::open_device(const EngineOptions& options) {
 
 Ceilings measure_ceilings(const EngineOptions& options) {
   const EngineOptions chosen = api::choose_hardware(options);
-  if (const auto open = open_gpu(chosen); open.gpu) return open.gpu->measure_ceilings();
+  if (const auto open = open_gpu(chosen); open.device) {
+    return static_cast<cuda::Device&>(*open.device).measure_ceilings();
+  }
   return cpu::measure_ceilings(cpu::kernels_for(chosen.isa), chosen.threads);
 }
 

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "cuda/device.h"
 #include "ops/device.h"
 #include "weir/options.h"
 
@@ -15,8 +14,8 @@ EngineOptions choose_hardware(EngineOptions options);
 
 struct OpenDevice {
   std::unique_ptr<ops::Device> device;
-  cuda::Device* gpu = nullptr;  ///< Behind `device`. Null on the processor.
-  std::string finding;          ///< As EngineInfo::gpu.
+  DeviceKind kind = DeviceKind::cpu;
+  std::string finding;  ///< As EngineInfo::gpu.
   std::vector<std::string> notices;
 };
 

@@ -51,8 +51,7 @@ bool generates(const checkpoint::Config& config) { return config.causal && confi
 
 }  // namespace
 
-Drafters::Drafters(const Model& model, const EngineOptions& options, const Observer& observer)
-    : model_(model) {
+Drafters::Drafters(const Model& model, const EngineOptions& options, const Observer& observer) {
   check_options(options);
   const Draft draft = options.draft;
   if (!generates(model.parts().checkpoint->config())) {
@@ -60,37 +59,40 @@ Drafters::Drafters(const Model& model, const EngineOptions& options, const Obser
     fail(ErrorKind::invalid_argument, "this model generates no text; leave --draft out");
   }
   // Simulated text repeats its own drafts, which look-up would take for real.
-  optional_ = draft == Draft::automatic && !options.simulated_acceptance;
-  lookup_ = optional_ || draft == Draft::lookup;
-  if (draft == Draft::automatic || draft == Draft::mtp) open_mtp(draft == Draft::mtp);
-  if (draft == Draft::model) open(options.draft_model, observer);
+  using enum planner::Asked::Part;
+  const bool is_optional = draft == Draft::automatic && !options.simulated_acceptance;
+  if (is_optional) lookup_wanted = if_room;
+  if (draft == Draft::lookup) lookup_wanted = yes;
+  if (draft == Draft::automatic || draft == Draft::mtp) open_mtp(model, draft == Draft::mtp);
+  if (draft == Draft::model) open(model, options.draft_model, observer);
+  if (network) network_wanted = is_optional ? if_room : yes;
 
-  if (options.simulated_acceptance && !network_) {
+  if (options.simulated_acceptance && !network) {
     fail(ErrorKind::invalid_argument,
          "a simulated acceptance needs a network that drafts: an MTP head, or --draft MODEL");
   }
   if (draft == Draft::none && options.draft_tokens > 0) {
     notices_.emplace_back("--draft-tokens is not used, since --draft is none");
   }
-  const auto* guest = network_ ? std::get_if<checkpoint::Drafter>(&network_->source) : nullptr;
-  if (guest && guest->dflash && options.draft_tokens >= guest->dflash->block) {
+  const auto* head = network ? std::get_if<checkpoint::DraftHead>(&network->source) : nullptr;
+  if (head && head->dflash && options.draft_tokens >= head->dflash->block) {
     notices_.push_back(
-        concat("this drafter gives at most ", guest->dflash->block - 1, " drafts in a round"));
+        concat("this drafter gives at most ", head->dflash->block - 1, " drafts in a round"));
   }
 }
 
-void Drafters::open_mtp(bool required) {
-  const checkpoint::Checkpoint& checkpoint = *model_.parts().checkpoint;
+void Drafters::open_mtp(const Model& model, bool required) {
+  const checkpoint::Checkpoint& checkpoint = *model.parts().checkpoint;
   if (!checkpoint.config().mtp) {
     if (required) {
-      fail(ErrorKind::bad_model, quote(model_.info().name),
+      fail(ErrorKind::bad_model, quote(model.info().name),
            " has no MTP head; use --draft auto, or give --draft the head's own mtp-*.gguf file");
     }
     without_mtp_ = "absent";
     return;
   }
   try {
-    use(checkpoint::mtp_of(checkpoint), "mtp");
+    use(model, checkpoint::mtp_of(checkpoint), "mtp");
   } catch (const Error& error) {
     if (required) throw;
     without_mtp_ = "unused";
@@ -98,83 +100,47 @@ void Drafters::open_mtp(bool required) {
   }
 }
 
-void Drafters::open(const std::string& name, const Observer& observer) {
-  location_ = locate(name, observer);
-  const std::shared_ptr<ModelFiles> files = files_at(location_);
-  if (std::optional<checkpoint::Drafter> guest = checkpoint::open_drafter(location_.path, *files)) {
-    const checkpoint::Config& target = model_.parts().checkpoint->config();
-    checkpoint::check_match(*guest, target);
-    if (!guest->dflash)
-      checkpoint::gguf::note_other_name(location_.path, guest->config.name, target, *files);
-    files_ = files;
-    const char* kind = guest->dflash ? "dflash" : "mtp";
-    return use(std::move(*guest), kind);
+void Drafters::open(const Model& model, const std::string& name, const Observer& observer) {
+  location = locate(name, observer);
+  const std::shared_ptr<ModelFiles> own = files_at(location);
+  if (std::optional<checkpoint::DraftHead> head = checkpoint::open_drafter(location.path, *own)) {
+    const checkpoint::Config& target = model.parts().checkpoint->config();
+    checkpoint::check_match(*head, target);
+    if (!head->dflash)
+      checkpoint::gguf::note_other_name(location.path, head->config.name, target, *own);
+    files = own;
+    const char* kind = head->dflash ? "dflash" : "mtp";
+    return use(model, std::move(*head), kind);
   }
-  const auto small = std::make_shared<const Model>(Model::Parts::open(name, location_));
-  files_ = small->parts().files;
-  check_same_tokens(*small, model_);
+  const auto small = std::make_shared<const Model>(Model::Parts::open(name, location));
+  files = small->parts().files;
+  check_same_tokens(*small, model);
   if (!generates(small->parts().checkpoint->config())) {
     fail(ErrorKind::bad_model, quote(name), " generates no text, so it cannot draft");
   }
-  use(engine::Network::SmallModel(small, small->parts().checkpoint.get()), "model");
+  use(model, engine::DraftNetwork::SmallModel(small, small->parts().checkpoint.get()), "model");
 }
 
-void Drafters::use(decltype(engine::Network::source) source, std::string name) {
-  network_ = {std::move(source), model::SliceShape::for_vocabulary(model_.info().vocabulary)};
+void Drafters::use(const Model& model, decltype(engine::DraftNetwork::source) source,
+                   std::string name) {
+  network = {std::move(source), model::SliceShape::for_vocabulary(model.info().vocabulary)};
   network_name_ = std::move(name);
-  with_network_ = true;
-  const text::Tokenizer& tokenizer = model_.parts().tokenizer;
+  const text::Tokenizer& tokenizer = model.parts().tokenizer;
   for (Token token = 0; token < tokenizer.size(); ++token) {
-    if (tokenizer.is_control(token)) network_->special_tokens.push_back(token);
+    if (tokenizer.is_control(token)) network->special_tokens.push_back(token);
   }
 }
 
-model::Footprint Drafters::footprint(model::Footprint target, const ops::Device& device,
-                                     model::Precision precision) const {
-  if (!with_network_) return target;
-  return engine::with_network(std::move(target), *model_.parts().checkpoint, *network_, device,
-                              precision);
-}
-
-void Drafters::offer(std::vector<engine::OptionalPart>& parts) {
-  if (!optional_) return;
-  parts.push_back({.included = &lookup_, .yields_to_requests = true});
-  if (network_) parts.push_back({.included = &with_network_, .yields_to_requests = true});
-}
-
-void Drafters::settle(engine::MemoryPlan& plan, const ops::Device& device) {
-  if (optional_ && empty()) notices_.emplace_back("memory is short, so nothing is drafted");
-  if (network_ && !with_network_) {
-    if (lookup_) notices_.emplace_back("memory is short, so the MTP head is not used");
-    network_.reset();
+void Drafters::keep(const planner::Choice& choice, EngineInfo& info) {
+  if (network && !choice.network) {
+    network.reset();
     without_mtp_ = "unused";
   }
-  plan.settings.drafting.lookup = lookup_;
-  plan.settings.drafting.is_foreign = files_ != nullptr;
-  if (network_) {
-    lodging_ = engine::lodge(plan.settings, plan.capacity, *model_.parts().checkpoint, *network_,
-                             device, {plan.options.quant, plan.options.kv});
-  }
-}
-
-void Drafters::describe(EngineInfo& info) const {
-  if (network_) info.drafters.push_back(network_name_);
-  if (lookup_) info.drafters.emplace_back("lookup");
+  if (network) info.drafters.push_back(network_name_);
+  if (choice.lookup) info.drafters.emplace_back("lookup");
   info.without_mtp = without_mtp_;
-  info.notices.insert(info.notices.end(), notices_.begin(), notices_.end());
-  if (files_) std::ranges::copy(files_->notices(), std::back_inserter(info.notices));
-}
-
-void Drafters::check_unchanged() const {
-  if (files_) files_->check_unchanged();
-}
-
-std::unique_ptr<engine::NetworkDrafter> Drafters::load(model::Decoder& target,
-                                                       model::Precision precision,
-                                                       const Observer& observer) const {
-  if (!network_) return nullptr;
-  return engine::make_drafter(*network_, lodging_, *model_.parts().checkpoint, target, precision,
-                              observer);
+  std::ranges::copy(notices_, std::back_inserter(info.notices));
+  if (files) std::ranges::copy(files->notices(), std::back_inserter(info.notices));
 }
 
 }  // namespace weir::api

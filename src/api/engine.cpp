@@ -24,24 +24,24 @@ struct LogitsSink final : engine::Sink {
 
 /// The user hears what the plan holds, and of a folder or a file that will not do, before
 /// waiting for the weights.
-api::Plan adopt(api::Plan plan, const Observer& observer) {
-  for (const std::string& notice : plan.info.notices) notify(observer, notice);
-  plan.settings.notice = observer.notice;
-  if (plan.settings.cache_bytes > 0 && !plan.settings.cache_dir.empty()) {
-    engine::Folder::prepare(plan.settings.cache_dir);
+api::Setup adopt(api::Setup setup, const Observer& observer) {
+  for (const std::string& notice : setup.info.notices) notify(observer, notice);
+  const engine::Settings& settings = setup.allotment.target.settings;
+  if (settings.cache_bytes > 0 && !settings.cache_dir.empty()) {
+    engine::Folder::prepare(settings.cache_dir);
   }
-  plan.claim_memory();
-  api::verify_decider(plan.model, plan.info.options.threads, observer);
-  return plan;
+  setup.device->claim(setup.fixed_bytes, setup.paged_bytes);
+  api::verify_decider(setup.model, setup.info.options.threads, observer);
+  return setup;
 }
 
 }  // namespace
 
 Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
-    : plan(adopt(api::Plan::with_downloads(opened, options, observer), observer)),
-      decoder(*plan.model.parts().checkpoint, *plan.device, plan.precision(), plan.capacity,
-              observer),
-      worker(decoder, plan.settings, plan.drafters.load(decoder, plan.precision(), observer)) {}
+    : setup(adopt(api::Setup::with_downloads(opened, options, observer), observer)),
+      decoder(*setup.model.parts().checkpoint, *setup.device, setup.precision,
+              setup.allotment.target.capacity, observer),
+      worker(decoder, setup.allotment.target.settings, setup.load_drafter(decoder, observer)) {}
 
 Engine::Engine(const Model& model, const EngineOptions& options, const Observer& observer)
     : parts_(std::make_unique<Parts>(model, options, observer)) {}
@@ -50,13 +50,13 @@ Engine::~Engine() = default;
 Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 
-const Model& Engine::model() const { return parts_->plan.model; }
-const EngineInfo& Engine::info() const { return parts_->plan.info; }
+const Model& Engine::model() const { return parts_->setup.model; }
+const EngineInfo& Engine::info() const { return parts_->setup.info; }
 
 EngineStats Engine::stats() const {
   EngineStats stats = parts_->worker.stats();
   try {
-    parts_->plan.check_files();
+    parts_->setup.check_files();
   } catch (const Error& error) {
     stats.fault = error.what();
   }
@@ -73,7 +73,7 @@ Generation Engine::submit(const Request& request, Listener listener) {
 }
 
 std::vector<OperationTime> Engine::profile() const {
-  const auto* timed = dynamic_cast<const ops::TimedDevice*>(parts_->plan.device.get());
+  const auto* timed = dynamic_cast<const ops::TimedDevice*>(parts_->setup.device.get());
   return timed ? timed->times() : std::vector<OperationTime>();
 }
 

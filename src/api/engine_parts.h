@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/plan.h"
+#include "api/setup.h"
 #include "engine/worker.h"
 #include "model/decoder.h"
 #include "weir/engine.h"
@@ -10,7 +10,7 @@ namespace weir {
 struct Engine::Parts {
   Parts(const Model& opened, const EngineOptions& options, const Observer& observer);
 
-  const api::Plan plan;
+  const api::Setup setup;
   model::Decoder decoder;
   engine::Worker worker;
 };

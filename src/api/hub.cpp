@@ -1,7 +1,7 @@
 #include "weir/hub.h"
 
 #include "api/model_parts.h"
-#include "api/plan.h"
+#include "api/setup.h"
 #include "base/error.h"
 #include "checkpoint/drafter.h"
 #include "checkpoint/file_names.h"
@@ -13,8 +13,8 @@ void check_that_it_runs(std::string_view id, const hub::Location& location) try 
   const bool is_part_of_another = is_gguf_companion(location.path.native()) ||
                                   checkpoint::open_drafter(location.path, *api::files_at(location));
   if (is_part_of_another) return;
-  const api::Plan plan(Model::Parts::open(id, location), {.streams = 1, .draft = Draft::none}, {},
-                       api::Plan::When::ever);
+  const api::Setup setup(Model::Parts::open(id, location), {.streams = 1, .draft = Draft::none}, {},
+                         api::Setup::When::ever);
 } catch (const Error& error) {
   if (error.kind() != ErrorKind::bad_model && error.kind() != ErrorKind::resources) throw;
   fail(error.kind(), error.what(), " (`weir pull --force` downloads it all the same)");

@@ -65,33 +65,5 @@ Conversation scale_images(Conversation conversation, const Model& model) {
   return conversation;
 }
 
-VisionPlan::VisionPlan(const Model& model, ops::Device& device, Quant quant) {
-  const auto vision = model.parts().checkpoint->vision();
-  if (!vision) return;
-  const auto encoder = std::make_shared<model::VisionEncoder>(vision, device, quant);
-  model::VisionFootprint footprint(*vision, device, quant);
-  encoder_ = encoder;
-  weights_ = std::move(footprint.matrices);
-  weight_bytes_ = footprint.bytes;
-  activation_bytes_ =
-      encoder->activation_bytes(std::min(default_image_pixels, vision->config().max_pixels));
-}
-
-void VisionPlan::offer(std::vector<engine::OptionalPart>& parts) {
-  if (encoder_) parts.push_back({&has_share_});
-}
-
-void VisionPlan::add_to(Plan& plan) const {
-  if (encoder_ && !has_share_) {
-    plan.info.notices.push_back(concat(
-        "memory is short, so none is set aside for the vision encoder; an image is refused ",
-        "unless ", format_bytes(weight_bytes_ + activation_bytes_), " is free when it comes"));
-  }
-  plan.settings.image_encoder = encoder_;
-  plan.info.vision_weights = weights_;
-  plan.info.vision_bytes = weight_bytes_;
-  plan.info.vision_activation_bytes = activation_bytes_;
-}
-
 }  // namespace api
 }  // namespace weir

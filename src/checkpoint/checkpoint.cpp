@@ -33,7 +33,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) try {
        error.code().message(), "; check the path");
 }
 
-std::optional<Drafter> open_drafter(const fs::path& path, ModelFiles& files) {
+std::optional<DraftHead> open_drafter(const fs::path& path, ModelFiles& files) {
   std::error_code ignored;  // What cannot be reached is for `open` to explain.
   if (fs::is_directory(path, ignored)) return open_dflash_folder(path, files);
   if (!files.has(path)) return std::nullopt;

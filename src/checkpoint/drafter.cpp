@@ -75,7 +75,7 @@ void require_same(std::string_view what, std::int64_t made_for, std::int64_t fou
 
 }  // namespace
 
-std::vector<float> Drafter::vector(const std::string& name) const {
+std::vector<float> DraftHead::vector(const std::string& name) const {
   return read_all(*matrix(name));
 }
 
@@ -90,28 +90,28 @@ void for_each_mtp_tensor(const Config& target, const TensorVisitor& visit) {
   for_each_body_tensor(mtp_config(target), "mtp.", as_next_layer);
 }
 
-void for_each_tensor(const Drafter& drafter, const TensorVisitor& visit) {
+void for_each_tensor(const DraftHead& drafter, const TensorVisitor& visit) {
   if (drafter.dflash) return for_each_dflash_tensor(drafter.config, *drafter.dflash, visit);
   for_each_mtp_tensor(drafter.config, visit);
 }
 
-Drafter make_mtp(const Config& target, const TensorFinder& find) {
-  Drafter drafter{.config = mtp_config(target), .made_for = target};
+DraftHead make_mtp(const Config& target, const TensorFinder& find) {
+  DraftHead drafter{.config = mtp_config(target), .made_for = target};
   for_each_mtp_tensor(target,
                       [&](const TensorSpec& spec) { drafter.tensors[spec.name] = find(spec); });
   return drafter;
 }
 
-Drafter make_dflash(Config config, DflashConfig dflash, const TensorFinder& find) {
+DraftHead make_dflash(Config config, DflashConfig dflash, const TensorFinder& find) {
   check(config);
   check(dflash, config);
-  Drafter drafter{std::move(config), std::move(dflash)};
+  DraftHead drafter{std::move(config), std::move(dflash)};
   for_each_tensor(drafter,
                   [&](const TensorSpec& spec) { drafter.tensors[spec.name] = find(spec); });
   return drafter;
 }
 
-Drafter mtp_of(const Checkpoint& checkpoint) {
+DraftHead mtp_of(const Checkpoint& checkpoint) {
   return make_mtp(checkpoint.config(),
                   [&](const TensorSpec& spec) { return checkpoint.matrix(spec.name); });
 }
@@ -127,7 +127,7 @@ void check_same_shape(const Config& made_for, const Config& target) {
   require_same("count of attention heads", made_for.attention.heads, target.attention.heads);
 }
 
-void check_match(const Drafter& drafter, const Config& target) {
+void check_match(const DraftHead& drafter, const Config& target) {
   if (!drafter.dflash) return check_same_shape(drafter.made_for, target);
   require_same("vocabulary", drafter.config.vocabulary, target.vocabulary);
   require_same("width", drafter.config.hidden, target.hidden);

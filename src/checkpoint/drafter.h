@@ -37,7 +37,7 @@ struct DflashConfig {
 inline constexpr int max_block = 64;
 inline constexpr int max_conv_taps = 8;
 
-struct Drafter {
+struct DraftHead {
   /// Of its own layers. The vocabulary and the width are those of the model that it was made for.
   Config config;
   std::optional<DflashConfig> dflash;  ///< Otherwise it is an MTP head.
@@ -57,23 +57,23 @@ using TensorFinder = std::function<Source(const TensorSpec&)>;
 
 /// The tensors of a model's MTP head. They count as the layer after its last.
 void for_each_mtp_tensor(const Config& target, const TensorVisitor& visit);
-void for_each_tensor(const Drafter& drafter, const TensorVisitor& visit);
+void for_each_tensor(const DraftHead& drafter, const TensorVisitor& visit);
 inline void for_each_tensor(const Checkpoint& checkpoint, const TensorVisitor& visit) {
   for_each_tensor(checkpoint.config(), visit);
 }
 
 /// `find` is called for each tensor, and throws if the files do not have it.
-Drafter make_mtp(const Config& target, const TensorFinder& find);
-Drafter make_dflash(Config config, DflashConfig dflash, const TensorFinder& find);
+DraftHead make_mtp(const Config& target, const TensorFinder& find);
+DraftHead make_dflash(Config config, DflashConfig dflash, const TensorFinder& find);
 
 /// The head of a checkpoint whose config says that it has one. Throws if it cannot be read.
-Drafter mtp_of(const Checkpoint& checkpoint);
+DraftHead mtp_of(const Checkpoint& checkpoint);
 
 /// Opens a DFlash drafter, or an MTP head in a GGUF of its own. Nothing if the path is neither.
-std::optional<Drafter> open_drafter(const std::filesystem::path& path, ModelFiles& files);
+std::optional<DraftHead> open_drafter(const std::filesystem::path& path, ModelFiles& files);
 
 /// Both throw, naming the difference, unless the drafter was made for a model of this shape.
 void check_same_shape(const Config& made_for, const Config& target);
-void check_match(const Drafter& drafter, const Config& target);
+void check_match(const DraftHead& drafter, const Config& target);
 
 }  // namespace weir::checkpoint

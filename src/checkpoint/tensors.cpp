@@ -10,8 +10,9 @@ void for_each_tensor(const Config& config, const std::function<void(const Tensor
   visit({"embed_tokens", Role::embedding, config.vocabulary, hidden});
 
   for (int layer = 0; layer < std::ssize(config.layers); ++layer) {
+    bool in_ffn = false;
     const auto add = [&](std::string_view name, Role role, int rows, int columns, int expert = -1) {
-      visit({concat("layers.", layer, '.', name), role, rows, columns, layer, expert});
+      visit({concat("layers.", layer, '.', name), role, rows, columns, layer, expert, in_ffn});
     };
     const auto add_ffn = [&](const std::string& prefix, int width, int expert = -1) {
       const Role role = expert < 0 ? Role::projection : Role::expert;
@@ -49,6 +50,7 @@ void for_each_tensor(const Config& config, const std::function<void(const Tensor
     }
 
     add("post_attention_layernorm", Role::norm, 1, hidden);
+    in_ffn = true;
     const ExpertsConfig& experts = config.experts;
     if (experts.count == 0) {
       add_ffn("mlp", config.ffn_width);

@@ -30,8 +30,9 @@ struct TensorSpec {
   Role role;
   int rows;  ///< 1 for a vector.
   int columns;
-  int layer = -1;   ///< -1 outside the layers.
-  int expert = -1;  ///< -1 unless the role is `expert`.
+  int layer = -1;       ///< -1 outside the layers.
+  int expert = -1;      ///< -1 unless the role is `expert`.
+  bool in_ffn = false;  ///< Of a layer's dense FFN or its mixture of experts.
 
   bool is_matrix() const { return role < Role::norm; }
   std::uint64_t size() const { return static_cast<std::uint64_t>(rows) * columns; }

@@ -76,6 +76,10 @@ class CudaDevice final : public Device {
     return counted + counted / (exact_ ? 2 : 4);
   }
 
+  /// It gives each multiprocessor several tiles, and each expert one.
+  int default_chunk() const override { return 2048; }
+
+  /// Only what goes beyond these asks the driver again.
   void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
     context_->pool.claim(fixed_bytes + working_bytes());
     context_->pager.claim(paged_bytes);

@@ -38,14 +38,6 @@ class Device : public ops::Device {
   /// Why it goes without cuBLASLt although the options ask for it, or empty.
   virtual std::string without_cublas() const = 0;
 
-  /// What a token of a step takes here, given model::Footprint's count.
-  virtual std::uint64_t row_bytes(std::uint64_t counted) const = 0;
-
-  /// Takes a plan's memory from the driver, so that no other process can: `paged_bytes` for what is
-  /// reserved, and `fixed_bytes` and the device's own working memory for all else. Only what goes
-  /// beyond those asks the driver again. Together they must be within `available_memory`.
-  virtual void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) = 0;
-
   /// Takes about a second, and holds up to 1 GiB meanwhile.
   virtual Ceilings measure_ceilings() = 0;
 };

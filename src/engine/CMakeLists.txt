@@ -2,6 +2,7 @@ weir_layer(engine
   USES base checkpoint model ops
   LIBRARIES Threads::Threads
   SOURCES
+    allotment.cpp
     cache/disk.cpp
     cache/eviction.cpp
     cache/fingerprint.cpp
@@ -12,7 +13,6 @@ weir_layer(engine
     cache/tree.cpp
     logits_processor.cpp
     image_store.cpp
-    memory_plan.cpp
     outputs.cpp
     prefill_budget.cpp
     step_plan.cpp
@@ -20,9 +20,9 @@ weir_layer(engine
     sequence.cpp
     speculation/controller.cpp
     speculation/costs.cpp
-    speculation/guests.cpp
+    speculation/draft_heads.cpp
     speculation/lookup.cpp
-    speculation/network.cpp
+    speculation/draft_network.cpp
     speculation/sliced_drafter.cpp
     speculation/small_model.cpp
     speculation/speculator.cpp

@@ -12,7 +12,7 @@ Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings,
     : decoder_(decoder),
       settings_(settings),
       speculator_(settings_, std::move(drafter)),
-      cache_(decoder, settings, speculator_.guest()),
+      cache_(decoder, settings, speculator_.head_weights()),
       images_(settings.image_encoder.get(), decoder.device(), decoder.config().hidden),
       prefill_budget_(settings.chunk) {}
 

@@ -13,9 +13,9 @@ Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, 
       weights_(load_weights(checkpoint, device, precision, observer)),
       label_head_(checkpoint.matrix(checkpoint::head_name(config_)), device),
       pages_(
-          device.reserve_bytes(capacity.pages * (layout_.page_bytes + capacity.guest_page_bytes))),
+          device.reserve_bytes(capacity.pages * (layout_.page_bytes + capacity.draft_page_bytes))),
       slots_(
-          device.reserve_bytes(capacity.slots * (layout_.slot_bytes + capacity.guest_slot_bytes))),
+          device.reserve_bytes(capacity.slots * (layout_.slot_bytes + capacity.draft_slot_bytes))),
       stack_(config_, weights_.layers, device, precision,
              {capacity.rows, capacity.logged_rows, pages(), slots()}) {
   const std::size_t outputs = capacity.outputs;

@@ -23,8 +23,8 @@ struct Capacity {
   int slots = 0;
   int logged_rows = 0;
   // Room at the end of each page and slot, for a drafter that keeps its state with the model's.
-  std::size_t guest_page_bytes = 0;
-  std::size_t guest_slot_bytes = 0;
+  std::size_t draft_page_bytes = 0;
+  std::size_t draft_slot_bytes = 0;
 };
 
 /// The text model: its weights, every sequence's KV pages and state slots, and the forward pass.
@@ -42,13 +42,13 @@ class Decoder {
 
   /// Whole pages and slots, with every layer's share. A stride is 0 if no layer has one.
   ops::Store pages() const {
-    return {pages_.get(), layout_.page_bytes + capacity_.guest_page_bytes};
+    return {pages_.get(), layout_.page_bytes + capacity_.draft_page_bytes};
   }
   ops::Store slots() const {
-    return {slots_.get(), layout_.slot_bytes + capacity_.guest_slot_bytes};
+    return {slots_.get(), layout_.slot_bytes + capacity_.draft_slot_bytes};
   }
-  ops::Store guest_pages() const { return {pages_.get() + layout_.page_bytes, pages().stride}; }
-  ops::Store guest_slots() const { return {slots_.get() + layout_.slot_bytes, slots().stride}; }
+  ops::Store draft_pages() const { return {pages_.get() + layout_.page_bytes, pages().stride}; }
+  ops::Store draft_slots() const { return {slots_.get() + layout_.slot_bytes, slots().stride}; }
 
   /// Runs every layer over the step. The last one finishes only the step's outputs.
   void forward(const Step& step, std::span<const Tap> taps = {});

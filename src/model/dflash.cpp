@@ -6,7 +6,7 @@
 
 namespace weir::model {
 
-Dflash::Dflash(const checkpoint::Drafter& drafter, Decoder& target, Precision precision,
+Dflash::Dflash(const checkpoint::DraftHead& drafter, Decoder& target, Precision precision,
                const Observer& observer)
     : config_(drafter.config),
       dflash_(drafter.dflash.value_or(checkpoint::DflashConfig{})),
@@ -15,7 +15,7 @@ Dflash::Dflash(const checkpoint::Drafter& drafter, Decoder& target, Precision pr
       rows_(std::max(target.capacity().rows, dflash_.block)),
       weights_(load_weights(drafter, device_, precision, observer)),
       stack_(config_, weights_.layers, device_, precision,
-             {.rows = rows_, .pages = target.guest_pages()}),
+             {.rows = rows_, .pages = target.draft_pages()}),
       features_(device_, static_cast<int>(dflash_.target_layers.size()), rows_, config_.hidden),
       convolutions_(config_.layers.size()) {
   for (const int layer : dflash_.target_layers) {

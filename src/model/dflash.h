@@ -19,8 +19,8 @@ namespace weir::model {
 /// candidate against the draft before it.
 class Dflash {
  public:
-  /// The target needs the guest's room that `measure_footprint` gives.
-  Dflash(const checkpoint::Drafter& drafter, Decoder& target, Precision precision,
+  /// The target needs the room in its pages and slots that `measure_footprint` gives.
+  Dflash(const checkpoint::DraftHead& drafter, Decoder& target, Precision precision,
          const Observer& observer = {});
 
   const checkpoint::DflashConfig& config() const { return dflash_; }

@@ -14,6 +14,7 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
                   Precision precision) {
   const checkpoint::ExpertsConfig& experts = config.experts;
   Footprint footprint;
+  if (device.host() && experts.count > 0) footprint.movable.resize(config.layers.size());
   std::uint64_t values = 0;
   std::uint64_t unpacked_bytes = 0;
   checkpoint::for_each_tensor(files, [&](const checkpoint::TensorSpec& tensor) {
@@ -30,6 +31,12 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
     ops::Placement placement =
         on_host ? device.host()->place(*source, host_format(tensor, *source, precision.quant))
                 : device.place(*source, weight_format(tensor, *source, precision.quant));
+    if (tensor.in_ffn && tensor.layer < std::ssize(footprint.movable)) {
+      Footprint::Movable& layer = footprint.movable[tensor.layer];
+      layer.bytes += placement.bytes;
+      layer.host_bytes +=
+          device.host()->place(*source, host_format(tensor, *source, precision.quant)).bytes;
+    }
     footprint.quantised_weights += is_quantised;
     footprint.converted_weights += is_quantised && placement.type != source->stored_type();
     footprint.widened_weights += source->coded() && source->coded()->coding().widened;
@@ -70,17 +77,18 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
                             Precision precision) {
   Footprint footprint = measure(checkpoint, checkpoint.config(), device, precision);
+  footprint.row_bytes = device.row_bytes(footprint.row_bytes);
   footprint.output_bytes = sizeof(float) * 2 * checkpoint.config().vocabulary;
   return footprint;
 }
 
-Footprint measure_footprint(const checkpoint::Drafter& drafter, const ops::Device& device,
+Footprint measure_footprint(const checkpoint::DraftHead& drafter, const ops::Device& device,
                             Precision precision) {
   Footprint footprint = measure(drafter, drafter.config, device, precision);
   const std::uint64_t row = sizeof(float) * drafter.config.hidden;
   // Its inputs are held twice, apart and joined, beside a few rows of its own.
   const std::uint64_t inputs = drafter.dflash ? drafter.dflash->target_layers.size() : 2;
-  footprint.row_bytes += (2 * inputs + 4) * row;
+  footprint.row_bytes = device.row_bytes(footprint.row_bytes + (2 * inputs + 4) * row);
   if (!drafter.dflash) footprint.slot_bytes = round_up(row, 256);
   return footprint;
 }

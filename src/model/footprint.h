@@ -12,12 +12,18 @@ namespace weir::model {
 
 /// What a model would take on a device. Working it out allocates nothing there.
 struct Footprint {
+  /// One layer's mixture of experts, on the device and as Device::host would pack it.
+  struct Movable {
+    std::uint64_t bytes = 0;
+    std::uint64_t host_bytes = 0;
+  };
+
   std::vector<WeightInfo> weights;
+  std::vector<Movable> movable;  ///< For each layer, if there are experts and a host.
   std::uint64_t weight_bytes = 0;
   std::uint64_t host_bytes = 0;            ///< Of further weights, which Device::host holds.
   std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.
   std::uint64_t operations_per_token = 0;  ///< In the layers' products.
-  std::uint64_t draft_bytes = 0;           ///< The weights of a network that drafts for it.
   std::uint64_t slot_bytes = 0;
   std::uint64_t page_bytes = 0;
   std::uint64_t row_bytes = 0;     ///< Activations, for each token of a step.
@@ -32,8 +38,8 @@ struct Footprint {
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,
                             Precision precision);
 
-/// Its slot and page are the room that it needs as a guest in the target's.
-Footprint measure_footprint(const checkpoint::Drafter& drafter, const ops::Device& device,
+/// Its slot and page are the room that it needs in the target's.
+Footprint measure_footprint(const checkpoint::DraftHead& drafter, const ops::Device& device,
                             Precision precision);
 
 }  // namespace weir::model

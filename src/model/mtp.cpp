@@ -2,7 +2,7 @@
 
 namespace weir::model {
 
-Mtp::Mtp(const checkpoint::Drafter& drafter, Decoder& target, Precision precision,
+Mtp::Mtp(const checkpoint::DraftHead& drafter, Decoder& target, Precision precision,
          const Observer& observer)
     : config_(drafter.config),
       target_(target),
@@ -12,7 +12,7 @@ Mtp::Mtp(const checkpoint::Drafter& drafter, Decoder& target, Precision precisio
       embedding_norm_{weights_.vector("mtp.pre_fc_norm_embedding"), config_.epsilon},
       hidden_norm_{weights_.vector("mtp.pre_fc_norm_hidden"), config_.epsilon},
       stack_(config_, weights_.layers, device_, precision,
-             {.rows = target.capacity().rows, .pages = target.guest_pages()}),
+             {.rows = target.capacity().rows, .pages = target.draft_pages()}),
       pair_(device_, 2, target.capacity().rows, config_.hidden),
       hidden_(device_.allocate<float>(std::size_t{1} * target.capacity().rows * config_.hidden)),
       zeros_(device_.adopt<float>(std::vector<float>(config_.hidden))),
@@ -20,7 +20,7 @@ Mtp::Mtp(const checkpoint::Drafter& drafter, Decoder& target, Precision precisio
 
 float* Mtp::saved(int slot) const {
   return slot == ops::no_slot ? zeros_.data()
-                              : reinterpret_cast<float*>(target_.guest_slots()[slot]);
+                              : reinterpret_cast<float*>(target_.draft_slots()[slot]);
 }
 
 void Mtp::absorb(const Step& step, std::span<const ops::Segment> kept) {

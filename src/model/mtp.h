@@ -18,8 +18,8 @@ namespace weir::model {
 /// h lies in the target's slot. Whatever the cache shares or saves thus holds the head's state too.
 class Mtp {
  public:
-  /// The target needs the guest's room that `measure_footprint` gives.
-  Mtp(const checkpoint::Drafter& drafter, Decoder& target, Precision precision,
+  /// The target needs the room in its pages and slots that `measure_footprint` gives.
+  Mtp(const checkpoint::DraftHead& drafter, Decoder& target, Precision precision,
       const Observer& observer = {});
 
   const Weights& weights() const { return weights_; }

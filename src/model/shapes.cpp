@@ -48,8 +48,7 @@ bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& c
 }
 
 bool is_on_host(const checkpoint::TensorSpec& tensor, Precision precision) {
-  return tensor.layer >= 0 && tensor.layer < precision.host_layers &&
-         tensor.name.find(".mlp.") != std::string::npos;
+  return tensor.in_ffn && tensor.layer < precision.host_layers;
 }
 
 ops::WeightFormat host_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,

@@ -131,7 +131,7 @@ Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& devi
   return weights;
 }
 
-Weights load_weights(const checkpoint::Drafter& drafter, ops::Device& device, Precision precision,
+Weights load_weights(const checkpoint::DraftHead& drafter, ops::Device& device, Precision precision,
                      const Observer& observer) {
   return Loader(drafter.config, device, precision).load(drafter, drafter.prefix(), observer);
 }

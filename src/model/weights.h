@@ -68,7 +68,7 @@ Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& devi
                      Precision precision, const Observer& observer);
 
 /// A drafter has no embedding and no head.
-Weights load_weights(const checkpoint::Drafter& drafter, ops::Device& device, Precision precision,
+Weights load_weights(const checkpoint::DraftHead& drafter, ops::Device& device, Precision precision,
                      const Observer& observer);
 
 }  // namespace weir::model

@@ -39,11 +39,19 @@ class Device {
   virtual std::uint64_t available_memory() const = 0;
   /// What a model can count on, whatever else is running now. It never changes.
   virtual std::uint64_t dependable_memory() const = 0;
+  /// What a token of a step takes here, given model::Footprint's count.
+  virtual std::uint64_t row_bytes(std::uint64_t counted) const { return counted; }
+  /// The prompt tokens in a step that keep it busy.
+  virtual int default_chunk() const { return 512; }
   virtual Placement place(const MatrixSource& source, WeightFormat format) const = 0;
   virtual std::size_t state_bytes(const DeltaShape& shape) const = 0;     ///< One layer of a slot.
   virtual std::size_t page_bytes(const AttentionShape& shape) const = 0;  ///< One layer of a page.
 
   // Memory.
+
+  /// Takes a plan's memory now, if other processes could otherwise take it first: `paged_bytes` for
+  /// what is reserved, and `fixed_bytes` for all else. Both must be within `available_memory`.
+  virtual void claim(std::uint64_t /*fixed_bytes*/, std::uint64_t /*paged_bytes*/) {}
   virtual std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) = 0;
   /// Room for a Store. It takes memory as it is written, and only the mixers and copies reach it.
   virtual std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) {

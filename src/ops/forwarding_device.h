@@ -14,6 +14,10 @@ class ForwardingDevice : public Device {
 
   std::uint64_t available_memory() const override { return inner_.available_memory(); }
   std::uint64_t dependable_memory() const override { return inner_.dependable_memory(); }
+  std::uint64_t row_bytes(std::uint64_t counted) const override {
+    return inner_.row_bytes(counted);
+  }
+  int default_chunk() const override { return inner_.default_chunk(); }
   Placement place(const MatrixSource& source, WeightFormat format) const override {
     return inner_.place(source, format);
   }
@@ -24,6 +28,9 @@ class ForwardingDevice : public Device {
     return inner_.page_bytes(shape);
   }
 
+  void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
+    inner_.claim(fixed_bytes, paged_bytes);
+  }
   std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
     return inner_.allocate_bytes(bytes);
   }

@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
                    .chunk = 24,
                    .streams = 1,
                    .drafting = {.fixed = count, .rows = count},
-                   .network = engine::Network{*drafter}},
+                   .network = engine::DraftNetwork{*drafter}},
                   *target);
   std::string logits;
   rig.device->on_draw = [&](const ops::SamplingParams& draw, std::span<const float> row) {

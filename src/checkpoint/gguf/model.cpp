@@ -301,7 +301,7 @@ Contents read_mtp(const fs::path& path, const Config& target, ModelFiles& files)
 
 }  // namespace
 
-std::optional<Drafter> open_drafter(const fs::path& path, ModelFiles& files) {
+std::optional<DraftHead> open_drafter(const fs::path& path, ModelFiles& files) {
   const Contents contents = read_contents(path, files);
   if (contents.tensors.empty()) return std::nullopt;
   if (contents["general.architecture"].string() != "dflash") {
@@ -315,7 +315,7 @@ std::optional<Drafter> open_drafter(const fs::path& path, ModelFiles& files) {
   }
   const auto [config, dflash] = read_dflash(contents);
   Weights weights(contents, config);
-  Drafter drafter = make_dflash(config, dflash, std::bind_front(&Weights::find, &weights));
+  DraftHead drafter = make_dflash(config, dflash, std::bind_front(&Weights::find, &weights));
   weights.refuse_leftovers();
   return drafter;
 }

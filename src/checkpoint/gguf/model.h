@@ -12,7 +12,7 @@ namespace weir::checkpoint::gguf {
 std::unique_ptr<Checkpoint> open(const std::filesystem::path& path, ModelFiles& files);
 
 /// Nothing unless the file is a DFlash drafter, or an MTP head without its model.
-std::optional<Drafter> open_drafter(const std::filesystem::path& path, ModelFiles& files);
+std::optional<DraftHead> open_drafter(const std::filesystem::path& path, ModelFiles& files);
 
 /// The GGUF of the one model in a folder; empty if there is none. Throws if there are several.
 std::filesystem::path find_in(const std::filesystem::path& folder);

@@ -40,7 +40,8 @@ DflashConfig read_dflash(const Cursor& file, int layers) {
 
 }  // namespace
 
-std::optional<Drafter> open_dflash_folder(const std::filesystem::path& folder, ModelFiles& files) {
+std::optional<DraftHead> open_dflash_folder(const std::filesystem::path& folder,
+                                            ModelFiles& files) {
   const Cursor file = read_optional_json(folder / "config.json");
   if (!is_dflash(file)) return std::nullopt;
   const Config config = read_dflash_body(file);

@@ -8,6 +8,6 @@
 namespace weir::checkpoint {
 
 /// Nothing unless the folder's config.json is a DFlash drafter's.
-std::optional<Drafter> open_dflash_folder(const std::filesystem::path& folder, ModelFiles& files);
+std::optional<DraftHead> open_dflash_folder(const std::filesystem::path& folder, ModelFiles& files);
 
 }  // namespace weir::checkpoint

@@ -64,7 +64,8 @@ class Serve final : public Command {
                        options_.allowed_hosts),
             repeatable("--allow-origin", "URL", "Let this web origin call, or *; may be repeated",
                        options_.allowed_origins),
-            count("--streams", "Replies that run at once (16)", engine_options_.streams, 1),
+            count("--streams", "Replies that run at once (16, or what fits)",
+                  engine_options_.streams, 1),
             count("--queue", "Replies that may wait for a stream (256)", options_.queue, 0),
             bounded("--max-body", "The largest request, in MiB (32)", options_.max_body_mib, 1,
                     1024),
@@ -119,7 +120,7 @@ class Serve final : public Command {
   std::optional<std::string> model_name_;
   std::string mmproj_;
   server::ServerOptions options_;
-  EngineOptions engine_options_{.streams = 16};
+  EngineOptions engine_options_;
 };
 
 }  // namespace

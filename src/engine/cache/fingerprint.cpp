@@ -69,10 +69,10 @@ void add_trial(Digest& digest, model::Decoder& decoder) {
 
 }  // namespace
 
-Hash fingerprint(model::Decoder& decoder, const model::Weights* guest) {
+Hash fingerprint(model::Decoder& decoder, const model::Weights* draft_head) {
   Digest digest(decoder.device());
   add_weights(digest, decoder.weights(), decoder.device());
-  if (guest) add_weights(digest, *guest, decoder.device());
+  if (draft_head) add_weights(digest, *draft_head, decoder.device());
   digest.add_host(decoder.config().attention.rope_frequencies);
   digest.add_host(std::vector{decoder.config().epsilon});
   add_trial(digest, decoder);

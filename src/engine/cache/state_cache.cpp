@@ -44,12 +44,12 @@ std::optional<CacheMiss> explain(const Sequence& sequence, const Match& match) {
 }  // namespace
 
 StateCache::StateCache(model::Decoder& decoder, const Settings& settings,
-                       const model::Weights* guest)
+                       const model::Weights* draft_head)
     : device_(decoder.device()),
       budget_(settings.cache_bytes + settings.spill_bytes),
       memory_(decoder, settings.memory_bytes, settings.spill_bytes) {
   if (enabled() && !settings.cache_dir.empty()) {
-    disk_ = std::make_unique<Disk>(settings, fingerprint(decoder, guest), memory_.pages.unit(),
+    disk_ = std::make_unique<Disk>(settings, fingerprint(decoder, draft_head), memory_.pages.unit(),
                                    memory_.slots.unit());
   }
 }

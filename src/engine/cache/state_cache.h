@@ -19,9 +19,10 @@ class StateCache {
  public:
   using Sequences = std::span<const std::unique_ptr<Sequence>>;
 
-  /// `guest` are the weights of a drafter that keeps its state in the decoder's pages and slots.
+  /// `draft_head` are the weights of a drafter that keeps its state in the decoder's pages and
+  /// slots.
   StateCache(model::Decoder& decoder, const Settings& settings,
-             const model::Weights* guest = nullptr);
+             const model::Weights* draft_head = nullptr);
   ~StateCache();  ///< Finishes writing to the folder.
 
   bool enabled() const { return budget_ > 0; }

@@ -48,9 +48,10 @@ class NetworkDrafter : public Drafter {
   /// Prefills some of the backlog that its offers named, before `propose`. Returns how many tokens.
   virtual int catch_up(std::span<Proposal> /*proposals*/) { return 0; }
 
-  // For one that is a guest in the target's pages and slots. It takes in every step, drafted or
-  // not, so that whatever the cache keeps is complete. `kept` are the segments as committed.
-  virtual const model::Weights* guest() const { return nullptr; }
+  // For a draft head, whose state is in the target's pages and slots. It takes in every step,
+  // drafted or not, so that whatever the cache keeps is complete. `kept` are the segments as
+  // committed.
+  virtual const model::Weights* head_weights() const { return nullptr; }
   virtual std::span<const model::Tap> taps() const { return {}; }
   virtual void absorb(const model::Step& /*step*/, std::span<const ops::Segment> /*kept*/) {}
 

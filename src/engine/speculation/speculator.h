@@ -20,7 +20,9 @@ class Speculator {
   /// `network` may be null.
   Speculator(const Settings& settings, std::unique_ptr<NetworkDrafter> network);
 
-  const model::Weights* guest() const { return network_ ? network_->guest() : nullptr; }
+  const model::Weights* head_weights() const {
+    return network_ ? network_->head_weights() : nullptr;
+  }
   std::span<const model::Tap> taps() const;
 
   /// Opens a round for each of these, which are decoding. `alone` says that the step

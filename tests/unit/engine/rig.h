@@ -5,9 +5,8 @@
 #include <thread>
 
 #include "cpu/device.h"
-#include "engine/memory_plan.h"
 #include "engine/scheduler.h"
-#include "engine/speculation/network.h"
+#include "engine/speculation/draft_network.h"
 #include "model/shapes.h"
 #include "ops/forwarding_device.h"
 
@@ -77,7 +76,7 @@ struct RigOptions {
   std::uint64_t folder_bytes = 1 << 30;
   std::shared_ptr<model::ImageEncoder> image_encoder;
   Drafting drafting;
-  std::optional<Network> network;
+  std::optional<DraftNetwork> network;
   /// In place of a network.
   std::function<std::unique_ptr<NetworkDrafter>()> drafter;
 };
@@ -111,8 +110,9 @@ struct Rig {
   Rig(const RigOptions& options, const checkpoint::Checkpoint& checkpoint)
       : precision(options.quant, options.kv),
         layout(checkpoint.config(), precision, *device),
-        guest(options.network ? with_network({}, checkpoint, *options.network, *device, precision)
-                              : model::Footprint()),
+        drafter(options.network
+                    ? measure_footprint(*options.network, checkpoint, *device, precision)
+                    : model::Footprint()),
         settings{.chunk = options.chunk,
                  .streams = options.streams,
                  .memory_bytes = bytes(options.pages, options.slots),
@@ -124,20 +124,19 @@ struct Rig {
                  .clock = [this] { return now += std::chrono::milliseconds(1); },
                  .image_encoder = options.image_encoder,
                  .drafting = options.drafting},
-        capacity(capacity_for(settings, layout.page_bytes, layout.slot_bytes)),
-        lodging(options.network
-                    ? lodge(settings, capacity, checkpoint, *options.network, *device, precision)
-                    : Lodging()),
-        decoder(checkpoint, *device, precision, capacity),
-        scheduler(decoder, settings,
-                  options.network
-                      ? make_drafter(*options.network, lodging, checkpoint, decoder, precision)
+        allotment(allot(settings,
+                        {.slot_bytes = layout.slot_bytes, .page_bytes = layout.page_bytes}, drafter,
+                        options.network && options.network->is_model())),
+        decoder(checkpoint, *device, precision, allotment.target.capacity),
+        scheduler(decoder, allotment.target.settings,
+                  options.network   ? make_drafter(*options.network, allotment.draft_model,
+                                                   checkpoint, decoder, precision)
                   : options.drafter ? options.drafter()
                                     : nullptr) {}
 
   std::uint64_t bytes(int pages, int slots) const {
-    return pages * (layout.page_bytes + guest.page_bytes) +
-           slots * (layout.slot_bytes + guest.slot_bytes);
+    return pages * (layout.page_bytes + drafter.page_bytes) +
+           slots * (layout.slot_bytes + drafter.slot_bytes);
   }
 
   std::shared_ptr<Recorder> add(Job job) {
@@ -166,10 +165,9 @@ struct Rig {
       std::make_unique<WatchedDevice>(cpu::make_device(cpu::kernels_for(Isa::automatic), 1));
   model::Precision precision;
   model::SequenceLayout layout;
-  model::Footprint guest;  ///< What a network adds.
+  model::Footprint drafter;  ///< What a network adds.
   Settings settings;
-  model::Capacity capacity;
-  Lodging lodging;
+  Allotment allotment;
   model::Decoder decoder;
   Scheduler scheduler;
 };

@@ -33,7 +33,7 @@ checkpoint::Source noise(const checkpoint::TensorSpec& spec) {
   return source;
 }
 
-checkpoint::Drafter random_dflash(checkpoint::Config config, bool second) {
+checkpoint::DraftHead random_dflash(checkpoint::Config config, bool second) {
   config.family = checkpoint::Family::qwen3;
   config.layers.assign(2, checkpoint::Mixer::attention);
   config.attention = {4, 2, 16, false, true, checkpoint::rope_frequencies(1e4, 16)};
@@ -67,13 +67,13 @@ RigOptions drafted(const Kind& kind, int count, RigOptions options = {}) {
   options.drafting = {name == "lookup", count, options.streams * (count > 0 ? count : 4)};
   if (name == "lookup") return options;
   // The slice is too small for the replies, so it turns over, and at times is widened.
-  Network network{.slice = {.low = 64, .extra = 128}, .special_tokens = {256, 257}};
+  DraftNetwork network{.slice = {.low = 64, .extra = 128}, .special_tokens = {256, 257}};
   if (name == "mtp") {
     network.source = make_mtp(target->config(), noise);
   } else if (name.starts_with("dflash")) {
     network.source = random_dflash(target->config(), name == "dflash2");
   } else {
-    network.source = Network::SmallModel(checkpoint::make_random(name));
+    network.source = DraftNetwork::SmallModel(checkpoint::make_random(name));
   }
   options.network = network;
   return options;

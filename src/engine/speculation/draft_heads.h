@@ -1,4 +1,4 @@
-// The drafters that read the target's activations, and keep their state in its pages and slots.
+// Draft heads: they read the target's activations, and keep their state in its pages and slots.
 #pragma once
 
 #include "engine/speculation/sliced_drafter.h"
@@ -9,14 +9,15 @@ namespace weir::engine {
 
 class MtpDrafter final : public SlicedDrafter {
  public:
-  MtpDrafter(const checkpoint::Drafter& drafter, model::Decoder& target, model::Precision precision,
-             model::HeadSlice slice, double weight, const Observer& observer)
+  MtpDrafter(const checkpoint::DraftHead& drafter, model::Decoder& target,
+             model::Precision precision, model::HeadSlice slice, double weight,
+             const Observer& observer)
       : SlicedDrafter(std::move(slice), target.device(), {weight}),
         mtp_(drafter, target, precision, observer) {}
 
   void propose(std::span<Proposal> proposals) override;
 
-  const model::Weights* guest() const override { return &mtp_.weights(); }
+  const model::Weights* head_weights() const override { return &mtp_.weights(); }
   std::span<const model::Tap> taps() const override { return mtp_.taps(); }
   void absorb(const model::Step& step, std::span<const ops::Segment> kept) override {
     mtp_.absorb(step, kept);
@@ -29,7 +30,7 @@ class MtpDrafter final : public SlicedDrafter {
 
 class DflashDrafter final : public SlicedDrafter {
  public:
-  DflashDrafter(const checkpoint::Drafter& drafter, model::Decoder& target,
+  DflashDrafter(const checkpoint::DraftHead& drafter, model::Decoder& target,
                 model::Precision precision, model::HeadSlice slice, double weight,
                 const Observer& observer)
       : SlicedDrafter(std::move(slice), target.device(), {.weight = weight, .one_pass = true}),
@@ -42,7 +43,7 @@ class DflashDrafter final : public SlicedDrafter {
   int reach(int) const override { return dflash_.config().block - 1; }
   void propose(std::span<Proposal> proposals) override;
 
-  const model::Weights* guest() const override { return &dflash_.weights(); }
+  const model::Weights* head_weights() const override { return &dflash_.weights(); }
   std::span<const model::Tap> taps() const override { return dflash_.taps(); }
   void absorb(const model::Step& step, std::span<const ops::Segment>) override {
     dflash_.absorb(step);

@@ -1,4 +1,4 @@
-#include "engine/speculation/guests.h"
+#include "engine/speculation/draft_heads.h"
 
 #include <algorithm>
 #include <array>

@@ -1,0 +1,204 @@
+#include "api/setup.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/devices.h"
+#include "api/model_parts.h"
+#include "api/readiness.h"
+#include "base/error.h"
+#include "model/vision_encoder.h"
+#include "planner/explain.h"
+#include "weir/image_file.h"
+
+namespace weir {
+namespace {
+
+constexpr int whole_prompt_context = 8192;  // What deciders are trained on.
+constexpr std::uint64_t default_cache_dir_size = std::uint64_t{16} << 30;
+
+/// Where each token attends to those after it, a prompt is prefilled in one step, and no part of
+/// the work can serve another. Returns what that overrides, as notices.
+std::vector<std::string> prefill_whole_prompts(EngineOptions& options, int limit) {
+  if (options.context == 0) options.context = std::min(limit, whole_prompt_context);
+  std::vector<std::string> notices;
+  if (options.chunk > 0 && options.chunk < options.context) {
+    notices.emplace_back("--chunk is not used, since this model reads each prompt whole");
+  }
+  if (options.cache_size > 0U || !options.cache_dir.empty()) {
+    notices.emplace_back("nothing is cached, since this model's attention is not causal");
+  }
+  options.chunk = std::max(options.chunk, options.context);
+  options.cache_size = 0;
+  options.cache_dir.clear();
+  return notices;
+}
+
+planner::Asked ask(const EngineOptions& options, const api::Drafters& drafters,
+                   const ops::Device& device) {
+  const auto if_set = [](int value) { return value > 0 ? std::optional(value) : std::nullopt; };
+  return {.quant = options.quant,
+          .chunk = if_set(options.chunk).value_or(device.default_chunk()),
+          .streams = if_set(options.streams),
+          .context = if_set(options.context),
+          .cache_size = options.cache_size,
+          .cache_dir = !options.cache_dir.empty(),
+          .draft_tokens = options.draft_tokens,
+          .lookup = drafters.lookup_wanted,
+          .network = drafters.network_wanted};
+}
+
+planner::Room room_on(const ops::Device& device, api::Setup::When when) {
+  const std::uint64_t dependable = device.dependable_memory();
+  const std::uint64_t at_least = when == api::Setup::When::ever ? dependable : 0;
+  return {.available = std::max(device.available_memory(), at_least),
+          .dependable = dependable,
+          .host = device.host() ? device.host()->available_memory() : 0};
+}
+
+/// Null if the model has none. Its sizes go into `info`; it loads when the first image comes.
+std::shared_ptr<model::ImageEncoder> open_vision_encoder(const checkpoint::Checkpoint& checkpoint,
+                                                         ops::Device& device, Quant quant,
+                                                         EngineInfo& info) {
+  const auto vision = checkpoint.vision();
+  if (!vision) return nullptr;
+  auto encoder = std::make_shared<model::VisionEncoder>(vision, device, quant);
+  model::VisionFootprint footprint(*vision, device, quant);
+  info.vision_weights = std::move(footprint.matrices);
+  info.vision_bytes = footprint.bytes;
+  info.vision_activation_bytes =
+      encoder->activation_bytes(std::min(default_image_pixels, vision->config().max_pixels));
+  return encoder;
+}
+
+/// The options, with every choice made.
+EngineOptions settle(EngineOptions options, const planner::Plan& plan) {
+  options.quant = plan.choice.quant;
+  options.kv = model::Precision(options.quant, options.kv).kv;
+  options.chunk = plan.choice.chunk;
+  options.streams = plan.choice.streams;
+  options.context = plan.choice.context;
+  options.cache_size = plan.cache_bytes + plan.spill_bytes;
+  if (options.cache_dir_size == 0) options.cache_dir_size = default_cache_dir_size;
+  return options;
+}
+
+engine::Settings settings_for(const planner::Plan& plan, const EngineOptions& options) {
+  using Days = std::chrono::duration<double, std::chrono::days::period>;
+  return {.chunk = options.chunk,
+          .streams = options.streams,
+          .memory_bytes = plan.paged_bytes,
+          .cache_bytes = plan.cache_bytes,
+          .spill_bytes = plan.spill_bytes,
+          .cache_dir = options.cache_dir,
+          .cache_dir_bytes = options.cache_dir_size,
+          .cache_dir_age = Days(options.cache_dir_days),
+          .drafting = {.lookup = plan.choice.lookup,
+                       .fixed = options.draft_tokens,
+                       .rows = plan.choice.draft_rows(),
+                       .simulated_acceptance = options.simulated_acceptance,
+                       .is_foreign = options.draft == Draft::model}};
+}
+
+void describe_sizes(model::Footprint target, const planner::Needs& needs, EngineInfo& info) {
+  info.weights = std::move(target.weights);
+  info.weight_bytes = target.weight_bytes + target.host_bytes;
+  info.bits_per_weight = target.bits_per_weight;
+  info.active_weight_bytes = target.active_weight_bytes;
+  info.operations_per_token = target.operations_per_token;
+  info.state_bytes = needs.slot;
+  info.kv_bytes_per_token = needs.page / ops::page_size;
+  info.activation_bytes = needs.activations;
+  info.draft_bytes = needs.weights - target.weight_bytes;
+}
+
+}  // namespace
+
+api::Setup::Setup(const Model& opened, const EngineOptions& options, const Observer& observer,
+                  When when)
+    : model(opened), drafters(model, options, observer) {
+  const checkpoint::Checkpoint& checkpoint = *model.parts().checkpoint;
+  const int limit = model.info().context;
+  if (options.context > limit) {
+    fail(ErrorKind::invalid_argument, "a context of ", options.context,
+         " is past this model's limit of ", limit, " tokens; lower --context");
+  }
+  const auto note = [&](const std::vector<std::string>& more) {
+    info.notices.insert(info.notices.end(), more.begin(), more.end());
+  };
+  info.options = choose_hardware(options);
+  OpenDevice open = open_device(info.options);
+  device = std::move(open.device);
+  info.options.device = open.kind;
+  info.gpu = open.finding;
+  note(open.notices);
+  if (!checkpoint.config().causal) note(prefill_whole_prompts(info.options, limit));
+  const auto encoder = open_vision_encoder(checkpoint, *device, options.quant, info);
+
+  planner::Sizes sizes =
+      planner::measure(checkpoint, drafters.network ? &*drafters.network : nullptr, *device,
+                       options.quant, options.kv);
+  sizes.vision_bytes = info.vision_bytes + info.vision_activation_bytes;
+  const planner::Asked asked = ask(info.options, drafters, *device);
+  const planner::Room room = room_on(*device, when);
+  const std::optional<planner::Plan> plan = planner::fit(sizes, asked, room);
+  if (!plan) fail(ErrorKind::resources, planner::refusal(sizes, asked, room));
+  note(planner::notices(*plan, sizes, asked, room));
+
+  const planner::Choice& choice = plan->choice;
+  const planner::Needs needs(sizes, choice);
+  auto& [target, drafter] = sizes.at.at(choice.quant);
+  info.options = settle(info.options, *plan);
+  info.kv_bytes = plan->kv_bytes;
+  info.available_bytes = room.available;
+  precision = {choice.quant, options.kv};
+  precision.host_layers = choice.host_layers;
+  fixed_bytes = needs.fixed();
+  paged_bytes = plan->paged_bytes;
+  drafters.keep(choice, info);
+
+  engine::Settings settings = settings_for(*plan, info.options);
+  settings.notice = observer.notice;
+  settings.image_encoder = encoder;
+  allotment = engine::allot(settings, target, choice.network ? drafter : model::Footprint(),
+                            choice.network && sizes.is_draft_model);
+  if (choice.host_layers > 0) target = model::measure_footprint(checkpoint, *device, precision);
+  describe_sizes(std::move(target), needs, info);
+  if (choice.quant == Quant::q4 && !sizes.is_quantised() && !model.parts().is_random) {
+    note({"rounding to q4 at load costs quality; `weir quantize` makes a much better copy"});
+  }
+  if (const auto notice = slow_route_notice(info, options.isa)) note({*notice});
+}
+
+api::Setup api::Setup::with_downloads(const Model& opened, EngineOptions options,
+                                      const Observer& observer) {
+  hub::Location drafter;
+  {
+    Setup setup(opened, options, observer);
+    drafter = setup.drafters.location;
+    if (!opened.parts().location.download && !drafter.download) return setup;
+  }
+  if (drafter.download) drafter.download(observer);
+  const std::string drafter_name = std::exchange(options.draft_model, drafter.path);
+  Setup setup(with_weights(opened, observer), options, observer);
+  setup.info.options.draft_model = drafter_name;
+  return setup;
+}
+
+void api::Setup::check_files() const {
+  model.parts().files->check_unchanged();
+  if (drafters.files) drafters.files->check_unchanged();
+}
+
+std::unique_ptr<engine::NetworkDrafter> api::Setup::load_drafter(model::Decoder& target,
+                                                                 const Observer& observer) const {
+  if (!drafters.network) return nullptr;
+  return engine::make_drafter(*drafters.network, allotment.draft_model, *model.parts().checkpoint,
+                              target, precision, observer);
+}
+
+EngineInfo plan(const Model& model, const EngineOptions& options) {
+  return api::Setup(model, options).info;
+}
+
+}  // namespace weir

@@ -1,0 +1,102 @@
+#include "planner/explain.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+
+namespace weir::planner {
+namespace {
+
+std::string host_experts(const Sizes& sizes, const Choice& choice) {
+  return concat("the experts of ", choice.host_layers, " of the ",
+                sizes.at.at(choice.quant).target.movable.size(), " layers (",
+                format_bytes(Needs(sizes, choice).host), ')');
+}
+
+/// The options that would make the choice fit: at its own precision, and at each that rounds.
+std::string remedy(const Sizes& sizes, const Choice& refused, std::uint64_t available) {
+  std::string ways;
+  for (const Quant quant : {Quant::none, Quant::bf16, Quant::automatic, Quant::q8, Quant::q4}) {
+    if (quant != refused.quant && quant != Quant::q8 && quant != Quant::q4) continue;
+    Choice choice = refused;
+    choice.quant = quant;
+    const int least = std::min(choice.context, min_context);
+    if (longest_context(sizes, choice, available) < least) choice.streams = 1;
+    choice.context = longest_context(sizes, choice, available);
+    if (choice.context < least) continue;
+    ways += ways.empty() ? "it would fit with" : ", or";
+    if (quant != refused.quant) ways += concat(" --quant ", to_string(quant));
+    if (choice.streams < refused.streams) ways += " --streams 1";
+    if (choice.context < refused.context) ways += concat(" --context ", choice.context);
+  }
+  return ways.empty() ? "choose a smaller model, or free some memory" : ways;
+}
+
+}  // namespace
+
+std::vector<std::string> notices(const Plan& plan, const Sizes& sizes, const Asked& asked,
+                                 const Room& room) {
+  const Choice& choice = plan.choice;
+  const model::Footprint& target = sizes.at.at(choice.quant).target;
+  std::vector<std::string> all;
+  const auto say = [&](const auto&... parts) { all.push_back(concat(parts...)); };
+
+  if (choice.quant == Quant::automatic && target.widened_weights > 0) {
+    say(target.widened_weights,
+        " weights of the IQ1, IQ2 and IQ3 types are widened to 3 or 4 bits, so they take more "
+        "memory and time than their size on disk suggests; Q2_K and Q3_K do not");
+  }
+  if ((choice.quant == Quant::q8 || choice.quant == Quant::q4) && target.converted_weights > 0) {
+    say("--quant ", to_string(choice.quant), " rounds ", target.converted_weights,
+        " quantised weights a second time; leave it out to keep them as they are");
+  }
+  if (asked.quant == Quant::automatic && choice.quant == Quant::q4) {
+    say("q8 would need ", format_bytes(Needs(sizes, modest(ideal(sizes, asked), asked)).total()),
+        " and this machine can spare ", format_bytes(room.dependable), ", so the weights are q4");
+  }
+  if (!asked.streams && choice.streams < default_streams) {
+    say("memory is short, so only ", choice.streams, " requests run at once");
+  }
+  if (!asked.context && choice.context < sizes.context) {
+    say("the context is ", choice.context,
+        " tokens, which is what fits in memory; the model's own limit is ", sizes.context);
+  }
+  if (plan.spill_bytes > 0) {
+    say("the cache holds ", format_bytes(plan.cache_bytes), " on the GPU, and ",
+        format_bytes(plan.spill_bytes), " more of snapshots in pinned host memory");
+  } else if (asked.cache_size > plan.cache_bytes) {
+    say("the cache holds ", format_bytes(plan.cache_bytes), ", which is what fits in memory");
+  }
+  if (plan.cache_bytes == 0 && asked.cache_dir)
+    say("--cache-dir is not used, since --cache-size is 0");
+  if (choice.host_layers > 0) {
+    say(host_experts(sizes, choice),
+        " do not fit on the GPU, and run on the CPU, which is much slower");
+  }
+  if (sizes.vision_bytes > 0 && !choice.vision) {
+    say("memory is short, so none is set aside for the vision encoder; an image is refused unless ",
+        format_bytes(sizes.vision_bytes), " is free when it comes");
+  }
+  if (asked.lookup != Asked::Part::no && !choice.lookup && !choice.network) {
+    say("memory is short, so nothing is drafted");
+  } else if (asked.network != Asked::Part::no && !choice.network) {
+    say("memory is short, so the MTP head is not used");
+  }
+  return all;
+}
+
+std::string refusal(const Sizes& sizes, const Asked& asked, const Room& room) {
+  const Choice choice = bare(sizes, asked, room);
+  const Needs needs(sizes, choice);
+  if (needs.total() <= room.available) {
+    return concat(host_experts(sizes, choice), " fit neither on the GPU nor in the ",
+                  format_bytes(room.host), " of host memory that is free; choose a smaller model");
+  }
+  return concat("the model needs ", format_bytes(needs.total()), " at ", to_string(choice.quant),
+                " (weights ", format_bytes(needs.weights), ", KV for ", choice.context, " tokens ",
+                format_bytes(needs.kv), ", state ", format_bytes(needs.state), ", activations ",
+                format_bytes(needs.activations), ") and ", format_bytes(room.available),
+                " of memory is free; ", remedy(sizes, choice, room.available));
+}
+
+}  // namespace weir::planner

@@ -1,0 +1,143 @@
+#include "planner/plan.h"
+
+#include <algorithm>
+#include <array>
+
+namespace weir::planner {
+namespace {
+
+using Part = Asked::Part;
+
+struct Problem {
+  bool fits(const Choice& choice) const { return Needs(sizes, choice).total() <= room.available; }
+
+  const Sizes& sizes;
+  const Asked& asked;
+  const Room& room;
+};
+
+// Each concession gives up as little as it can, and nothing that was asked for.
+
+void round_coarser(const Problem& problem, Choice& choice) {
+  if (problem.asked.quant == Quant::automatic && choice.quant == Quant::q8 &&
+      Needs(problem.sizes, modest(choice, problem.asked)).total() > problem.room.dependable) {
+    choice.quant = Quant::q4;
+  }
+}
+
+void move_experts_to_host(const Problem& problem, Choice& choice) {
+  const auto layers = std::ssize(problem.sizes.at.at(choice.quant).target.movable);
+  while (choice.host_layers < layers && !problem.fits(modest(choice, problem.asked))) {
+    ++choice.host_layers;
+  }
+}
+
+void run_fewer_streams(const Problem& problem, Choice& choice) {
+  if (problem.asked.streams) return;
+  Choice trial = choice;
+  trial.context = modest(choice, problem.asked).context;
+  while (trial.streams > 1 && !problem.fits(trial)) --trial.streams;
+  choice.streams = trial.streams;
+}
+
+void shorten_context(const Problem& problem, Choice& choice) {
+  if (problem.asked.context) return;
+  choice.context = std::max(longest_context(problem.sizes, choice, problem.room.available),
+                            std::min(choice.context, min_context));
+}
+
+constexpr std::array concessions = {round_coarser, move_experts_to_host, run_fewer_streams,
+                                    shorten_context};
+
+Choice concede(const Problem& problem, Choice choice) {
+  for (const auto concession : concessions) concession(problem, choice);
+  return choice;
+}
+
+bool is_feasible(const Problem& problem, const Choice& choice) {
+  const std::uint64_t host = Needs(problem.sizes, choice).host;
+  return problem.fits(choice) && (host == 0 || host + Needs::program <= problem.room.host);
+}
+
+/// Adds each optional part in turn, unless it would cost the weights their precision. A drafter may
+/// not cost a stream or half of the context either.
+Choice with_optional_parts(const Problem& problem) {
+  struct Extra {
+    bool Choice::*part;
+    bool is_offered;
+    bool may_cost_requests;
+  };
+  const std::array extras = {
+      Extra{&Choice::vision, problem.sizes.vision_bytes > 0, true},
+      Extra{&Choice::lookup, problem.asked.lookup == Part::if_room, false},
+      Extra{&Choice::network, problem.asked.network == Part::if_room, false}};
+  Choice wish = ideal(problem.sizes, problem.asked);
+  Choice best = concede(problem, wish);
+  for (const auto& [part, is_offered, may_cost_requests] : extras) {
+    if (!is_offered) continue;
+    wish.*part = true;
+    const Choice with = concede(problem, wish);
+    const bool keeps_requests = with.streams == best.streams && with.context >= best.context / 2;
+    wish.*part = is_feasible(problem, with) && with.quant == best.quant &&
+                 (may_cost_requests || keeps_requests);
+    if (wish.*part) best = with;
+  }
+  return best;
+}
+
+/// The cache lives in the memory that running requests are not using.
+Plan share_out(const Problem& problem, const Choice& choice) {
+  const Needs needs(problem.sizes, choice);
+  const std::uint64_t left = problem.room.available - needs.fixed() - needs.state;
+  Plan plan{.choice = choice};
+  // A page more for each stream is the room that the scheduler wants before it admits another.
+  const std::uint64_t wanted = (needs.kv + needs.page) * choice.streams;
+  plan.kv_bytes = needs.page == 0 ? 0 : std::min(wanted, left / needs.page * needs.page);
+  const std::uint64_t cache = problem.asked.cache_size.value_or(left / 2);
+  plan.cache_bytes = std::min(cache, left);
+  plan.paged_bytes = needs.state + std::min(left, plan.kv_bytes + plan.cache_bytes);
+  if (plan.cache_bytes > 0 && needs.slot > 0) {
+    plan.spill_bytes = std::min(cache - plan.cache_bytes, (problem.room.host - needs.host) / 2);
+  }
+  return plan;
+}
+
+}  // namespace
+
+Choice ideal(const Sizes& sizes, const Asked& asked) {
+  const bool rounds = asked.quant == Quant::automatic && !sizes.is_quantised();
+  return {.quant = rounds ? Quant::q8 : asked.quant,
+          .chunk = asked.chunk,
+          .streams = asked.streams.value_or(default_streams),
+          .context = asked.context.value_or(sizes.context),
+          .draft_tokens = asked.draft_tokens,
+          .cache_dir = asked.cache_dir,
+          .lookup = asked.lookup == Part::yes,
+          .network = asked.network == Part::yes};
+}
+
+Choice modest(Choice choice, const Asked& asked) {
+  choice.streams = asked.streams.value_or(1);
+  choice.context = asked.context.value_or(std::min(choice.context, useful_context));
+  return choice;
+}
+
+Choice bare(const Sizes& sizes, const Asked& asked, const Room& room) {
+  return concede({sizes, asked, room}, ideal(sizes, asked));
+}
+
+std::optional<Plan> fit(const Sizes& sizes, const Asked& asked, const Room& room) {
+  const Problem problem{sizes, asked, room};
+  if (!is_feasible(problem, bare(sizes, asked, room))) return std::nullopt;
+  return share_out(problem, with_optional_parts(problem));
+}
+
+int longest_context(const Sizes& sizes, const Choice& choice, std::uint64_t available) {
+  const Needs needs(sizes, choice);
+  if (needs.total() <= available) return choice.context;
+  const std::uint64_t taken = needs.total() - needs.kv;
+  return taken >= available ? 0
+                            : static_cast<int>((available - taken) / needs.page) * ops::page_size;
+}
+
+}  // namespace weir::planner

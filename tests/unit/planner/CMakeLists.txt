@@ -1,0 +1,1 @@
+weir_layer_test(planner SOURCES plan_test.cpp)
