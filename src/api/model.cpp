@@ -17,19 +17,14 @@ namespace {
 constexpr std::string_view default_model = "Qwen/Qwen3.5-0.8B";
 constexpr std::string_view fallback_model = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
-std::string_view architecture(const checkpoint::Config& config) {
-  const bool moe = config.experts.count > 0;
-  switch (config.family) {
-    case checkpoint::Family::qwen3_5: return moe ? "qwen3_5_moe" : "qwen3_5";
-    case checkpoint::Family::qwen3: return moe ? "qwen3_moe" : "qwen3";
-    default: return "llama";
-  }
+std::string architecture(const checkpoint::Config& config) {
+  return concat(traits(config.family).name, config.experts.count > 0 ? "_moe" : "");
 }
 
 std::string describe_shape(const checkpoint::Config& config) {
   const auto& [delta, attention, experts] =
       std::tie(config.delta, config.attention, config.experts);
-  const auto recurrent = std::ranges::count(config.layers, checkpoint::Mixer::delta);
+  const int recurrent = count_layers(config, checkpoint::Mixer::delta);
   std::string shape = concat("width ", config.hidden, ", ");
   if (recurrent > 0) {
     shape += concat(recurrent, " delta layers (", delta.value_heads, " value and ", delta.key_heads,
@@ -79,7 +74,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, std::str
   const std::vector<Token> end_tokens = api::find_end_tokens(text, tokenizer, config.family);
   return Model(std::make_shared<Parts>(Parts{
       .info = {.name = std::string(name),
-               .architecture = std::string(architecture(config)),
+               .architecture = architecture(config),
                .shape = describe_shape(config),
                .parameters = checkpoint::count_parameters(config),
                .vocabulary = config.vocabulary,

@@ -81,7 +81,7 @@ std::vector<Token> find_end_tokens(const checkpoint::TextAssets& text,
                                    const text::Tokenizer& tokenizer, checkpoint::Family family) {
   std::vector<Token> tokens = text.end_tokens;
   std::vector<std::string_view> spellings = {text.eos_token};
-  if (family != checkpoint::Family::llama)
+  if (traits(family).chatml_ends)
     spellings.insert(spellings.end(), {"<|im_end|>", "<|endoftext|>"});
   for (const std::string_view spelling : spellings) {
     if (const auto token = tokenizer.find(spelling)) tokens.push_back(*token);

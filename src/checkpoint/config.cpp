@@ -24,7 +24,7 @@ void check(const Config& config) {
     if (!(frequency > 0 && frequency <= 1)) damaged("RoPE has a frequency of ", frequency);
   }
   const DeltaConfig& delta = config.delta;
-  if (std::ranges::count(config.layers, Mixer::delta) > 0 &&
+  if (count_layers(config, Mixer::delta) > 0 &&
       delta.value_heads % delta.key_heads != 0) {
     damaged(delta.value_heads, " value heads cannot share ", delta.key_heads, " key heads");
   }
@@ -54,10 +54,19 @@ std::vector<float> rope_frequencies(double theta, int dimensions) {
   return frequencies;
 }
 
-std::vector<Mixer> hybrid_layers(int count, int interval) {
-  std::vector<Mixer> layers(count, Mixer::delta);
-  for (int i = interval - 1; i < count; i += interval) layers[i] = Mixer::attention;
+std::vector<LayerConfig> hybrid_layers(int count, int interval) {
+  std::vector<LayerConfig> layers(count, {Mixer::delta});
+  for (int i = interval - 1; i < count; i += interval) layers[i].mixer = Mixer::attention;
   return layers;
+}
+
+void use_experts(Config& config, const ExpertsConfig& experts) {
+  config.experts = experts;
+  for (LayerConfig& layer : config.layers) layer.ffn = experts.count > 0 ? Ffn::experts : Ffn::dense;
+}
+
+int count_layers(const Config& config, Mixer mixer) {
+  return static_cast<int>(std::ranges::count(config.layers, mixer, &LayerConfig::mixer));
 }
 
 }  // namespace weir::checkpoint

@@ -3,12 +3,18 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/family.h"
+
 namespace weir::checkpoint {
 
-/// Qwen3.5, 3.6 and 3.8 are one family.
-enum class Family { qwen3_5, qwen3, llama };
-
 enum class Mixer { attention, delta };
+enum class Ffn { dense, experts };
+
+/// Which mixer and which FFN a layer has. The Config has the sizes of each kind.
+struct LayerConfig {
+  Mixer mixer = Mixer::attention;
+  Ffn ffn = Ffn::dense;
+};
 
 struct AttentionConfig {
   int heads = 0;
@@ -44,11 +50,11 @@ struct Config {
   Family family = Family::qwen3_5;
   int vocabulary = 0;  ///< Rows of the embedding; the last few may have no token.
   int hidden = 0;
-  int ffn_width = 0;  ///< Of a dense model.
+  int ffn_width = 0;  ///< Of a dense FFN.
   int context = 0;
   float epsilon = 0;
   bool tied_head = false;
-  std::vector<Mixer> layers;
+  std::vector<LayerConfig> layers;
   AttentionConfig attention;
   DeltaConfig delta;
   ExpertsConfig experts;
@@ -74,6 +80,11 @@ void check(const Config& config);
 std::vector<float> rope_frequencies(double theta, int dimensions);
 
 /// Attention in every `interval`th layer, and the delta rule in the others.
-std::vector<Mixer> hybrid_layers(int count, int interval);
+std::vector<LayerConfig> hybrid_layers(int count, int interval);
+
+/// Makes the FFN of every layer a mixture of these experts, if there are any.
+void use_experts(Config& config, const ExpertsConfig& experts);
+
+int count_layers(const Config& config, Mixer mixer);
 
 }  // namespace weir::checkpoint

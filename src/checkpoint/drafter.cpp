@@ -9,7 +9,8 @@ namespace weir::checkpoint {
 namespace {
 
 Config mtp_config(Config target) {
-  target.layers = {Mixer::attention};
+  target.layers.assign(1, {Mixer::attention});
+  use_experts(target, target.experts);
   return target;
 }
 
@@ -119,7 +120,7 @@ DraftHead mtp_of(const Checkpoint& checkpoint) {
 void check_same_shape(const Config& made_for, const Config& target) {
   require_same("vocabulary", made_for.vocabulary, target.vocabulary);
   require_same("width", made_for.hidden, target.hidden);
-  if (target.family != Family::qwen3_5) {  // The head keeps a hidden state with the recurrent one.
+  if (!traits(target.family).mtp) {  // The head keeps a hidden state with the recurrent one.
     fail(ErrorKind::bad_model, "an MTP head drafts only for Qwen3.5 and later; leave --draft out");
   }
   require_same("depth", std::ssize(made_for.layers), std::ssize(target.layers));

@@ -63,7 +63,7 @@ constexpr NamedDecider deciders[] = {
 };
 
 Config make_config(const NamedShape& shape) {
-  const bool hybrid = shape.family == qwen3_5;
+  const bool hybrid = traits(shape.family).delta_layers;
   const bool smol = shape.family == llama;
   const bool tiny = shape.name.starts_with("tiny");
   const double theta = hybrid ? 1e7 : smol ? 1e5 : 1e6;
@@ -81,10 +81,10 @@ Config make_config(const NamedShape& shape) {
       .epsilon = smol ? 1e-5F : 1e-6F,
       .tied_head = shape.tied_head,
       .layers = hybrid_layers(shape.layers, hybrid ? 4 : 1),
-      .attention = {shape.heads, shape.kv_heads, shape.head_size, hybrid, !smol,
+      .attention = {shape.heads, shape.kv_heads, shape.head_size, traits(shape.family).gated_attention, traits(shape.family).qk_norm,
                     rope_frequencies(theta, hybrid ? shape.head_size / 4 : shape.head_size)},
-      .experts = shape.experts,
-      .mtp = hybrid};
+      .mtp = traits(shape.family).mtp};
+  use_experts(config, shape.experts);
   if (hybrid) {
     config.attention.rope_axes = interleaved_axes(config.attention.rope_frequencies.size(), {});
     config.delta = tiny ? DeltaConfig{2, shape.value_heads, 32, 32}
@@ -155,7 +155,7 @@ VisionConfig vision_shape(const NamedShape& shape) {
             .output_width = out,
             .min_pixels = 64 * 64};
   }
-  if (shape.family != qwen3_5 || shape.name.starts_with("tiny") || out == 8192) return {};
+  if (!traits(shape.family).vision || shape.name.starts_with("tiny") || out == 8192) return {};
   if (out == 1024) return {12, 768, 12, 3072, out};
   if (out <= 2560 && shape.experts.count == 0) return {24, 1024, 16, 4096, out};
   return {27, 1152, 16, 4304, out};

@@ -5,67 +5,98 @@
 
 namespace weir::checkpoint {
 
-void for_each_tensor(const Config& config, const std::function<void(const TensorSpec&)>& visit) {
-  const int hidden = config.hidden;
-  visit({"embed_tokens", Role::embedding, config.vocabulary, hidden});
+namespace {
 
-  for (int layer = 0; layer < std::ssize(config.layers); ++layer) {
-    bool in_ffn = false;
-    const auto add = [&](std::string_view name, Role role, int rows, int columns, int expert = -1) {
-      visit({concat("layers.", layer, '.', name), role, rows, columns, layer, expert, in_ffn});
-    };
-    const auto add_ffn = [&](const std::string& prefix, int width, int expert = -1) {
-      const Role role = expert < 0 ? Role::projection : Role::expert;
-      add(prefix + ".gate_proj", role, width, hidden, expert);
-      add(prefix + ".up_proj", role, width, hidden, expert);
-      add(prefix + ".down_proj", role, hidden, width, expert);
-    };
+using Visit = std::function<void(const TensorSpec&)>;
 
-    add("input_layernorm", Role::norm, 1, hidden);
-    if (config.layers[layer] == Mixer::attention) {
-      const AttentionConfig& attention = config.attention;
-      const int queries = attention.heads * attention.head_size;
-      const int keys = attention.kv_heads * attention.head_size;
-      add("self_attn.q_proj", Role::projection, attention.gated ? 2 * queries : queries, hidden);
-      add("self_attn.k_proj", Role::projection, keys, hidden);
-      add("self_attn.v_proj", Role::projection, keys, hidden);
-      add("self_attn.o_proj", Role::projection, hidden, queries);
-      if (attention.qk_norm) {
-        add("self_attn.q_norm", Role::norm, 1, attention.head_size);
-        add("self_attn.k_norm", Role::norm, 1, attention.head_size);
-      }
-    } else {
-      const DeltaConfig& delta = config.delta;
-      const int values = delta.value_heads * delta.value_size;
-      const int channels = 2 * delta.key_heads * delta.key_size + values;
-      add("linear_attn.in_proj_qkv", Role::projection, channels, hidden);
-      add("linear_attn.in_proj_z", Role::projection, values, hidden);
-      add("linear_attn.in_proj_a", Role::gate, delta.value_heads, hidden);
-      add("linear_attn.in_proj_b", Role::gate, delta.value_heads, hidden);
-      add("linear_attn.conv1d", Role::convolution, 1, channels * 4);
-      add("linear_attn.decay", Role::decay, 1, delta.value_heads);
-      add("linear_attn.dt_bias", Role::time_bias, 1, delta.value_heads);
-      add("linear_attn.norm", Role::delta_norm, 1, delta.value_size);
-      add("linear_attn.out_proj", Role::projection, hidden, values);
-    }
+/// Visits the tensors of one layer.
+class LayerTensors {
+ public:
+  LayerTensors(const Config& config, int layer, const Visit& visit)
+      : config_(config), hidden_(config.hidden), layer_(layer), visit_(visit) {}
 
-    add("post_attention_layernorm", Role::norm, 1, hidden);
-    in_ffn = true;
-    const ExpertsConfig& experts = config.experts;
-    if (experts.count == 0) {
-      add_ffn("mlp", config.ffn_width);
-      continue;
+  void all() {
+    add("input_layernorm", Role::norm, 1, hidden_);
+    switch (config_.layers[layer_].mixer) {
+      case Mixer::attention: attention(); break;
+      case Mixer::delta: gated_delta(); break;
     }
-    add("mlp.gate", Role::gate, experts.count, hidden);
-    for (int expert = 0; expert < experts.count; ++expert) {
-      add_ffn(concat("mlp.experts.", expert), experts.width, expert);
-    }
-    if (experts.shared_width > 0) {
-      add_ffn("mlp.shared_expert", experts.shared_width);
-      add("mlp.shared_expert_gate", Role::gate, 1, hidden);
+    add("post_attention_layernorm", Role::norm, 1, hidden_);
+    in_ffn_ = true;
+    switch (config_.layers[layer_].ffn) {
+      case Ffn::dense: ffn("mlp", config_.ffn_width); break;
+      case Ffn::experts: mixture(); break;
     }
   }
 
+ private:
+  void attention() const {
+    const AttentionConfig& shape = config_.attention;
+    const int queries = shape.heads * shape.head_size;
+    const int keys = shape.kv_heads * shape.head_size;
+    add("self_attn.q_proj", Role::projection, shape.gated ? 2 * queries : queries, hidden_);
+    add("self_attn.k_proj", Role::projection, keys, hidden_);
+    add("self_attn.v_proj", Role::projection, keys, hidden_);
+    add("self_attn.o_proj", Role::projection, hidden_, queries);
+    if (shape.qk_norm) {
+      add("self_attn.q_norm", Role::norm, 1, shape.head_size);
+      add("self_attn.k_norm", Role::norm, 1, shape.head_size);
+    }
+  }
+
+  void gated_delta() const {
+    const DeltaConfig& delta = config_.delta;
+    const int values = delta.value_heads * delta.value_size;
+    const int channels = 2 * delta.key_heads * delta.key_size + values;
+    add("linear_attn.in_proj_qkv", Role::projection, channels, hidden_);
+    add("linear_attn.in_proj_z", Role::projection, values, hidden_);
+    add("linear_attn.in_proj_a", Role::gate, delta.value_heads, hidden_);
+    add("linear_attn.in_proj_b", Role::gate, delta.value_heads, hidden_);
+    add("linear_attn.conv1d", Role::convolution, 1, channels * 4);
+    add("linear_attn.decay", Role::decay, 1, delta.value_heads);
+    add("linear_attn.dt_bias", Role::time_bias, 1, delta.value_heads);
+    add("linear_attn.norm", Role::delta_norm, 1, delta.value_size);
+    add("linear_attn.out_proj", Role::projection, hidden_, values);
+  }
+
+  void ffn(const std::string& prefix, int width, int expert = -1) const {
+    const Role role = expert < 0 ? Role::projection : Role::expert;
+    add(prefix + ".gate_proj", role, width, hidden_, expert);
+    add(prefix + ".up_proj", role, width, hidden_, expert);
+    add(prefix + ".down_proj", role, hidden_, width, expert);
+  }
+
+  void mixture() const {
+    const ExpertsConfig& experts = config_.experts;
+    add("mlp.gate", Role::gate, experts.count, hidden_);
+    for (int expert = 0; expert < experts.count; ++expert) {
+      ffn(concat("mlp.experts.", expert), experts.width, expert);
+    }
+    if (experts.shared_width > 0) {
+      ffn("mlp.shared_expert", experts.shared_width);
+      add("mlp.shared_expert_gate", Role::gate, 1, hidden_);
+    }
+  }
+
+  void add(std::string_view name, Role role, int rows, int columns, int expert = -1) const {
+    visit_({concat("layers.", layer_, '.', name), role, rows, columns, layer_, expert, in_ffn_});
+  }
+
+  const Config& config_;
+  const int hidden_;
+  const int layer_;
+  const Visit& visit_;
+  bool in_ffn_ = false;
+};
+
+}  // namespace
+
+void for_each_tensor(const Config& config, const Visit& visit) {
+  const int hidden = config.hidden;
+  visit({"embed_tokens", Role::embedding, config.vocabulary, hidden});
+  for (int layer = 0; layer < std::ssize(config.layers); ++layer) {
+    LayerTensors(config, layer, visit).all();
+  }
   visit({"norm", Role::norm, 1, hidden});
   if (config.readout > 0) {
     visit({"readout", Role::head, config.readout, hidden});

@@ -12,7 +12,7 @@ namespace weir::checkpoint {
 namespace {
 
 void check(const VisionConfig& config, const Config& text) {
-  if (text.family != Family::qwen3_5) unsupported("images in this architecture");
+  if (!traits(text.family).vision) unsupported("images in this architecture");
   if (config.output_width != text.hidden) {
     fail(ErrorKind::bad_model, "the vision encoder is for a model of width ", config.output_width,
          ", not ", text.hidden, "; take both from one model");

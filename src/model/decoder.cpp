@@ -16,7 +16,7 @@ Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, 
           device.reserve_bytes(capacity.pages * (layout_.page_bytes + capacity.draft_page_bytes))),
       slots_(
           device.reserve_bytes(capacity.slots * (layout_.slot_bytes + capacity.draft_slot_bytes))),
-      stack_(config_, weights_.layers, device, precision,
+      stack_(config_, weights_, device, precision,
              {capacity.rows, capacity.logged_rows, pages(), slots()}) {
   const std::size_t outputs = capacity.outputs;
   picked_ = device.allocate<float>(outputs * config_.hidden);

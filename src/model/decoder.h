@@ -6,7 +6,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "model/label_head.h"
-#include "model/shapes.h"
+#include "model/precision.h"
 #include "model/stack.h"
 #include "model/step.h"
 #include "model/weights.h"

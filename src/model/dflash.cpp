@@ -14,7 +14,7 @@ Dflash::Dflash(const checkpoint::DraftHead& drafter, Decoder& target, Precision 
       device_(target.device()),
       rows_(std::max(target.capacity().rows, dflash_.block)),
       weights_(load_weights(drafter, device_, precision, observer)),
-      stack_(config_, weights_.layers, device_, precision,
+      stack_(config_, weights_, device_, precision,
              {.rows = rows_, .pages = target.draft_pages()}),
       features_(device_, static_cast<int>(dflash_.target_layers.size()), rows_, config_.hidden),
       convolutions_(config_.layers.size()) {
@@ -47,7 +47,7 @@ void Dflash::absorb(const Step& step) {
   // Its positions count an image's tokens as any others.
   for (const ops::Segment& segment : silent_.segments) {
     for (int t = 0; t < segment.rows; ++t) {
-      silent_.places[segment.first_row + t].fill(segment.position + t);
+      silent_.rope_positions[segment.first_row + t].fill(segment.position + t);
     }
   }
   const ops::Rows context = stack_.begin(silent_);
@@ -69,9 +69,10 @@ ops::Input Dflash::draft(const Step& step, std::span<const std::int32_t> rows) {
   for (int i = 0; i < std::ssize(weights_.layers); ++i) {
     const LayerWeights& layer = weights_.layers[i];
     stack_.set_causal(dflash_.layers[i].causal);
+    stack_.set_window({.window = dflash_.layers[i].window});
     around(convolutions_[i][0], {x, layer.input_layernorm},
            [&](const ops::Input& input, ops::Rows residual) {
-             stack_.attend(i, input, residual, {.window = dflash_.layers[i].window});
+             stack_.mix(i, input, residual);
            });
     around(convolutions_[i][1], {x, layer.post_attention_layernorm},
            [&](const ops::Input& input, ops::Rows residual) { stack_.feed(i, input, residual); });

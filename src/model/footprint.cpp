@@ -1,9 +1,7 @@
 #include "model/footprint.h"
 
-#include <algorithm>
-
 #include "base/integers.h"
-#include "model/shapes.h"
+#include "model/layout.h"
 #include "weights/coded_source.h"
 
 namespace weir::model {
@@ -66,9 +64,8 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
   const std::uint64_t ffn = experts.count == 0 ? config.ffn_width
                                                : experts.active * (experts.width + config.hidden) +
                                                      experts.shared_width + config.hidden;
-  footprint.row_bytes = sizeof(float) * (3 * config.hidden + mixer_width(config) + 2 * ffn);
-  footprint.log_bytes = sizeof(float) * log_width(config) *
-                        std::ranges::count(config.layers, checkpoint::Mixer::delta);
+  footprint.row_bytes = sizeof(float) * (3 * config.hidden + layout.scratch_width + 2 * ffn);
+  footprint.log_bytes = sizeof(float) * layout.log_width;
   return footprint;
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "checkpoint/drafter.h"
-#include "model/shapes.h"
+#include "model/precision.h"
 #include "ops/device.h"
 #include "weir/plan.h"
 

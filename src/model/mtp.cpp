@@ -11,7 +11,7 @@ Mtp::Mtp(const checkpoint::DraftHead& drafter, Decoder& target, Precision precis
       fc_(weights_.matrix("mtp.fc")),
       embedding_norm_{weights_.vector("mtp.pre_fc_norm_embedding"), config_.epsilon},
       hidden_norm_{weights_.vector("mtp.pre_fc_norm_hidden"), config_.epsilon},
-      stack_(config_, weights_.layers, device_, precision,
+      stack_(config_, weights_, device_, precision,
              {.rows = target.capacity().rows, .pages = target.draft_pages()}),
       pair_(device_, 2, target.capacity().rows, config_.hidden),
       hidden_(device_.allocate<float>(std::size_t{1} * target.capacity().rows * config_.hidden)),
@@ -63,7 +63,8 @@ ops::Rows Mtp::run(const Step& step) {
   device_.normalise({embedding, embedding_norm_}, embedding);
   device_.normalise({before, hidden_norm_}, before);
   device_.project({pair_.join(x.count)}, {{fc_, x}});
-  const ops::Rows out = stack_.run({}, {.first_position = 1});
+  stack_.set_window({.first_position = 1});
+  const ops::Rows out = stack_.run();
   const ops::Rows after{hidden_.data(), out.count, out.width};
   if (out.count > 0) device_.normalise({out, weights_.norm}, after);
   return after;

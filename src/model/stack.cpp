@@ -1,29 +1,13 @@
 #include "model/stack.h"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "base/math.h"
+#include "base/overloaded.h"
 
 namespace weir::model {
 namespace {
-
-/// Hands out the activations of one mixer from one buffer.
-class RowsFrom {
- public:
-  RowsFrom(float* memory, int count) : next_(memory), count_(count) {}
-
-  ops::Rows operator()(int width) {
-    const ops::Rows rows{next_, count_, width};
-    next_ = rows[count_];
-    return rows;
-  }
-
- private:
-  float* next_;
-  int count_;
-};
 
 int rotation_width(const checkpoint::Config& config) {
   return 2 * static_cast<int>(config.attention.rope_frequencies.size());
@@ -51,205 +35,126 @@ void embed(const Step& step, const MatrixSource& embedding, ops::Device& device,
   }
 }
 
-Stack::Stack(const checkpoint::Config& config, std::span<const LayerWeights> layers,
-             ops::Device& device, Precision precision, const Room& room)
-    : config_(config),
-      layers_(layers),
-      device_(device),
-      kv_(precision.kv),
-      layout_(config, precision, device),
-      room_(room) {
-  const auto floats = [&](std::size_t rows, int width) {
-    return device.allocate<float>(rows * width);
-  };
-  residual_ = floats(room.rows, config.hidden);
-  kept_ = floats(room.rows, config.hidden);
-  mixer_ = floats(room.rows, mixer_width(config));
-  rotations_ = floats(room.rows, rotation_width(config));
-  for (const checkpoint::Mixer mixer : config.layers) {
-    const bool logs = mixer == checkpoint::Mixer::delta && room.logged_rows > 0;
-    logs_.push_back(logs ? floats(room.logged_rows, log_width(config)) : ops::Array<float>());
+Stack::Stack(const checkpoint::Config& config, const Weights& weights, ops::Device& device,
+             Precision precision, const Room& room)
+    : config_(config), layers_(weights.layers), device_(device), room_(room) {
+  const SequenceLayout layout(config, precision, device);
+  has_slots_ = layout.slot_bytes > 0;
+  const std::size_t rows = room.rows;
+  residual_ = device.allocate<float>(rows * config.hidden);
+  kept_ = device.allocate<float>(rows * config.hidden);
+  scratch_ = device.allocate<float>(rows * layout.scratch_width);
+  rotations_ = device.allocate<float>(rows * rotation_width(config));
+  pass_.scratch = scratch_.data();
+  for (std::size_t i = 0; i < layers_.size(); ++i) {
+    const auto [slot, page] = layout.offsets[i];
+    mixers_.push_back(make_mixer(config.layers[i].mixer,
+                                 {config, weights, layers_[i].prefix, device, precision.kv,
+                                  {room.slots.base + slot, room.slots.stride},
+                                  {room.pages.base + page, room.pages.stride}, room.logged_rows}));
   }
 }
 
 ops::Rows Stack::begin(const Step& step) {
   step_ = &step;
-  x_ = {residual_.data(), static_cast<int>(step.tokens.size()), config_.hidden};
-  if (x_.count > room_.rows || step.logged > room_.logged_rows) {
+  const int count = static_cast<int>(step.tokens.size());
+  if (count > room_.rows || step.logged > room_.logged_rows) {
     throw std::logic_error("more rows in a step than were planned");
   }
-  rotate(step.places);
-  batch_.pages = device_pages_.upload(device_, step.pages);
-  batch_.host_pages = step.pages;
+  rotate(step.rope_positions);
+  pass_.rotations = {rotations_.data(), count, rotation_width(config_)};
+  pass_.logged = step.logged;
+  pass_.window = {};
+  pass_.batch.pages = device_pages_.upload(device_, step.pages);
+  pass_.batch.host_pages = step.pages;
   segments_ = step.segments;
-  batch_ = stage(segments_);
-  return x_;
+  pass_.batch = stage(segments_);
+  return {residual_.data(), count, config_.hidden};
 }
 
-ops::Rows Stack::run(std::span<const Tap> taps, AttentionWindow attention_window) {
+/// x += Mixer(norm(x)), and then x += FFN(norm(x)).
+void Stack::layer(int index, ops::Rows x) {
+  const LayerWeights& weights = layers_[index];
+  mix(index, {x, weights.input_layernorm, segments_}, x);
+  feed(index, {x, weights.post_attention_layernorm, segments_}, x);
+}
+
+ops::Rows Stack::run(std::span<const Tap> taps) {
+  const ops::Rows x{residual_.data(), static_cast<int>(step_->tokens.size()), config_.hidden};
   const int last = static_cast<int>(layers_.size()) - 1;
-  const bool narrows = std::ranges::count(taps, last, &Tap::layer) == 0;
-  for (int i = 0; i <= last; ++i) {
-    const LayerWeights& layer = layers_[i];
-    const ops::Input input{x_, layer.input_layernorm, batch_.segments};
-    const bool outputs_only = i == last && narrows && std::ssize(step_->outputs) < x_.count;
-    if (std::holds_alternative<DeltaWeights>(layer.mixer)) {
-      recur(i, input);
-      if (outputs_only) keep_outputs();
-    } else if (outputs_only) {
-      attend_outputs(i, input, attention_window);
-    } else {
-      attend(i, input, x_, attention_window);
-    }
-    if (x_.count == 0) break;
-    ops::Input mixed{x_, layer.post_attention_layernorm};
-    if (!outputs_only) mixed.segments = batch_.segments;
-    feed(i, mixed, x_);
+  const bool wants_all = std::ssize(step_->outputs) == x.count;
+  const bool narrows = !wants_all && std::ranges::count(taps, last, &Tap::layer) == 0;
+  for (int i = 0; i <= (narrows ? last - 1 : last); ++i) {
+    layer(i, x);
     for (const Tap& tap : taps) {
-      if (tap.layer == i) device_.copy(x_.data, tap.rows, bytes_of(x_.count, x_.width));
+      if (tap.layer == i) device_.copy(x.data, tap.rows, bytes_of(x.count, x.width));
     }
   }
-  if (std::ssize(step_->outputs) < x_.count) keep_outputs();
-  return x_;
+  if (narrows) return last_layer(x);
+  return wants_all ? x : keep_outputs(x);
+}
+
+/// As `layer`, but nothing reads the other rows' results, so only the outputs' are computed.
+ops::Rows Stack::last_layer(ops::Rows x) {
+  const LayerWeights& weights = layers_.back();
+  ops::Rows kept;
+  mixers_.back()->forward_outputs(pass_, {x, weights.input_layernorm, segments_},
+                                  [&] { return kept = keep_outputs(x); });
+  if (kept.count > 0) {
+    feed(static_cast<int>(layers_.size()) - 1, {kept, weights.post_attention_layernorm}, kept);
+  }
+  return kept;
+}
+
+ops::Rows Stack::keep_outputs(ops::Rows x) {
+  const ops::Rows kept{kept_.data(), static_cast<int>(step_->outputs.size()), x.width};
+  if (kept.count > 0) device_.gather(x, picks_.upload(device_, step_->outputs), kept);
+  return kept;
+}
+
+void Stack::mix(int layer, const ops::Input& input, ops::Rows residual) {
+  mixers_[layer]->forward(pass_, input, residual);
 }
 
 void Stack::feed(int layer, const ops::Input& input, ops::Rows residual) {
-  if (const auto* experts = std::get_if<ops::Experts>(&layers_[layer].mlp)) {
-    device_.mix_experts(input, *experts, residual);
-  } else {
-    device_.feed_forward(input, std::get<ops::FeedForward>(layers_[layer].mlp), residual);
-  }
-}
-
-/// The recurrence over a layer's log, which gives no output.
-ops::GatedDelta Stack::logged_delta(int layer) const {
-  const auto& weights = std::get<DeltaWeights>(layers_[layer].mixer);
-  const ops::DeltaShape shape = delta_shape(config_);
-  RowsFrom log(logs_[layer].data(), step_->logged);
-  return {.shape = shape,
-          .qkv = log(shape.channels()),
-          .a = log(shape.value_heads),
-          .b = log(shape.value_heads),
-          .conv = weights.conv1d,
-          .decay = weights.decay,
-          .dt_bias = weights.dt_bias,
-          .norm = weights.norm,
-          .states = {room_.slots.base + layout_.offsets[layer], room_.slots.stride}};
-}
-
-void Stack::recur(int layer, const ops::Input& input) {
-  const auto& weights = std::get<DeltaWeights>(layers_[layer].mixer);
-  const ops::GatedDelta log = logged_delta(layer);
-  constexpr std::array logged = {&ops::GatedDelta::qkv, &ops::GatedDelta::a, &ops::GatedDelta::b};
-  const bool in_log = step_->logged == x_.count;  // Then the products write it directly.
-  ops::GatedDelta op = log;
-  RowsFrom rows(mixer_.data(), x_.count);
-  op.z = rows(op.shape.value_width());
-  op.out = rows(op.shape.value_width());
-  for (const auto part : logged) {
-    if (!in_log) op.*part = rows((log.*part).width);
-  }
-  device_.project(input, {{weights.in_proj_qkv, op.qkv},
-                          {weights.in_proj_z, op.z},
-                          {weights.in_proj_a, op.a},
-                          {weights.in_proj_b, op.b}});
-  for (const auto part : logged) {
-    if (in_log || step_->logged == 0) break;
-    device_.copy((op.*part).data, (log.*part).data, bytes_of(step_->logged, (log.*part).width));
-  }
-  device_.gated_delta(batch_, op);
-  device_.project({op.out, {}, input.segments},
-                  {{.weights = weights.out_proj, .out = x_, .add = true}});
-}
-
-void Stack::fold(std::span<const ops::Segment> segments) {
-  if (segments.empty() || layout_.slot_bytes == 0) return;
-  const ops::Batch batch = stage(segments);
-  for (int i = 0; i < std::ssize(layers_); ++i) {
-    if (config_.layers[i] == checkpoint::Mixer::delta) device_.gated_delta(batch, logged_delta(i));
-  }
-}
-
-ops::Attention Stack::attention(int layer, AttentionWindow attention_window) const {
-  const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
-  RowsFrom rows(mixer_.data(), x_.count);
-  return {.shape = attention_shape(config_, kv_),
-          .q = rows(weights.q_proj->rows),
-          .k = rows(weights.k_proj->rows),
-          .v = rows(weights.v_proj->rows),
-          .q_norm = weights.q_norm,
-          .k_norm = weights.k_norm,
-          .rotations = {rotations_.data(), x_.count, rotation_width(config_)},
-          .pages = {room_.pages.base + layout_.offsets[layer], room_.pages.stride},
-          .out = rows(weights.o_proj->columns),
-          .first_position = attention_window.first_position,
-          .window = attention_window.window};
-}
-
-void Stack::attend(int layer, const ops::Input& input, ops::Rows residual,
-                   AttentionWindow attention_window) {
-  const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
-  const ops::Attention op = attention(layer, attention_window);
-  device_.project(input, {{weights.q_proj, op.q}, {weights.k_proj, op.k}, {weights.v_proj, op.v}});
-  device_.attend(batch_, op);
-  device_.project({op.out, {}, input.segments},
-                  {{.weights = weights.o_proj, .out = residual, .add = true}});
-}
-
-/// Every row leaves its key and value, and only the step's outputs go on.
-void Stack::attend_outputs(int layer, const ops::Input& input, AttentionWindow attention_window) {
-  if (step_->outputs.empty()) {
-    store(layer, input);
-    return keep_outputs();
-  }
-  const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
-  ops::Attention op = attention(layer, attention_window);
-  device_.project(input, {{weights.k_proj, op.k}, {weights.v_proj, op.v}});
-  keep_outputs();
-  op.outputs_only = true;
-  op.q.count = op.out.count = x_.count;
-  device_.project({x_, input.norm}, {{weights.q_proj, op.q}});
-  device_.attend(batch_, op);
-  device_.project({op.out}, {{.weights = weights.o_proj, .out = x_, .add = true}});
+  const Overloaded by_kind{
+      [&](const ops::FeedForward& dense) { device_.feed_forward(input, dense, residual); },
+      [&](const ops::Experts& experts) { device_.mix_experts(input, experts, residual); }};
+  std::visit(by_kind, layers_[layer].mlp);
 }
 
 void Stack::store(int layer, const ops::Input& input) {
-  const auto& weights = std::get<AttentionWeights>(layers_[layer].mixer);
-  ops::Attention op = attention(layer, {});
-  op.outputs_only = true;
-  op.q.count = op.out.count = 0;
-  device_.project(input, {{weights.k_proj, op.k}, {weights.v_proj, op.v}});
-  device_.attend(batch_, op);
+  mixers_[layer]->forward_outputs(pass_, input, [] { return ops::Rows(); });
+}
+
+void Stack::fold(std::span<const ops::Segment> segments) {
+  if (segments.empty() || !has_slots_) return;
+  const ops::Batch batch = stage(segments);
+  for (const auto& mixer : mixers_) mixer->fold(batch, pass_.logged);
 }
 
 void Stack::set_causal(bool causal) {
   if (segments_.front().causal == causal) return;
   for (ops::Segment& segment : segments_) segment.causal = causal;
-  batch_ = stage(segments_);
-}
-
-void Stack::keep_outputs() {
-  const ops::Rows kept{kept_.data(), static_cast<int>(step_->outputs.size()), config_.hidden};
-  if (kept.count > 0) device_.gather(x_, picks_.upload(device_, step_->outputs), kept);
-  x_ = kept;
+  pass_.batch = stage(segments_);
 }
 
 /// The step's batch, with these segments in place of its own.
 ops::Batch Stack::stage(std::span<const ops::Segment> segments) {
-  ops::Batch batch = batch_;
+  ops::Batch batch = pass_.batch;
   batch.segments = segments;
   batch.device_segments = device_segments_.upload(device_, segments);
   return batch;
 }
 
-void Stack::rotate(std::span<const Place> places) {
+void Stack::rotate(std::span<const RopePosition> positions) {
   const std::vector<float>& frequencies = config_.attention.rope_frequencies;
   const std::vector<int>& axes = config_.attention.rope_axes;
-  host_rotations_.resize(places.size() * rotation_width(config_));
-  for (float* row = host_rotations_.data(); const Place& place : places) {
+  host_rotations_.resize(positions.size() * rotation_width(config_));
+  for (float* row = host_rotations_.data(); const RopePosition& at : positions) {
     for (std::size_t i = 0; i < frequencies.size(); ++i) {
       // The angle is rounded to f32, as it was in training.
-      const float angle = static_cast<float>(place[axes.empty() ? 0 : axes[i]]) * frequencies[i];
+      const float angle = static_cast<float>(at[axes.empty() ? 0 : axes[i]]) * frequencies[i];
       const math::Rotation rotation = math::rotation(angle);
       row[i] = static_cast<float>(rotation.cos);
       row[frequencies.size() + i] = static_cast<float>(rotation.sin);

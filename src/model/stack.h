@@ -4,7 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "model/shapes.h"
+#include "model/layout.h"
+#include "model/mixers/mixer.h"
 #include "model/step.h"
 #include "model/weights.h"
 #include "ops/device.h"
@@ -34,13 +35,7 @@ struct Tap {
   float* rows = nullptr;
 };
 
-/// What attention may not see, as in ops::Attention.
-struct AttentionWindow {
-  int first_position = 0;
-  int window = 0;
-};
-
-/// Layers of one shape, at work on one step: the text model's, or a drafter's.
+/// The layers of the text model or of a drafter, at work on one step.
 class Stack {
  public:
   struct Room {
@@ -52,7 +47,7 @@ class Stack {
   };
 
   /// The config and the weights must outlast it.
-  Stack(const checkpoint::Config& config, std::span<const LayerWeights> layers, ops::Device& device,
+  Stack(const checkpoint::Config& config, const Weights& weights, ops::Device& device,
         Precision precision, const Room& room);
 
   /// Puts the step's angles and index arrays on the device. Returns the residual stream, which the
@@ -61,40 +56,39 @@ class Stack {
 
   /// Runs every layer, and returns the residual stream of the step's outputs. The last layer
   /// finishes only those, unless it is tapped.
-  ops::Rows run(std::span<const Tap> taps = {}, AttentionWindow attention_window = {});
+  ops::Rows run(std::span<const Tap> taps = {});
 
   /// Moves recurrent states over rows that the last step logged, as if it had committed them.
   void fold(std::span<const ops::Segment> segments);
 
-  // The parts of an attention layer, for a drafter that puts its own work between them.
-  void attend(int layer, const ops::Input& input, ops::Rows residual,
-              AttentionWindow attention_window);
-  void feed(int layer, const ops::Input& input, ops::Rows residual);
-  /// Only leaves keys and values in the pages. The step must have no outputs.
+  // For a drafter that puts its own work between the halves of a layer.
+
+  void mix(int layer, const ops::Input& input, ops::Rows residual);   ///< residual += Mixer(input)
+  void feed(int layer, const ops::Input& input, ops::Rows residual);  ///< residual += FFN(input)
+  /// Only leaves the mixer's state. The step must have no outputs.
   void store(int layer, const ops::Input& input);
+  /// For the layers that follow in this step.
+  void set_window(AttentionWindow window) { pass_.window = window; }
   void set_causal(bool causal);
 
  private:
-  void rotate(std::span<const Place> places);
-  void recur(int layer, const ops::Input& input);
-  void attend_outputs(int layer, const ops::Input& input, AttentionWindow attention_window);
-  void keep_outputs();
-  ops::GatedDelta logged_delta(int layer) const;
-  ops::Attention attention(int layer, AttentionWindow attention_window) const;
+  void layer(int index, ops::Rows x);
+  ops::Rows last_layer(ops::Rows x);
+  ops::Rows keep_outputs(ops::Rows x);
+  void rotate(std::span<const RopePosition> positions);
   ops::Batch stage(std::span<const ops::Segment> segments);
 
   const checkpoint::Config& config_;
   const std::span<const LayerWeights> layers_;
   ops::Device& device_;
-  const Kv kv_;
-  const SequenceLayout layout_;
   const Room room_;
+  std::vector<std::unique_ptr<Mixer>> mixers_;
+  bool has_slots_;
 
   ops::Array<float> residual_;
   ops::Array<float> kept_;
-  ops::Array<float> mixer_;
+  ops::Array<float> scratch_;
   ops::Array<float> rotations_;
-  std::vector<ops::Array<float>> logs_;  ///< For each delta layer: its `qkv`, `a` and `b`.
   Staged<ops::Segment> device_segments_;
   Staged<std::int32_t> device_pages_;
   Staged<std::int32_t> picks_;
@@ -102,8 +96,7 @@ class Stack {
 
   const Step* step_ = nullptr;
   std::vector<ops::Segment> segments_;
-  ops::Batch batch_;
-  ops::Rows x_;
+  Pass pass_;
 };
 
 /// Lays several inputs of each token side by side, for one product to read.

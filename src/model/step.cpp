@@ -5,9 +5,9 @@
 namespace weir::model {
 namespace {
 
-/// An image stands still in time, and the text after it goes on from its longer side. So each image
-/// leaves later places further behind their positions.
-void add_places(std::vector<Place>& places, int first, int end, std::span<const ImageSpan> images) {
+/// M-RoPE gives an image's tokens one time, and their own rows and columns. The text after it resumes
+/// from the image's longer side, so each image leaves later tokens further behind their indices.
+void add_rope_positions(std::vector<RopePosition>& rope_positions, int first, int end, std::span<const ImageSpan> images) {
   int lag = 0;
   auto image = images.begin();
   for (int position = first; position < end; ++position) {
@@ -15,11 +15,11 @@ void add_places(std::vector<Place>& places, int first, int end, std::span<const 
       lag += image->height * image->width - std::max(image->height, image->width);
     }
     if (image == images.end() || position < image->position) {
-      places.push_back({position - lag, position - lag, position - lag});
+      rope_positions.push_back({position - lag, position - lag, position - lag});
     } else {
       const int time = image->position - lag;
       const int index = position - image->position;
-      places.push_back({time, time + index / image->width, time + index % image->width});
+      rope_positions.push_back({time, time + index / image->width, time + index % image->width});
     }
   }
 }
@@ -41,7 +41,7 @@ void Step::add(std::span<const Token> new_tokens, ops::Segment segment,
   }
 
   const int end = segment.position + segment.rows;
-  add_places(places, segment.position, end, images);
+  add_rope_positions(rope_positions, segment.position, end, images);
   for (const ImageSpan& image : images) {
     const int first = std::max(image.position, segment.position);
     if (const int rows = std::min(image.end(), end) - first; rows > 0) {
@@ -53,7 +53,7 @@ void Step::add(std::span<const Token> new_tokens, ops::Segment segment,
 
 void Step::clear() {
   tokens.clear();
-  places.clear();
+  rope_positions.clear();
   patches.clear();
   segments.clear();
   pages.clear();

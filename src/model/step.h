@@ -21,8 +21,8 @@ struct ImageSpan {
   int end() const { return position + height * width; }
 };
 
-/// A token's place for the rotary embedding: time, row and column. In text all three are equal.
-using Place = std::array<int, 3>;
+/// A token's position for M-RoPE: time, row and column. In text all three are equal.
+using RopePosition = std::array<int, 3>;
 
 /// One ragged batch, in host memory.
 struct Step {
@@ -42,7 +42,7 @@ struct Step {
   void drop_outputs();
 
   std::vector<Token> tokens;
-  std::vector<Place> places;  ///< One for each token.
+  std::vector<RopePosition> rope_positions;  ///< One for each token.
   std::vector<Patch> patches;
   std::vector<ops::Segment> segments;
   std::vector<std::int32_t> pages;

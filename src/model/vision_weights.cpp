@@ -2,7 +2,7 @@
 
 #include "base/format.h"
 #include "checkpoint/catalogue.h"
-#include "model/shapes.h"
+#include "model/precision.h"
 #include "weights/computed_source.h"
 
 namespace weir::model {

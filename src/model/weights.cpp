@@ -64,36 +64,13 @@ class Loader {
   const float* vector(const std::string& name) const { return weights_.vector(name); }
   ops::Norm norm(const std::string& name) const { return {vector(name), config_.epsilon}; }
 
-  LayerWeights layer(const std::string& at, checkpoint::Mixer mixer) {
-    LayerWeights layer{.input_layernorm = norm(at + "input_layernorm"),
-                       .post_attention_layernorm = norm(at + "post_attention_layernorm")};
-    if (mixer == checkpoint::Mixer::delta) {
-      layer.mixer = delta(at + "linear_attn.");
-    } else {
-      layer.mixer = attention(at + "self_attn.");
-    }
-    if (config_.experts.count == 0) {
-      layer.mlp = feed_forward(at + "mlp.");
-    } else {
-      layer.mlp = experts(at + "mlp.");
+  LayerWeights layer(const std::string& at, const checkpoint::LayerConfig& kinds) {
+    LayerWeights layer{at, norm(at + "input_layernorm"), norm(at + "post_attention_layernorm")};
+    switch (kinds.ffn) {
+      case checkpoint::Ffn::dense: layer.mlp = feed_forward(at + "mlp."); break;
+      case checkpoint::Ffn::experts: layer.mlp = experts(at + "mlp."); break;
     }
     return layer;
-  }
-
-  DeltaWeights delta(const std::string& at) const {
-    return {matrix(at + "in_proj_qkv"), matrix(at + "in_proj_z"), matrix(at + "in_proj_a"),
-            matrix(at + "in_proj_b"),   matrix(at + "out_proj"),  vector(at + "conv1d"),
-            vector(at + "decay"),       vector(at + "dt_bias"),   norm(at + "norm")};
-  }
-
-  AttentionWeights attention(const std::string& at) const {
-    AttentionWeights weights{matrix(at + "q_proj"), matrix(at + "k_proj"), matrix(at + "v_proj"),
-                             matrix(at + "o_proj")};
-    if (config_.attention.qk_norm) {
-      weights.q_norm = norm(at + "q_norm");
-      weights.k_norm = norm(at + "k_norm");
-    }
-    return weights;
   }
 
   ops::FeedForward feed_forward(const std::string& at) const {

@@ -7,37 +7,16 @@
 #include <vector>
 
 #include "checkpoint/drafter.h"
-#include "model/shapes.h"
+#include "model/precision.h"
 #include "ops/device.h"
 #include "weir/observer.h"
 #include "weir/options.h"
 
 namespace weir::model {
 
-struct DeltaWeights {
-  const ops::Matrix* in_proj_qkv;
-  const ops::Matrix* in_proj_z;
-  const ops::Matrix* in_proj_a;
-  const ops::Matrix* in_proj_b;
-  const ops::Matrix* out_proj;
-  const float* conv1d;
-  const float* decay;
-  const float* dt_bias;
-  ops::Norm norm;
-};
-
-struct AttentionWeights {
-  const ops::Matrix* q_proj;
-  const ops::Matrix* k_proj;
-  const ops::Matrix* v_proj;
-  const ops::Matrix* o_proj;
-  ops::Norm q_norm;
-  ops::Norm k_norm;
-};
-
 struct LayerWeights {
+  std::string prefix;  ///< Under which its mixer finds its own.
   ops::Norm input_layernorm;
-  std::variant<DeltaWeights, AttentionWeights> mixer;
   ops::Norm post_attention_layernorm;
   std::variant<ops::FeedForward, ops::Experts> mlp;
 };

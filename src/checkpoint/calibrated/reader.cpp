@@ -63,7 +63,7 @@ Config read_config(const Cursor& manifest) {
   config.family = read_name<Family>(manifest["model"]["family"], family_names);
   config.epsilon = static_cast<float>(manifest["model"]["epsilon"].number());
   for (const Cursor& layer : manifest["model"]["layers"].items()) {
-    config.layers.push_back(read_name<Mixer>(layer, mixer_names));
+    config.layers.push_back({read_name<Mixer>(layer, mixer_names)});
   }
   if (config.layers.empty() || config.layers.size() > max_layers) {
     damaged(quote(manifest_file), " lists ", config.layers.size(), " layers");
@@ -75,10 +75,10 @@ Config read_config(const Cursor& manifest) {
     config.attention.rope_axes.push_back(static_cast<int>(axis.integer(0, 2)));
   }
   if (const std::size_t frequencies = config.attention.rope_frequencies.size();
-      config.family == Family::qwen3_5 && config.attention.rope_axes.size() != frequencies) {
+      traits(config.family).vision && config.attention.rope_axes.size() != frequencies) {
     config.attention.rope_axes = interleaved_axes(frequencies, {});
   }
-  const bool has_delta = std::ranges::count(config.layers, Mixer::delta) > 0;
+  const bool has_delta = count_layers(config, Mixer::delta) > 0;
   const bool has_experts = manifest["experts"]["count"].integer(0, max_experts) > 0;
   for_each_size(
       config, [&](std::string_view section, std::string_view key, int& field, int min, int limit) {
@@ -90,7 +90,8 @@ Config read_config(const Cursor& manifest) {
   for_each_switch(config, [&](std::string_view section, std::string_view key, bool& field) {
     field = manifest[section][key].boolean();
   });
-  config.mtp = config.family == Family::qwen3_5 && manifest["model"]["mtp"].boolean_or(false);
+  use_experts(config, config.experts);
+  config.mtp = traits(config.family).mtp && manifest["model"]["mtp"].boolean_or(false);
   check(config);
   return config;
 }

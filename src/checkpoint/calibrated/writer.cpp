@@ -35,7 +35,7 @@ Json describe(const Config& config) {
   if (config.mtp) manifest.member("model").add("mtp", true);
   manifest.member("model").add("epsilon", real(config.epsilon));
   Json layers = Json::array();
-  for (const Mixer mixer : config.layers) layers.push(mixer_names[static_cast<int>(mixer)]);
+  for (const auto& [mixer, ffn] : config.layers) layers.push(mixer_names[static_cast<int>(mixer)]);
   manifest.member("model").add("layers", layers);
   manifest.member("attention").add("rope_frequencies", reals(config.attention.rope_frequencies));
   manifest.member("attention").add("rope_axes", config.attention.rope_axes);

@@ -79,7 +79,7 @@ void refuse_variants(const ModelFields& model) {
 // "block_count" should include the "nextn_predict_layers" blocks of an MTP head, whether or not
 // their tensors are there. Tools that strip or add a head mend either field, or neither, so the
 // tensors decide.
-int count_layers(const ModelFields& model, int interval) {
+int count_blocks(const ModelFields& model, int interval) {
   const int blocks = model.size("block_count", max_layers);
   const Field extra = model["nextn_predict_layers"];
   const int declared = blocks - static_cast<int>(extra ? extra.integer(0, blocks - 1) : 0);
@@ -98,24 +98,24 @@ int count_layers(const ModelFields& model, int interval) {
   return count;
 }
 
-std::vector<Mixer> read_layers(const ModelFields& model, Family family) {
-  const bool hybrid = family == Family::qwen3_5;
+std::vector<LayerConfig> read_layers(const ModelFields& model, Family family) {
+  const bool hybrid = traits(family).delta_layers;
   const int interval = hybrid ? model.size_or("full_attention_interval", max_layers, 4) : 1;
-  const int count = count_layers(model, interval);
-  std::vector<Mixer> layers = hybrid_layers(count, interval);
+  const int count = count_blocks(model, interval);
+  std::vector<LayerConfig> layers = hybrid_layers(count, interval);
   if (!hybrid) return layers;
   if (const Field field = model["attention.recurrent_layers"]) {
     const std::vector<std::int32_t> flags = field.integers(0, 1);
     if (std::ssize(flags) < count) damaged(quote(field.key), " lists too few layers");
-    for (int i = 0; i < count; ++i) layers[i] = flags[i] ? Mixer::delta : Mixer::attention;
+    for (int i = 0; i < count; ++i) layers[i].mixer = flags[i] ? Mixer::delta : Mixer::attention;
   }
   return layers;
 }
 
 AttentionConfig read_attention(const ModelFields& model, const Config& config) {
   AttentionConfig attention{.heads = model.size("attention.head_count", max_heads),
-                            .gated = config.family == Family::qwen3_5,
-                            .qk_norm = config.family != Family::llama};
+                            .gated = traits(config.family).gated_attention,
+                            .qk_norm = traits(config.family).qk_norm};
   attention.kv_heads = model.size_or("attention.head_count_kv", max_heads, attention.heads);
   const int size =
       model.size_or("attention.key_length", max_head_size, config.hidden / attention.heads);
@@ -155,7 +155,7 @@ ExpertsConfig read_experts(const ModelFields& model, Family family) {
   return {.count = model.size("expert_count", max_experts),
           .active = model.size("expert_used_count", max_experts),
           .width = model.size("expert_feed_forward_length", max_width),
-          .shared_width = family == Family::qwen3_5
+          .shared_width = traits(family).shared_expert
                               ? model.size("expert_shared_feed_forward_length", max_width)
                               : 0,
           .renormalise = !renormalise || renormalise.integer(0, 1) == 1};
@@ -198,9 +198,9 @@ Config read_shape(const ModelFields& model, Family family) {
   config.tied_head = !contents.tensors.contains("output.weight");
   config.layers = read_layers(model, config.family);
   config.attention = read_attention(model, config);
-  if (config.family == Family::qwen3_5) config.delta = read_delta(model);
+  if (traits(family).delta_layers) config.delta = read_delta(model);
   if (model.architecture.ends_with("moe")) {
-    config.experts = read_experts(model, config.family);
+    use_experts(config, read_experts(model, family));
   } else {
     config.ffn_width = model.size("feed_forward_length", max_width);
   }

@@ -276,7 +276,7 @@ class Weights {
 };
 
 bool has_mtp(const Contents& contents, const Config& config) {
-  return config.family == Family::qwen3_5 &&
+  return traits(config.family).mtp &&
          contents.tensors.contains(concat("blk.", config.layers.size(), ".nextn.enorm.weight"));
 }
 
@@ -333,7 +333,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) {
   check(config);
   const bool inside = has_mtp(contents, config);
   if (inside && !contents.has_prefix("blk.0.")) not_a_model("an MTP head");
-  const fs::path beside = inside || config.family != Family::qwen3_5 ? "" : mtp_beside(path, files);
+  const fs::path beside = inside || !traits(config.family).mtp ? "" : mtp_beside(path, files);
   config.mtp = inside || !beside.empty();
   std::optional<Contents> head;
   const auto find = [&](const TensorSpec& spec) {

@@ -133,7 +133,7 @@ std::set<fs::path> list_mmproj(const fs::path& model, const ModelFiles& files) {
 }  // namespace
 
 FoundVision find_vision(const fs::path& model, const Config& text, ModelFiles& files) {
-  if (text.family != Family::qwen3_5) return {};
+  if (!traits(text.family).vision) return {};
   FoundVision none{.absence =
                        "no mmproj file is beside its GGUF; put the model's own there, or name "
                        "it with --mmproj"};

@@ -46,20 +46,20 @@ void refuse_variants(const Cursor& text) {
   }
 }
 
-std::vector<Mixer> read_layers(const Cursor& text, Family family) {
+std::vector<LayerConfig> read_layers(const Cursor& text, Family family) {
   const int count = size(text["num_hidden_layers"], max_layers);
-  const bool hybrid = family == Family::qwen3_5;
+  const bool hybrid = traits(family).delta_layers;
   if (!text["layer_types"]) {
     return hybrid_layers(count,
                          hybrid ? size_or(text["full_attention_interval"], max_layers, 4) : 1);
   }
-  std::vector<Mixer> layers;
+  std::vector<LayerConfig> layers;
   for (const Cursor& type : text["layer_types"].items()) {
     const bool delta = hybrid && type.text() == "linear_attention";
     if (!delta && type.text() != "full_attention") {
       unsupported("layers of type ", quote(type.text()));
     }
-    layers.push_back(delta ? Mixer::delta : Mixer::attention);
+    layers.push_back({delta ? Mixer::delta : Mixer::attention});
   }
   if (std::ssize(layers) != count) {
     damaged("'layer_types' lists ", layers.size(), " layers, but 'num_hidden_layers' is ", count);
@@ -133,7 +133,7 @@ DeltaConfig read_delta(const Cursor& text) {
 }
 
 ExpertsConfig read_experts(const Cursor& text, Family family) {
-  const bool hybrid = family == Family::qwen3_5;
+  const bool shares = traits(family).shared_expert;
   if (!text["mlp_only_layers"].items().empty() ||
       size_or(text["decoder_sparse_step"], max_layers, 1) != 1) {
     unsupported("dense layers among experts ('mlp_only_layers', 'decoder_sparse_step')");
@@ -141,15 +141,15 @@ ExpertsConfig read_experts(const Cursor& text, Family family) {
   return {.count = size(text["num_experts"].or_else(text["num_local_experts"]), max_experts),
           .active = size(text["num_experts_per_tok"], max_experts),
           .width = size(text["moe_intermediate_size"], max_width),
-          .shared_width = hybrid ? size(text["shared_expert_intermediate_size"], max_width) : 0,
-          .renormalise = hybrid || text["norm_topk_prob"].boolean_or(false)};
+          .shared_width = shares ? size(text["shared_expert_intermediate_size"], max_width) : 0,
+          .renormalise = family == Family::qwen3_5 || text["norm_topk_prob"].boolean_or(false)};
 }
 
 Config read_shape(const Cursor& file, const Cursor& text, const Architecture& architecture,
-                  std::vector<Mixer> layers) {
+                  std::vector<LayerConfig> layers) {
   Config config;
   config.family = architecture.family;
-  const bool hybrid = config.family == Family::qwen3_5;
+  const FamilyTraits& family = traits(config.family);
   const bool llama = config.family == Family::llama;
   config.vocabulary = size(text["vocab_size"], max_width);
   config.hidden = size(text["hidden_size"], max_width);
@@ -162,18 +162,18 @@ Config read_shape(const Cursor& file, const Cursor& text, const Architecture& ar
   AttentionConfig& attention = config.attention;
   attention.heads = size(text["num_attention_heads"], max_heads);
   attention.kv_heads = size_or(text["num_key_value_heads"], max_heads, attention.heads);
-  const int usual_head_size = hybrid                          ? 256
-                              : llama || architecture.experts ? config.hidden / attention.heads
-                                                              : 128;
+  const int usual_head_size = config.family == Family::qwen3_5 ? 256
+                              : llama || architecture.experts  ? config.hidden / attention.heads
+                                                               : 128;
   attention.head_size = size_or(text["head_dim"], max_head_size, usual_head_size);
-  attention.gated = hybrid;
-  attention.qk_norm = !llama;
+  attention.gated = family.gated_attention;
+  attention.qk_norm = family.qk_norm;
   attention.rope_frequencies = read_rope(text, config);
-  if (hybrid) attention.rope_axes = read_rope_axes(text, attention.rope_frequencies.size());
+  if (family.vision) attention.rope_axes = read_rope_axes(text, attention.rope_frequencies.size());
 
-  if (hybrid) config.delta = read_delta(text);
+  if (family.delta_layers) config.delta = read_delta(text);
   if (architecture.experts) {
-    config.experts = read_experts(text, config.family);
+    use_experts(config, read_experts(text, config.family));
   } else {
     config.ffn_width = size(text["intermediate_size"], max_width);
   }

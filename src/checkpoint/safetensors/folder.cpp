@@ -50,7 +50,7 @@ bool has_same_values(const MatrixSource& one, const MatrixSource& other) {
 class Weights {
  public:
   Weights(const Config& config, Quantisation quantisation, const StoredTensors& tensors)
-      : zero_centred_(config.family == Family::qwen3_5),
+      : zero_centred_(traits(config.family).zero_centred_norms),
         experts_(config.experts.count),
         quantisation_(quantisation),
         tensors_(tensors),
@@ -189,7 +189,7 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
                "which is used");
   }
   // transformers drops the head's tensors when it saves a model, and keeps the config's key.
-  config.mtp = config.family == Family::qwen3_5 && stored.has_mtp();
+  config.mtp = traits(config.family).mtp && stored.has_mtp();
   FoundVision encoder = find_vision(folder, json, config, tensors, quantisation);
   const auto find = [&](const TensorSpec& spec) { return stored.find(spec); };
   const auto text = [folder] { return read_text_files(folder); };

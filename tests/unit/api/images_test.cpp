@@ -1,8 +1,5 @@
-#include "api/images.h"
-
 #include <algorithm>
 
-#include "api/devices.h"
 #include "support/testing.h"
 #include "weir/weir.h"
 
@@ -67,25 +64,15 @@ TEST(Images, OneThatHasNoPlaceIsAnErrorAndIsNeverDropped) {
   EXPECT_TRUE(refuses(model, chat, "at least 1024"));
 }
 
-TEST(Images, TheVisionEncoderHasAShareOfMemoryUnlessTextWouldPayForIt) {
-  const Model model = Model::open("random:qwen3.5-0.8b");
-  const auto device = api::open_device(api::choose_hardware({.device = DeviceKind::cpu})).device;
-  api::VisionPlan encoder(model, *device, Quant::automatic);
-  std::vector<engine::OptionalPart> parts;
-  encoder.offer(parts);
-  constexpr std::uint64_t gib = 1 << 30;
-  // Text needs 1 GiB at q4, and 2 GiB at q8.
-  const auto share = [&](std::uint64_t available) {
-    engine::plan_with_parts(parts, [&] {
-      const std::uint64_t bytes = available - encoder.share();
-      if (bytes < gib) throw Error(ErrorKind::resources, std::to_string(bytes));
-      return engine::MemoryPlan{.options = {.quant = bytes < 2 * gib ? Quant::q4 : Quant::q8}};
-    });
-    return encoder.share();
+TEST(Images, ThePlanCountsTheVisionEncoder) {
+  const auto planned = [](const char* mmproj) {
+    const EngineInfo info = plan(Model::open("random:qwen3.5-0.8b", {}, mmproj),
+                                 {.device = DeviceKind::cpu, .context = 1000, .cache_size = ~0ULL});
+    return std::pair(info.available_bytes - info.options.cache_size.value_or(0), info);
   };
-  for (const std::uint64_t roomy : {3 * gib / 2, 3 * gib}) EXPECT_GT(share(roomy), 200U << 20);
-  for (const std::uint64_t tight : {gib, 2 * gib}) EXPECT_EQ(share(tight), 0U);
-  EXPECT_TRUE(test::fails_with(ErrorKind::resources, "1073741823", [&] { share(gib - 1); }));
+  const auto [taken, info] = planned("");
+  EXPECT_GT(info.vision_bytes + info.vision_activation_bytes, 200U << 20);
+  EXPECT_EQ(taken - planned("none").first, info.vision_bytes + info.vision_activation_bytes);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ class Adapted final : public checkpoint::Checkpoint {
  public:
   explicit Adapted(bool causal = true) {
     config_.attention.rope_axes = {0, 1, 2, 0};
-    config_.layers[1] = checkpoint::Mixer::attention;
+    config_.layers[1].mixer = checkpoint::Mixer::attention;
     config_.causal = causal;
   }
 
@@ -68,10 +68,10 @@ TEST(Step, AnImageHoldsTimeStillAndTextGoesOnFromItsLongerSide) {
   model::Step step;
   step.add(std::vector<Token>(4), {}, {}, images);
   step.add(std::vector<Token>(7), {.position = 4}, {}, images);
-  const std::vector<model::Place> expected{{0, 0, 0}, {1, 1, 1}, {1, 1, 2}, {1, 1, 3},
+  const std::vector<model::RopePosition> expected{{0, 0, 0}, {1, 1, 1}, {1, 1, 2}, {1, 1, 3},
                                            {1, 2, 1}, {1, 2, 2}, {1, 2, 3}, {4, 4, 4},
                                            {5, 5, 5}, {5, 6, 5}, {7, 7, 7}};
-  EXPECT_EQ(step.places, expected);
+  EXPECT_EQ(step.rope_positions, expected);
 }
 
 TEST(Images, AreEncodedOnceAndKeptApartInTheCache) {

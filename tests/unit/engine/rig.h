@@ -7,7 +7,7 @@
 #include "cpu/device.h"
 #include "engine/scheduler.h"
 #include "engine/speculation/draft_network.h"
-#include "model/shapes.h"
+#include "model/layout.h"
 #include "ops/forwarding_device.h"
 
 namespace weir::engine {

@@ -35,9 +35,9 @@ checkpoint::Source noise(const checkpoint::TensorSpec& spec) {
 
 checkpoint::DraftHead random_dflash(checkpoint::Config config, bool second) {
   config.family = checkpoint::Family::qwen3;
-  config.layers.assign(2, checkpoint::Mixer::attention);
+  config.layers.assign(2, {checkpoint::Mixer::attention});
   config.attention = {4, 2, 16, false, true, checkpoint::rope_frequencies(1e4, 16)};
-  config.experts = {};
+  use_experts(config, {});
   config.ffn_width = 64;
   checkpoint::DflashConfig dflash{{{40, true}, {}}, {0, 1}, 0, 16, 299};
   if (second) dflash = {dflash.layers, {1}, 0, 16, 299, 2, 16, 8, 200};

@@ -1,8 +1,5 @@
-// A config and a precision, in the terms of the operations.
+// How each weight is packed, and on which device.
 #pragma once
-
-#include <cstddef>
-#include <vector>
 
 #include "checkpoint/config.h"
 #include "checkpoint/tensors.h"
@@ -21,9 +18,6 @@ struct Precision {
   int host_layers = 0;  ///< The first layers, whose experts are packed by Device::host.
 };
 
-ops::DeltaShape delta_shape(const checkpoint::Config& config);
-ops::AttentionShape attention_shape(const checkpoint::Config& config, Kv kv);
-
 /// How one matrix is packed.
 /// `Quant::automatic` here means that the checkpoint is quantised, and is to be kept as it is.
 ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
@@ -38,20 +32,5 @@ bool is_on_host(const checkpoint::TensorSpec& tensor, Precision precision);
 /// As `weight_format`, for such a matrix.
 ops::WeightFormat host_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
                               Quant quant);
-
-/// Where each layer's share of a state slot or of a KV page begins, and the size of the whole.
-struct SequenceLayout {
-  SequenceLayout(const checkpoint::Config& config, Precision precision, const ops::Device& device);
-
-  std::vector<std::size_t> offsets;
-  std::size_t slot_bytes = 0;
-  std::size_t page_bytes = 0;
-};
-
-/// The activations of one token in the wider kind of mixer, from its projections to its output.
-int mixer_width(const checkpoint::Config& config);
-
-/// The inputs of one token to one layer's recurrence.
-int log_width(const checkpoint::Config& config);
 
 }  // namespace weir::model
