@@ -35,7 +35,7 @@ struct Prompt {
   std::vector<PromptImage> images;  ///< In order, each after a token of text.
 };
 
-/// How a token is drawn. An unset field takes the checkpoint's value, else the model family's.
+/// How a token is sampled. An unset field takes the checkpoint's value, else the model family's.
 /// The steps apply in this order: bias, penalties, temperature, top-k, top-p, min-p.
 struct Sampling {
   std::optional<float> temperature;         ///< 0 is greedy.
@@ -75,7 +75,7 @@ struct Request {
   Sampling sampling;
   std::optional<int> max_tokens;  ///< Unset runs until the model stops or the context is full.
   int min_tokens = 0;             ///< Neither an end token nor a stop string ends the reply sooner.
-  bool ignore_eos = false;        ///< End tokens are drawn like any other, and end nothing.
+  bool ignore_eos = false;        ///< End tokens are sampled like any other, and end nothing.
   /// Special tokens give no text, but for the markers around boxes and the objects in them.
   bool skip_special_tokens = true;
   std::vector<std::string> stop;  ///< The answer ends before the first of these.
@@ -155,7 +155,7 @@ struct Delta {
 struct Reply {
   std::string reasoning;
   std::string text;
-  std::vector<Token> tokens;          ///< Every token drawn, an end token included.
+  std::vector<Token> tokens;          ///< Every token sampled, an end token included.
   std::vector<ScoredToken> logprobs;  ///< One for each token, if the request asked.
   FinishReason finish_reason = FinishReason::stop;
   std::optional<std::string> stop_string;  ///< The one that ended the reply, if any did.
@@ -165,7 +165,7 @@ struct Reply {
   std::vector<ScoredToken> prompt_logprobs;
   /// Unset if the prompt extends or repeats cached work, or if reuse is off.
   std::optional<CacheMiss> cache_miss;
-  int reasoning_end = 0;  ///< How many of `tokens` had been drawn when `reasoning` last grew.
+  int reasoning_end = 0;  ///< How many of `tokens` had been sampled when `reasoning` last grew.
   int text_end = 0;       ///< The same for `text`.
   bool cut_call = false;  ///< A tool call began and was never complete.
 };

@@ -8,7 +8,7 @@ namespace weir {
 struct EngineStats {
   // Now.
   int running = 0;
-  int waiting = 0;      ///< Those that are paused too.
+  int waiting = 0;      ///< Those that were preempted too.
   double kv_usage = 0;  ///< From 0 to 1: the memory for KV and state that running requests hold.
   std::uint64_t cache_bytes = 0;  ///< At most EngineOptions::cache_size.
   std::string fault;              ///< Why the engine can do no more work, or empty.

@@ -66,7 +66,7 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
                                   "; --device cpu keeps it off"));
   }
   if (const std::string why = gpu->without_cublas(); !why.empty()) {
-    open.notices.push_back("prompts are read without cuBLASLt, which may be slower, as " + why);
+    open.notices.push_back("prefill runs without cuBLASLt, which may be slower, as " + why);
   }
   open.device = std::move(gpu);
   return open;

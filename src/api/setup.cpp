@@ -23,7 +23,7 @@ std::vector<std::string> prefill_whole_prompts(EngineOptions& options, int limit
   if (options.context == 0) options.context = std::min(limit, whole_prompt_context);
   std::vector<std::string> notices;
   if (options.chunk > 0 && options.chunk < options.context) {
-    notices.emplace_back("--chunk is not used, since this model reads each prompt whole");
+    notices.emplace_back("--chunk is not used, since this model prefills each prompt whole");
   }
   if (options.cache_size > 0U || !options.cache_dir.empty()) {
     notices.emplace_back("nothing is cached, since this model's attention is not causal");

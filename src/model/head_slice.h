@@ -10,7 +10,7 @@
 
 namespace weir::model {
 
-/// The rows of a head that drafts are drawn from.
+/// The rows of a head that drafts are sampled from.
 struct SliceShape {
   /// A tokenizer numbers its tokens roughly by falling frequency, so a fifth of the ids is most of
   /// English text and code. A small head is not worth slicing.
@@ -39,8 +39,9 @@ class HeadSlice {
   ops::Rows logits(const ops::Input& input, bool whole);
 
   Token token(int column) const { return whole_ ? column : ids_[column]; }
-  int column(Token token) const;         ///< -1 if it has none.
-  int columns_below(Token limit) const;  ///< How many to draw from, if ids from `limit` on are not.
+  int column(Token token) const;  ///< -1 if it has none.
+  int columns_below(
+      Token limit) const;  ///< How many to sample from, if ids from `limit` on are not.
   const Token* device_ids() const { return whole_ ? nullptr : device_ids_.data(); }
 
  private:

@@ -33,7 +33,7 @@ struct BlockWeights {
 };
 
 /// The vision encoder's precision beside the text model's. It is never coarser than `q8`: a vision
-/// encoder only reads prompts, where 4 bits would gain little speed.
+/// encoder runs only in prefill, where 4 bits would gain little speed.
 inline Quant vision_quant(Quant text) {
   return text == Quant::none || text == Quant::bf16 ? text : Quant::q8;
 }

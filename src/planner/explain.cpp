@@ -55,7 +55,8 @@ std::vector<std::string> notices(const Plan& plan, const Sizes& sizes, const Ask
         " and this machine can spare ", format_bytes(room.dependable), ", so the weights are q4");
   }
   if (!asked.streams && choice.streams < default_streams) {
-    say("memory is short, so only ", choice.streams, " requests run at once");
+    say("memory is short, so only ", choice.streams,
+        choice.streams == 1 ? " request runs at once" : " requests run at once");
   }
   if (!asked.context && choice.context < sizes.context) {
     say("the context is ", choice.context,

@@ -92,7 +92,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats, in
   };
   Page page(model);
   page.gauge("vllm:num_requests_running", stats.running, "Requests in the batch.");
-  page.gauge("vllm:num_requests_waiting", stats.waiting, "Requests that are queued or paused.");
+  page.gauge("vllm:num_requests_waiting", stats.waiting, "Requests that are queued or preempted.");
   page.gauge("vllm:kv_cache_usage_perc", stats.kv_usage,
              "The share of KV and state memory that running requests hold; 1 is all.");
   page.gauge("weir:replies_in_flight", in_flight, "Places taken, of the streams and the queue.");
@@ -106,7 +106,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats, in
   page.counter("vllm:prefix_cache_hits_total", since(&EngineStats::cache_hits),
                "Prompt tokens that were reused.");
   page.counter("vllm:num_preemptions_total", since(&EngineStats::preemptions),
-               "Times that a request was paused for want of memory.");
+               "Times that a request was preempted for want of memory.");
   page.counter("vllm:spec_decode_num_draft_tokens_total", since(&EngineStats::draft_tokens),
                "Drafts that were verified.");
   page.counter("vllm:spec_decode_num_accepted_tokens_total", since(&EngineStats::accepted_tokens),
@@ -121,7 +121,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats, in
                  "From one token of a reply to the next.");
   page.histogram("vllm:request_time_per_output_token_seconds", totals.per_token,
                  "A reply's mean time between tokens.");
-  page.histogram("vllm:request_prefill_time_seconds", totals.prefill, "Time to read a prompt.");
+  page.histogram("vllm:request_prefill_time_seconds", totals.prefill, "Time to prefill a prompt.");
   page.histogram("vllm:request_decode_time_seconds", totals.decode,
                  "From a reply's first token to its last.");
   page.histogram("vllm:e2e_request_latency_seconds", totals.end_to_end,

@@ -184,7 +184,7 @@ def test_the_ready_line_names_the_drafters(cli, tmp_path, target):
     assert "at most 5 drafts" in cli.log
 
 
-def test_the_tower_and_then_the_head_give_way_as_memory_shrinks(cli):
+def test_the_vision_encoder_and_then_the_head_give_way_as_memory_shrinks(cli):
     def report(mib):
         def limit():
             resource.setrlimit(resource.RLIMIT_RSS, (mib << 20, mib << 20))
@@ -196,6 +196,18 @@ def test_the_tower_and_then_the_head_give_way_as_memory_shrinks(cli):
     assert report(120) == ("mtp,lookup", True)
     assert report(105) == ("lookup mtp=unused", True)
     assert "memory is short, so the MTP head is not used" in cli.log
+
+
+def test_a_server_gives_up_streams_as_inspect_plans(weir):
+    before = resource.getrlimit(resource.RLIMIT_RSS)
+    resource.setrlimit(resource.RLIMIT_RSS, (101 << 20, before[1]))
+    try:
+        server = Server(weir, "random:tiny", "--draft", "none")
+    finally:
+        resource.setrlimit(resource.RLIMIT_RSS, before)
+    with server:
+        streams = int(server.logged(r"only (\d+) request")[1])
+        assert server.get("/server_info").json["max_running_requests"] == streams < 16
 
 
 def test_a_drafter_for_another_model_is_refused_by_the_difference(cli, tmp_path, target):

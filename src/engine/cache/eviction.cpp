@@ -10,6 +10,12 @@ namespace {
 
 // The end of the reply, its tool call, the start of its turn, and the start of the turn before.
 constexpr int last_snapshots = 4;
+constexpr double rank_discount = 1.0 / 64;  // Of those, each earlier one goes first.
+constexpr double unforked_share = 0.125;    // Of its worth, for a snapshot that nobody forked from.
+// Worth halves each time that eviction has cost an eighth of a conversation's length, plus this.
+constexpr int halvings_per_length = 8;
+constexpr int length_padding = 512;
+constexpr int far_longer = 4;
 
 /// Each goes only when none of an earlier kind is left.
 enum class Standing { ordinary, newest, longest, running };
@@ -42,7 +48,7 @@ class Appraiser {
   std::vector<Candidate> appraise() {
     for (const auto& [salt, root] : tree_.roots()) add_branches(root, nullptr, 0);
     while (!branches_.empty()) {
-      const Place first = branches_.back();
+      const PathNode first = branches_.back();
       branches_.pop_back();
       appraise_conversation(first);
     }
@@ -50,7 +56,7 @@ class Appraiser {
   }
 
  private:
-  struct Place {
+  struct PathNode {
     Node* node;
     int snapshot_before;
   };
@@ -63,7 +69,7 @@ class Appraiser {
     }
   }
 
-  void appraise_conversation(Place first) {
+  void appraise_conversation(PathNode first) {
     path_.clear();
     for (auto [node, before] = first; node;) {
       path_.push_back({node, before});
@@ -86,13 +92,14 @@ class Appraiser {
       used_below = node->used;
       if (node != leaf && !node->has_snapshot()) continue;
       const bool near_end = rank < last_snapshots;
-      double worth = near_end ? whole * (1 - rank / 64.0) : 0;
+      double worth = near_end ? whole * (1 - rank * rank_discount) : 0;
       if (node != leaf) {
         const int branches = std::max(node->resumes, node->resident_children());
-        worth = std::max(worth, (node->end() - before) / slot * (branches > 1 ? branches : 0.125));
+        worth = std::max(
+            worth, (node->end() - before) / slot * (branches > 1 ? branches : unforked_share));
       }
-      // The worth halves with each eighth of the conversation's length that has been lost since.
-      const double age = static_cast<double>(tree_.lost() - node->lost) * 8 / (length + 512);
+      const double age = static_cast<double>(tree_.lost() - node->lost) * halvings_per_length /
+                         (length + length_padding);
       candidates_.push_back({node, near_end ? Conversation{leaf, length} : Conversation{}, age >= 1,
                              std::log2(worth) - age});
       ++rank;
@@ -101,8 +108,8 @@ class Appraiser {
 
   const Tree& tree_;
   const Memory& memory_;
-  std::vector<Place> branches_;
-  std::vector<Place> path_;
+  std::vector<PathNode> branches_;
+  std::vector<PathNode> path_;
   std::vector<Candidate> candidates_;
 };
 
@@ -122,7 +129,7 @@ void set_standings(std::vector<Candidate>& candidates, const Tree& tree) {
     if (!candidate.ends.leaf) continue;
     if (candidate.node->used == tree.clock()) {
       candidate.standing = Standing::newest;
-    } else if (candidate.ends.leaf == longest.leaf && longest.length > 4 * newest.length) {
+    } else if (candidate.ends.leaf == longest.leaf && longest.length > far_longer * newest.length) {
       candidate.standing = Standing::longest;
     }
   }

@@ -12,7 +12,7 @@ namespace weir::engine {
 /// The tree is cut into conversations: at a fork, the trunk belongs to the branch used last. The
 /// last few snapshots of a conversation are worth all of its tokens, for its pages and a slot, so a
 /// long one outranks a short one. An earlier snapshot is worth only the tokens since the one before
-/// it, and little of that unless prompts have parted there.
+/// it, and little of that unless prompts have diverged there.
 ///
 /// Entries age by the tokens that eviction has made requests prefill again, and not by time or by
 /// traffic. So requests that never return age nothing, however many they are, while a conversation

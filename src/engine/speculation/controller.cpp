@@ -21,14 +21,14 @@ int total(std::span<const Choice> choices) {
   return drafts;
 }
 
-struct Plan {
+struct Allocation {
   std::vector<Choice> choices;
   double rate = 0;  ///< Tokens in the time of a plain step.
 };
 
 /// The best plan in which the network drafts no deeper than this. Every row costs the same whoever
 /// it is for, so rows are taken from the likeliest down, for as far as is best.
-Plan best_to_depth(std::span<const Stream> streams, const Prices& prices, std::size_t depth) {
+Allocation best_to_depth(std::span<const Stream> streams, const Prices& prices, std::size_t depth) {
   struct Row {
     float chance;
     int stream;
@@ -45,7 +45,7 @@ Plan best_to_depth(std::span<const Stream> streams, const Prices& prices, std::s
   std::ranges::stable_sort(rows, std::greater(), &Row::chance);
   rows.resize(std::min(rows.size(), prices.steps.size() - 1));
 
-  Plan best{choices, static_cast<double>(streams.size())};
+  Allocation best{choices, static_cast<double>(streams.size())};
   double tokens = best.rate;
   double backlog = 0;
   int deepest = 0;
@@ -71,9 +71,9 @@ Plan best_to_depth(std::span<const Stream> streams, const Prices& prices, std::s
 std::vector<Choice> best_choices(std::span<const Stream> streams, const Prices& prices) {
   std::size_t deepest = 0;
   for (const Stream& stream : streams) deepest = std::max(deepest, stream.network.chances.size());
-  Plan best = best_to_depth(streams, prices, 0);
+  Allocation best = best_to_depth(streams, prices, 0);
   for (std::size_t depth = 1; depth <= deepest; ++depth) {
-    if (Plan plan = best_to_depth(streams, prices, depth); plan.rate > best.rate) {
+    if (Allocation plan = best_to_depth(streams, prices, depth); plan.rate > best.rate) {
       best = std::move(plan);
     }
   }

@@ -22,7 +22,7 @@ void MtpDrafter::propose(std::span<Proposal> proposals) {
                 proposal.images);
     }
     const ops::Rows hidden = depth == 0 ? mtp_.begin(step_) : mtp_.extend(step_);
-    draw(logits({hidden}, proposals), 0, proposals);
+    sample(logits({hidden}, proposals), 0, proposals);
   }
 }
 
@@ -41,7 +41,7 @@ void DflashDrafter::draft_blocks(std::span<Proposal> proposals) {
     const Lease& lease = proposal.sequence->lease();
     dflash_.add_block(step_, newest(proposal), lease.computed, lease.pages);
   }
-  // Every first draft, then every second, and so on: the order in which they are drawn.
+  // Every first draft, then every second, and so on: the order in which they are sampled.
   std::vector<std::int32_t> rows;
   for (int depth = 0; depth < proposals[0].count; ++depth) {
     for (int i = 0; i < std::ssize(wanting(proposals, depth)); ++i) {
@@ -61,18 +61,18 @@ void DflashDrafter::draft_blocks(std::span<Proposal> proposals) {
       shortlists.push_back(shortlist(proposals[i], best[row + i].choice,
                                      std::span(keys).subspan((row + i) * rank, rank)));
     }
-    draw(scores, row, proposals, shortlists);
+    sample(scores, row, proposals, shortlists);
     row += static_cast<int>(proposals.size());
   }
 }
 
 std::vector<ops::Sample> DflashDrafter::best_of_each(ops::Rows logits) {
   const int count = std::min(dflash_.config().selector_top_k, logits.width);
-  std::vector<ops::SamplingParams> draws(logits.count, {.logprobs = count, .forced = 0});
-  for (int row = 0; row < logits.count; ++row) draws[row].row = row;
-  std::vector<ops::Sample> drawn(draws.size());
-  device_.sample(logits, draws, drawn);
-  return drawn;
+  std::vector<ops::SamplingParams> params(logits.count, {.logprobs = count, .forced = 0});
+  for (int row = 0; row < logits.count; ++row) params[row].row = row;
+  std::vector<ops::Sample> samples(params.size());
+  device_.sample(logits, params, samples);
+  return samples;
 }
 
 DflashDrafter::Shortlist DflashDrafter::shortlist(const Proposal& proposal, const ScoredToken& best,

@@ -105,7 +105,7 @@ void Lookup::guess(State& state, const std::string& salt, int max) const {
   }
   state.length = echo.length;
   state.guess.clear();
-  // An echo that runs into the present repeats itself.
+  // A match that reaches the end of the context is a loop, so the guess goes round it again.
   for (int i = 0; echo.length > 0 && i < max && echo.rest[i % echo.rest.size()] != boundary; ++i) {
     state.guess.push_back(echo.rest[i % echo.rest.size()]);
   }

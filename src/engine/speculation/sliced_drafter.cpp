@@ -60,15 +60,15 @@ ops::Rows SlicedDrafter::logits(const ops::Input& input, std::span<const Proposa
                        }));
 }
 
-void SlicedDrafter::draw(ops::Rows logits, int first_row, std::span<Proposal> proposals,
-                         std::span<const Shortlist> shortlists) {
+void SlicedDrafter::sample(ops::Rows logits, int first_row, std::span<Proposal> proposals,
+                           std::span<const Shortlist> shortlists) {
   const std::size_t count = proposals.size();
-  std::vector<ops::SamplingParams> draws(count);
+  std::vector<ops::SamplingParams> params(count);
   std::vector<std::vector<ops::Adjustment>> adjustments(count);
   std::vector<std::vector<std::uint64_t>> masks(count);
   for (std::size_t i = 0; i < count; ++i) {
     std::vector<ops::Adjustment>& changes = adjustments[i];
-    ops::SamplingParams& draw = draws[i] =
+    ops::SamplingParams& draw = params[i] =
         proposals[i].sequence->processor().ahead(proposals[i].drafts, changes);
     for (ops::Adjustment& change : changes) change.token = slice_.column(change.token);
     std::erase_if(changes, [](const ops::Adjustment& change) { return change.token < 0; });
@@ -87,11 +87,11 @@ void SlicedDrafter::draw(ops::Rows logits, int first_row, std::span<Proposal> pr
     draw.tokens = slice_.columns_below(draw.tokens);
     draw.ids = slice_.device_ids();
   }
-  std::vector<ops::Sample> drawn(count);
-  device_.sample(logits, draws, drawn);
-  // A draw that faults gives token 0, which is as harmless as any other wrong draft.
+  std::vector<ops::Sample> samples(count);
+  device_.sample(logits, params, samples);
+  // A sample that faults gives token 0, which is as harmless as any other wrong draft.
   for (std::size_t i = 0; i < count; ++i) {
-    proposals[i].drafts.push_back(slice_.token(drawn[i].choice.token));
+    proposals[i].drafts.push_back(slice_.token(samples[i].choice.token));
   }
 }
 

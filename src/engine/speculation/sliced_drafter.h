@@ -8,7 +8,7 @@
 
 namespace weir::engine {
 
-/// What every network's drafts have in common: they are drawn from a slice of a head, with the
+/// What every network's drafts have in common: they are sampled from a slice of a head, with the
 /// request's own settings and noise, and are judged by their record.
 class SlicedDrafter : public NetworkDrafter {
  public:
@@ -27,12 +27,12 @@ class SlicedDrafter : public NetworkDrafter {
   /// The slice's logits, or the whole head's if it has been missing these sequences' tokens.
   ops::Rows logits(const ops::Input& input, std::span<const Proposal> proposals);
 
-  /// Columns of the logits, with what to add to each. No other may be drawn.
+  /// Columns of the logits, with what to add to each. No other may be sampled.
   using Shortlist = std::vector<std::pair<int, float>>;
 
   /// Gives each proposal its next draft, from the rows of the logits that begin at `first_row`.
-  void draw(ops::Rows logits, int first_row, std::span<Proposal> proposals,
-            std::span<const Shortlist> shortlists = {});
+  void sample(ops::Rows logits, int first_row, std::span<Proposal> proposals,
+              std::span<const Shortlist> shortlists = {});
 
   const model::HeadSlice& slice() const { return slice_; }
 

@@ -95,7 +95,7 @@ void SmallModelDrafter::propose(std::span<Proposal> proposals) {
     for (std::size_t i = 0; depth == 0 && i < proposals.size(); ++i) {
       cache_.advance(*shadows_.at(proposals[i].sequence).sequence, step_.segments[i].rows);
     }
-    draw(logits(decoder_->hidden(), proposals), 0, proposals);
+    sample(logits(decoder_->hidden(), proposals), 0, proposals);
   }
 }
 
