@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "json/cursor.h"
+#include "weir/decide.h"
 #include "weir/image_file.h"
 
 namespace weir::decide {
