@@ -1,7 +1,6 @@
 #include "cli/console.h"
 
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -15,27 +14,12 @@
 
 #include "base/error.h"
 #include "cli/encoding.h"
+#include "os/descriptor.h"
 
 namespace weir::cli {
 namespace {
 
 int descriptor(Stream stream) { return stream == Stream::output ? STDOUT_FILENO : STDERR_FILENO; }
-
-/// Returns 0, or the error's number.
-int write_all(Stream stream, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t put = ::write(descriptor(stream), bytes.data(), bytes.size());
-    if (put >= 0) {
-      bytes.remove_prefix(put);
-    } else if (errno == EAGAIN) {
-      pollfd writable{.fd = descriptor(stream), .events = POLLOUT};
-      ::poll(&writable, 1, -1);
-    } else if (errno != EINTR) {
-      return errno;
-    }
-  }
-  return 0;
-}
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -48,7 +32,7 @@ class StatusLine {
   void write(std::string_view bytes) {
     const std::scoped_lock held(mutex_);
     erase();
-    write_all(Stream::error, bytes);
+    write_all(STDERR_FILENO, bytes);
   }
 
   void progress(std::string_view task, std::uint64_t done, std::uint64_t total) {
@@ -62,14 +46,14 @@ class StatusLine {
     if (now - drawn_at_ < std::chrono::milliseconds(100)) return;
     drawn_at_ = now;
     is_drawn_ = true;
-    write_all(Stream::error, concat('\r', bar(done, total), "\x1B[K"));
+    write_all(STDERR_FILENO, concat('\r', bar(done, total), "\x1B[K"));
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void erase() {
-    if (is_drawn_) write_all(Stream::error, "\r\x1B[K");
+    if (is_drawn_) write_all(STDERR_FILENO, "\r\x1B[K");
     is_drawn_ = false;
   }
 
@@ -103,12 +87,10 @@ bool is_terminal(Stream stream) { return ::isatty(descriptor(stream)) != 0; }
 bool takes_escape_codes(Stream stream) { return is_terminal(stream) && variable("TERM") != "dumb"; }
 
 void print(std::string_view bytes) {
-  const int error = write_all(Stream::output, bytes);
-  if (error == EPIPE) throw OutputClosed();
-  if (error != 0) {
-    fail(ErrorKind::resources, "cannot write to standard output: ", std::strerror(error),
-         "; send it elsewhere");
-  }
+  if (write_all(STDOUT_FILENO, bytes)) return;
+  if (errno == EPIPE) throw OutputClosed();
+  fail(ErrorKind::resources, "cannot write to standard output: ", std::strerror(errno),
+       "; send it elsewhere");
 }
 
 void print_text(Stream stream, std::string_view text, Style style) {
@@ -117,7 +99,8 @@ void print_text(Stream stream, std::string_view text, Style style) {
   if (style == Style::dim && takes_escape_codes(stream) && variable("NO_COLOR").empty()) {
     shown = concat("\x1B[2m", shown, "\x1B[0m");
   }
-  stream == Stream::output ? print(shown) : status_line.write(shown);
+  if (stream == Stream::output) return print(shown);
+  status_line.write(shown);
 }
 
 void notice(std::string_view message) {

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <histedit.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
 #include "base/format.h"
 #include "cli/console.h"
+#include "os/descriptor.h"
 #include "os/file.h"
 
 namespace weir::cli {
@@ -69,23 +69,18 @@ void History::add(const std::string& message) {
 bool History::append_to_file(const std::string& message) const {
   std::error_code error;
   fs::create_directories(file_.parent_path(), error);
-  const int folder = ::open(file_.parent_path().c_str(), O_RDONLY | O_CLOEXEC);
-  if (folder < 0) return false;
-  ::flock(folder, LOCK_EX);
-  std::string temporary = file_.native() + ".XXXXXX";
+  const Descriptor folder(file_.parent_path(), O_RDONLY);
+  if (!folder) return false;
+  wait_for_lock(folder);
   const List all = load();
-  const int made = all ? ::mkostemp(temporary.data(), O_CLOEXEC) : -1;
-  bool is_saved = false;
-  if (made >= 0) {
-    HistEvent event;
-    history(all.get(), &event, H_ENTER, message.c_str());
-    is_saved = history(all.get(), &event, H_SAVE, temporary.c_str()) >= 0 && ends_a_line(made) &&
-               ::rename(temporary.c_str(), file_.c_str()) == 0;
-    if (!is_saved) ::unlink(temporary.c_str());
-    ::close(made);
-  }
-  ::close(folder);
-  return is_saved;
+  if (!all) return false;
+  HistEvent event;
+  history(all.get(), &event, H_ENTER, message.c_str());
+  return replace_atomically(file_, file_, [&](const fs::path& temporary) {
+    const Descriptor made(temporary, O_RDWR | O_CREAT | O_EXCL, 0600);
+    return made && history(all.get(), &event, H_SAVE, temporary.c_str()) >= 0 &&
+           ends_a_line(made.get());
+  });
 }
 
 }  // namespace weir::cli

@@ -1,18 +1,17 @@
 #include "cli/input.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
-#include <memory>
 
 #include "base/encoding.h"
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/encoding.h"
+#include "os/descriptor.h"
 
 namespace weir::cli {
 
@@ -20,23 +19,17 @@ namespace {
 
 std::string read_all(int descriptor, std::string_view name) {
   constexpr std::size_t max = 256 << 20;
-  pollfd input{.fd = descriptor, .events = POLLIN};
   std::string bytes;
-  std::array<char, 1 << 16> block;
-  while (const ssize_t got = ::read(descriptor, block.data(), block.size())) {
-    if (got > 0) {
-      bytes.append(block.data(), got);
-    } else if (errno == EAGAIN) {
-      ::poll(&input, 1, -1);
-    } else if (errno != EINTR) {
-      fail(ErrorKind::resources, "cannot read ", name, ": ", std::strerror(errno));
-    }
+  for (std::string block(1 << 16, '\0');;) {
+    const auto got = read_up_to(descriptor, std::as_writable_bytes(std::span(block)));
+    if (!got) fail(ErrorKind::resources, "cannot read ", name, ": ", std::strerror(errno));
+    bytes.append(block, 0, *got);
     if (bytes.size() > max) {
       fail(ErrorKind::resources, name, " holds more than ", format_bytes(max),
            "; send a part of it");
     }
+    if (*got < block.size()) return bytes;
   }
-  return bytes;
 }
 
 std::string with_line_feeds(std::string_view text) {
@@ -65,13 +58,12 @@ std::string read_input() {
 
 std::string read_document(const std::string& path) {
   if (path == "-") return with_line_feeds(decode_text(read_input()));
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
-                                                             std::fclose);
+  const Descriptor file(path, O_RDONLY);
   if (!file) {
     const char* cause = std::strerror(errno);
     fail(ErrorKind::resources, "cannot open ", quote(path), ": ", cause, "; check the path");
   }
-  return with_line_feeds(decode_text(read_all(::fileno(file.get()), quote(path))));
+  return with_line_feeds(decode_text(read_all(file.get(), quote(path))));
 }
 
 std::string decode_text(const std::string& bytes) {

@@ -86,14 +86,12 @@ PartialBlob::PartialBlob(const fs::path& target, FileInfo info, Progress progres
     digest_->add(earlier, progress_);
     size_ = earlier.size();
   }
-  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | (size_ == 0 ? O_TRUNC : 0);
-  descriptor_ = ::open(path_.c_str(), flags, 0666);
-  if (descriptor_ < 0) throw_errno(path_);
+  file_ = Descriptor(path_, O_WRONLY | O_CREAT | O_NOFOLLOW | (size_ == 0 ? O_TRUNC : 0));
+  if (!file_) throw_errno(path_);
 }
 
 PartialBlob::~PartialBlob() {
   if (size_ == 0 && info_.size > 0) ::unlink(path_.c_str());
-  ::close(descriptor_);
 }
 
 void PartialBlob::append(std::string_view bytes) {
@@ -103,20 +101,14 @@ void PartialBlob::append(std::string_view bytes) {
          " bytes that it listed for a file; check HF_ENDPOINT and the proxy");
   }
   // At an offset, so that where locks do nothing, two processes still write the same file.
-  while (!bytes.empty()) {
-    const ssize_t put =
-        ::pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(size_));
-    if (put < 0 && errno == EINTR) continue;
-    if (put < 0) throw_errno(path_);
-    digest_->add(bytes.substr(0, put));
-    bytes.remove_prefix(put);
-    size_ += put;
-  }
+  if (!write_all(file_.get(), bytes, size_)) throw_errno(path_);
+  digest_->add(bytes);
+  size_ += bytes.size();
   progress_(size_);
 }
 
 void PartialBlob::clear() {
-  if (::ftruncate(descriptor_, 0) != 0) throw_errno(path_);
+  if (::ftruncate(file_.get(), 0) != 0) throw_errno(path_);
   digest_ = std::make_unique<Digest>(info_);
   size_ = 0;
   end_ = info_.size;
@@ -127,7 +119,7 @@ bool PartialBlob::commit() {
     clear();
     return false;
   }
-  if (::fsync(descriptor_) != 0) throw_errno(path_);
+  if (::fsync(file_.get()) != 0) throw_errno(path_);
   fs::rename(path_, target_);
   return true;
 }

@@ -55,7 +55,7 @@ class PartialBlob final : public Sink {
   std::unique_ptr<Digest> digest_;
   std::uint64_t size_ = 0;
   std::uint64_t end_ = info_.size;
-  int descriptor_ = -1;
+  Descriptor file_;
 };
 
 }  // namespace weir::hub

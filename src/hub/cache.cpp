@@ -1,13 +1,11 @@
 #include "hub/cache.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <fstream>
-#include <random>
 
 #include "base/error.h"
 #include "hub/id.h"
@@ -25,7 +23,7 @@ std::string replace_first(std::string text, std::string_view from, std::string_v
   return at == text.npos ? text : text.replace(at, from.size(), to);
 }
 
-/// What is absent or spoilt is not cached.
+/// A missing or damaged file reads as empty, which is a cache miss.
 std::string read_or_empty(const fs::path& path) {
   try {
     return read_text_file(path);
@@ -37,23 +35,16 @@ std::string read_or_empty(const fs::path& path) {
 
 /// Readers take no lock, so they must never see a file half made. `make` gets a path in `scratch`.
 void publish(const fs::path& path, const fs::path& scratch,
-             const std::function<void(const fs::path&)>& make) {
+             const std::function<bool(const fs::path&)>& make) {
   fs::create_directories(path.parent_path());
-  const fs::path temporary = scratch / concat(std::random_device()(), ".tmp");
-  try {
-    make(temporary);
-    fs::rename(temporary, path);
-  } catch (...) {
-    ::unlink(temporary.c_str());
-    throw;
-  }
+  if (!replace_atomically(path, scratch / "new", make)) throw_errno(path);
 }
 
 void publish_text(const fs::path& path, const fs::path& scratch, const std::string& text) {
   if (read_or_empty(path) == text) return;
   publish(path, scratch, [&](const fs::path& temporary) {
-    std::ofstream file(temporary, std::ios::binary);
-    if (!(file << text).flush()) throw_errno(path);
+    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+    return file && write_all(file.get(), text);
   });
 }
 
@@ -145,9 +136,10 @@ void RepoCache::link(const std::string& commit, const std::string& path,
   const fs::path pointer = snapshot(commit) / path;
   publish(pointer, folder_, [&](const fs::path& temporary) {
     const fs::path target = blob(file).lexically_relative(pointer.parent_path());
-    if (::symlink(target.c_str(), temporary.c_str()) == 0) return;
-    if (errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS) throw_errno(pointer);
-    fs::rename(blob(file), temporary);  // A file system without links, such as exFAT.
+    if (::symlink(target.c_str(), temporary.c_str()) == 0) return true;
+    // On a file system without links, such as exFAT, the blob itself moves.
+    const bool has_no_links = errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS;
+    return has_no_links && ::rename(blob(file).c_str(), temporary.c_str()) == 0;
   });
 }
 
@@ -162,31 +154,25 @@ fs::path RepoCache::set_aside(const fs::path& file, const std::string& path) con
   }
 }
 
-FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) {
+Descriptor hold_lock(const fs::path& path, const std::function<void()>& before_waiting) {
   fs::create_directories(path.parent_path());
-  bool has_waited = false;
-  for (;;) {
+  for (bool has_waited = false;; has_waited = true) {
     const bool is_new = !is_there(path);
-    descriptor_ = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0664);
-    if (descriptor_ < 0) throw_errno(path);
+    Descriptor file(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0664);
+    if (!file) throw_errno(path);
     // Whatever the umask, a group that shares the cache can lock too.
-    if (is_new) ::fchmod(descriptor_, 0664);
+    if (is_new) ::fchmod(file.get(), 0664);
 
     // Where the file system has no locks, the download goes ahead without.
-    const bool must_retry = ::flock(descriptor_, LOCK_EX | (has_waited ? 0 : LOCK_NB)) != 0 &&
-                            (errno == EWOULDBLOCK || errno == EINTR);
+    if (try_lock(file) == Lock::busy) {
+      if (!has_waited) before_waiting();
+      wait_for_lock(file);
+    }
     // Some versions of Python's filelock remove the file as they let go.
     struct stat status {};
-    const bool was_removed = ::fstat(descriptor_, &status) == 0 && status.st_nlink == 0;
-    if (!must_retry && !was_removed) return;
-
-    ::close(descriptor_);
-    if (!has_waited) before_waiting();
-    has_waited = true;
+    if (::fstat(file.get(), &status) != 0 || status.st_nlink > 0) return file;
   }
 }
-
-FileLock::~FileLock() { ::close(descriptor_); }
 
 bool has_size(const fs::path& path, std::uint64_t size) {
   std::error_code error;

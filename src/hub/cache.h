@@ -19,6 +19,7 @@
 #include <vector>
 
 #include "hub/listing.h"
+#include "os/descriptor.h"
 
 namespace weir::hub {
 
@@ -59,17 +60,9 @@ class RepoCache {
   std::filesystem::path folder_;
 };
 
-/// Excludes other processes and threads. The system frees it if its holder dies.
-class FileLock {
- public:
-  FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
-  ~FileLock();
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-
- private:
-  int descriptor_ = -1;
-};
+/// Excludes other processes and threads until the result is destroyed, or its process dies.
+[[nodiscard]] Descriptor hold_lock(const std::filesystem::path& path,
+                                   const std::function<void()>& before_waiting);
 
 /// Whether `path` leads to a regular file of that size.
 bool has_size(const std::filesystem::path& path, std::uint64_t size);

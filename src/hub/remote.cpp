@@ -107,7 +107,7 @@ void Remote::fetch_file(HttpClient& http, const std::string& path, const Observe
   const FileInfo& file = listing_.at(path);
   const fs::path pointer = cache_.snapshot(commit_) / path;
   const fs::path target = cache_.blob(file);
-  const FileLock held(cache_.lock_file(file), [&] {
+  const Descriptor held = hold_lock(cache_.lock_file(file), [&] {
     notify(observer, "waiting for another process that is downloading ", quote(path));
   });
   // What is not the hub's may be someone's work, so it is never deleted.

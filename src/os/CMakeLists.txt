@@ -1,3 +1,3 @@
 weir_layer(os
   USES base
-  SOURCES file.cpp model_files.cpp paths.cpp system.cpp)
+  SOURCES descriptor.cpp file.cpp model_files.cpp paths.cpp system.cpp)

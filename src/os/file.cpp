@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -49,29 +48,19 @@ FileStamp stamp_of(const struct stat& status) {
 
 // O_NONBLOCK keeps a named pipe from hanging the open, and means nothing for a regular file.
 File::File(std::filesystem::path path)
-    : path_(std::move(path)),
-      descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) fail_to_open(path_, errno);
-  try {
-    struct stat status {};
-    if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-      fail(ErrorKind::bad_model, quote(path_.native()), " is not a regular file; check the path");
-    }
-    opened_ = stamp_of(status);
-    sampled_at_ = opened_.changed;
-    sample_ = sample();
-  } catch (...) {
-    ::close(descriptor_);
-    throw;
+    : path_(std::move(path)), descriptor_(path_, O_RDONLY | O_NONBLOCK) {
+  if (!descriptor_) fail_to_open(path_, errno);
+  struct stat status {};
+  if (::fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    fail(ErrorKind::bad_model, quote(path_.native()), " is not a regular file; check the path");
   }
+  opened_ = stamp_of(status);
+  sampled_at_ = opened_.changed;
+  sample_ = sample();
 }
 
 File::File(std::filesystem::path path, std::uint64_t size, Fetch fetch)
     : path_(std::move(path)), fetch_(std::move(fetch)), opened_{.size = size} {}
-
-File::~File() {
-  if (!is_remote()) ::close(descriptor_);
-}
 
 /// A hash of a few bytes from all over the file, which tells one set of weights from another.
 Hash File::sample() const {
@@ -79,8 +68,7 @@ Hash File::sample() const {
   Hash all = {};
   for (std::uint64_t place = 0; place < places; ++place) {
     std::array<std::byte, 256> bytes{};
-    const auto offset = static_cast<off_t>(size() / places * place);
-    if (::pread(descriptor_, bytes.data(), bytes.size(), offset) < 0) fail_to_read(path_, errno);
+    if (!read_up_to(descriptor_.get(), bytes, size() / places * place)) fail_to_read(path_, errno);
     all = hash(all, bytes);
   }
   return all;
@@ -89,9 +77,9 @@ Hash File::sample() const {
 void File::check_unchanged() const {
   if (is_remote()) return;
   struct stat status {};
-  if (::fstat(descriptor_, &status) != 0) fail_to_read(path_, errno);
+  if (::fstat(descriptor_.get(), &status) != 0) fail_to_read(path_, errno);
   const FileStamp now = stamp_of(status);
-  // A copy that keeps its source's time looks like a chmod, so only the bytes can tell them apart.
+  // Both chmod and `cp -p` move only the change time, so compare a sample of the bytes.
   if (overwritten_ || now.size != opened_.size || now.modified != opened_.modified ||
       (now.changed != sampled_at_ && sample() != sample_)) {
     overwritten_ = true;
@@ -101,24 +89,20 @@ void File::check_unchanged() const {
   if (now.changed != sampled_at_) sampled_at_ = now.changed;
 }
 
-// A writer dates the file before it changes a byte, so a check after the read misses nothing.
+// A write updates the file's time before its bytes, so a check after the read misses nothing.
 void File::read(std::uint64_t offset, std::span<std::byte> out) const {
-  while (!out.empty() && offset < size()) {
-    auto got = static_cast<ssize_t>(std::min<std::uint64_t>(out.size(), size() - offset));
-    if (is_remote()) {
-      fetch_(offset, out.first(got));
-    } else {
-      got = ::pread(descriptor_, out.data(), got, static_cast<off_t>(offset));
-    }
-    if (got < 0 && errno == EINTR) continue;
-    if (got < 0) fail_to_read(path_, errno);
-    if (got == 0) break;
-    offset += got;
-    out = out.subspan(got);
+  const std::uint64_t left = size() - std::min(offset, size());
+  const std::span<std::byte> part = out.first(std::min<std::uint64_t>(out.size(), left));
+  std::optional<std::size_t> got = part.size();
+  if (!is_remote()) {
+    got = read_up_to(descriptor_.get(), part, offset);
+  } else if (!part.empty()) {
+    fetch_(offset, part);
   }
+  if (!got) fail_to_read(path_, errno);
   check_unchanged();
-  if (!out.empty()) {
-    fail(ErrorKind::bad_model, "cannot read ", quote(path_.native()), " at byte ", offset,
+  if (*got < out.size()) {
+    fail(ErrorKind::bad_model, "cannot read ", quote(path_.native()), " at byte ", offset + *got,
          ": the file is cut off; download the model again");
   }
 }

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/hash.h"
+#include "os/descriptor.h"
 
 namespace weir {
 
@@ -35,14 +36,11 @@ class File {
   explicit File(std::filesystem::path path);
   /// A file that has yet to be downloaded to `path`. Only its header is worth reading.
   File(std::filesystem::path path, std::uint64_t size, Fetch fetch);
-  ~File();
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const { return opened_.size; }
   const FileStamp& stamp() const { return opened_; }
-  bool is_remote() const { return descriptor_ < 0; }
+  bool is_remote() const { return !descriptor_; }
 
   /// Fills all of `out`, or throws.
   void read(std::uint64_t offset, std::span<std::byte> out) const;
@@ -56,7 +54,7 @@ class File {
   Hash sample() const;
 
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  Descriptor descriptor_;
   Fetch fetch_;
   FileStamp opened_;
   Hash sample_ = {};

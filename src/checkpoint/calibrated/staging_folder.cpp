@@ -1,7 +1,6 @@
 #include "checkpoint/calibrated/staging_folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,14 +26,10 @@ void check(int error, const fs::path& path) {
        "; free some space, or choose another folder");
 }
 
-/// Runs `action`, which returns an errno, on a file that is open for writing.
-template <class Action>
-void with_file(const fs::path& path, const Action& action) {
-  const int file = ::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  if (file < 0) check(errno, path);
-  const int error = action(file);
-  ::close(file);
-  check(error, path);
+Descriptor open_to_write(const fs::path& path) {
+  Descriptor file(path, O_WRONLY | O_CREAT);
+  if (!file) check(errno, path);
+  return file;
 }
 
 /// Removes what the journal names. Anything else stays, and so then does the folder.
@@ -52,11 +47,9 @@ void clear_stale(const fs::path& place, const std::string& prefix, const fs::pat
   std::error_code unreadable;
   for (const fs::directory_entry& entry : fs::directory_iterator(place, unreadable)) {
     if (!entry.path().filename().native().starts_with(prefix) || entry.is_symlink()) continue;
-    const int journal = ::open((entry.path() / journal_name).c_str(), O_RDWR | O_CLOEXEC);
-    if (journal < 0) continue;
-    const bool in_use = ::flock(journal, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    ::close(journal);
-    if (in_use) {
+    const Descriptor journal(entry.path() / journal_name, O_RDWR);
+    if (!journal) continue;
+    if (try_lock(journal) == Lock::busy) {
       fail(ErrorKind::resources, "another process is writing ", quote(folder.native()),
            "; wait for it, or name a new folder");
     }
@@ -92,45 +85,33 @@ StagingFolder::StagingFolder(const fs::path& folder)
   std::error_code error;
   fs::create_directories(staging_, error);
   check(error.value(), folder_);
-  journal_ =
-      ::open((staging_ / journal_name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (journal_ < 0) {
+  journal_ = Descriptor(staging_ / journal_name, O_WRONLY | O_CREAT | O_EXCL);
+  if (!journal_) {
     const int cause = errno;
     ::rmdir(staging_.c_str());
     check(cause, folder_);
   }
-  ::flock(journal_, LOCK_EX);
+  wait_for_lock(journal_);
 }
 
-StagingFolder::~StagingFolder() {
-  clear(staging_);
-  ::close(journal_);
-}
+StagingFolder::~StagingFolder() { clear(staging_); }
 
 void StagingFolder::put(std::string_view file, std::uint64_t offset,
                         std::span<const std::byte> bytes, std::uint64_t reserve) {
   if (std::ranges::count(files_, file) == 0) {
-    const std::string line = concat(files_.emplace_back(file), '\n');
-    if (::write(journal_, line.data(), line.size()) < 0) check(errno, staging_);
+    if (!write_all(journal_.get(), concat(files_.emplace_back(file), '\n'))) check(errno, staging_);
   }
-  with_file(staging_ / file, [&](int descriptor) {
-    while (!bytes.empty()) {
-      const ssize_t written =
-          ::pwrite(descriptor, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-      if (written < 0 && errno == EINTR) continue;
-      if (written < 0) return errno;
-      offset += written;
-      bytes = bytes.subspan(written);
-    }
-    return reserve ? ::posix_fallocate(descriptor, static_cast<off_t>(offset),
-                                       static_cast<off_t>(reserve))
-                   : 0;
-  });
+  const fs::path path = staging_ / file;
+  const Descriptor opened = open_to_write(path);
+  if (!write_all(opened.get(), bytes, offset)) check(errno, path);
+  if (reserve == 0) return;
+  const auto end = static_cast<off_t>(offset + bytes.size());
+  check(::posix_fallocate(opened.get(), end, static_cast<off_t>(reserve)), path);
 }
 
 void StagingFolder::commit() {
   for (const std::string& file : files_) {
-    with_file(staging_ / file, [](int descriptor) { return ::fsync(descriptor) == 0 ? 0 : errno; });
+    if (::fsync(open_to_write(staging_ / file).get()) != 0) check(errno, staging_ / file);
     if (is_there(folder_ / file)) refuse_occupied(folder_ / file);
   }
   std::error_code error;

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "os/descriptor.h"
+
 namespace weir::checkpoint::calibrated {
 
 /// Where the files of a folder are written until all are whole: inside that folder if it exists,
@@ -17,8 +19,6 @@ class StagingFolder {
   /// Throws if the folder holds anything but hidden files, or another process is writing it.
   explicit StagingFolder(const std::filesystem::path& folder);
   ~StagingFolder();
-  StagingFolder(const StagingFolder&) = delete;
-  StagingFolder& operator=(const StagingFolder&) = delete;
 
   /// Writes `bytes` at `offset` of a file, and claims the disk for `reserve` more after them.
   void put(std::string_view file, std::uint64_t offset, std::span<const std::byte> bytes,
@@ -31,7 +31,7 @@ class StagingFolder {
   std::filesystem::path folder_;
   std::filesystem::path staging_;
   std::vector<std::string> files_;
-  int journal_ = -1;  ///< Locked while this process lives.
+  Descriptor journal_;  ///< Locked while this process lives.
 };
 
 }  // namespace weir::checkpoint::calibrated

@@ -1,7 +1,6 @@
 #include "engine/cache/folder.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "os/descriptor.h"
 #include "os/file.h"
 
 namespace weir::engine {
@@ -35,39 +35,15 @@ struct Header {
   Hash checksum = {};
 };
 
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
+Descriptor open_to_read(const fs::path& path) { return {path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK}; }
 
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
-Descriptor open_to_read(const fs::path& path) {
-  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
-}
-
-/// All of the bytes, through `::read` or `::write`.
-template <class Byte, class Call>
-bool transfer(Call call, const Descriptor& file, std::span<Byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = call(file.get(), bytes.data(), bytes.size());
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
-    if (count > 0) bytes = bytes.subspan(count);
-  }
-  return true;
+bool read_exactly(const Descriptor& file, std::span<std::byte> out) {
+  return read_up_to(file.get(), out) == out.size();
 }
 
 bool has_magic(const Descriptor& file) {
   Header header;
-  return transfer(::read, file, std::as_writable_bytes(std::span<char>(header.magic))) &&
+  return read_exactly(file, std::as_writable_bytes(std::span<char>(header.magic))) &&
          header.magic == Header().magic;
 }
 
@@ -93,7 +69,7 @@ std::optional<int> end_in(std::string_view name) {
                                                                               : std::nullopt;
 }
 
-/// Users have files called "partial-header" too, so ours must show more than that word.
+/// Whether this is a temporary file of ours. The prefix alone could match a user's own file.
 bool is_partial(const fs::path& path, std::string_view name) {
   if (!name.starts_with(partial)) return false;
   name.remove_prefix(partial.size());
@@ -123,7 +99,7 @@ void Folder::prepare(const fs::path& path) {
     fail(ErrorKind::resources, "cannot keep the cache in ", quote(path.string()), ": ", cause,
          "; give --cache-dir another folder");
   };
-  std::error_code ignored;  // Making the folder itself will show it.
+  std::error_code ignored;  // The mkdir below reports any failure.
   fs::create_directories((path / "").parent_path().parent_path(), ignored);
   if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) refuse(std::strerror(errno));
   for (const char* name : subfolders) {
@@ -161,7 +137,7 @@ void Folder::survey() const {
       if (is_partial(path, name)) {
         // A writer that is alive holds the lock.
         const Descriptor file = open_to_read(path);
-        half_written += ::flock(file.get(), LOCK_EX | LOCK_NB) == 0 && ::unlink(path.c_str()) == 0;
+        half_written += try_lock(file) == Lock::taken && ::unlink(path.c_str()) == 0;
       } else if (!end_in(name)) {
         ++unknown;
       } else if (!name.starts_with(model_)) {
@@ -197,7 +173,7 @@ bool Folder::has(const Block& block) const { return ::access(path_of(block).c_st
 bool Folder::read(const Block& block, std::span<std::byte> out) const {
   const fs::path path = path_of(block);
   const Descriptor file = open_to_read(path);
-  if (file.get() < 0 && errno == ENOENT) return false;
+  if (!file && errno == ENOENT) return false;
   const auto skip = [&](std::string_view why) {
     notice_(concat("skipped the cache file ", path.filename().string(), " in ",
                    quote(path.parent_path().string()), ": ", why));
@@ -207,13 +183,13 @@ bool Folder::read(const Block& block, std::span<std::byte> out) const {
     ::unlink(path.c_str());
     return skip(why);
   };
-  // A failed call says nothing of the file, which may be read next time.
+  // A system call may fail for a passing reason, so that does not discard the file.
   struct stat about {};
-  if (file.get() < 0 || ::fstat(file.get(), &about) != 0) return skip(std::strerror(errno));
+  if (!file || ::fstat(file.get(), &about) != 0) return skip(std::strerror(errno));
   if (!is_own_file(about)) return skip("it is not this user's");
   Header header;
   if (std::cmp_less(about.st_size, sizeof header)) return discard("it is damaged");
-  if (!transfer(::read, file, std::as_writable_bytes(std::span(&header, 1)))) {
+  if (!read_exactly(file, std::as_writable_bytes(std::span(&header, 1)))) {
     return skip(std::strerror(errno));
   }
   if (header.magic != Header().magic) return discard("it is damaged, or not Weir's");
@@ -224,7 +200,7 @@ bool Folder::read(const Block& block, std::span<std::byte> out) const {
   if (std::cmp_not_equal(about.st_size, sizeof header + out.size())) {
     return discard("it has the wrong length");
   }
-  if (!transfer(::read, file, out)) return skip(std::strerror(errno));
+  if (!read_exactly(file, out)) return skip(std::strerror(errno));
   return hash(block.hash, out) == header.checksum || discard("it is damaged");
 }
 
@@ -242,33 +218,29 @@ bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time ti
       !make_room(size, spare)) {
     return write_failed(concat("it is larger than the folder's budget of ", format_bytes(budget_)));
   }
+  try {
+    prepare(path_);  // A cleaner of /tmp may have removed the folder.
+  } catch (const Error&) {
+    // The write below fails too, and reports the cause.
+  }
   const fs::path path = path_of(block);
-  std::string temporary = path.parent_path() / concat(partial, path.filename().native(), ".XXXXXX");
-  const Descriptor file(create_partial(temporary));
-  if (file.get() < 0) return write_failed(std::strerror(errno));
-  ::flock(file.get(), LOCK_EX);
-  if (!transfer(::write, file, std::as_bytes(std::span(&header, 1))) ||
-      !transfer(::write, file, bytes) || ::futimens(file.get(), file_times(time).data()) != 0 ||
-      ::rename(temporary.c_str(), path.c_str()) != 0) {
-    const std::string cause = std::strerror(errno);
-    ::unlink(temporary.c_str());
-    return write_failed(cause);
+  Descriptor file;  // Locked until after the rename, so that `survey` leaves it alone.
+  const auto fill = [&](const fs::path& temporary) {
+    file = Descriptor(temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    if (!file) return false;
+    wait_for_lock(file);
+    return write_all(file.get(), std::as_bytes(std::span(&header, 1))) &&
+           write_all(file.get(), bytes) && ::futimens(file.get(), file_times(time).data()) == 0;
+  };
+  if (!replace_atomically(path, path.parent_path() / concat(partial, path.filename().native()),
+                          fill)) {
+    return write_failed(std::strerror(errno));
   }
   written_ += size;
   return true;
 }
 
-/// Completes the name. A folder that has vanished, as a cleaner of /tmp may have it, is made again.
-int Folder::create_partial(std::string& name) const {
-  try {
-    prepare(path_);
-  } catch (const Error&) {
-    // The file cannot be made either, and that says why.
-  }
-  return ::mkostemp(name.data(), O_CLOEXEC);
-}
-
-/// A cause that persists is told once.
+/// Gives a notice, unless the last failure had the same cause.
 bool Folder::write_failed(const std::string& cause) {
   if (std::exchange(last_failure_, cause) != cause) {
     notice_(concat("could not save a conversation in ", quote(path_.string()), ": ", cause));

@@ -61,7 +61,6 @@ class Folder {
   std::filesystem::path path_of(const Block& block) const;
   void survey() const;
   bool make_room(std::uint64_t bytes, Time spare);
-  int create_partial(std::string& name) const;
   bool write_failed(const std::string& cause);
 
   const std::filesystem::path path_;

@@ -1,9 +1,11 @@
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <vector>
 
+#include "os/descriptor.h"
 #include "os/file.h"
 #include "os/system.h"
 #include "support/testing.h"
@@ -25,6 +27,30 @@ TEST(File, ReadsAtAnOffsetAndNamesWhatIsWrong) {
 TEST(File, TextLosesItsByteOrderMark) {
   const test::TemporaryFolder folder;
   EXPECT_EQ(read_text_file(folder.write("a", "\xEF\xBB\xBF{}")), "{}");
+}
+
+TEST(Descriptor, ALockLastsUntilItsHolderCloses) {
+  const test::TemporaryFolder folder;
+  Descriptor holder(folder.write("a", ""), O_RDWR);
+  const Descriptor other(folder.path() / "a", O_RDWR);
+  EXPECT_EQ(wait_for_lock(holder), Lock::taken);
+  EXPECT_EQ(try_lock(other), Lock::busy);
+  holder = Descriptor();
+  EXPECT_EQ(try_lock(other), Lock::taken);
+  EXPECT_EQ(try_lock(holder), Lock::unavailable);
+}
+
+TEST(Descriptor, AFailedReplacementKeepsTheOldFileAndLeavesNoOther) {
+  const test::TemporaryFolder folder;
+  const std::filesystem::path path = folder.write("a", "old");
+  for (const bool succeeds : {false, true}) {
+    const auto make = [&](const std::filesystem::path& temporary) {
+      return write_all(Descriptor(temporary, O_WRONLY | O_CREAT).get(), "new") && succeeds;
+    };
+    EXPECT_EQ(replace_atomically(path, path, make), succeeds);
+    EXPECT_EQ(read_text_file(path), succeeds ? "new" : "old");
+    EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path()), {}), 1);
+  }
 }
 
 TEST(System, TheTightestCgroupLimitsMemory) {
