@@ -21,7 +21,7 @@ weir_add_layers(base os json weights checkpoint ops cpu model engine planner qua
 
 if(NOT WEIR_CORE_ONLY)
   find_package(PkgConfig REQUIRED)
-  weir_add_layers(text jinja grammar chat image decide hub)
+  weir_add_layers(charset text jinja grammar chat image decide hub)
   weir_add_layers(api tools server cli) # The library, and its front ends.
   if(WEIR_PYTHON)
     add_subdirectory(python)

@@ -7,7 +7,6 @@ weir_layer(base
     math.cpp
     options.cpp
     request.cpp
-    encoding.cpp
     utf8.cpp)
 
 find_path(WEIR_XXHASH_HEADERS xxhash.h REQUIRED)

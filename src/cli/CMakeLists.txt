@@ -1,13 +1,12 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
-pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 weir_layer(cli
-  USES server tools
-  LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::libutf8proc
+  USES charset server tools
+  LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit
   SOURCES complete.cpp decisions.cpp
-          console.cpp encoding.cpp input.cpp interrupt.cpp line_editor.cpp option.cpp
+          console.cpp input.cpp interrupt.cpp line_editor.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           history.cpp image_options.cpp
           commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp

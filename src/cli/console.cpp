@@ -13,13 +13,34 @@
 #include <new>
 
 #include "base/error.h"
-#include "cli/encoding.h"
+#include "base/utf8.h"
 #include "os/descriptor.h"
 
 namespace weir::cli {
 namespace {
 
 int descriptor(Stream stream) { return stream == Stream::output ? STDOUT_FILENO : STDERR_FILENO; }
+
+/// Text that cannot drive a terminal. Line feeds and tabs stay, carriage returns go, and any other
+/// control character becomes a picture of itself, such as ␛.
+std::string printable(std::string_view bytes) {
+  constexpr char32_t control_pictures = 0x2400;
+  std::string text;
+  while (!bytes.empty()) {
+    auto [code, size, valid] = first_character(bytes);
+    bytes.remove_prefix(size);
+    if (code == '\r') continue;
+    if (code < 0x20 && code != '\n' && code != '\t') code += control_pictures;
+    append_character(text, code >= 0x7F && code < 0xA0 ? replacement_character : code);
+  }
+  return text;
+}
+
+std::string printable_line(std::string_view bytes) {
+  std::string line = printable(bytes);
+  std::ranges::replace(line, '\n', ' ');
+  return line;
+}
 
 std::string_view variable(const char* name) {
   const char* value = std::getenv(name);
@@ -69,7 +90,7 @@ class StatusLine {
     const std::string line = fmt::format("{:3}% [{:<{}}] {}{}", static_cast<int>(100 * share),
                                          std::string(static_cast<std::size_t>(share * cells), '#'),
                                          cells, counts_bytes ? sizes : "", printable_line(task_));
-    return valid_utf8(line.substr(0, width));
+    return replace_invalid(line.substr(0, width));
   }
 
   std::mutex mutex_;

@@ -7,10 +7,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "base/encoding.h"
 #include "base/error.h"
+#include "charset/decode.h"
 #include "cli/console.h"
-#include "cli/encoding.h"
 #include "os/descriptor.h"
 
 namespace weir::cli {
@@ -67,11 +66,13 @@ std::string read_document(const std::string& path) {
 }
 
 std::string decode_text(const std::string& bytes) {
-  const std::string decoded = decode_marked(bytes);
-  std::string text = valid_utf8(decoded);
-  if (text != decoded) notice("the input is not all UTF-8; the bytes that are not became U+FFFD");
-  if (std::erase(text, '\0') > 0) notice("the input holds NUL bytes, which were left out");
-  return text;
+  charset::Decoded input = charset::decode(bytes);
+  if (!input.is_exact) {
+    notice(
+        concat("the input is not all ", input.encoding, "; the bytes that are not became U+FFFD"));
+  }
+  if (std::erase(input.text, '\0') > 0) notice("the input holds NUL bytes, which were left out");
+  return std::move(input.text);
 }
 
 std::string decode_message(const std::string& bytes) {

@@ -15,7 +15,7 @@ std::string read_document(const std::string& path);
 /// Bytes from a file or an argument as valid UTF-8, with a notice if any had to be replaced.
 std::string decode_text(const std::string& bytes);
 
-/// What a person means by a message: decoded, with plain line feeds and none at the end.
+/// The same for a chat message, whose line ends become line feeds, with none at the end.
 std::string decode_message(const std::string& bytes);
 
 }  // namespace weir::cli

@@ -1,8 +1,9 @@
 #include "hub/inspector.h"
 
+#include <algorithm>
 #include <fstream>
 
-#include "base/error.h"
+#include "base/format.h"
 #include "hub/blob.h"
 #include "hub/selection.h"
 #include "os/file.h"
@@ -24,18 +25,14 @@ void write_record(const fs::path& record, const std::string& stamp) {
   std::ofstream(record) << stamp << '\n';
 }
 
-/// Damage keeps a file's size, or leaves no text. An edit seldom keeps it, and many an editor also
-/// puts a file of its own in place of the link.
-bool looks_edited(const fs::path& copy, const std::string& path, const FileInfo& file) {
+/// Whether a settings file differs because the user edited it. An edit usually changes the size, or
+/// replaces the link with a file. Damage keeps the size, empties the file or leaves a run of zeros.
+bool looks_edited(const File& opened, const std::string& path, const FileInfo& file) {
   const bool is_settings = path.ends_with(".jinja") || path.ends_with("config.json") ||
                            path == "chat_template.json" || path == "special_tokens_map.json";
-  if (!is_settings || (fs::is_symlink(copy) && fs::file_size(copy) == file.size)) return false;
-  try {
-    return !read_text_file(copy).empty();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::bad_model) throw;
-    return false;
-  }
+  if (!is_settings || (fs::is_symlink(opened.path()) && opened.size() == file.size)) return false;
+  const std::string bytes = opened.read(0, std::min<std::uint64_t>(opened.size(), 16 << 20));
+  return !bytes.empty() && bytes.find(std::string(4, '\0')) == bytes.npos;
 }
 
 }  // namespace
@@ -51,7 +48,7 @@ Condition Inspector::inspect(const fs::path& copy, const std::string& path,
   if (recorded == stamp_text(opened)) return Condition::sound;
 
   if (!has_content(opened, file, progress_of(observer_, "checking " + path, file))) {
-    return looks_edited(copy, path, file) ? Condition::edited : Condition::damaged;
+    return looks_edited(opened, path, file) ? Condition::edited : Condition::damaged;
   }
   if (is_recorded) write_record(records_ / file.blob(), stamp_text(opened));
   return Condition::sound;

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <cstring>
 
-#include "base/encoding.h"
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace weir {
 namespace {
@@ -120,11 +120,12 @@ std::string read_text_file(const std::filesystem::path& path) {
     fail(ErrorKind::bad_model, quote(path.native()), " holds ", format_bytes(file.size()),
          ", too much for a text file; check that it is the right file");
   }
-  std::string text = decode_marked(file.read(0, file.size()));
-  if (text.find('\0') != text.npos) {
-    fail(ErrorKind::bad_model, quote(path.native()), " holds NUL bytes, so it is not plain text; ",
-         "save it as UTF-8, or download it again");
+  std::string text = file.read(0, file.size());
+  if (const std::size_t bad = std::min(valid_prefix(text), text.find('\0')); bad < text.size()) {
+    fail(ErrorKind::bad_model, quote(path.native()), " is not UTF-8 text, from byte ", bad + 1,
+         "; save it as UTF-8, or download it again");
   }
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   return text;
 }
 

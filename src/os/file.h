@@ -62,7 +62,7 @@ class File {
   mutable std::atomic<bool> overwritten_ = false;
 };
 
-/// All of a text file, decoded by its byte-order mark. Throws if it holds a NUL.
+/// All of a model's text file, less any byte-order mark. Throws unless it is UTF-8 with no NUL.
 std::string read_text_file(const std::filesystem::path& path);
 
 /// False only if nothing has the name. A broken link or a file that cannot be reached is there, so

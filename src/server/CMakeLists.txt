@@ -1,13 +1,11 @@
 find_package(Boost 1.81 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(libutf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 
 weir_layer(server
-  USES api json
-  LIBRARIES Boost::headers OpenSSL::Crypto ZLIB::ZLIB
-            PkgConfig::libutf8proc PkgConfig::libzstd
+  USES api charset json
+  LIBRARIES Boost::headers OpenSSL::Crypto ZLIB::ZLIB PkgConfig::libzstd
   SOURCES api_error.cpp body.cpp call.cpp decoding.cpp exchange.cpp guard.cpp
           metrics.cpp multipart.cpp relay.cpp routes.cpp server.cpp status.cpp
           system_one.cpp transport.cpp

@@ -6,10 +6,11 @@
 #include <array>
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "base/ascii.h"
-#include "base/encoding.h"
-#include "base/format.h"
+#include "base/error.h"
+#include "charset/decode.h"
 #include "server/api_error.h"
 #include "server/http.h"
 
@@ -81,13 +82,14 @@ std::string decompress(std::string body, std::string_view encoding, std::size_t 
 }
 
 std::string decode_json(std::string bytes) {
-  std::string text = decode_marked(std::move(bytes));
-  // JSON begins with an ASCII character, of which the wider encodings make one byte a zero.
-  if (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0')) {
-    throw ApiError(400, "invalid_encoding",
-                   "the body looks like UTF-16 with no byte-order mark; send it as UTF-8");
+  charset::Decoded body = charset::decode(std::exchange(bytes, {}));
+  if (!body.is_exact || body.text.find('\0') != body.text.npos) {
+    throw Error(ErrorKind::invalid_argument,
+                concat("the body is not ", body.encoding,
+                       " text; send UTF-8, or UTF-16 with a byte-order mark"),
+                {}, "json_invalid");
   }
-  return text;
+  return std::move(body.text);
 }
 
 }  // namespace weir::server

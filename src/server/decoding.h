@@ -12,7 +12,7 @@ namespace weir::server {
 std::string decompress(std::string body, std::string_view encoding, std::size_t max_bytes);
 
 /// JSON in UTF-8, from JSON that may begin with the byte-order mark of any Unicode encoding.
-/// Throws an ApiError for UTF-16 or UTF-32 that has none.
+/// Throws an `invalid_argument` if it has invalid bytes or a NUL.
 std::string decode_json(std::string bytes);
 
 }  // namespace weir::server

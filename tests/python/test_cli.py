@@ -197,13 +197,18 @@ def test_a_piped_message_is_read_however_it_was_saved(cli, data):
 
 
 @pytest.mark.parametrize(
-    ("data", "text"), [(b"caf\xe9", "caf\ufffd"), (b"\xff\xfea", "\ufffd\ufffda")]
+    ("data", "text", "encoding"),
+    [
+        (b"caf\xe9", "caf\ufffd", "UTF-8"),
+        (b"a\xe4\xbdb", "a\ufffdb", "UTF-8"),
+        (b"\xff\xfe`Oa", "你\ufffd", "UTF-16LE"),
+    ],
 )
-def test_invalid_utf8_is_answered_with_a_notice(cli, data, text):
+def test_invalid_bytes_are_answered_with_a_notice(cli, data, text, encoding):
     expected = fingerprint(cli, text)
     for call in [{"input": data}, {}]:
         assert fingerprint(cli, *([] if call else [data]), **call) == expected
-        assert "not all UTF-8" in cli.log
+        assert f"not all {encoding}" in cli.log
 
 
 def test_piped_input_comes_before_the_prompt(cli):

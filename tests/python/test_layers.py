@@ -36,7 +36,7 @@ def below(layer):
 
 def visible_from(layer):
     if layer in FRONT_ENDS:
-        return {layer, "base", "json", "os"} | (below(layer) & FRONT_ENDS)
+        return {layer, "base", "charset", "json", "os"} | (below(layer) & FRONT_ENDS)
     is_built = (ROOT / "src" / layer / "CMakeLists.txt").exists()
     return {layer, "base"} | below(layer) if is_built else LAYERS
 

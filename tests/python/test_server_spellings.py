@@ -202,7 +202,7 @@ def test_a_body_as_editors_and_shells_save_it(server, route):
         assert outcome(server.post(route, f"\ufeff{text}".encode(encoding))) == expected
     for encoding in "utf-16-le", "utf-16-be":
         answer = server.post(route, text.encode(encoding))
-        assert (answer.status, b"UTF-16 with no byte-order mark" in answer.body) == (400, True)
+        assert (answer.status // 100, b"UTF-16 with a byte-order mark" in answer.body) == (4, True)
     answer = server.post(route, '{"prompt": "Grüße"}'.encode("cp1252"))
     assert (answer.status // 100, b"UTF-8" in answer.body) == (4, True)
 

@@ -43,17 +43,17 @@ def edit(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
-def test_a_models_files_may_be_saved_on_windows(cli, clean, copy, encoding):
+def test_a_models_files_may_be_saved_on_windows(cli, clean, copy):
     for path in [*copy.glob("*.json"), *copy.glob("*.jinja")]:
-        path.write_text(path.read_text(), encoding, newline="\r\n")
+        path.write_text(path.read_text(), "utf-8-sig", newline="\r\n")
     assert reply(cli, f"{copy}/") == reply(cli, clean)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "cp1252"])
-def test_a_template_whose_encoding_has_no_mark_is_refused(cli, copy, encoding):
-    (copy / "chat_template.jinja").write_text(TEMPLATE, encoding)
-    assert "save it as UTF-8" in cli.error(1, "run", copy, "Hi")
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["chat_template.jinja", "tokenizer_config.json"])
+def test_a_models_file_that_is_not_utf8_is_refused(cli, copy, name, encoding):
+    (copy / name).write_text('{"eos_token": "«end»"}', encoding)
+    assert re.search(f"{name}' is not UTF-8 .* save it as UTF-8", cli.error(1, "run", copy, "Hi"))
 
 
 def test_a_whole_number_may_have_a_point_and_a_null_is_nothing(cli, clean, copy):

@@ -1,10 +1,9 @@
 // OpenAI's Completions: plain text or token ids, with no template.
 
-#include <utf8proc.h>
-
 #include <algorithm>
 #include <map>
 
+#include "base/utf8.h"
 #include "server/protocols/choice_writer.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/writing.h"
@@ -23,20 +22,9 @@ std::vector<Cursor> prompt_fields(const Cursor& prompt) {
   return prompt.items();
 }
 
-bool is_utf8(std::string_view bytes) {
-  while (!bytes.empty()) {
-    utf8proc_int32_t character = 0;
-    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()),
-                                       std::ssize(bytes), &character);
-    if (size < 0) return false;
-    bytes.remove_prefix(size);
-  }
-  return true;
-}
-
 /// Part of a character is spelt "bytes:\xe4\xbd", so that no two tokens share a key.
 std::string spelling(const std::string& bytes) {
-  if (is_utf8(bytes)) return bytes;
+  if (valid_prefix(bytes) == bytes.size()) return bytes;
   constexpr std::string_view hex = "0123456789abcdef";
   std::string text = "bytes:";
   for (const unsigned char byte : bytes) text += {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
