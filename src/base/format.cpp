@@ -4,6 +4,8 @@
 #include <charconv>
 #include <cstdio>
 
+#include "base/hex.h"
+
 namespace weir {
 namespace {
 
@@ -19,14 +21,13 @@ void detail::append(std::string& out, double number) { append_shortest(out, numb
 
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 300;
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string out = "'";
   for (const char letter : text) {
     const auto byte = static_cast<unsigned char>(letter);
     const bool continues_character = (byte & 0xC0) == 0x80;
     if (out.size() > longest + (continues_character ? 3 : 0)) return out + "...'";
     if (byte < 0x20 || byte == 0x7F) {
-      out += {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+      out += "\\x" + to_hex(byte, 2);
     } else {
       out += letter;
     }

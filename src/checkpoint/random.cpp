@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/hex.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/decision.h"
@@ -189,9 +190,7 @@ std::string byte_tokenizer(bool has_vision) {
   for (int byte = 0; byte < 256; ++byte) {
     const bool prints = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
     const int letter = prints ? byte : stand_in++;
-    constexpr std::string_view hex = "0123456789abcdef";
-    vocabulary += concat(byte ? "," : "", "\"\\u0", hex[letter >> 8], hex[letter >> 4 & 15],
-                         hex[letter & 15], "\":", byte);
+    vocabulary += concat(byte ? "," : "", "\"\\u", to_hex(letter, 4), "\":", byte);
   }
   constexpr std::string_view byte_level =
       R"({"type":"ByteLevel","add_prefix_space":false,"trim_offsets":false,"use_regex":true})";

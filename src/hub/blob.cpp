@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/hex.h"
 #include "hub/cache.h"
 #include "os/file.h"
 
@@ -42,9 +43,8 @@ class Digest {
     std::array<unsigned char, EVP_MAX_MD_SIZE> hash{};
     unsigned size = 0;
     EVP_DigestFinal_ex(context_.get(), hash.data(), &size);
-    constexpr std::string_view digits = "0123456789abcdef";
     std::string hex;
-    for (unsigned i = 0; i < size; ++i) hex += {digits[hash[i] >> 4], digits[hash[i] & 15]};
+    for (unsigned i = 0; i < size; ++i) hex += to_hex(hash[i], 2);
     return hex;
   }
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "base/hex.h"
 #include "base/utf8.h"
 #include "jinja/budget.h"
 #include "jinja/operators.h"
@@ -25,7 +26,7 @@ std::string spell_real(const Value& value) {
 
 void append_hex(std::string& out, std::string_view prefix, char32_t code, int digits) {
   out += prefix;
-  while (digits-- > 0) out += "0123456789abcdef"[code >> 4 * digits & 15];
+  out += to_hex(code, digits);
 }
 
 /// Appends the two-letter escape of a character that is among `which`, if it is.

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/hex.h"
 #include "os/descriptor.h"
 #include "os/file.h"
 
@@ -49,12 +50,6 @@ bool has_magic(const Descriptor& file) {
 
 bool is_own_file(const struct stat& about) {
   return S_ISREG(about.st_mode) && about.st_uid == ::geteuid();
-}
-
-std::string hex(std::uint64_t number) {
-  std::string digits(16, '0');
-  for (int i = 15; i >= 0; --i, number >>= 4) digits[i] = "0123456789abcdef"[number & 15];
-  return digits;
 }
 
 /// The END of a name that has our form, MODEL-HASH-END.
@@ -119,7 +114,7 @@ Folder::Folder(fs::path path, Limits limits, const Hash& model, Notice notice)
     : path_(std::move(path)),
       budget_(limits.bytes),
       age_(limits.age),
-      model_(hex(hash(model, std::as_bytes(std::span(&format_version, 1)))[0])),
+      model_(to_hex(hash(model, std::as_bytes(std::span(&format_version, 1)))[0], 16)),
       notice_(std::move(notice)) {
   prepare(path_);
   expire();
@@ -155,7 +150,7 @@ void Folder::survey() const {
 
 fs::path Folder::path_of(const Block& block) const {
   return path_ / subfolders[block.state] /
-         concat(model_, '-', hex(block.hash[0]), hex(block.hash[1]), '-', block.end);
+         concat(model_, '-', to_hex(block.hash[0], 16), to_hex(block.hash[1], 16), '-', block.end);
 }
 
 std::vector<int> Folder::state_ends() const {

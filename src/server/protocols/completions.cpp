@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/hex.h"
 #include "base/utf8.h"
 #include "server/protocols/choice_writer.h"
 #include "server/protocols/reading.h"
@@ -25,9 +26,8 @@ std::vector<Cursor> prompt_fields(const Cursor& prompt) {
 /// Part of a character is spelt "bytes:\xe4\xbd", so that no two tokens share a key.
 std::string spelling(const std::string& bytes) {
   if (valid_prefix(bytes) == bytes.size()) return bytes;
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string text = "bytes:";
-  for (const unsigned char byte : bytes) text += {'\\', 'x', hex[byte >> 4], hex[byte & 15]};
+  for (const unsigned char byte : bytes) text += "\\x" + to_hex(byte, 2);
   return text;
 }
 
