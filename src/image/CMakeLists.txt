@@ -1,11 +1,13 @@
 find_package(JPEG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG 1.6.32 REQUIRED)
+pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebpdemux libwebp)
 
 weir_layer(image
   USES base os
-  LIBRARIES JPEG::JPEG PNG::PNG PkgConfig::webp
-  SOURCES base64.cpp codecs.cpp image_file.cpp raster.cpp resize.cpp)
+  LIBRARIES JPEG::JPEG OpenSSL::Crypto PNG::PNG PkgConfig::exif PkgConfig::webp
+  SOURCES codecs.cpp image_file.cpp raster.cpp resize.cpp)
 
 # A photo's every pixel passes through these files' loops, which GCC vectorises only at -O3.
 set_source_files_properties(raster.cpp resize.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -14,6 +14,7 @@
 // clang-format off
 #include <jpeglib.h>
 #include <jerror.h>
+#include <libexif/exif-data.h>
 #include <png.h>
 #include <webp/demux.h>
 // clang-format on
@@ -33,13 +34,31 @@ const std::uint8_t* octets(std::string_view bytes) {
   return reinterpret_cast<const std::uint8_t*>(bytes.data());
 }
 
-std::string_view view(const std::uint8_t* data, std::size_t size) {
-  return {reinterpret_cast<const char*>(data), size};
-}
-
 template <class T, class Release>
 auto guard(T* resource, Release release) {
   return std::unique_ptr<T, Release>(resource, release);
+}
+
+/// The orientation in a JPEG file, or in an EXIF block that begins with "Exif". It is 1, upright,
+/// if there is none or it is damaged, since viewers then show the picture as it is stored.
+int exif_orientation(std::string_view bytes) {
+  const auto exif = guard(exif_data_new(), exif_data_unref);
+  if (!exif) throw std::bad_alloc();
+  exif_data_unset_option(exif.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // Repairs nothing.
+  exif_data_load_data(exif.get(), octets(bytes), bytes.size());
+  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (!entry || !entry->data || entry->size < 2) return 1;
+  const ExifByteOrder order = exif_data_get_byte_order(exif.get());
+  const ExifLong value = entry->format == EXIF_FORMAT_LONG ? exif_get_long(entry->data, order)
+                                                           : exif_get_short(entry->data, order);
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+}
+
+/// The same for a chunk of a PNG or WebP file, which usually lacks that prefix.
+int chunk_orientation(const std::uint8_t* data, std::size_t size) {
+  constexpr std::string_view prefix = "Exif\0\0"sv;
+  const std::string_view chunk(reinterpret_cast<const char*>(data), size);
+  return exif_orientation(concat(chunk.starts_with(prefix) ? "" : prefix, chunk));
 }
 
 [[noreturn]] void on_jpeg_error(j_common_ptr jpeg) {
@@ -82,28 +101,8 @@ Raster decode_jpeg(std::string_view bytes, std::uint64_t max_pixels) {
     JSAMPROW row = raster.row(jpeg.output_scanline);
     jpeg_read_scanlines(&jpeg, &row, 1);
   }
+  raster.orientation = exif_orientation(bytes);
   return raster;
-}
-
-/// The EXIF block among the segments before the picture. libjpeg could keep every such segment, but
-/// takes a time that grows with the square of their number.
-std::string_view find_jpeg_exif(std::string_view bytes) {
-  constexpr std::uint8_t fill = 0xFF;
-  constexpr std::uint8_t start_of_scan = 0xDA;
-  const std::uint8_t* data = octets(bytes);
-  for (std::size_t at = 2; at + 4 <= bytes.size();) {
-    const std::uint8_t marker = data[at + 1];
-    if (data[at] != fill || marker == fill) {
-      ++at;
-      continue;
-    }
-    if (marker == start_of_scan) break;
-    const std::size_t length = std::max(2, data[at + 2] << 8 | data[at + 3]);
-    const std::string_view segment = bytes.substr(at + 4, length - 2);
-    if (marker == JPEG_APP0 + 1 && segment.starts_with("Exif\0\0"sv)) return segment;
-    at += 2 + length;
-  }
-  return {};
 }
 
 void take_png_bytes(png_structp png, png_bytep out, std::size_t count) {
@@ -150,7 +149,7 @@ Raster decode_png(std::string_view bytes, std::uint64_t max_pixels) {
 
   png_uint_32 size = 0;
   if (png_bytep exif = nullptr; png_get_eXIf_1(png, info, &size, &exif) != 0) {
-    raster.orientation = exif_orientation(view(exif, size));
+    raster.orientation = chunk_orientation(exif, size);
   }
   return raster;
 }
@@ -173,7 +172,7 @@ Raster decode_webp(std::string_view bytes, std::uint64_t max_pixels) {
   }
 
   if (WebPChunkIterator exif; WebPDemuxGetChunk(file.get(), "EXIF", 1, &exif)) {
-    raster.orientation = exif_orientation(view(exif.chunk.bytes, exif.chunk.size));
+    raster.orientation = chunk_orientation(exif.chunk.bytes, exif.chunk.size);
     WebPDemuxReleaseChunkIterator(&exif);
   }
   return raster;
@@ -182,11 +181,7 @@ Raster decode_webp(std::string_view bytes, std::uint64_t max_pixels) {
 }  // namespace
 
 Raster decode(std::string_view bytes, std::uint64_t max_pixels) {
-  if (bytes.starts_with("\xFF\xD8\xFF")) {
-    Raster raster = decode_jpeg(bytes, max_pixels);
-    raster.orientation = exif_orientation(find_jpeg_exif(bytes));
-    return raster;
-  }
+  if (bytes.starts_with("\xFF\xD8\xFF")) return decode_jpeg(bytes, max_pixels);
   if (bytes.starts_with("\x89PNG")) return decode_png(bytes, max_pixels);
   if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") {
     return decode_webp(bytes, max_pixels);

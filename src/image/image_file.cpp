@@ -1,13 +1,15 @@
 #include "weir/image_file.h"
 
+#include <openssl/evp.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <cstring>
 #include <fstream>
 
 #include "base/ascii.h"
 #include "base/error.h"
-#include "image/base64.h"
 #include "image/codecs.h"
 
 namespace weir {
@@ -36,6 +38,35 @@ std::string_view base64_of(std::string_view text) {
   return text.substr(head.size() + 1);
 }
 
+/// Takes either alphabet, padded or not, with any white space. OpenSSL takes only the standard
+/// form.
+std::string decode_base64(std::string_view text, const ImageLimits& limits) {
+  std::string digits(text);
+  std::erase_if(digits,
+                [](char letter) { return letter <= ' ' && blanks.find(letter) != blanks.npos; });
+  std::ranges::replace(digits, '-', '+');
+  std::ranges::replace(digits, '_', '/');
+  digits.erase(digits.find_last_not_of('=') + 1);
+  const std::size_t size = digits.size() * 3 / 4;
+  check_bytes(size, limits);
+  const bool is_cut_off = digits.size() % 4 == 1;
+  digits.resize((digits.size() + 3) / 4 * 4, 'A');
+
+  std::string bytes(digits.size() / 4 * 3, '\0');
+  if (digits.size() > INT_MAX || digits.find('=') != digits.npos ||
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(digits.data()),
+                      static_cast<int>(digits.size())) != std::ssize(bytes)) {
+    fail(ErrorKind::invalid_argument,
+         "the image is not valid base64; encode the file's bytes again");
+  }
+  if (is_cut_off) {
+    fail(ErrorKind::invalid_argument, "the image's base64 is cut off; send the whole of it");
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace
 
 Image decode_image(std::string_view bytes, const ImageLimits& limits) {
@@ -48,9 +79,7 @@ Image decode_image_url(std::string_view text, const ImageLimits& limits) {
     fail(ErrorKind::invalid_argument, "the image's text has ", text.size(),
          " characters, and the limit is ", limits.characters, "; send a smaller file");
   }
-  const std::string_view base64 = base64_of(text);
-  check_bytes(image::measure_base64(base64), limits);
-  return decode_image(image::decode_base64(base64), limits);
+  return decode_image(decode_base64(base64_of(text), limits), limits);
 }
 
 Image read_image(const std::filesystem::path& path, const ImageLimits& limits) {

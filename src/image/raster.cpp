@@ -82,31 +82,6 @@ Raster::Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uin
   samples.resize(pixels * channels());
 }
 
-// The block is a TIFF file: a byte order, the place of a directory, and there entries of 12 bytes.
-int exif_orientation(std::string_view exif) {
-  using namespace std::string_view_literals;
-  if (exif.starts_with("Exif\0\0"sv)) exif.remove_prefix(6);
-  const bool big_endian = exif.starts_with("MM");
-  if (!big_endian && !exif.starts_with("II")) return 1;
-  const auto number = [&](std::uint64_t at, int bytes) {  // 0 past the end.
-    std::uint64_t value = 0;
-    for (int i = 0; i < bytes && at + bytes <= exif.size(); ++i) {
-      value = value << 8 | static_cast<std::uint8_t>(exif[at + (big_endian ? i : bytes - 1 - i)]);
-    }
-    return value;
-  };
-  constexpr std::uint64_t orientation_tag = 0x112;
-  constexpr std::uint64_t long_type = 4;
-  const std::uint64_t directory = number(4, 4);
-  for (std::uint64_t i = 0; i < number(directory, 2); ++i) {
-    const std::uint64_t entry = directory + 2 + 12 * i;
-    if (number(entry, 2) != orientation_tag) continue;
-    const std::uint64_t value = number(entry + 8, number(entry + 2, 2) == long_type ? 4 : 2);
-    if (value >= 1 && value <= 8) return static_cast<int>(value);
-  }
-  return 1;
-}
-
 Image develop(Raster raster) {
   if (raster.colours == Raster::Colours::rgba) {
     mix_to_rgb(raster.samples, [](unsigned colour, unsigned alpha) {

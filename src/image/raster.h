@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
-#include <string_view>
 #include <vector>
 
 #include "weir/image.h"
@@ -33,10 +32,6 @@ struct Raster {
   std::vector<std::uint8_t> samples;
   int orientation = 1;  ///< As EXIF numbers them, from 1 to 8.
 };
-
-/// The orientation in an EXIF block, with or without its "Exif" prefix. It is 1, upright, if the
-/// block has none or is damaged, since viewers then show the picture as it is stored.
-int exif_orientation(std::string_view exif);
 
 /// Upright, in RGB, and over white.
 Image develop(Raster raster);

@@ -1,4 +1,4 @@
-// An input is tried as an EXIF block, as a file and as a URL, and what decodes is scaled.
+// An input is tried as a file and as a URL, and what decodes is scaled.
 #include <zlib.h>
 
 #include "fuzz/fuzz.h"
@@ -27,7 +27,6 @@ std::string with_checksums(std::string file) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace weir;
   const std::string input = with_checksums({data, size});
-  if (const int turn = image::exif_orientation(input); turn < 1 || turn > 8) std::abort();
   for (const auto decode : {decode_image, decode_image_url}) {
     try {
       const Image whole = decode(input, {.pixels = 1 << 16});
