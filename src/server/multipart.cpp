@@ -38,7 +38,8 @@ std::optional<std::string> parameter(std::string_view header, std::string_view w
     if (header.starts_with('"')) {
       std::size_t at = 1;
       for (; at < header.size() && header[at] != '"'; ++at) {
-        value += header[at += header[at] == '\\' && at + 1 < header.size()];
+        if (header[at] == '\\' && at + 1 < header.size()) ++at;
+        value += header[at];
       }
       header.remove_prefix(at);
       take_until(header, ";");

@@ -8,13 +8,16 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
+#include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/chunk_encode.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
-#include <charconv>
+#include <boost/beast/http/write.hpp>
 #include <limits>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <thread>
 
 #include "base/ascii.h"
@@ -26,6 +29,7 @@ namespace {
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using asio::ip::tcp;
+using boost::beast::buffers_to_string;
 using boost::system::error_code;
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
@@ -33,13 +37,13 @@ using namespace std::chrono_literals;
 constexpr std::size_t max_head_bytes = 32 << 10;
 constexpr std::size_t read_size = 64 << 10;
 constexpr std::size_t min_upload_rate = 16 << 10;  // Bytes a second, after the client timeout.
-constexpr std::size_t max_uploads = 16;  // Requests in flight share this many bodies' room.
+constexpr std::size_t max_uploads = 16;  // Bodies in flight may total this many of the largest.
 constexpr auto idle_timeout = 10min;
 constexpr auto sweep_interval = 250ms;
 constexpr int offload_threads = 4;
 
-/// A base URL that ends in a slash often doubles it, and a client that takes the server for its
-/// proxy sends the whole URL.
+/// A request target's path, with no doubled or final slash. A client that takes the server for its
+/// proxy sends a whole URL as the target.
 std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
   if (const std::size_t scheme = target.find("://"); scheme < target.find('/')) {
@@ -88,32 +92,33 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   }
 
   void respond(const HttpResponse& response) override {
-    std::string framing;
-    if (response.status != 204) {
-      framing = concat("Content-Type: ", response.content_type,
-                       "\r\nContent-Length: ", response.body.size(), "\r\n");
+    http::response_header<> head;
+    head.result(response.status);
+    if (head.result() != http::status::no_content) {
+      head.set(http::field::content_type, response.content_type);
+      head.set(http::field::content_length, concat(response.body.size()));
     }
-    send_head(response.status, framing, response.headers);
+    send_head(head, response.headers);
     if (parser_->get().method() != http::verb::head) send(response.body);
     end_answer();
   }
 
   void begin_stream(const Headers& headers) override {
     reusable_ = reusable_ && is_http_1_1();
-    send_head(200, is_http_1_1() ? "Transfer-Encoding: chunked\r\n" : "", headers);
+    http::response_header<> head;
+    if (is_http_1_1()) head.set(http::field::transfer_encoding, "chunked");
+    send_head(head, headers);
     enter(State::streaming);
   }
 
   void write(std::string_view bytes) override {
     if (bytes.empty()) return;
     if (!is_http_1_1()) return send(bytes);
-    std::array<char, 16> size;
-    char* end = std::to_chars(size.begin(), size.end(), bytes.size(), 16).ptr;
-    send(concat(std::string_view(size.data(), end), "\r\n", bytes, "\r\n"));
+    send(buffers_to_string(http::make_chunk(asio::buffer(bytes.data(), bytes.size()))));
   }
 
   void end_stream() override {
-    if (is_http_1_1()) send("0\r\n\r\n");
+    if (is_http_1_1()) send(buffers_to_string(http::make_chunk_last()));
     end_answer();
   }
 
@@ -172,14 +177,14 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   void enter(State state) {
     state_ = state;
     entered_ = last_received_ = Clock::now();
-    // A body counts until it is answered, since it waits to be parsed, and much is made of it.
+    // A body counts against the upload limit until it is answered, since its parsed form lives on.
     if (state == State::answering || state == State::streaming) return;
     site_.upload_bytes -= std::exchange(upload_bytes_, 0);
   }
 
   bool is_http_1_1() const { return parser_->get().version() >= 11; }
 
-  // An idle connection waits without a buffer.
+  // Waits for readiness instead of starting a read, so that an idle connection holds no buffer.
   void await_input() {
     if (awaiting_input_ || state_ == State::closed || input_.size() >= 2 * read_size) return;
     awaiting_input_ = true;
@@ -206,7 +211,11 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     while (state_ == State::idle && input_.size() > 0) {
       // Some clients end a body with a line break that its length does not count.
       const char first = *static_cast<const char*>(input_.data().data());
-      first == '\r' || first == '\n' ? input_.consume(1) : enter(State::head);
+      if (first == '\r' || first == '\n') {
+        input_.consume(1);
+      } else {
+        enter(State::head);
+      }
     }
     while ((state_ == State::head || state_ == State::body) && input_.size() > 0) {
       error_code error;
@@ -256,7 +265,8 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
 
   void take_body() {
     std::string& body = parser_->get().body();
-    site_.upload_bytes += body.size() - std::exchange(upload_bytes_, body.size());
+    site_.upload_bytes += body.size() - upload_bytes_;
+    upload_bytes_ = body.size();
     if (!fits(body.size())) return;
     if (parser_->is_done()) {
       enter(State::answering);
@@ -281,16 +291,14 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     receiver()->on_fault(error);
   }
 
-  void send_head(int status, std::string_view framing, const Headers& headers) {
+  void send_head(http::response_header<>& head, const Headers& headers) {
     reusable_ = reusable_ && parser_->is_done() && !site_.draining;
-    const std::string_view reason = http::obsolete_reason(http::int_to_status(status));
-    std::string head = concat("HTTP/1.1 ", status, ' ', reason, "\r\n", framing,
-                              "Connection: ", reusable_ ? "keep-alive" : "close", "\r\n");
+    head.set(http::field::connection, reusable_ ? "keep-alive" : "close");
     for (auto [name, value] : headers) {
       std::erase_if(value, [](char letter) { return letter < ' ' || letter > '~'; });
-      head += concat(name, ": ", value, "\r\n");
+      head.insert(name, value);
     }
-    send(head + "\r\n");
+    send((std::ostringstream() << head).str());
   }
 
   void end_answer() {
