@@ -8,10 +8,12 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
+#include "base/option_tables.h"
 #include "weir/weir.h"
 
 namespace weir::python {
@@ -109,45 +111,25 @@ inline void read(const Value& value, std::map<Token, float>& target) {
   }
 }
 
-/// An enumeration's values from the first to `last`, as its `to_string` spells them.
 template <class Enum>
-void read_choice(const Value& value, Enum& target, Enum last) {
+requires std::is_enum_v<Enum>
+void read(const Value& value, Enum& target) {
   std::string word, words;
   read(value, word);
-  for (int index = 0; index <= static_cast<int>(last); ++index) {
-    target = static_cast<Enum>(index);
-    if (to_string(target) == word) return;
-    words += concat(index > 0 ? ", " : "", to_string(target));
+  const auto known = spellings(target);
+  const auto found = std::ranges::find(known, word);
+  if (found == known.end()) {
+    for (const std::string_view each : known) words += concat(words.empty() ? "" : ", ", each);
+    fail(ErrorKind::invalid_argument, value.name, ": ", quote(word), " is not one of ", words);
   }
-  fail(ErrorKind::invalid_argument, value.name, ": ", quote(word), " is not one of ", words);
-}
-
-inline void read(const Value& value, Quant& target) { read_choice(value, target, Quant::none); }
-inline void read(const Value& value, Kv& target) { read_choice(value, target, Kv::f32); }
-inline void read(const Value& value, Isa& target) { read_choice(value, target, Isa::neon); }
-inline void read(const Value& value, Draft& target) { read_choice(value, target, Draft::lookup); }
-inline void read(const Value& value, DeviceKind& target) {
-  read_choice(value, target, DeviceKind::cuda);
+  target = static_cast<Enum>(found - known.begin());
 }
 
 inline void read(const Value& value, EngineOptions& options) {
-  Fields(value)
-      .take("quant", options.quant)
-      .take("kv", options.kv)
-      .take("device", options.device)
-      .take("isa", options.isa)
-      .take("threads", options.threads)
-      .take("chunk", options.chunk)
-      .take("context", options.context)
-      .take("streams", options.streams)
-      .take("cache_size", options.cache_size)
-      .take("cache_dir", options.cache_dir)
-      .take("cache_dir_size", options.cache_dir_size)
-      .take("cache_dir_days", options.cache_dir_days)
-      .take("draft", options.draft)
-      .take("draft_model", options.draft_model)
-      .take("draft_tokens", options.draft_tokens)
-      .finish();
+  Fields fields(value);
+  for_each_engine_option(
+      [&](const OptionInfo& info, auto member) { fields.take(info.name, options.*member); });
+  fields.finish();
   if (!options.draft_model.empty()) options.draft = Draft::model;
 }
 
@@ -167,15 +149,10 @@ inline void read(const Value& value, ResponseFormat& target) {
 
 inline void read(const Value& value, Request& request) {
   Sampling& sampling = request.sampling;
-  Fields(value)
-      .take("temperature", sampling.temperature)
-      .take("top_k", sampling.top_k)
-      .take("top_p", sampling.top_p)
-      .take("min_p", sampling.min_p)
-      .take("presence_penalty", sampling.presence_penalty)
-      .take("frequency_penalty", sampling.frequency_penalty)
-      .take("repetition_penalty", sampling.repetition_penalty)
-      .take("logit_bias", sampling.logit_bias)
+  Fields fields(value);
+  for_each_sampling_option(
+      [&](const OptionInfo& info, auto member) { fields.take(info.name, sampling.*member); });
+  fields.take("logit_bias", sampling.logit_bias)
       .take("seed", sampling.seed)
       .take("max_tokens", request.max_tokens)
       .take("min_tokens", request.min_tokens)

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/option_tables.h"
 #include "cpu/ceilings.h"
 #include "cpu/device.h"
 #include "cuda/device.h"
@@ -13,12 +14,6 @@
 
 namespace weir {
 namespace {
-
-void check_range(std::string_view name, int value, int max) {
-  if (value < 0 || value > max) {
-    fail(ErrorKind::invalid_argument, name, " must be from 1 to ", max, ", not ", value);
-  }
-}
 
 /// Empty if there is no home folder.
 std::string autotune_file() {
@@ -75,14 +70,7 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
 }  // namespace
 
 EngineOptions api::choose_hardware(EngineOptions options) {
-  check_range("threads", options.threads, 1024);
-  check_range("chunk", options.chunk, 1 << 20);
-  check_range("context", options.context, 1 << 24);
-  check_range("streams", options.streams, 4096);
-  if (!(options.cache_dir_days >= 0 && options.cache_dir_days <= 36500)) {
-    fail(ErrorKind::invalid_argument, "--cache-dir-days must be from 0 to 36500, not ",
-         options.cache_dir_days);
-  }
+  check_ranges(options);
   options.isa = cpu::kernels_for(options.isa).isa;
   if (options.threads == 0) options.threads = system::usable_cores();
   return options;

@@ -5,16 +5,15 @@
 
 #include "api/model_parts.h"
 #include "base/error.h"
+#include "base/option_tables.h"
 #include "checkpoint/gguf/companions.h"
 
 namespace weir::api {
 namespace {
 
 void check_options(const EngineOptions& options) {
-  if (options.draft_tokens < 0 || options.draft_tokens > engine::Drafting::max) {
-    fail(ErrorKind::invalid_argument, "--draft-tokens must be from 1 to ", engine::Drafting::max,
-         ", not ", options.draft_tokens);
-  }
+  static_assert(max_draft_tokens == engine::Drafting::max);
+  check_ranges(options);
   if (const auto acceptance = options.simulated_acceptance;
       acceptance && !(*acceptance >= 0 && *acceptance <= 1)) {
     fail(ErrorKind::invalid_argument, "a simulated acceptance must be from 0 to 1, not ",

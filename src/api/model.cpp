@@ -9,6 +9,7 @@
 #include "api/model_text.h"
 #include "base/error.h"
 #include "base/math.h"
+#include "base/option_tables.h"
 #include "checkpoint/tensors.h"
 
 namespace weir {
@@ -39,18 +40,13 @@ std::string describe_shape(const checkpoint::Config& config) {
 
 /// A default that no request could ask for would spoil every reply.
 void drop_unsound_defaults(Sampling& defaults, const Observer& observer) {
-  for (const auto setting :
-       {&Sampling::temperature, &Sampling::top_p, &Sampling::min_p, &Sampling::presence_penalty,
-        &Sampling::frequency_penalty, &Sampling::repetition_penalty}) {
-    Request trial;
-    trial.sampling.*setting = defaults.*setting;
-    try {
-      validate(trial);
-    } catch (const Error& error) {
-      (defaults.*setting).reset();
-      notify(observer, "a default in the model's files is not used: ", error.what());
+  for_each_sampling_option([&](const OptionInfo& info, auto member) {
+    auto& value = defaults.*member;
+    if (const auto fault = value ? info.range.fault(*value) : std::nullopt) {
+      notify(observer, "a default in the model's files is not used: ", info.name, ' ', *fault);
+      value.reset();
     }
-  }
+  });
 }
 
 bool is_cached(std::string_view id) {

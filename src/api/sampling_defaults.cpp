@@ -1,5 +1,7 @@
 #include "api/sampling_defaults.h"
 
+#include "base/option_tables.h"
+
 namespace weir::api {
 namespace {
 
@@ -11,12 +13,9 @@ Sampling row(float temperature, float top_p, int top_k, float presence_penalty) 
 }
 
 void fill(Sampling& sampling, const Sampling& defaults) {
-  const auto fill_field = [&](auto... fields) {
-    ((sampling.*fields = sampling.*fields ? sampling.*fields : defaults.*fields), ...);
-  };
-  fill_field(&Sampling::temperature, &Sampling::top_k, &Sampling::top_p, &Sampling::min_p,
-             &Sampling::presence_penalty, &Sampling::frequency_penalty,
-             &Sampling::repetition_penalty);
+  for_each_sampling_option([&](const OptionInfo&, auto member) {
+    if (!(sampling.*member)) sampling.*member = defaults.*member;
+  });
 }
 
 /// Whether it sets the row's temperature, and no other cut.

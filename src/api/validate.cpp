@@ -5,6 +5,7 @@
 #include "api/job.h"
 #include "api/model_parts.h"
 #include "base/error.h"
+#include "base/option_tables.h"
 #include "model/image_encoder.h"
 #include "weir/engine.h"
 
@@ -13,7 +14,6 @@ namespace {
 
 constexpr int max_alternatives = 1024;
 constexpr float largest = std::numeric_limits<float>::max();
-constexpr float above_zero = std::numeric_limits<float>::min();
 
 template <class T>
 void check(std::string_view name, std::optional<T> value, std::type_identity_t<T> low,
@@ -28,13 +28,7 @@ void check_count(std::string_view name, std::optional<int> value) {
 }
 
 void check_sampling(const Sampling& sampling) {
-  check("temperature", sampling.temperature, 0, largest, "a finite number, 0 or more");
-  check_count("top_k", sampling.top_k);
-  check("top_p", sampling.top_p, above_zero, 1, "above 0 and at most 1");
-  check("min_p", sampling.min_p, 0, 1, "from 0 to 1");
-  check("presence_penalty", sampling.presence_penalty, -100, 100, "from -100 to 100");
-  check("frequency_penalty", sampling.frequency_penalty, -100, 100, "from -100 to 100");
-  check("repetition_penalty", sampling.repetition_penalty, 0.01F, 100, "from 0.01 to 100");
+  check_ranges(sampling);
   for (const auto& [token, bias] : sampling.logit_bias) {
     check(concat("logit_bias of token ", token), std::optional(bias), -INFINITY, largest,
           "a finite number, or minus infinity");

@@ -8,19 +8,12 @@
 namespace weir::cli {
 namespace {
 
-/// `kind` is as the help shows it: "N", "FILE", "auto|cpu|cuda".
-void offer_values(std::string_view kind, Completions& completions) {
-  if (const std::size_t bar = kind.find('|'); bar != kind.npos) {
-    offer_values(kind.substr(0, bar), completions);
-    offer_values(kind.substr(bar + 1), completions);
-  } else if (kind == "MODEL" || kind == "REPO") {
+void offer_values(const Option& option, Completions& completions) {
+  for (const std::string_view word : option.words) completions.offer(word);
+  if (option.kind == Option::Kind::model || option.kind == Option::Kind::repo) {
     for (const CachedModel& model : cached_models()) completions.offer(model.id);
-    completions.files |= kind == "MODEL";
-  } else if (kind.ends_with("FILE") || kind == "FOLDER" || kind == "OUT") {
-    completions.files = true;
-  } else if (kind.front() >= 'a') {
-    completions.offer(kind);
   }
+  completions.files = option.is_path();
 }
 
 }  // namespace
@@ -37,19 +30,20 @@ void complete(const Options& options, std::span<char*> before, Completions& comp
     if (word.size() < 2 || word[0] != '-') {
       ++positionals;
     } else if (const auto option = std::ranges::find(options, word, &Option::name);
-               option != options.end() && !option->value_name.empty() && ++i == before.size()) {
-      return offer_values(option->value_name, completions);
+               option != options.end() && option->kind != Option::Kind::flag &&
+               ++i == before.size()) {
+      return offer_values(*option, completions);
     }
   }
 
   const bool dashed = completions.typed.starts_with('-');
   for (const Option& option : options) {
-    if (!dashed && !option.name.starts_with('-') && positionals-- == 0) {
-      return offer_values(option.name, completions);
+    if (!dashed && option.is_positional() && positionals-- == 0) {
+      return offer_values(option, completions);
     }
   }
   for (const Option& option : options) {
-    if (option.name.starts_with('-')) completions.offer(option.name, option.help);
+    if (!option.is_positional()) completions.offer(option.name, option.help);
   }
   completions.offer("--help", "List the options");
 }

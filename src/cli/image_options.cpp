@@ -13,7 +13,8 @@ Option mmproj_option(std::string& mmproj) {
             if (value.empty())
               fail(ErrorKind::invalid_argument, "it is empty; give a file, or none");
             mmproj = value;
-          }};
+          },
+          Option::Kind::path};
 }
 
 Option image_pixels_option(int& pixels) {

@@ -56,36 +56,45 @@ std::uint64_t parse_size(std::string_view text) {
   return static_cast<std::uint64_t>(number);
 }
 
-std::size_t parse_choice(std::string_view text, const std::vector<std::string_view>& names) {
-  const auto found = std::ranges::find(names, text);
-  if (found == names.end()) {
-    fail(ErrorKind::invalid_argument, quote(text), " is not one of ",
-         fmt::to_string(fmt::join(names, ", ")));
-  }
-  return found - names.begin();
-}
-
 Option flag(std::string name, std::string help, bool& target) {
-  return {std::move(name), "", std::move(help), [&target](const std::string&) { target = true; }};
+  return {std::move(name), "", std::move(help), [&target](const std::string&) { target = true; },
+          Option::Kind::flag};
 }
 
-Option positional(std::string name, std::string help, std::optional<std::string>& target) {
+Option positional(std::string name, Option::Kind kind, std::string help, std::string& target) {
+  return {std::move(name),
+          "",
+          std::move(help),
+          [&target](const std::string& value) { target = value; },
+          kind,
+          {},
+          true};
+}
+
+Option positional(std::string name, Option::Kind kind, std::string help,
+                  std::optional<std::string>& target) {
   return {std::move(name), "", std::move(help),
-          [&target](const std::string& value) { target = value; }};
+          [&target](const std::string& value) { target = value; }, kind};
 }
 
-Option required_positional(std::string name, std::string help, std::string& target) {
-  return {std::move(name), "", std::move(help),
-          [&target](const std::string& value) { target = value; }, true};
+Option count(std::string name, std::string help, int& target, int min, std::optional<int> max) {
+  const Range range{static_cast<float>(min), max ? static_cast<float>(*max) : Range::largest};
+  return number_as<int>(std::move(name), std::move(help), target, range);
 }
 
-Option count(std::string name, std::string help, int& target, int min) {
-  return {std::move(name), "N", std::move(help), [&target, min](const std::string& value) {
-            target = parse_number<int>(value);
-            if (target < min) {
-              fail(ErrorKind::invalid_argument, quote(value), " is too low; the least is ", min);
-            }
-          }};
+Option choice(std::string name, std::string help, const std::vector<std::string_view>& words,
+              const std::function<void(std::size_t)>& take) {
+  const auto find = [words, take](const std::string& text) {
+    const auto found = std::ranges::find(words, text);
+    if (found == words.end()) {
+      fail(ErrorKind::invalid_argument, quote(text), " is not one of ",
+           fmt::to_string(fmt::join(words, ", ")));
+    }
+    take(found - words.begin());
+  };
+  return {std::move(name),    fmt::to_string(fmt::join(words, "|")),
+          std::move(help),    find,
+          Option::Kind::text, words};
 }
 
 }  // namespace weir::cli

@@ -13,10 +13,10 @@ namespace weir::cli {
 namespace {
 
 CLI::Option* declare(CLI::App& app, const Option& option) {
-  if (!option.name.starts_with('-')) {
+  if (option.is_positional()) {
     return app.add_option(option.name, option.help)->required(option.required);
   }
-  if (option.value_name.empty()) {
+  if (option.kind == Option::Kind::flag) {
     return app.add_flag(option.name, option.help)->disable_flag_override();
   }
   return app.add_option(option.name, option.help)->type_name(option.value_name)->take_all();
@@ -28,7 +28,8 @@ std::vector<std::string> words_for_cli11(const Options& options, std::span<char*
   std::vector<std::string> words;
   for (const std::string_view argument : arguments) {
     const auto empty = std::ranges::find_if(options, [&](const Option& option) {
-      return !option.value_name.empty() && argument == option.name + '=';
+      return !option.is_positional() && option.kind != Option::Kind::flag &&
+             argument == option.name + '=';
     });
     words.emplace_back(empty == options.end() ? argument : empty->name);
     if (empty != options.end()) words.emplace_back();
@@ -39,11 +40,10 @@ std::vector<std::string> words_for_cli11(const Options& options, std::span<char*
 
 /// An empty path is most often an unset shell variable, and must not switch its option off.
 void give(const Option& option, const std::string& value) {
-  const std::string& kind = option.value_name.empty() ? option.name : option.value_name;
-  const bool is_path =
-      kind.ends_with("FILE") || kind.ends_with("MODEL") || kind == "FOLDER" || kind == "OUT";
-  option.take(is_path ? expand_home(value) : value);
-  if (is_path && value.empty()) fail(ErrorKind::invalid_argument, "it is empty; give a path");
+  option.take(option.is_path() ? expand_home(value) : value);
+  if (option.is_path() && value.empty()) {
+    fail(ErrorKind::invalid_argument, "it is empty; give a path");
+  }
 }
 
 }  // namespace

@@ -7,19 +7,23 @@
 
 namespace weir::cli {
 
-inline constexpr const char* model_help =
-    "A folder, a file, a hub id such as Qwen/Qwen3.5-4B, or random:SHAPE";
+/// The positional argument MODEL. `note` is added to its help.
+Option model_argument(auto& target, std::string_view note = {}) {
+  return positional(
+      "MODEL", Option::Kind::model,
+      concat("A folder, a file, a hub id such as Qwen/Qwen3.5-4B, or random:SHAPE", note), target);
+}
 
 /// For every command that loads a model's weights.
 Options engine_options(EngineOptions& options);
 
+/// Only --isa and --threads, for a command that has no EngineOptions.
+Options processor_options(Isa& isa, int& threads);
+
 /// For every command that renders conversations.
 Option stock_template_option(Departures& departures);
 
-/// The part of those that chooses the CPU's kernels and threads.
-Options processor_options(Isa& isa, int& threads);
-
-/// How a reply is drawn, and where it ends.
+/// The sampling parameters, and where a reply ends.
 Options request_options(Request& request);
 
 }  // namespace weir::cli

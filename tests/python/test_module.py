@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -298,3 +299,10 @@ def test_the_manuals_examples_run_and_pass_the_type_checker(assets, tmp_path):
     subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, env=ENVIRONMENT, check=True)
     checker = [sys.executable, "-m", "mypy", tmp_path / "examples.py"]
     subprocess.run(checker, cwd=ROOT, check=True)
+
+
+def test_the_type_hints_name_every_option_of_the_tables():
+    rows = re.findall(r'row\("(\w+)", &(\w)::', (ROOT / "src/base/option_tables.h").read_text())
+    hints = {"S": weir.Options.__annotations__, "E": weir.LoadOptions.__annotations__}
+    # `draft` takes a model's name too.
+    assert [name for name, table in rows if name not in hints[table]] == ["draft_model"]

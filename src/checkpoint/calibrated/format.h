@@ -64,15 +64,4 @@ void for_each_switch(SomeConfig& config, const Visit& visit) {
   visit("experts", "renormalise", config.experts.renormalise);
 }
 
-/// Calls visit(key, field) for each sampling setting that is a float.
-template <class SomeSampling, class Visit>
-void for_each_setting(SomeSampling& sampling, const Visit& visit) {
-  visit("temperature", sampling.temperature);
-  visit("top_p", sampling.top_p);
-  visit("min_p", sampling.min_p);
-  visit("presence_penalty", sampling.presence_penalty);
-  visit("frequency_penalty", sampling.frequency_penalty);
-  visit("repetition_penalty", sampling.repetition_penalty);
-}
-
 }  // namespace weir::checkpoint::calibrated

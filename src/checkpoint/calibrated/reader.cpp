@@ -117,11 +117,7 @@ TextAssets read_text(const fs::path& folder, const Cursor& text) {
   if (text["chat_template"]) assets.chat_template = text["chat_template"].text();
   for (const Cursor& token : text["end_tokens"].items())
     assets.end_tokens.push_back(token.integer(0, max));
-  const Cursor sampling = text["sampling"];
-  if (sampling["top_k"]) assets.sampling.top_k = sampling["top_k"].integer(0, max);
-  for_each_setting(assets.sampling, [&](std::string_view key, std::optional<float>& field) {
-    if (sampling[key]) field = sampling[key].number();
-  });
+  assets.sampling = read_sampling(text["sampling"]);
   return assets;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "base/option_tables.h"
 #include "checkpoint/calibrated/format.h"
 #include "checkpoint/calibrated/vision_encoder.h"
 #include "json/json.h"
@@ -56,10 +57,12 @@ Json describe(const TextAssets& assets) {
                             {"eos_token", assets.eos_token},
                             {"end_tokens", assets.end_tokens}});
   if (assets.chat_template) text.add("chat_template", *assets.chat_template);
-  if (assets.sampling.top_k) text.member("sampling").add("top_k", *assets.sampling.top_k);
-  for_each_setting(assets.sampling, [&](const char* key, std::optional<float> value) {
-    if (value) text.member("sampling").add(key, real(*value));
-  });
+  for_each_sampling_option(
+      [&]<class T>(const OptionInfo& info, std::optional<T> Sampling::*member) {
+        const std::optional<T> value = assets.sampling.*member;
+        if (value)
+          text.member("sampling").add(info.name, std::integral<T> ? Json(*value) : real(*value));
+      });
   for (const ListedToken& token : assets.listed_tokens) {
     Json& entry = text.member("added_tokens_decoder").member(concat(token.id));
     entry.add("content", token.content);

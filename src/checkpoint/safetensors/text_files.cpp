@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/option_tables.h"
 #include "checkpoint/damage.h"
 #include "os/file.h"
 
@@ -32,26 +33,25 @@ std::string spelling(const Cursor& token) {
   return token.is_string() ? token.text() : token["content"].text_or("");
 }
 
+}  // namespace
+
 Sampling read_sampling(const Cursor& generation) {
-  const auto number = [&](const char* key) -> std::optional<float> {
-    if (!generation[key]) return std::nullopt;
-    return static_cast<float>(generation[key].number());
-  };
   Sampling sampling;
-  sampling.temperature = generation["do_sample"].boolean_or(true) ? number("temperature") : 0.0F;
-  if (const Cursor top_k = generation["top_k"]) {
-    // Some files follow vLLM, where -1 keeps every token.
-    sampling.top_k = std::max(0, static_cast<int>(top_k.integer(-1, max_context)));
-  }
-  sampling.top_p = number("top_p");
-  sampling.min_p = number("min_p");
-  sampling.presence_penalty = number("presence_penalty");
-  sampling.frequency_penalty = number("frequency_penalty");
-  sampling.repetition_penalty = number("repetition_penalty");
+  for_each_sampling_option(
+      [&]<class T>(const OptionInfo& info, std::optional<T> Sampling::*member) {
+        const Cursor field = generation[info.name];
+        if (!field) return;
+        if constexpr (std::integral<T>) {
+          // Some files follow vLLM, where a top_k of -1 keeps every token.
+          sampling.*member =
+              std::max(0, static_cast<int>(field.integer(-1, std::numeric_limits<int>::max())));
+        } else {
+          sampling.*member = static_cast<float>(field.number());
+        }
+      });
+  if (!generation["do_sample"].boolean_or(true)) sampling.temperature = 0;
   return sampling;
 }
-
-}  // namespace
 
 std::vector<ListedToken> read_listed_tokens(const Cursor& by_id) {
   std::vector<ListedToken> tokens;

@@ -13,4 +13,7 @@ std::vector<ListedToken> read_listed_tokens(const Cursor& by_id);
 /// Reads the tokenizer, the chat template and the generation settings of a model's folder.
 TextAssets read_text_files(const std::filesystem::path& folder);
 
+/// The defaults in an object that is shaped like generation_config.json.
+Sampling read_sampling(const Cursor& generation);
+
 }  // namespace weir::checkpoint

@@ -63,7 +63,7 @@ class Bench final : public Command {
   Options options() override {
     return join({
         {
-            required_positional("MODEL", model_help, model_name_),
+            model_argument(model_name_),
             count("--prompt", "Prompt tokens for each stream (512)", prompt_, 0),
             count("--generate", "Tokens that each stream generates (128)", generate_, 0),
             count("--depth", "Tokens of context before the prompt (0)", depth_, 0),
@@ -76,8 +76,7 @@ class Bench final : public Command {
             flag("--require-telemetry",
                  "Give no figure unless the CPUs' settings are known and steady",
                  require_telemetry_),
-            {"--sysfs", "FOLDER", "Where those settings are read (/sys)",
-             [this](const std::string& folder) { sysfs_ = folder; }},
+            path("--sysfs", "FOLDER", "Where those settings are read (/sys)", sysfs_),
             flag("--json", "Print a JSON object for each repeat", json_),
         },
         watch_draft(engine_options(engine_options_)),

@@ -15,14 +15,14 @@ namespace {
 class Decide final : public Command {
  public:
   Options options() override {
-    return join(
-        {{required_positional("MODEL", model_help, model_name_),
-          required_positional("FILE", "A System One request, or - for standard input", file_),
-          decision_temperature_option(temperature_), image_pixels_option(image_pixels_),
-          mmproj_option(mmproj_),
-          flag("--show-prompts", "Print each question's prompt as JSON, and decide nothing",
-               show_prompts_)},
-         engine_options(options_)});
+    return join({{model_argument(model_name_),
+                  positional("FILE", Option::Kind::path,
+                             "A System One request, or - for standard input", file_),
+                  decision_temperature_option(temperature_), image_pixels_option(image_pixels_),
+                  mmproj_option(mmproj_),
+                  flag("--show-prompts", "Print each question's prompt as JSON, and decide nothing",
+                       show_prompts_)},
+                 engine_options(options_)});
   }
 
   void run() override {

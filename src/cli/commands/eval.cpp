@@ -18,12 +18,12 @@ class Eval final : public Command {
  public:
   Options options() override {
     return join(
-        {{required_positional("MODEL", model_help, model_name_),
-          required_positional(
-              "TEXTFILE", "The text to score; or labelled decisions, in a .jsonl file or a folder",
-              text_file_),
+        {{model_argument(model_name_),
+          positional("TEXTFILE", Option::Kind::path,
+                     "The text to score; or labelled decisions, in a .jsonl file or a folder",
+                     text_file_),
           {"--reference", "MODEL", "Also give the KL divergence from this model at --quant none",
-           [this](const std::string& name) { reference_name_ = name; }},
+           [this](const std::string& name) { reference_name_ = name; }, Option::Kind::model},
           count("--window", "Tokens in a window, of which the second half is scored (512)", window_,
                 4),
           number("--windows", "The most windows to score", windows_),

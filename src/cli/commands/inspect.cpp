@@ -94,8 +94,8 @@ class Inspect final : public Command {
  public:
   Options options() override {
     return join(
-        {{required_positional("MODEL", model_help, model_name_),
-          flag("--all", "List every weight, not each kind once", all_), mmproj_option(mmproj_),
+        {{model_argument(model_name_), flag("--all", "List every weight, not each kind once", all_),
+          mmproj_option(mmproj_),
           count("--streams", "Plan for this many requests at once", options_.streams, 1)},
          engine_options(options_)});
   }

@@ -8,7 +8,8 @@ namespace {
 class Pull final : public Command {
  public:
   Options options() override {
-    return {required_positional("REPO", "OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file", id_),
+    return {positional("REPO", Option::Kind::repo,
+                       "OWNER/NAME, or OWNER/NAME:QUANT for a GGUF file", id_),
             flag("--force", "Download it even if it cannot run here", force_)};
   }
 

@@ -12,20 +12,20 @@ namespace {
 class Quantize final : public Command {
  public:
   Options options() override {
-    return join({{required_positional("MODEL", model_help, model_name_),
-                  required_positional("OUT", "A new or empty folder for the copy", folder_),
-                  choice("--quant", "The weights' precision; auto is q4", options_.quant,
-                         {Quant::automatic, Quant::q4, Quant::q8}),
-                  number("--bits", "At q4, the most bits a weight on average (5)",
-                         options_.bits_per_weight),
-                  {"--calibration", "TEXTFILE",
-                   "Text like that which the model will meet; otherwise it writes its own",
-                   [this](const std::string& path) { calibration_file_ = path; }},
-                  mmproj_option(mmproj_),
-                  flag("--no-mtp", "Leave the MTP head out", options_.no_mtp),
-                  count("--calibration-tokens", "The most tokens of it to use (16384)",
-                        options_.calibration_tokens, 1)},
-                 processor_options(options_.isa, options_.threads)});
+    return join(
+        {{model_argument(model_name_),
+          positional("OUT", Option::Kind::path, "A new or empty folder for the copy", folder_),
+          choice("--quant", "The weights' precision; auto is q4", options_.quant,
+                 {Quant::automatic, Quant::q4, Quant::q8}),
+          number("--bits", "At q4, the most bits a weight on average (5)",
+                 options_.bits_per_weight),
+          path("--calibration", "TEXTFILE",
+               "Text like that which the model will meet; otherwise it writes its own",
+               calibration_file_),
+          mmproj_option(mmproj_), flag("--no-mtp", "Leave the MTP head out", options_.no_mtp),
+          count("--calibration-tokens", "The most tokens of it to use (16384)",
+                options_.calibration_tokens, 1)},
+         processor_options(options_.isa, options_.threads)});
   }
 
   void run() override {

@@ -44,14 +44,15 @@ class Run final : public Command {
   Options options() override {
     return join({
         {
-            positional("MODEL", concat(model_help, " (Qwen/Qwen3.5-0.8B)"), model_name_),
-            positional("PROMPT", "Answer this, after any piped input, and exit", prompt_),
+            model_argument(model_name_, " (Qwen/Qwen3.5-0.8B)"),
+            positional("PROMPT", Option::Kind::text, "Answer this, after any piped input, and exit",
+                       prompt_),
             {"--system", "TEXT", "The system message",
              [this](const std::string& text) { system_ = text; }},
-            {"--schema", "FILE", "Answer with JSON that this JSON Schema accepts",
-             [this](const std::string& path) { schema_file_ = path; }},
+            path("--schema", "FILE", "Answer with JSON that this JSON Schema accepts",
+                 schema_file_),
             {"--image", "FILE", "Show the model this JPEG, PNG or WebP file; may be repeated",
-             [this](const std::string& path) { image_files_.push_back(path); }},
+             [this](const std::string& path) { image_files_.push_back(path); }, Option::Kind::path},
             image_pixels_option(image_pixels_),
             mmproj_option(mmproj_),
             flag("--think", "Reason before answering", think_),

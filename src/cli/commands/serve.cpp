@@ -24,15 +24,6 @@ Option repeatable(std::string name, std::string value_name, std::string help,
           [&target](const std::string& value) { target.push_back(value); }};
 }
 
-Option bounded(std::string name, std::string help, int& target, int min, int max) {
-  return {std::move(name), "N", std::move(help), [&target, min, max](const std::string& value) {
-            target = parse_number<int>(value);
-            if (target >= min && target <= max) return;
-            fail(ErrorKind::invalid_argument, "it must be from ", min, " to ", max, ", not ",
-                 target);
-          }};
-}
-
 /// An empty value is most often an unset shell variable.
 Option text(std::string name, std::string value_name, std::string help, std::string& target) {
   return {std::move(name), std::move(value_name), std::move(help),
@@ -54,9 +45,9 @@ class Serve final : public Command {
   Options options() override {
     return join({
         {
-            positional("MODEL", model_help, model_name_),
+            model_argument(model_name_),
             text("--host", "ADDRESS", "Where to listen (127.0.0.1)", options_.host),
-            bounded("--port", "0 takes any free port (8080)", options_.port, 0, 65535),
+            count("--port", "0 takes any free port (8080)", options_.port, 0, 65535),
             {"--api-key", "KEY", "Clients must send this (WEIR_API_KEY)",
              [this](const std::string& key) { key_ = key; }},
             flag("--no-api-key", "Listen beyond loopback with no key", options_.no_api_key),
@@ -67,8 +58,7 @@ class Serve final : public Command {
             count("--streams", "Replies that run at once (16, or what fits)",
                   engine_options_.streams, 1),
             count("--queue", "Replies that may wait for a stream (256)", options_.queue, 0),
-            bounded("--max-body", "The largest request, in MiB (32)", options_.max_body_mib, 1,
-                    1024),
+            count("--max-body", "The largest request, in MiB (32)", options_.max_body_mib, 1, 1024),
             count("--client-timeout", "Seconds that a client may stall (30)",
                   options_.client_timeout_seconds, 1),
             count("--keep-alive", "Seconds of silence in a stream before a keep-alive (5)",

@@ -10,7 +10,7 @@ namespace {
 
 class Tokenize final : public Command {
  public:
-  Options options() override { return {required_positional("MODEL", model_help, model_name_)}; }
+  Options options() override { return {model_argument(model_name_)}; }
 
   void run() override {
     const Model model = Model::open(model_name_, console_observer());

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/option_tables.h"
+
 namespace weir::server {
 namespace {
 
@@ -113,17 +115,18 @@ std::map<Token, float> read_bias(const Cursor& field) {
 }
 
 Sampling read_sampling(const Cursor& body) {
-  Sampling sampling{
-      .temperature = read_float(body["temperature"]),
-      .top_k = body["top_k"].optional_int(-1),
-      .top_p = read_float(body["top_p"]),
-      .min_p = read_float(body["min_p"]),
-      .presence_penalty = read_float(body["presence_penalty"]),
-      .frequency_penalty = read_float(body["frequency_penalty"]),
-      .repetition_penalty = read_float(body["repetition_penalty"].or_else(body["repeat_penalty"])),
-      .logit_bias = read_bias(body["logit_bias"]),
-      .seed = read_seed(body["seed"]),
-  };
+  Sampling sampling{.logit_bias = read_bias(body["logit_bias"]), .seed = read_seed(body["seed"])};
+  for_each_sampling_option(
+      [&]<class T>(const OptionInfo& info, std::optional<T> Sampling::*member) {
+        if constexpr (std::integral<T>) {
+          sampling.*member = body[info.name].optional_int(-1);
+        } else {
+          sampling.*member = read_float(body[info.name]);
+        }
+      });
+  if (!sampling.repetition_penalty) {
+    sampling.repetition_penalty = read_float(body["repeat_penalty"]);
+  }
   if (sampling.top_k == -1) sampling.top_k = 0;
   // Clients send a top_p of 0 to keep only the likeliest token.
   if (sampling.top_p == 0) sampling.top_p = std::numeric_limits<float>::min();
