@@ -34,14 +34,21 @@ const std::uint8_t* octets(std::string_view bytes) {
   return reinterpret_cast<const std::uint8_t*>(bytes.data());
 }
 
+std::string_view view(const std::uint8_t* data, std::size_t size) {
+  return {reinterpret_cast<const char*>(data), size};
+}
+
 template <class T, class Release>
 auto guard(T* resource, Release release) {
   return std::unique_ptr<T, Release>(resource, release);
 }
 
-/// The orientation in a JPEG file, or in an EXIF block that begins with "Exif". It is 1, upright,
-/// if there is none or it is damaged, since viewers then show the picture as it is stored.
-int exif_orientation(std::string_view bytes) {
+constexpr std::string_view exif_prefix = "Exif\0\0"sv;
+
+/// The orientation in an EXIF block, with or without its prefix. It is 1, upright, if the block has
+/// none or is damaged, since viewers then show the picture as it is stored.
+int exif_orientation(std::string_view block) {
+  const std::string bytes = concat(block.starts_with(exif_prefix) ? "" : exif_prefix, block);
   const auto exif = guard(exif_data_new(), exif_data_unref);
   if (!exif) throw std::bad_alloc();
   exif_data_unset_option(exif.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);  // Repairs nothing.
@@ -52,13 +59,6 @@ int exif_orientation(std::string_view bytes) {
   const ExifLong value = entry->format == EXIF_FORMAT_LONG ? exif_get_long(entry->data, order)
                                                            : exif_get_short(entry->data, order);
   return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
-}
-
-/// The same for a chunk of a PNG or WebP file, which usually lacks that prefix.
-int chunk_orientation(const std::uint8_t* data, std::size_t size) {
-  constexpr std::string_view prefix = "Exif\0\0"sv;
-  const std::string_view chunk(reinterpret_cast<const char*>(data), size);
-  return exif_orientation(concat(chunk.starts_with(prefix) ? "" : prefix, chunk));
 }
 
 [[noreturn]] void on_jpeg_error(j_common_ptr jpeg) {
@@ -81,27 +81,41 @@ void limit_jpeg_scans(j_common_ptr jpeg) {
   }
 }
 
+/// Points `client_data`'s view at the first EXIF segment. jpeg_save_markers would take quadratic
+/// time in the number of segments, and libexif's own search stops at a comment.
+boolean on_jpeg_app1(j_decompress_ptr jpeg) {
+  const std::string_view rest = view(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer);
+  if (rest.size() < 2) damaged("JPEG", "it is cut off");
+  const int length = std::max<int>(2, exif_get_short(octets(rest), EXIF_BYTE_ORDER_MOTOROLA));
+  auto& exif = *static_cast<std::string_view*>(jpeg->client_data);
+  if (exif.empty() && rest.substr(2).starts_with(exif_prefix)) exif = rest.substr(2, length - 2);
+  jpeg->src->skip_input_data(jpeg, length);
+  return TRUE;
+}
+
 Raster decode_jpeg(std::string_view bytes, std::uint64_t max_pixels) {
   jpeg_error_mgr errors{};
   jpeg_progress_mgr progress{.progress_monitor = limit_jpeg_scans};
-  jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors)};
+  std::string_view exif;
+  jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors), .client_data = &exif};
   errors.error_exit = on_jpeg_error;
   errors.emit_message = on_jpeg_message;
   const auto cleanup = guard(&jpeg, jpeg_destroy_decompress);
   jpeg_create_decompress(&jpeg);
   jpeg.progress = &progress;
   jpeg_mem_src(&jpeg, octets(bytes), bytes.size());
+  jpeg_set_marker_processor(&jpeg, JPEG_APP0 + 1, on_jpeg_app1);
   jpeg_read_header(&jpeg, TRUE);
 
   const bool inks = jpeg.num_components == 4;
   Raster raster(jpeg.image_width, jpeg.image_height, inks ? cmyk : rgb, max_pixels);
+  raster.orientation = exif_orientation(exif);
   jpeg.out_color_space = inks ? JCS_CMYK : JCS_RGB;
   jpeg_start_decompress(&jpeg);
   while (jpeg.output_scanline < jpeg.output_height) {
     JSAMPROW row = raster.row(jpeg.output_scanline);
     jpeg_read_scanlines(&jpeg, &row, 1);
   }
-  raster.orientation = exif_orientation(bytes);
   return raster;
 }
 
@@ -149,7 +163,7 @@ Raster decode_png(std::string_view bytes, std::uint64_t max_pixels) {
 
   png_uint_32 size = 0;
   if (png_bytep exif = nullptr; png_get_eXIf_1(png, info, &size, &exif) != 0) {
-    raster.orientation = chunk_orientation(exif, size);
+    raster.orientation = exif_orientation(view(exif, size));
   }
   return raster;
 }
@@ -172,7 +186,7 @@ Raster decode_webp(std::string_view bytes, std::uint64_t max_pixels) {
   }
 
   if (WebPChunkIterator exif; WebPDemuxGetChunk(file.get(), "EXIF", 1, &exif)) {
-    raster.orientation = chunk_orientation(exif.chunk.bytes, exif.chunk.size);
+    raster.orientation = exif_orientation(view(exif.chunk.bytes, exif.chunk.size));
     WebPDemuxReleaseChunkIterator(&exif);
   }
   return raster;

@@ -2,7 +2,6 @@
 #include <zlib.h>
 
 #include "fuzz/fuzz.h"
-#include "image/raster.h"
 #include "image/resize.h"
 #include "weir/image_file.h"
 

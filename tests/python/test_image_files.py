@@ -99,6 +99,12 @@ def test_every_orientation_comes_upright(decode, kind):
         assert decode(data).shape == (45, 67, 3)
 
 
+@pytest.mark.parametrize("marker", [b"\xfe", b"\xe1", b"\xec"], ids=["comment", "APP1", "APP12"])
+def test_a_jpegs_exif_may_follow_other_segments(decode, marker):
+    data = encode(PICTURE, "JPEG", 6)
+    assert_shows(decode(data[:2] + b"\xff" + marker + b"\0\6text" + data[2:]), decode(data))
+
+
 def test_exif_may_follow_a_pngs_pixels_and_damaged_exif_is_passed_over(decode):
     def with_exif(block):
         return decode(raw_png(67, 45, 8, 2, np.asarray(PICTURE), after=png_chunk(b"eXIf", block)))
