@@ -61,22 +61,6 @@ Option flag(std::string name, std::string help, bool& target) {
           Option::Kind::flag};
 }
 
-Option positional(std::string name, Option::Kind kind, std::string help, std::string& target) {
-  return {std::move(name),
-          "",
-          std::move(help),
-          [&target](const std::string& value) { target = value; },
-          kind,
-          {},
-          true};
-}
-
-Option positional(std::string name, Option::Kind kind, std::string help,
-                  std::optional<std::string>& target) {
-  return {std::move(name), "", std::move(help),
-          [&target](const std::string& value) { target = value; }, kind};
-}
-
 Option count(std::string name, std::string help, int& target, int min, std::optional<int> max) {
   const Range range{static_cast<float>(min), max ? static_cast<float>(*max) : Range::largest};
   return number_as<int>(std::move(name), std::move(help), target, range);

@@ -51,10 +51,12 @@ std::uint64_t parse_size(std::string_view text);
 
 Option flag(std::string name, std::string help, bool& target);
 
-/// It is required unless the target is optional.
-Option positional(std::string name, Option::Kind kind, std::string help, std::string& target);
-Option positional(std::string name, Option::Kind kind, std::string help,
-                  std::optional<std::string>& target);
+/// It is required if the target is a plain string, and not an optional one.
+template <class Target>
+Option positional(std::string name, Option::Kind kind, std::string help, Target& target) {
+  const auto take = [&target](const std::string& value) { target = value; };
+  return {std::move(name), "", std::move(help), take, kind, {}, std::same_as<Target, std::string>};
+}
 
 /// The target is a string, or an optional one.
 Option path(std::string name, std::string value_name, std::string help, auto& target) {
