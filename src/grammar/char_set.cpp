@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/utf8.h"
 #include "grammar/limits.h"
 
 namespace weir::grammar {
@@ -98,12 +99,10 @@ CharSet CharSet::operator|(const CharSet& other) const {
 std::u32string code_points(std::string_view text) {
   std::u32string letters;
   while (!text.empty()) {
-    utf8proc_int32_t letter = 0;
-    const auto size = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
-                                       std::ssize(text), &letter);
-    if (size <= 0) refuse("it is not valid UTF-8");
-    letters += static_cast<char32_t>(letter);
-    text.remove_prefix(size);
+    const Character letter = first_character(text);
+    if (!letter.valid) refuse("it is not valid UTF-8");
+    letters += letter.code;
+    text.remove_prefix(letter.size);
   }
   return letters;
 }
