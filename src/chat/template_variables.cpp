@@ -189,30 +189,64 @@ void keep_think_block(const Message& message, Dict& value) {
   value.set("reasoning_content", "");
 }
 
+/// Decides which assistant messages need `keep_think_block`, so that the next prompt begins with
+/// what the model has already read.
+class ThinkBlockRule {
+ public:
+  ThinkBlockRule(const Departures& departures, const TemplateTraits& traits, const Dict& variables)
+      : departures_(departures), traits_(traits), variables_(variables) {}
+
+  /// `before_query`: a message of the user's comes later. `is_last`: no message does.
+  bool must_keep(const Message& message, bool before_query, bool is_last) const {
+    if (message.role != "assistant") return false;
+    if (message.content.find(think_close) != std::string::npos) return false;  // It has its own.
+    return template_drops(message, before_query, is_last) && departure_keeps(message);
+  }
+
+ private:
+  bool template_drops(const Message& message, bool before_query, bool is_last) const {
+    // A request that sets `preserve_thinking` has said what it wants.
+    if (!traits_.drops_thinking || variables_.find_string("preserve_thinking")) return false;
+    return before_query || (!is_last && !shown_in_own_turn(message));
+  }
+
+  bool departure_keeps(const Message& message) const {
+    if (departures_.tool_turn_thinking && !message.tool_calls.empty() &&
+        shown_in_own_turn(message)) {
+      return true;
+    }
+    return departures_.empty_think_block && message.reasoning.empty() &&
+           replies_after_empty_block();
+  }
+
+  /// Whether the template shows the message's block until the user next speaks.
+  bool shown_in_own_turn(const Message& message) const {
+    return !message.reasoning.empty() || !traits_.drops_empty_block;
+  }
+
+  /// Whether the template ends this request's prompt with an empty think block.
+  bool replies_after_empty_block() const {
+    const Value* thinking = variables_.find_string("enable_thinking");
+    if (!thinking) return traits_.empty_block_if_unset;
+    return traits_.empty_block_if_off && !thinking->truthy();
+  }
+
+  const Departures& departures_;
+  const TemplateTraits& traits_;
+  const Dict& variables_;
+};
+
 Value messages_value(const Conversation& conversation, const TemplateTraits& traits,
                      const Dict& variables) {
-  const Departures& departures = conversation.departures;
   const std::vector<Message> messages = fit_messages(conversation, traits);
-  const Value* thinking = variables.find_string("enable_thinking");
-  const bool empty_blocks =
-      departures.empty_think_block &&
-      (thinking ? traits.empty_block_if_off && !thinking->truthy() : traits.empty_block_if_unset);
-  // A request that sets `preserve_thinking` has said what it wants.
-  const bool drops = traits.drops_thinking && !variables.find_string("preserve_thinking");
   const auto after_query = std::find_if(messages.rbegin(), messages.rend(), is_query).base();
-
-  PastCalls past_calls(departures.json_literals && traits.python_literals);
+  const ThinkBlockRule rule(conversation.departures, traits, variables);
+  PastCalls past_calls(conversation.departures.json_literals && traits.python_literals);
   List values;
   for (auto at = messages.begin(); at != messages.end(); ++at) {
     Dict value = message_value(*at, past_calls);
-    if (drops && at->role == "assistant" && at->content.find(think_close) == std::string::npos) {
-      const bool is_past = at < after_query;
-      const bool shown_before = !at->reasoning.empty() || !traits.drops_empty_block;
-      const bool dropped = is_past || (!shown_before && at + 1 != messages.end());
-      const bool tool_turn = departures.tool_turn_thinking && !at->tool_calls.empty();
-      if (dropped && ((tool_turn && shown_before) || (empty_blocks && at->reasoning.empty()))) {
-        keep_think_block(*at, value);
-      }
+    if (rule.must_keep(*at, at < after_query, at + 1 == messages.end())) {
+      keep_think_block(*at, value);
     }
     values.emplace_back(std::move(value));
   }
