@@ -75,33 +75,33 @@ Document::Document(std::string_view text, Budget& budget) : budget_(budget) {
   if (is_wrapped(json)) {
     fail(ErrorKind::invalid_argument, "the schema is inside a wrapper; give the value of 'schema'");
   }
-  places_.push_back({true});
-  places_.push_back({json, always, "#"});
+  nodes_.push_back({true});
+  nodes_.push_back({json, always, "#"});
 }
 
 Document::Id Document::child(Id parent, const Json& json, std::string_view key, bool literal) {
   budget_.spend(1 + key.size() / 64);
-  const auto [entry, added] = ids_.try_emplace({&json, literal}, places_.size());
-  if (added) places_.push_back({json, parent, std::string(key), literal});
+  const auto [entry, added] = ids_.try_emplace({&json, literal}, nodes_.size());
+  if (added) nodes_.push_back({json, parent, std::string(key), literal});
   return entry->second;
 }
 
 std::optional<Document::Id> Document::find(Id object, std::string_view key, bool literal) {
-  const Json* found = places_[object].json.find(key);
+  const Json* found = nodes_[object].json.find(key);
   if (!found) return std::nullopt;
   return child(object, *found, key, literal);
 }
 
 std::vector<Document::Id> Document::elements(Id array, bool literal) {
   std::vector<Id> ids;
-  for (const Json& element : as_array(places_[array].json)) {
+  for (const Json& element : as_array(nodes_[array].json)) {
     ids.push_back(child(array, element, concat(ids.size()), literal));
   }
   return ids;
 }
 
 std::vector<Document::Id> Document::members(Id object, bool literal) {
-  const Json& json = places_[object].json;
+  const Json& json = nodes_[object].json;
   if (!json.is_object()) refuse("it must be an object");
   std::vector<Id> ids;
   for (const Json& member : json.items()) {
@@ -116,15 +116,15 @@ Document::Id Document::resolve(Id from, std::string_view reference) {
   }
   // "#" is the nearest subschema that has an address of its own.
   Id target = from;
-  for (; target != root; target = places_[target].parent) {
-    const Json& address = places_[target].json["$id"];
+  for (; target != root; target = nodes_[target].parent) {
+    const Json& address = nodes_[target].json["$id"];
     if (address.is_string() && !address.text().starts_with('#')) break;
   }
   for (std::string_view rest = reference.substr(1); !rest.empty();) {
     const std::string_view step = rest.substr(1, rest.find('/', 1) - 1);
     rest.remove_prefix(1 + step.size());
     std::optional<Id> next = find(target, unescape(step));
-    if (const Json& json = places_[target].json; json.is_array()) {
+    if (const Json& json = nodes_[target].json; json.is_array()) {
       std::size_t index = json.items().size();
       std::from_chars(step.data(), step.data() + step.size(), index);
       if (index < json.items().size())
@@ -137,8 +137,8 @@ Document::Id Document::resolve(Id from, std::string_view reference) {
 }
 
 std::string Document::path(Id id) const {
-  std::string text = places_[id].key;
-  while ((id = places_[id].parent) != always) text.insert(0, places_[id].key + '/');
+  std::string text = nodes_[id].key;
+  while ((id = nodes_[id].parent) != always) text.insert(0, nodes_[id].key + '/');
   return text;
 }
 

@@ -21,14 +21,14 @@ const std::vector<Json>& as_array(const Json& value);
 Number as_number(const Json& value);
 std::uint32_t as_count(const Json& value);
 
-/// A schema's JSON, with a number for each place in it that has been asked for.
+/// A schema's JSON, with a number for each value in it that has been asked for.
 class Document {
  public:
   using Id = std::uint32_t;
   static constexpr Id always = 0;  ///< A `true` that is nowhere in the text.
   static constexpr Id root = 1;
 
-  struct Place {
+  struct Node {
     Json json;
     Id parent = always;
     std::string key;
@@ -38,9 +38,9 @@ class Document {
   /// Throws if the text is not JSON, or is past the limits.
   Document(std::string_view text, Budget& budget);
 
-  const Place& operator[](Id id) const { return places_[id]; }
+  const Node& operator[](Id id) const { return nodes_[id]; }
 
-  /// Nothing if the place is not an object, or lacks the key.
+  /// Nothing if the node is not an object, or lacks the key.
   std::optional<Id> find(Id object, std::string_view key, bool literal = false);
 
   std::vector<Id> elements(Id array, bool literal = false);
@@ -55,7 +55,7 @@ class Document {
   Id child(Id parent, const Json& json, std::string_view key, bool literal);
 
   Budget& budget_;
-  std::deque<Place> places_;
+  std::deque<Node> nodes_;
   std::map<std::pair<const Json*, bool>, Id> ids_;
 };
 
