@@ -41,6 +41,15 @@ class Generation {
   std::shared_ptr<State> state_;
 };
 
+/// A request that has been validated, with its schemas compiled. Copies share it.
+class PreparedRequest {
+  friend class Engine;
+  struct State;
+  explicit PreparedRequest(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
 /// A model's weights on a device, and the thread that runs requests on them in one batch.
 /// Every method may be called from any thread.
 class Engine {
@@ -62,7 +71,16 @@ class Engine {
   std::vector<OperationTime> profile() const;
 
   /// Starts a request. One that is invalid or too long throws here, before any work.
-  Generation submit(const Request& request, Listener listener = {});
+  Generation submit(const Request& request, Listener listener = {}) {
+    return submit(prepare(request), std::move(listener));
+  }
+
+  /// Does the checking and compiling of `submit` once, for any number of replies.
+  PreparedRequest prepare(Request request) const;
+
+  /// Starts one reply to a request that this engine prepared. If the request has a seed, choice 0
+  /// uses it, and each other choice uses a seed derived from it.
+  Generation submit(const PreparedRequest& request, Listener listener = {}, int choice = 0);
 
   /// Runs a request to its end.
   Reply generate(const Request& request) { return submit(request).wait(); }

@@ -63,10 +63,24 @@ EngineStats Engine::stats() const {
   return stats;
 }
 
-Generation Engine::submit(const Request& request, Listener listener) {
-  api::check_fit(request, model(), info().options);
-  engine::Job job = api::make_job(request, model(), info().options.context);
-  const auto state = std::make_shared<Generation::State>(model(), request, std::move(listener));
+struct PreparedRequest::State {
+  const Engine::Parts* engine;
+  api::Compiled compiled;
+};
+
+PreparedRequest Engine::prepare(Request request) const {
+  return PreparedRequest(std::make_shared<PreparedRequest::State>(PreparedRequest::State{
+      parts_.get(), api::compile(std::move(request), model(), info().options)}));
+}
+
+Generation Engine::submit(const PreparedRequest& request, Listener listener, int choice) {
+  if (request.state_->engine != parts_.get()) {
+    fail(ErrorKind::invalid_argument, "another engine prepared this request; prepare it again");
+  }
+  const api::Compiled& compiled = request.state_->compiled;
+  engine::Job job = api::make_job(compiled, choice, model(), info().options.context);
+  const auto state =
+      std::make_shared<Generation::State>(model(), compiled.request, std::move(listener));
   job.sink = state;
   parts_->worker.submit(std::move(job));
   return Generation(state);

@@ -37,6 +37,7 @@ void Generation::State::on_finish(const engine::Outcome& outcome) {
   publish();
   reply_.stop_string = reader_.stop_string();
   reply_.tool_calls = reader_.tool_calls();
+  reply_.cut_call = calls_begun_ > std::ssize(reply_.tool_calls);
   reply_.timings = outcome.timings;
   reply_.cache_miss = outcome.cache_miss;
   on_delta_ = nullptr;
@@ -59,6 +60,10 @@ void Generation::State::publish() {
   extend(reply_.tokens, delta.tokens);
   extend(reply_.logprobs, delta.logprobs);
   extend(reply_.prompt_logprobs, delta.prompt_logprobs);
+  const int drawn = static_cast<int>(reply_.tokens.size());
+  if (!delta.reasoning.empty()) reply_.reasoning_end = drawn;
+  if (!delta.text.empty()) reply_.text_end = drawn;
+  if (!delta.tool_calls.empty()) calls_begun_ = delta.tool_calls.back().index + 1;
   if (on_delta_) on_delta_(delta);
 }
 

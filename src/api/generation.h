@@ -26,6 +26,7 @@ struct Generation::State final : engine::Sink {
   const bool scored_;
   Delta delta_;
   Reply reply_;
+  int calls_begun_ = 0;
   api::Pending<Reply> result_;
 };
 

@@ -14,9 +14,15 @@ std::uint64_t fresh_seed() {
   return std::uint64_t{entropy()} << 32 | entropy();
 }
 
+/// Choice 0 keeps the seed. The others' are far from any seed that a client would try next.
+std::uint64_t choice_seed(std::uint64_t seed, int choice) {
+  return seed + choice * 0x9E3779B97F4A7C15U;
+}
+
 }  // namespace
 
-engine::Job make_job(const Request& request, const Model& model, int context) {
+engine::Job make_job(const Compiled& compiled, int choice, const Model& model, int context) {
+  const Request& request = compiled.request;
   const Model::Parts& parts = model.parts();
   const int room = context - static_cast<int>(request.prompt.tokens.size());
   engine::Generate goal{
@@ -29,8 +35,11 @@ engine::Job make_job(const Request& request, const Model& model, int context) {
       .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
       .call_token = parts.tokenizer.find(chat::call_open),
   };
-  if (!goal.sampling.seed) goal.sampling.seed = fresh_seed();
-  goal.guide = parts.constraints.guide(request, goal.max_tokens);
+  const std::optional<std::uint64_t> seed = goal.sampling.seed;
+  goal.sampling.seed = seed ? choice_seed(*seed, choice) : fresh_seed();
+  if (compiled.grammar) {
+    goal.guide = parts.constraints.guide(request, *compiled.grammar, goal.max_tokens);
+  }
   return {.prompt = request.prompt.tokens,
           .images = request.prompt.images,
           .goal = std::move(goal),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat/constraints.h"
 #include "engine/job.h"
 #include "weir/model.h"
 #include "weir/options.h"
@@ -7,11 +8,16 @@
 
 namespace weir::api {
 
-/// All of `validate` but the costly part, compiling schemas, which make_job does anyway.
-void check_fit(const Request& request, const Model& model, const EngineOptions& options);
+/// A request that has been validated, and what the jobs of its choices share.
+struct Compiled {
+  Request request;
+  std::shared_ptr<const chat::AnswerGrammar> grammar;  ///< Null if the reply is unconstrained.
+};
 
-/// The engine's form of a request that fits, lacking only its sink. Throws if a schema or a tool
-/// setting cannot be enforced.
-engine::Job make_job(const Request& request, const Model& model, int context);
+/// Throws as `validate` does.
+Compiled compile(Request request, const Model& model, const EngineOptions& options);
+
+/// The engine's form of one of a request's choices, lacking only its sink.
+engine::Job make_job(const Compiled& compiled, int choice, const Model& model, int context);
 
 }  // namespace weir::api

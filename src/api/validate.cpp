@@ -16,30 +16,48 @@ constexpr int max_alternatives = 1024;
 constexpr float largest = std::numeric_limits<float>::max();
 
 template <class T>
-void check(std::string_view name, std::optional<T> value, std::type_identity_t<T> low,
+void check(const char* name, std::optional<T> value, std::type_identity_t<T> low,
            std::type_identity_t<T> high, std::string_view range) {
   if (value && !(*value >= low && *value <= high)) {
-    fail(ErrorKind::invalid_argument, name, " must be ", range, ", not ", *value);
+    fail_field({name}, " must be ", range, ", not ", *value);
   }
 }
 
-void check_count(std::string_view name, std::optional<int> value) {
+void check_count(const char* name, std::optional<int> value) {
   check(name, value, 0, std::numeric_limits<int>::max(), "0 or more");
 }
 
 void check_sampling(const Sampling& sampling) {
   check_ranges(sampling);
   for (const auto& [token, bias] : sampling.logit_bias) {
-    check(concat("logit_bias of token ", token), std::optional(bias), -INFINITY, largest,
-          "a finite number, or minus infinity");
+    if (bias <= largest) continue;
+    fail_field({"logit_bias"}, " of token ", token,
+               " must be a finite number, or minus infinity, not ", bias);
   }
 }
 
-void check_token(std::string_view where, Token token, const ModelInfo& model) {
-  if (token < 0 || token >= model.vocabulary) {
-    fail(ErrorKind::invalid_argument, where, " holds token ", token,
-         ", but this model's ids run from 0 to ", model.vocabulary - 1);
+/// Tokens that are no field of the request are the prompt's.
+void check_token(const FieldPath& field, Token token, const ModelInfo& model) {
+  if (token >= 0 && token < model.vocabulary) return;
+  fail_field(field, field.empty() ? "the prompt" : "", " holds token ", token,
+             ", but this model's ids run from 0 to ", model.vocabulary - 1);
+}
+
+void check_length(const Request& request, int context, const ModelInfo& model) {
+  const int prompt = static_cast<int>(request.prompt.tokens.size());
+  const int reply = request.max_tokens == 0 ? 0 : std::max(request.min_tokens, 1);
+  if (prompt <= context - reply) return;
+  const char* hint = context < model.context ? ", or raise --context" : "";
+  if (request.min_tokens >= context) {
+    throw Error(ErrorKind::context_overflow,
+                concat("min_tokens must be below the context of ", context, "; lower it", hint),
+                {"min_tokens"});
   }
+  throw Error(
+      {.prompt_tokens = prompt, .limit = prompt > context ? context : context - reply},
+      concat("the prompt has ", prompt, " tokens",
+             reply > 1 ? concat(" and the reply at least ", reply) : "", ", but the context holds ",
+             context, reply > 0 ? " with the reply" : "", "; shorten the prompt", hint));
 }
 
 void check_images(const Prompt& prompt, const ModelInfo& info) {
@@ -68,21 +86,20 @@ void validate(const Request& request) {
   check_count("thinking_budget", request.thinking_budget);
   check("logprobs", request.logprobs, 0, max_alternatives, concat("from 0 to ", max_alternatives));
   if (request.max_tokens && request.min_tokens > *request.max_tokens) {
-    fail(ErrorKind::invalid_argument, "min_tokens (", request.min_tokens, ") is above max_tokens (",
-         *request.max_tokens, "); lower the one or raise the other");
+    // The other setting goes unnamed, since each protocol has its own name for it.
+    fail_field({"min_tokens"}, " (", request.min_tokens, ") is above the reply's maximum length (",
+               *request.max_tokens, "); lower the one or raise the other");
   }
   if (std::ranges::count(request.stop, "") > 0) {
-    fail(ErrorKind::invalid_argument,
-         "stop holds an empty string, which would end every reply at once");
+    fail_field({"stop"}, " holds an empty string, which would end every reply at once");
   }
 }
 
 void validate(const Request& request, const Model& model, const EngineOptions& options) {
-  api::check_fit(request, model, options);
-  model.parts().constraints.check(request);
+  api::compile(request, model, options);
 }
 
-void api::check_fit(const Request& request, const Model& model, const EngineOptions& options) {
+api::Compiled api::compile(Request request, const Model& model, const EngineOptions& options) {
   validate(request);
   const ModelInfo& info = model.info();
   if (info.decider) {
@@ -92,19 +109,13 @@ void api::check_fit(const Request& request, const Model& model, const EngineOpti
   const std::vector<Token>& prompt = request.prompt.tokens;
   if (prompt.empty())
     fail(ErrorKind::invalid_argument, "the prompt is empty; give at least one token");
-  for (const Token token : prompt) check_token("the prompt", token, info);
+  for (const Token token : prompt) check_token({}, token, info);
   check_images(request.prompt, info);
   for (const auto& [token, bias] : request.sampling.logit_bias)
-    check_token("logit_bias", token, info);
-
-  const int context = options.context > 0 ? options.context : info.context;
-  const int reply = request.max_tokens == 0 ? 0 : std::max(request.min_tokens, 1);
-  if (std::ssize(prompt) + reply > context) {
-    fail(ErrorKind::context_overflow, "the prompt has ", prompt.size(), " tokens",
-         reply > 1 ? concat(" and the reply at least ", reply) : "", ", but the context holds ",
-         context, reply > 0 ? " with the reply" : "", "; shorten the prompt",
-         context < info.context ? ", or raise --context" : "");
-  }
+    check_token({"logit_bias"}, token, info);
+  check_length(request, options.context > 0 ? options.context : info.context, info);
+  auto grammar = model.parts().constraints.compile(request);
+  return {std::move(request), std::move(grammar)};
 }
 
 }  // namespace weir

@@ -29,15 +29,14 @@ std::vector<Callable> callable_tools(const Request& request) {
     tools.push_back({tool, strict.contains(name) ? Rigour::strict : usual});
   }
   if (!unknown.empty()) {
-    fail(ErrorKind::invalid_argument, "strict_tools names ", quote(*unknown.begin()),
-         ", which is not among the tools");
+    fail_field({"strict_tools"}, " names ", quote(*unknown.begin()),
+               ", which is not among the tools");
   }
   if (kind == Choice::named && tools.empty()) {
-    fail(ErrorKind::invalid_argument, "tool_choice names ", quote(chosen),
-         ", which is not among the tools");
+    fail_field({"tool_choice"}, " names ", quote(chosen), ", which is not among the tools");
   }
   if (kind == Choice::required && tools.empty()) {
-    fail(ErrorKind::invalid_argument, "tool_choice requires a call, but there are no tools");
+    fail_field({"tool_choice"}, " requires a call, but there are no tools");
   }
   return tools;
 }
@@ -50,7 +49,7 @@ Term format_grammar(grammar::Grammar& rules, const ResponseFormat& format) {
     return grammar::JsonTerms(rules, any ? grammar::any_object : format.schema, {}, budget)
         .document();
   } catch (const Error& error) {
-    fail(error.kind(), "response_format: ", error.what());
+    fail_field({"response_format"}, ": ", error.what());
   }
 }
 
@@ -73,8 +72,9 @@ AnswerGrammar answer_grammar(const Request& request, std::optional<CallForm> for
       const Term more = rules.sequence(rules.literal("\n"), call);
       calls = rules.sequence(call, several ? rules.repeat(more, {}) : Term::empty);
     } else if (must_call || std::ranges::count(tools, Rigour::strict, &Callable::rigour) > 0) {
-      fail(ErrorKind::invalid_argument, must_call ? "tool_choice" : "a strict tool",
-           " cannot be enforced: this model has no <tool_call> token");
+      constexpr std::string_view why = " cannot be enforced: this model has no <tool_call> token";
+      if (must_call) fail_field({"tool_choice"}, why);
+      throw Error(ErrorKind::invalid_argument, concat("a strict tool", why), {"tools"});
     }
   }
   if (must_call || document != Term::nothing) {

@@ -170,7 +170,10 @@ Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm
                            strict ? strict_budget : lenient_budget);
       }
     } catch (const Error& error) {
-      if (strict) fail(error.kind(), "strict tool ", quote(name), ": ", error.what());
+      if (strict) {
+        throw Error(error.kind(), concat("strict tool ", quote(name), ": ", error.what()),
+                    {"tools"});
+      }
     }
     calls.push_back(
         form == CallForm::xml

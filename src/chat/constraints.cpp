@@ -244,14 +244,16 @@ Constraints::Constraints(text::Tokenizer tokenizer, std::string_view chat_templa
   }
 }
 
-void Constraints::check(const Request& request) const {
-  if (needs_grammar(request)) answer_grammar(request, parts_->form);
+std::shared_ptr<const AnswerGrammar> Constraints::compile(const Request& request) const {
+  if (!needs_grammar(request) && !request.thinking_budget) return nullptr;
+  return std::make_shared<AnswerGrammar>(answer_grammar(request, parts_->form));
 }
 
-std::unique_ptr<engine::Guide> Constraints::guide(const Request& request, int max_tokens) const {
-  if (!needs_grammar(request) && !request.thinking_budget) return nullptr;
-  return std::make_unique<ReplyGuide>(parts_, request, answer_grammar(request, parts_->form),
-                                      max_tokens);
+std::unique_ptr<engine::Guide> Constraints::guide(const Request& request,
+                                                  const AnswerGrammar& grammar,
+                                                  int max_tokens) const {
+  // A matcher adds terms to its grammar as it runs, so each guide takes a copy.
+  return std::make_unique<ReplyGuide>(parts_, request, grammar, max_tokens);
 }
 
 }  // namespace weir::chat

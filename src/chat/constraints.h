@@ -10,6 +10,8 @@
 
 namespace weir::chat {
 
+struct AnswerGrammar;
+
 /// Enforces a request's response format, tool settings and thinking budget on one model.
 /// Copies share their tables, and every method may be called from any thread.
 class Constraints {
@@ -18,12 +20,13 @@ class Constraints {
   Constraints(text::Tokenizer tokenizer, std::string_view chat_template,
               std::vector<Token> end_tokens);
 
-  /// Throws ErrorKind::invalid_argument if the request asks for what cannot be enforced.
-  void check(const Request& request) const;
+  /// What the guides of all of a request's replies share, or null if it needs no guide. Throws
+  /// ErrorKind::invalid_argument if the request asks for what cannot be enforced.
+  std::shared_ptr<const AnswerGrammar> compile(const Request& request) const;
 
-  /// The guide for one reply of up to `max_tokens`, or null if the request needs none.
-  /// It throws what `check` would.
-  std::unique_ptr<engine::Guide> guide(const Request& request, int max_tokens) const;
+  /// The guide for one reply of up to `max_tokens`. `grammar` is what `compile` gave for `request`.
+  std::unique_ptr<engine::Guide> guide(const Request& request, const AnswerGrammar& grammar,
+                                       int max_tokens) const;
 
   struct Parts;
 

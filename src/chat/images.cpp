@@ -9,17 +9,17 @@ namespace weir::chat {
 
 using jinja::Dict;
 
-void check_images(const Message& message, std::size_t index) {
+void check_images(const Message& message, int index) {
   const auto& images = message.images;
   if (images.empty()) return;
   if (message.role != "user" && message.role != "tool") {
-    fail(ErrorKind::invalid_argument, "messages[", index, "] has the role ", message.role,
-         "; an image goes in a user's message or a tool's result");
+    fail_field({"messages", index}, " has the role ", message.role,
+               "; an image goes in a user's message or a tool's result");
   }
   if (!std::ranges::is_sorted(images, {}, &MessageImage::offset) ||
       images.back().offset > message.content.size()) {
-    fail(ErrorKind::invalid_argument, "messages[", index,
-         "] has images whose offsets are out of order, or past the end of its content");
+    fail_field({"messages", index},
+               " has images whose offsets are out of order, or past the end of its content");
   }
 }
 

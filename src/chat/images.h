@@ -11,7 +11,7 @@
 namespace weir::chat {
 
 /// Throws unless the message, which has this index, may have its images where it has them.
-void check_images(const Message& message, std::size_t index);
+void check_images(const Message& message, int index);
 
 /// The message's content as transformers gives it to a template: a list of texts and images.
 jinja::Value content_parts(const Message& message);

@@ -51,8 +51,8 @@ std::string take_prefill(Conversation& conversation) {
   std::vector<Message>& messages = conversation.messages;
   if (messages.size() < 2 || messages.back().role != "assistant" ||
       !messages.back().tool_calls.empty() || !messages.back().reasoning.empty()) {
-    fail(ErrorKind::invalid_argument, "messages cannot be continued: end with an assistant's ",
-         "message that follows another, and has no reasoning or tool calls");
+    fail_field({"messages"}, " cannot be continued: end with an assistant's ",
+               "message that follows another, and has no reasoning or tool calls");
   }
   std::string text = std::move(messages.back().content);
   messages.pop_back();
@@ -126,8 +126,8 @@ text::MarkedText Prompter::render_text(const Conversation& conversation) const {
   const std::string prefill = take_prefill(before);
   text::MarkedText text = render(before);
   if (trim(text.bytes()).ends_with(think_open)) {
-    fail(ErrorKind::invalid_argument, "messages cannot be continued while the model reasons ",
-         "first; turn thinking off, or end with the user's message");
+    fail_field({"messages"}, " cannot be continued while the model reasons ",
+               "first; turn thinking off, or end with the user's message");
   }
   text.append(prefill, true);
   return text;

@@ -89,8 +89,8 @@ class PastCalls {
     const Value arguments = arguments_value(call.arguments);
     values_ += count_values(arguments);
     if (values_ > json::Limits().max_values) {
-      refuse("messages have calls whose arguments hold more than ", json::Limits().max_values,
-             " JSON values in all; shorten the conversation");
+      fail_field({"messages"}, " have calls whose arguments hold more than ",
+                 json::Limits().max_values, " JSON values in all; shorten the conversation");
     }
     Dict value;
     if (!call.id.empty()) value.set("id", from_user(call.id));
@@ -129,21 +129,21 @@ Dict message_value(const Message& message, PastCalls& past_calls) {
 
 void check(const Conversation& conversation, const TemplateTraits& traits) {
   const auto& messages = conversation.messages;
-  if (messages.empty()) refuse("messages is empty; a conversation needs at least one");
+  if (messages.empty()) fail_field({"messages"}, " is empty; a conversation needs at least one");
   constexpr std::array roles = {"system", "developer", "user", "assistant", "tool"};
-  for (std::size_t i = 0; i < messages.size(); ++i) {
+  for (int i = 0; i < std::ssize(messages); ++i) {
     if (std::find(roles.begin(), roles.end(), messages[i].role) == roles.end()) {
-      refuse("messages[", i, "].role is ", quote(messages[i].role),
-             "; use system, developer, user, assistant or tool");
+      fail_field({"messages", i, "role"}, " is ", quote(messages[i].role),
+                 "; use system, developer, user, assistant or tool");
     }
     check_images(messages[i], i);
     if (!traits.tools && !messages[i].tool_calls.empty()) {
-      refuse("messages[", i,
-             "].tool_calls cannot be used: this model's chat template has no tools");
+      fail_field({"messages", i, "tool_calls"},
+                 " cannot be used: this model's chat template has no tools");
     }
   }
   if (!traits.tools && !conversation.tools.empty()) {
-    refuse("tools cannot be used: this model's chat template has no place for them");
+    fail_field({"tools"}, " cannot be used: this model's chat template has no place for them");
   }
 }
 
@@ -259,7 +259,8 @@ Value tools_value(const std::vector<std::string>& tools) {
   for (const std::string& tool : tools) {
     values.push_back(parse_object(tool));
     if (!values.back().is_defined()) {
-      refuse("tools[", values.size() - 1, "] is not a JSON object, or nests too deeply");
+      fail_field({"tools", static_cast<int>(values.size()) - 1},
+                 " is not a JSON object, or nests too deeply");
     }
   }
   return values;

@@ -8,11 +8,11 @@ weir_layer(server
   LIBRARIES Boost::headers OpenSSL::Crypto ZLIB::ZLIB PkgConfig::libzstd
   SOURCES api_error.cpp body.cpp call.cpp decoding.cpp exchange.cpp guard.cpp
           metrics.cpp multipart.cpp relay.cpp routes.cpp server.cpp status.cpp
-          system_one.cpp transport.cpp
+          transport.cpp
           protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp
           protocols/completions.cpp protocols/content.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
           protocols/reading.cpp protocols/responses_reply.cpp protocols/responses_request.cpp
-          protocols/tokens.cpp protocols/toolbox.cpp protocols/writing.cpp
+          protocols/system_one.cpp protocols/tokens.cpp protocols/toolbox.cpp protocols/writing.cpp
           page.cpp protocols/render.cpp)
 
 include(${PROJECT_SOURCE_DIR}/web/embed.cmake)

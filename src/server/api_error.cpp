@@ -2,7 +2,7 @@
 
 #include <new>
 
-#include "weir/error.h"
+#include "base/error.h"
 
 namespace weir::server {
 namespace {
@@ -25,34 +25,48 @@ const char* openai_type(int status) {
   return status < 500 ? "invalid_request_error" : "server_error";
 }
 
-/// The library's message starts with the setting at fault, if one is.
-ApiError invalid_setting(std::string message, const FieldNames& names) {
-  for (const auto& [ours, theirs] : names) {
-    if (message.starts_with(ours)) message.replace(0, ours.size(), theirs);
+/// The library's error about a field, under the name that the client gave that field.
+ApiError invalid_field(const Error& error, const FieldNames& names) {
+  const std::string ours = format_field(error.field());
+  const auto renamed = names.find(format_field({error.field().front()}));
+  const std::string theirs = renamed == names.end() ? ours : renamed->second;
+  std::string message = error.what();
+  if (message.starts_with(ours)) message.replace(0, ours.size(), theirs);
+  return {400, "invalid_value", message, theirs};
+}
+
+ApiError library_error(const Error& error, const FieldNames& names) {
+  if (error.code() && std::string_view(error.code()) == "json_invalid") {
+    return {400, "invalid_json", error.what()};
   }
-  if (message.starts_with("strict tool")) return {400, "invalid_value", message, "tools"};
-  const std::string word = message.substr(0, message.find_first_of(" :"));
-  const bool is_setting = word.find_first_of("_[.") != word.npos || word == "temperature" ||
-                          word == "messages" || word == "input" || word == "tools";
-  return {400, "invalid_value", message, is_setting ? word : ""};
+  if (!error.field().empty()) return invalid_field(error, names);
+  switch (error.kind()) {
+    case ErrorKind::invalid_argument: return {400, "invalid_value", error.what()};
+    case ErrorKind::context_overflow: return {400, "context_length_exceeded", error.what()};
+    // The model has loaded, so this is its template failing on one conversation.
+    case ErrorKind::bad_model: return {400, "unsupported_by_model", error.what()};
+    case ErrorKind::resources: return {503, "out_of_resources", error.what()};
+    default: return {500, "server_error", error.what()};
+  }
 }
 
 }  // namespace
 
-ApiError ApiError::from(const std::exception_ptr& failure, const FieldNames& names) {
+ApiError ApiError::from(const std::exception_ptr& failure, Dialect dialect,
+                        const FieldNames& names) {
   try {
     std::rethrow_exception(failure);
   } catch (const ApiError& error) {
     return error;
   } catch (const Error& error) {
-    switch (error.kind()) {
-      case ErrorKind::invalid_argument: return invalid_setting(error.what(), names);
-      case ErrorKind::context_overflow: return {400, "context_length_exceeded", error.what()};
-      // The model has loaded, so this is its template failing on one conversation.
-      case ErrorKind::bad_model: return {400, "unsupported_by_model", error.what()};
-      case ErrorKind::resources: return {503, "out_of_resources", error.what()};
-      default: return {500, "server_error", error.what()};
+    ApiError refusal = library_error(error, names);
+    if (dialect != Dialect::typesafe || refusal.status_ != 400) return refusal;
+    if (error.code()) {
+      refusal = {400, error.code(), error.what()};
+      refusal.location_ = error.field();
     }
+    refusal.status_ = 422;
+    return refusal;
   } catch (const std::bad_alloc&) {
     return {503, "out_of_resources", "the server is out of memory; try again"};
   } catch (const std::exception& error) {
@@ -61,6 +75,13 @@ ApiError ApiError::from(const std::exception_ptr& failure, const FieldNames& nam
 }
 
 Json ApiError::body(Dialect dialect) const {
+  if (location_) {  // As FastAPI reports a fault in a body.
+    Json path = Json::array({"body"});
+    for (const auto& step : *location_)
+      std::visit([&](const auto& name) { path.push(name); }, step);
+    const Json fault = Json::object({{"loc", path}, {"msg", what()}, {"type", code_}});
+    return Json::object({{"detail", Json::array({fault})}});
+  }
   if (dialect == Dialect::typesafe) return Json::object({{"detail", what()}});
   if (dialect == Dialect::anthropic) {
     const Json error = Json::object({{"type", anthropic_type(status_)}, {"message", what()}});

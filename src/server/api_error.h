@@ -1,21 +1,22 @@
 #pragma once
 
 #include <exception>
+#include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <utility>
-#include <vector>
 
 #include "json/json.h"
+#include "weir/error.h"
 
 namespace weir::server {
 
 /// Whose error shape a client expects.
 enum class Dialect { openai, anthropic, typesafe };
 
-/// The library's name for a setting and a protocol's, where they differ.
-using FieldNames = std::vector<std::pair<std::string_view, std::string>>;
+/// The path of the field that the client sent, by the library's name for it.
+using FieldNames = std::map<std::string, std::string>;
 
 /// A refusal or a failure, before it takes a protocol's shape.
 class ApiError : public std::runtime_error {
@@ -25,7 +26,8 @@ class ApiError : public std::runtime_error {
       : std::runtime_error(message), status_(status), code_(code), param_(std::move(param)) {}
 
   /// Whatever was thrown, with the status that fits it.
-  static ApiError from(const std::exception_ptr& failure, const FieldNames& names = {});
+  static ApiError from(const std::exception_ptr& failure, Dialect dialect = Dialect::openai,
+                       const FieldNames& names = {});
 
   int status() const { return status_; }
   const char* code() const { return code_; }
@@ -38,6 +40,7 @@ class ApiError : public std::runtime_error {
   int status_;
   const char* code_;
   std::string param_;
+  std::optional<FieldPath> location_;  ///< Of a fault in a decision's request.
 };
 
 }  // namespace weir::server

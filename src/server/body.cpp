@@ -39,6 +39,11 @@ void pass_over(const Cursor& field) {
   dynamic_cast<Body&>(field.document()).passed_over_.push_back(format_field(field.path()));
 }
 
+Cursor stands_for(const char* name, Cursor field) {
+  dynamic_cast<Body&>(field.document()).field_names_[name] = format_field(field.path());
+  return field;
+}
+
 void unsupported(const Cursor& field, std::string_view reason) {
   field.fail({"unsupported", concat("is not supported: ", reason)});
 }

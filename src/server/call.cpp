@@ -35,7 +35,6 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
 
   void on_hang_up() override {
     if (relay_) relay_->cancel();
-    if (decision_) decision_->cancel();
     exchange_->abandon();
   }
 
@@ -45,7 +44,7 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
     try {
       step();
     } catch (const std::exception&) {
-      exchange_->refuse(ApiError::from(std::current_exception()));
+      exchange_->refuse(exchange_->explain(std::current_exception()));
     }
   }
 
@@ -75,45 +74,42 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
 
   /// Off the I/O thread: a long conversation takes a while to parse, render and encode.
   void prepare() {
+    std::shared_ptr<Body> json;
     try {
       if (exchange_->over()) return;
       std::string text = decompress(std::move(body_), exchange_->head().header("content-encoding"),
                                     service_.options.max_body_bytes());
-      if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
-        return adopt((*decide)(service_, exchange_, std::move(text)));
-      }
-      const std::shared_ptr<Body> body = Body::parse(decode_json(std::move(text)));
       const Engine& engine = *service_.engine;
       const Context context{engine.model(), service_.options, exchange_->id(),
                             engine.info().options.context};
-      if (const auto* compute = std::get_if<Route::Compute>(&route_->handler)) {
-        answer_ = (*compute)(Cursor(body), context).dump();
+      if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
+        Task task = (*decide)(exchange_->head(), std::move(text), context);
+        if (task.decision) ignored_ = task.decision->ignored;
+        task_ = std::move(task);
       } else {
-        Task task = std::get<Route::Translate>(route_->handler)(Cursor(body), context);
-        prepared_ = std::make_shared<Relay>(service_, exchange_, std::move(task));
+        json = Body::parse(decode_json(std::move(text)));
+        if (const auto* compute = std::get_if<Route::Compute>(&route_->handler)) {
+          answer_ = (*compute)(Cursor(json), context).dump();
+        } else {
+          task_ = std::get<Route::Translate>(route_->handler)(Cursor(json), context);
+        }
+        ignored_ = json->ignored();
       }
-      ignored_ = body->ignored();
     } catch (const std::exception&) {
       failure_ = std::current_exception();
     }
+    if (json) field_names_ = json->field_names();
     service_.transport.post(
         [self = shared_from_this()] { self->refusing([&] { self->proceed(); }); });
   }
 
-  /// Hands a decision to the I/O thread, where a hang-up can reach it.
-  void adopt(const std::optional<PendingDecision>& decision) {
-    service_.transport.post([self = shared_from_this(), decision] {
-      self->decision_ = decision;
-      if (decision && self->exchange_->over()) decision->cancel();
-    });
-  }
-
   void proceed() {
+    exchange_->set_field_names(std::move(field_names_));
     if (failure_) std::rethrow_exception(failure_);
     exchange_->report_ignored(ignored_);
-    if (!prepared_) return exchange_->respond({.body = std::move(answer_)});
+    if (!task_) return exchange_->respond({.body = std::move(answer_)});
     if (exchange_->over()) return;
-    relay_ = std::move(prepared_);
+    relay_ = std::make_shared<Relay>(service_, exchange_, std::move(*task_));
     relay_->start();
   }
 
@@ -121,12 +117,12 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
   const std::shared_ptr<Exchange> exchange_;
   const Route* route_ = nullptr;
   std::shared_ptr<Relay> relay_;
-  std::optional<PendingDecision> decision_;
 
   // `prepare` alone uses these while it runs.
   std::string body_;
   std::string answer_;
-  std::shared_ptr<Relay> prepared_;
+  std::optional<Task> task_;
+  FieldNames field_names_;
   std::vector<std::string> ignored_;
   std::exception_ptr failure_;
 };

@@ -61,6 +61,10 @@ void Exchange::report_ignored(const std::vector<std::string>& paths) {
   note("ignored=" + list);
 }
 
+ApiError Exchange::explain(const std::exception_ptr& failure) const {
+  return ApiError::from(failure, dialect_of(head_), field_names_);
+}
+
 void Exchange::note(std::string_view fields) { (notes_ += ' ') += fields; }
 
 // The message stays out, since it may quote the request.

@@ -30,6 +30,9 @@ class Exchange {
   void add_headers(const Headers& headers);
   /// Tells the client and the log of fields that had no effect.
   void report_ignored(const std::vector<std::string>& paths);
+  void set_field_names(FieldNames names) { field_names_ = std::move(names); }
+  /// Whatever was thrown, in the client's dialect and with its names for fields.
+  ApiError explain(const std::exception_ptr& failure) const;
   /// Adds `key=value` fields to the log line. They must hold none of the request's text.
   void note(std::string_view fields);
   void note(const ApiError& error);
@@ -54,6 +57,7 @@ class Exchange {
   const Clock::time_point arrival_ = Clock::now();
   std::atomic<bool> over_ = false;
   Headers headers_;
+  FieldNames field_names_;
   std::string notes_;
   int places_ = 0;
 };

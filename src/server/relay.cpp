@@ -1,6 +1,5 @@
 #include "server/relay.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "base/reply_fields.h"
@@ -16,11 +15,6 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// The first choice keeps the seed. The others' are far from any that a client would try next.
-std::uint64_t choice_seed(std::uint64_t seed, int choice) {
-  return seed + choice * 0x9E3779B97F4A7C15U;
-}
-
 }  // namespace
 
 template <class Step>
@@ -29,50 +23,10 @@ void Relay::post(Step step) {
     try {
       step();
     } catch (const std::exception&) {
-      self->fail(ApiError::from(std::current_exception()));
+      self->fail(self->exchange_->explain(std::current_exception()));
     }
   });
 }
-
-/// One choice's listener, on the engine's thread.
-class Relay::Follower {
- public:
-  Follower(std::shared_ptr<Relay> relay, int choice) : relay_(std::move(relay)), choice_(choice) {}
-
-  void on_delta(const Delta& delta) {
-    if (!delta.tokens.empty()) {
-      Metrics& metrics = relay_->service_.metrics;
-      tokens_ == 0 ? metrics.first_token(seconds_since(relay_->exchange_->arrival()))
-                   : metrics.next_token(seconds_since(last_token_));
-      last_token_ = Clock::now();
-      tokens_ += static_cast<int>(delta.tokens.size());
-    }
-    if (!delta.reasoning.empty()) outcome_.reasoning_end = tokens_;
-    if (!delta.text.empty()) outcome_.text_end = tokens_;
-    for (const ToolCallDelta& piece : delta.tool_calls) {
-      open_calls_ += int{!piece.name.empty()} - int{piece.complete};
-    }
-    if (!relay_->task_.stream) return;
-    relay_->post([&relay = *relay_, choice = choice_, delta] { relay.take_delta(choice, delta); });
-  }
-
-  void on_reply(const Reply& reply) {
-    relay_->service_.metrics.reply(reply, seconds_since(relay_->exchange_->arrival()));
-    outcome_.reply = reply;
-    outcome_.cut_call = open_calls_ > 0;
-    relay_->post([&relay = *relay_, choice = choice_, outcome = std::move(outcome_)]() mutable {
-      relay.take_outcome(choice, std::move(outcome));
-    });
-  }
-
- private:
-  std::shared_ptr<Relay> relay_;
-  int choice_;
-  Outcome outcome_;
-  int tokens_ = 0;
-  int open_calls_ = 0;
-  Clock::time_point last_token_;
-};
 
 Relay::Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task)
     : service_(service),
@@ -82,8 +36,8 @@ Relay::Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task)
 
 void Relay::start() {
   exchange_->hold_places(task_.choices());
-  outcomes_.resize(task_.choices());
-  offload(&Relay::submit);
+  replies_.resize(task_.choices());
+  offload(task_.decision ? &Relay::submit_decision : &Relay::submit_choices);
 }
 
 void Relay::keep_alive() {
@@ -92,55 +46,70 @@ void Relay::keep_alive() {
 }
 
 void Relay::cancel() {
-  for (const Generation& generation : std::exchange(generations_, {})) generation.cancel();
+  for (const auto& cancel_work : std::exchange(cancels_, {})) cancel_work();
 }
 
-void Relay::submit() {
-  Request request = task_.request;
-  // Before any of them starts, and the stream with it.
-  for (const Prompt& prompt : task_.prompts) {
-    request.prompt = prompt;
-    if (!fits(request)) return;
+void Relay::submit_choices() {
+  // Every prompt is checked before any choice starts, since the stream opens with the first.
+  std::vector<PreparedRequest> requests;
+  try {
+    for (const Prompt& prompt : task_.prompts) {
+      Request request = task_.request;
+      request.prompt = prompt;
+      requests.push_back(service_.engine->prepare(std::move(request)));
+    }
+  } catch (const Error& error) {
+    const std::optional<Error::Overflow> counts = error.overflow();
+    if (!counts) throw;
+    return post([this, counts = *counts] { refuse_overflow(counts); });
   }
   for (int choice = 0; choice < task_.choices() && !exchange_->over(); ++choice) {
-    request.prompt = task_.prompts[choice / task_.n];
-    if (const auto seed = task_.request.sampling.seed) {
-      request.sampling.seed = choice_seed(*seed, choice % task_.n);
-    }
-    const auto follower = std::make_shared<Follower>(shared_from_this(), choice);
-    const Generation generation = service_.engine->submit(
-        request, {[follower](const Delta& delta) { follower->on_delta(delta); },
-                  [follower](const Reply& reply) { follower->on_reply(reply); },
-                  [self = shared_from_this()](const auto& error) { self->post_failure(error); }});
-    post([this, generation] { adopt(generation); });
+    const Generation generation =
+        service_.engine->submit(requests[choice / task_.n], listener(choice), choice % task_.n);
+    post([this, generation] { adopt([generation] { generation.cancel(); }); });
   }
 }
 
-bool Relay::fits(const Request& request) {
-  const Engine& engine = *service_.engine;
-  try {
-    validate(request, engine.model(), engine.info().options);
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::context_overflow) throw;
-  }
-  const int tokens = static_cast<int>(request.prompt.tokens.size());
-  const int context = engine.info().options.context;
-  if (request.min_tokens >= context) {
-    throw ApiError(400, "invalid_value",
-                   concat("min_tokens must be below the context of ", context), "min_tokens");
-  }
-  const int max = tokens > context ? context : context - std::max(request.min_tokens, 1);
-  post([this, tokens, max] {
-    exchange_->note(concat("prompt=", tokens));
-    if (task_.writer->streams_overflow()) open_stream();
-    fail(task_.writer->overflow(tokens, max));
-  });
-  return false;
+void Relay::submit_decision() {
+  // Taken from the task, so that its images are freed once they have been scaled.
+  const DecisionRequest request = std::move(task_.decision).value_or(DecisionRequest());
+  const auto self = shared_from_this();
+  const auto on_decision = [this, self](const Decision& decision) {
+    const FinishReason reason = decision.cancelled ? FinishReason::cancelled : FinishReason::stop;
+    service_.metrics.reply({.finish_reason = reason, .timings = decision.timings},
+                           seconds_since(exchange_->arrival()));
+    post([this, decision] { take_decision(decision); });
+  };
+  const PendingDecision pending =
+      submit(*service_.engine, request,
+             {on_decision, [self](const auto& error) { self->post_failure(error); }});
+  post([this, pending] { adopt([pending] { pending.cancel(); }); });
+}
+
+/// Its functions run on the engine's thread.
+Listener Relay::listener(int choice) {
+  const auto self = shared_from_this();
+  const auto on_delta = [this, self, choice, last_token = std::optional<Clock::time_point>()](
+                            const Delta& delta) mutable {
+    if (!delta.tokens.empty()) {
+      if (last_token) {
+        service_.metrics.next_token(seconds_since(*last_token));
+      } else {
+        service_.metrics.first_token(seconds_since(exchange_->arrival()));
+      }
+      last_token = Clock::now();
+    }
+    if (task_.stream) post([this, choice, delta] { take_delta(choice, delta); });
+  };
+  const auto on_reply = [this, self, choice](const Reply& reply) {
+    service_.metrics.reply(reply, seconds_since(exchange_->arrival()));
+    post([this, choice, whole = reply]() mutable { take_reply(choice, std::move(whole)); });
+  };
+  return {on_delta, on_reply, [self](const auto& error) { self->post_failure(error); }};
 }
 
 void Relay::answer_whole() {
-  post([this, body = task_.writer->whole(outcomes_).dump()]() mutable {
+  post([this, body = task_.writer->whole(replies_).dump()]() mutable {
     exchange_->respond({.body = std::move(body)});
   });
 }
@@ -156,12 +125,12 @@ void Relay::offload(void (Relay::*work)()) {
 }
 
 void Relay::post_failure(const std::exception_ptr& failure) {
-  post([this, failure] { fail(ApiError::from(failure, task_.field_names)); });
+  post([this, failure] { fail(exchange_->explain(failure)); });
 }
 
-void Relay::adopt(const Generation& generation) {
-  if (exchange_->over()) return generation.cancel();
-  generations_.push_back(generation);
+void Relay::adopt(std::function<void()> cancel_work) {
+  if (exchange_->over()) return cancel_work();
+  cancels_.push_back(std::move(cancel_work));
   open_stream();
 }
 
@@ -179,20 +148,35 @@ void Relay::take_delta(int choice, const Delta& delta) {
   exchange_->write(task_.writer->take());
 }
 
-void Relay::take_outcome(int choice, Outcome outcome) {
+void Relay::take_reply(int choice, Reply reply) {
   if (exchange_->over()) return;
-  outcomes_[choice] = std::move(outcome);
+  replies_[choice] = std::move(reply);
   const bool last = --unfinished_ == 0;
   if (last) note_totals();
   if (task_.stream) {
     open_stream();
-    task_.writer->finish(choice, outcomes_[choice]);
-    if (last) task_.writer->end(outcomes_);
+    task_.writer->finish(choice, replies_[choice]);
+    if (last) task_.writer->end(replies_);
     exchange_->write(task_.writer->take());
     if (last) exchange_->end_stream();
   } else if (last) {
     offload(&Relay::answer_whole);
   }
+}
+
+void Relay::take_decision(const Decision& decision) {
+  if (decision.cancelled) return fail({503, "stopping", "the server is stopping; try again"});
+  const Timings& timings = decision.timings;
+  exchange_->note(
+      concat("questions=", decision.answers.size(), " prompt=", timings.cache_n + timings.prompt_n,
+             " cached=", timings.cache_n, " prompt_ms=", std::lround(timings.prompt_ms)));
+  exchange_->respond({.body = to_json(decision)});
+}
+
+void Relay::refuse_overflow(Error::Overflow counts) {
+  exchange_->note(concat("prompt=", counts.prompt_tokens));
+  if (task_.writer->streams_overflow()) open_stream();
+  fail(task_.writer->overflow(counts.prompt_tokens, counts.limit));
 }
 
 void Relay::fail(const ApiError& error) {
@@ -206,11 +190,11 @@ void Relay::fail(const ApiError& error) {
 }
 
 void Relay::note_totals() {
-  const Usage usage = count_usage(outcomes_, task_.n);
-  const Reply& first = outcomes_.front().reply;
+  const Usage usage = count_usage(replies_, task_.n);
+  const Reply& first = replies_.front();
   exchange_->note(concat(
       "prompt=", usage.prompt, " cached=", usage.cached, " generated=", usage.generated, " finish=",
-      name_of(outcomes_.front().reason()), " prompt_ms=", std::lround(first.timings.prompt_ms),
+      name_of(reported_reason(first)), " prompt_ms=", std::lround(first.timings.prompt_ms),
       " tokens_per_second=", std::round(first.timings.predicted_per_second * 10) / 10));
   if (first.cache_miss) exchange_->note(concat("cache_miss=\"", to_string(*first.cache_miss), '"'));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -9,23 +10,23 @@
 
 namespace weir::server {
 
-/// Runs a task's choices on the engine, and carries their replies to the client. The engine's
-/// thread only counts and posts; all else happens on the I/O thread, or off it where it is slow.
+/// Runs a task's choices or its decision on the engine, and carries the results to the client. The
+/// engine's thread only counts and posts; all else happens on the I/O thread, or off it where it is
+/// slow.
 class Relay : public std::enable_shared_from_this<Relay> {
  public:
   Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task);
 
   void start();
   void keep_alive();
-  /// Frees the engine of every choice.
+  /// Stops the task's work in the engine.
   void cancel();
 
  private:
-  class Follower;
-
   // Off the I/O thread.
-  void submit();
-  bool fits(const Request& request);
+  void submit_choices();
+  void submit_decision();
+  Listener listener(int choice);
   void answer_whole();
 
   // These run work on the I/O thread and off it. What it throws fails the request.
@@ -34,18 +35,20 @@ class Relay : public std::enable_shared_from_this<Relay> {
   void offload(void (Relay::*work)());
   void post_failure(const std::exception_ptr& failure);
 
-  void adopt(const Generation& generation);
+  void adopt(std::function<void()> cancel_work);
   void open_stream();
   void take_delta(int choice, const Delta& delta);
-  void take_outcome(int choice, Outcome outcome);
+  void take_reply(int choice, Reply reply);
+  void take_decision(const Decision& decision);
+  void refuse_overflow(Error::Overflow counts);
   void fail(const ApiError& error);
   void note_totals();
 
   Service& service_;
   const std::shared_ptr<Exchange> exchange_;
-  const Task task_;
-  std::vector<Generation> generations_;
-  std::vector<Outcome> outcomes_;
+  Task task_;
+  std::vector<std::function<void()>> cancels_;
+  std::vector<Reply> replies_;
   int unfinished_;
   bool stream_open_ = false;
 };

@@ -15,7 +15,7 @@ constexpr std::array routes = {
     Route{"/v1/responses", translate_response},
     Route{"/v1/messages", translate_message},
     Route{"/v1/messages/count_tokens", count_message_tokens},
-    Route{"/v1/systemone", start_decision},
+    Route{"/v1/systemone", translate_decision},
     Route{"/v1/models", describe_models},
     Route{"/v1/models/", describe_model},
     Route{"/v1/chat/completions/render", render_chat_completion},

@@ -5,7 +5,6 @@
 
 #include "server/protocols/protocol.h"
 #include "server/service.h"
-#include "server/system_one.h"
 
 namespace weir::server {
 
@@ -17,7 +16,7 @@ struct Route {
   /// A POST that generates.
   using Translate = Task (*)(const Cursor& body, const Context&);
   /// A POST that decides.
-  using Decide = decltype(&start_decision);
+  using Decide = decltype(&translate_decision);
 
   std::string_view path;  ///< One that ends in a slash takes everything below it.
   std::variant<Describe, Compute, Translate, Decide> handler;

@@ -21,7 +21,7 @@ std::string reply_to(Task task, const Model& model) {
     const std::string name = json::parse(tool).find("function")->find("name")->text();
     reply.tool_calls.push_back({.name = name, .arguments = "{}"});
   }
-  return task.writer->whole(std::vector(task.choices(), Outcome{reply})).dump();
+  return task.writer->whole(std::vector(task.choices(), reply)).dump();
 }
 
 }  // namespace

@@ -286,6 +286,8 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (CHAT, {"temperature": "hot"}, "temperature"),
         (CHAT, {"temperature": 1e300}, "temperature"),
         (CHAT, {"top_p": 1.5}, "top_p"),
+        (CHAT, {"repetition_penalty": 0}, "repetition_penalty"),
+        (CHAT, {"repeat_penalty": 0}, "repeat_penalty"),
         (CHAT, {"max_tokens": 1.5}, "max_tokens"),
         (CHAT, {"max_completion_tokens": 0}, "max_completion_tokens"),
         (CHAT, {"min_tokens": 13}, "min_tokens"),
@@ -319,6 +321,12 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (RESPONSES, {"truncation": "auto"}, "truncation"),
         (RESPONSES, {"input": []}, "input"),
+        (RESPONSES, {"continue_final_message": True}, "input"),
+        (
+            RESPONSES,
+            {"continue_final_message": True, "text": {"format": {"type": "json_object"}}},
+            "input",
+        ),
         (RESPONSES, {"input": [{"type": "item_reference", "id": "1"}]}, "input[0]"),
         (RESPONSES, {"input": holding({"type": "input_file"})}, "input[0].content[1]"),
         (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0]"),
@@ -341,6 +349,12 @@ def test_a_refusal_names_the_field_in_the_protocols_own_shape(server, path, fiel
         assert (answer.json["type"], set(answer.error)) == ("error", {"type", "message"})
     else:
         assert answer.error["param"] == param
+
+
+def test_a_refusal_names_no_field_of_another_protocol(server):
+    error = server.post(RESPONSES, BASE[RESPONSES] | {"max_output_tokens": 2, "min_tokens": 5}).error
+    assert error["param"] == "min_tokens"
+    assert "max_tokens" not in error["message"]
 
 
 @pytest.mark.parametrize("stream", [False, True])

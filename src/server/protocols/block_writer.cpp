@@ -20,25 +20,24 @@ void BlockWriter::delta(int, const Delta& delta) {
   if (!in(Block::Kind::call)) write_prose();
 }
 
-void BlockWriter::finish(int, const Outcome& outcome) {
+void BlockWriter::finish(int, const Reply& reply) {
   write_prose();
-  close(!in(Block::Kind::call) && outcome.reason() != FinishReason::length);
+  close(!in(Block::Kind::call) && reported_reason(reply) != FinishReason::length);
 }
 
-void BlockWriter::take_whole(const Outcome& outcome) {
-  const Reply& reply = outcome.reply;
+void BlockWriter::take_whole(const Reply& reply) {
   if (!reply.reasoning.empty()) {
     blocks_.push_back({Block::Kind::reasoning, random_id(), {}, reply.reasoning, true});
   }
   if (!reply.text.empty()) {
     blocks_.push_back({Block::Kind::text, random_id(), {}, reply.text, true});
-    if (!reply.logprobs.empty() && outcome.reasoning_end < outcome.text_end) {
-      blocks_.back().logprobs.assign(reply.logprobs.begin() + outcome.reasoning_end,
-                                     reply.logprobs.begin() + outcome.text_end);
+    if (!reply.logprobs.empty() && reply.reasoning_end < reply.text_end) {
+      blocks_.back().logprobs.assign(reply.logprobs.begin() + reply.reasoning_end,
+                                     reply.logprobs.begin() + reply.text_end);
     }
   }
-  if (!blocks_.empty() && reply.tool_calls.empty() && !outcome.cut_call) {
-    blocks_.back().complete = outcome.reason() != FinishReason::length;
+  if (!blocks_.empty() && reply.tool_calls.empty() && !reply.cut_call) {
+    blocks_.back().complete = reported_reason(reply) != FinishReason::length;
   }
   for (const ToolCall& call : reply.tool_calls) {
     blocks_.push_back({Block::Kind::call, random_id(), call.name, call.arguments, true});

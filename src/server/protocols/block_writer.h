@@ -23,7 +23,7 @@ struct Block {
 class BlockWriter : public Writer {
  public:
   void delta(int choice, const Delta& delta) final;
-  void finish(int choice, const Outcome& outcome) final;
+  void finish(int choice, const Reply& reply) final;
 
  protected:
   // Each of these concerns the last of `blocks()`.
@@ -36,7 +36,7 @@ class BlockWriter : public Writer {
   std::size_t index() const { return blocks_.size() - 1; }
 
   /// Fills `blocks()` from a reply that was not streamed.
-  void take_whole(const Outcome& outcome);
+  void take_whole(const Reply& reply);
 
  private:
   bool in(Block::Kind kind) const { return open_ && blocks_.back().kind == kind; }

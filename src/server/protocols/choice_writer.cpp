@@ -5,8 +5,8 @@
 namespace weir::server {
 namespace {
 
-const char* finish_reason(const Outcome& outcome) {
-  switch (outcome.reason()) {
+const char* finish_reason(const Reply& reply) {
+  switch (reported_reason(reply)) {
     case FinishReason::stop: return "stop";
     case FinishReason::tool_calls: return "tool_calls";
     default: return "length";
@@ -32,14 +32,14 @@ ChoiceWriter::ChoiceWriter(const Cursor& body, const Context& context, int n, Na
   if (continuous.boolean_or(false)) pass_over(continuous);
 }
 
-Json ChoiceWriter::whole(std::span<const Outcome> outcomes) {
+Json ChoiceWriter::whole(std::span<const Reply> replies) {
   Json choices = Json::array();
-  for (int i = 0; i < std::ssize(outcomes); ++i) {
-    choices.push(choice_json(i, whole_choice(i, outcomes[i].reply), finish_reason(outcomes[i])));
+  for (int i = 0; i < std::ssize(replies); ++i) {
+    choices.push(choice_json(i, whole_choice(i, replies[i]), finish_reason(replies[i])));
   }
-  Json reply = envelope(names_.whole, std::move(choices));
-  add_totals(reply, outcomes);
-  return reply;
+  Json body = envelope(names_.whole, std::move(choices));
+  add_totals(body, replies);
+  return body;
 }
 
 void ChoiceWriter::send_chunk(int choice, Json members) {
@@ -47,17 +47,17 @@ void ChoiceWriter::send_chunk(int choice, Json members) {
   send_data(envelope(names_.chunk, choices).dump());
 }
 
-void ChoiceWriter::finish(int choice, const Outcome& outcome) {
-  const Json last = choice_json(choice, last_chunk(choice), finish_reason(outcome));
+void ChoiceWriter::finish(int choice, const Reply& reply) {
+  const Json last = choice_json(choice, last_chunk(choice), finish_reason(reply));
   Json chunk = envelope(names_.chunk, Json::array({last}));
-  chunk.add("timings", to_json(outcome.reply.timings));
+  chunk.add("timings", to_json(reply.timings));
   send_data(chunk.dump());
 }
 
-void ChoiceWriter::end(std::span<const Outcome> outcomes) {
+void ChoiceWriter::end(std::span<const Reply> replies) {
   if (include_usage_) {
     Json chunk = envelope(names_.chunk, Json::array());
-    add_totals(chunk, outcomes);
+    add_totals(chunk, replies);
     send_data(chunk.dump());
   }
   send_data("[DONE]");
@@ -69,24 +69,23 @@ void ChoiceWriter::fail(const ApiError& error) {
 }
 
 Json ChoiceWriter::envelope(const char* object, Json choices) const {
-  Json reply = Json::object(
+  Json body = Json::object(
       {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_.info().name}});
-  reply.add("choices", std::move(choices));
-  return reply;
+  body.add("choices", std::move(choices));
+  return body;
 }
 
-void ChoiceWriter::add_totals(Json& reply, std::span<const Outcome> outcomes) const {
-  const Usage usage = count_usage(outcomes, n_);
-  reply.add(
-      "usage",
-      Json::object({
-          {"prompt_tokens", usage.prompt},
-          {"completion_tokens", usage.generated},
-          {"total_tokens", usage.prompt + usage.generated},
-          {"prompt_tokens_details", Json::object({{"cached_tokens", usage.cached}})},
-          {"completion_tokens_details", Json::object({{"reasoning_tokens", usage.reasoning}})},
-      }));
-  reply.add("timings", to_json(outcomes.front().reply.timings));
+void ChoiceWriter::add_totals(Json& body, std::span<const Reply> replies) const {
+  const Usage usage = count_usage(replies, n_);
+  body.add("usage",
+           Json::object({
+               {"prompt_tokens", usage.prompt},
+               {"completion_tokens", usage.generated},
+               {"total_tokens", usage.prompt + usage.generated},
+               {"prompt_tokens_details", Json::object({{"cached_tokens", usage.cached}})},
+               {"completion_tokens_details", Json::object({{"reasoning_tokens", usage.reasoning}})},
+           }));
+  body.add("timings", to_json(replies.front().timings));
 }
 
 }  // namespace weir::server

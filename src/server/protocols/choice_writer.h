@@ -13,9 +13,9 @@ class ChoiceWriter : public Writer {
   static constexpr int max_choices = 128;
   static constexpr int max_alternatives = 20;
 
-  Json whole(std::span<const Outcome> outcomes) final;
-  void finish(int choice, const Outcome& outcome) final;
-  void end(std::span<const Outcome> outcomes) final;
+  Json whole(std::span<const Reply> replies) final;
+  void finish(int choice, const Reply& reply) final;
+  void end(std::span<const Reply> replies) final;
   void fail(const ApiError& error) final;
   void keep_alive() final { send_comment("keep-alive"); }
 
@@ -40,7 +40,7 @@ class ChoiceWriter : public Writer {
 
  private:
   Json envelope(const char* object, Json choices) const;
-  void add_totals(Json& reply, std::span<const Outcome> outcomes) const;
+  void add_totals(Json& body, std::span<const Reply> replies) const;
 
   Model model_;
   Names names_;

@@ -20,12 +20,12 @@ class MessageWriter final : public BlockWriter {
         max_tokens_(max_tokens),
         omit_thinking_(omit_thinking) {}
 
-  Json whole(std::span<const Outcome> outcomes) override {
-    const Outcome& outcome = outcomes.front();
-    take_whole(outcome);
-    Json reply = message(stop_reason(outcome), outcome.reply.stop_string, count_usage(outcomes));
-    reply.add("timings", to_json(outcome.reply.timings));
-    return reply;
+  Json whole(std::span<const Reply> replies) override {
+    const Reply& reply = replies.front();
+    take_whole(reply);
+    Json body = message(stop_reason(reply), reply.stop_string, count_usage(replies));
+    body.add("timings", to_json(reply.timings));
+    return body;
   }
 
   // How much of the prompt is cached is not known yet. The last event has the final counts.
@@ -34,14 +34,14 @@ class MessageWriter final : public BlockWriter {
         {{"type", "message_start"}, {"message", message({}, {}, {.prompt = prompt_tokens})}}));
   }
 
-  void end(std::span<const Outcome> outcomes) override {
-    const Outcome& outcome = outcomes.front();
-    const Json ending = Json::object(
-        {{"stop_reason", stop_reason(outcome)}, {"stop_sequence", outcome.reply.stop_string}});
+  void end(std::span<const Reply> replies) override {
+    const Reply& reply = replies.front();
+    const Json ending =
+        Json::object({{"stop_reason", stop_reason(reply)}, {"stop_sequence", reply.stop_string}});
     send_event(Json::object({{"type", "message_delta"},
                              {"delta", ending},
-                             {"usage", usage_json(count_usage(outcomes))},
-                             {"timings", to_json(outcome.reply.timings)}}));
+                             {"usage", usage_json(count_usage(replies))},
+                             {"timings", to_json(reply.timings)}}));
     send_event(Json::object({{"type", "message_stop"}}));
   }
 
@@ -100,10 +100,9 @@ class MessageWriter final : public BlockWriter {
          {"input", block.complete ? Json::verbatim(block.content) : Json::object()}});
   }
 
-  const char* stop_reason(const Outcome& outcome) const {
-    const Reply& reply = outcome.reply;
-    if (outcome.reason() == FinishReason::tool_calls) return "tool_use";
-    if (outcome.reason() == FinishReason::stop)
+  const char* stop_reason(const Reply& reply) const {
+    if (reported_reason(reply) == FinishReason::tool_calls) return "tool_use";
+    if (reported_reason(reply) == FinishReason::stop)
       return reply.stop_string ? "stop_sequence" : "end_turn";
     const bool full =
         reply.finish_reason == FinishReason::length && std::ssize(reply.tokens) < max_tokens_;

@@ -44,7 +44,8 @@ std::vector<Message> read_messages(const Cursor& body, const Context& context) {
   if (std::string system = read_content(body["system"], "\n\n"); !system.empty()) {
     messages.push_back({"system", std::move(system)});
   }
-  const std::vector<Cursor> items = body["messages"].required().items();
+  // Turns are merged and split, so the library's index of a message is not the client's.
+  const std::vector<Cursor> items = stands_for("messages", body["messages"]).required().items();
   if (items.empty()) body["messages"].refuse("is empty; a conversation needs at least one");
   for (const Cursor& item : items) {
     const std::string& role = item["role"].one_of({"user", "assistant", "system"});
@@ -130,8 +131,6 @@ Task translate_message(const Cursor& body, const Context& context) {
   const Cursor format = body["output_config"]["format"].or_else(body["output_format"]);
   request.response_format = read_format(format, format);
   pass_over(body["output_config"]["task_budget"]);
-  task.field_names = {{"response_format", format_field(format.path())},
-                      {"thinking_budget", "thinking.budget_tokens"}};
 
   task.prompts.push_back(read_prompt(body, context, request, true));
   const bool omit_thinking = body["thinking"]["display"].text_or("") == "omitted";

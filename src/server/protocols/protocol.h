@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,8 +12,9 @@
 
 #include "server/api_error.h"
 #include "server/body.h"
+#include "server/http.h"
 #include "server/options.h"
-#include "weir/model.h"
+#include "weir/decide.h"
 
 namespace weir::server {
 
@@ -23,16 +25,10 @@ struct Context {
   int context;     ///< The most tokens in a sequence.
 };
 
-/// One choice's reply, with what only its deltas show.
-struct Outcome {
-  Reply reply;
-  int reasoning_end = 0;  ///< The tokens up to the last piece of reasoning.
-  int text_end = 0;       ///< The tokens up to the last piece of the answer's text.
-  bool cut_call = false;  ///< A call began and was never complete.
-
-  /// Never a normal end after a call that was cut off: an agent would take that call for whole.
-  FinishReason reason() const { return cut_call ? FinishReason::length : reply.finish_reason; }
-};
+/// A reply whose call was cut off never reports a normal end, or an agent would run that call.
+inline FinishReason reported_reason(const Reply& reply) {
+  return reply.cut_call ? FinishReason::length : reply.finish_reason;
+}
 
 /// Writes one request's reply, either whole or as server-sent events. For a stream the calls are
 /// `begin`; each choice's deltas and `finish`, interleaved; then `end`, or at any point `fail`.
@@ -40,12 +36,12 @@ class Writer {
  public:
   virtual ~Writer() = default;
 
-  virtual Json whole(std::span<const Outcome> outcomes) = 0;
+  virtual Json whole(std::span<const Reply> replies) = 0;
 
   virtual void begin(int /*prompt_tokens*/) {}
   virtual void delta(int choice, const Delta& delta) = 0;
-  virtual void finish(int /*choice*/, const Outcome&) {}
-  virtual void end(std::span<const Outcome> outcomes) = 0;
+  virtual void finish(int /*choice*/, const Reply&) {}
+  virtual void end(std::span<const Reply> replies) = 0;
   virtual void fail(const ApiError& error) = 0;
   virtual void keep_alive() = 0;
 
@@ -77,15 +73,19 @@ struct Task {
   int n = 1;  ///< Choices for each prompt. Choice i is of prompt i / n.
   bool stream = false;
   std::unique_ptr<Writer> writer;
-  FieldNames field_names;
+  /// For /v1/systemone, which sets nothing else.
+  std::optional<DecisionRequest> decision;
 
-  int choices() const { return n * static_cast<int>(prompts.size()); }
+  int choices() const { return decision ? 1 : n * static_cast<int>(prompts.size()); }
 };
 
 Task translate_chat_completion(const Cursor& body, const Context& context);
 Task translate_completion(const Cursor& body, const Context& context);
 Task translate_response(const Cursor& body, const Context& context);
 Task translate_message(const Cursor& body, const Context& context);
+
+/// Its body may be multipart, so it comes unparsed.
+Task translate_decision(const HttpHead& head, std::string body, const Context& context);
 
 // These need the model's tokenizer and template, but not the engine.
 Json count_message_tokens(const Cursor& body, const Context& context);

@@ -125,7 +125,8 @@ Sampling read_sampling(const Cursor& body) {
         }
       });
   if (!sampling.repetition_penalty) {
-    sampling.repetition_penalty = read_float(body["repeat_penalty"]);
+    sampling.repetition_penalty =
+        read_float(stands_for("repetition_penalty", body["repeat_penalty"]));
   }
   if (sampling.top_k == -1) sampling.top_k = 0;
   // Clients send a top_p of 0 to keep only the likeliest token.
@@ -143,14 +144,13 @@ void drop_billing_line(std::vector<Message>& messages) {
 }
 
 /// A grammar starts at the reply's first token, so it would not hold the whole answer to its form.
-void refuse_grammar_after_prefill(const Request& request) {
+void refuse_grammar_after_prefill(const Request& request, const Cursor& messages) {
   const ToolChoice::Kind choice = request.tool_choice.kind;
   if (request.response_format.kind != ResponseFormat::Kind::text ||
       choice == ToolChoice::Kind::required || choice == ToolChoice::Kind::named) {
-    throw ApiError(400, "unsupported_parameter",
-                   "messages cannot be continued in a format or with a forced call; leave that "
-                   "out, or end with the user's message",
-                   "messages");
+    messages.fail({"unsupported",
+                   "cannot be continued in a format or with a forced call; leave that out, or end "
+                   "with the user's message"});
   }
 }
 
@@ -233,7 +233,7 @@ std::string read_arguments(const Cursor& arguments) {
 }
 
 ResponseFormat read_format(const Cursor& format, const Cursor& holder) {
-  if (!format) return {};
+  if (!stands_for("response_format", format)) return {};
   const std::string& type = format["type"].one_of({"text", "json_object", "json_schema"});
   if (type == "text") return {};
   const Cursor schema = holder["schema"].or_else(format["schema"]);
@@ -269,7 +269,7 @@ Prompt render(Conversation conversation, const Request& request, const Cursor& b
   const Cursor continues = body["continue_final_message"].or_else(given["continue_final_message"]);
   const Cursor opens_turn = body["add_generation_prompt"];
   if (continues.boolean_or(rendering.continues)) {
-    refuse_grammar_after_prefill(request);
+    refuse_grammar_after_prefill(request, body[rendering.messages_key]);
     conversation.continue_final_message = true;
   } else if (!opens_turn.boolean_or(true)) {
     unsupported(opens_turn, "leave it out, or give continue_final_message too");

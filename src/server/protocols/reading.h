@@ -48,6 +48,7 @@ void read_thinking_budget(const Cursor& body, Request& request);
 struct Rendering {
   bool keep_reasoning = false;  ///< That of all past turns.
   bool continues = false;       ///< The reply carries on from the assistant's last message.
+  std::string_view messages_key = "messages";  ///< The field that holds the conversation.
 };
 
 /// Makes the prompt, after the fields that every chat protocol takes: `chat_template_kwargs`,

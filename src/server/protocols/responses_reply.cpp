@@ -22,9 +22,9 @@ class ResponseWriter final : public BlockWriter {
     constants_.add("model", model_.info().name);
   }
 
-  Json whole(std::span<const Outcome> outcomes) override {
-    take_whole(outcomes.front());
-    return final_response(outcomes);
+  Json whole(std::span<const Reply> replies) override {
+    take_whole(replies.front());
+    return final_response(replies);
   }
 
   void begin(int) override {
@@ -32,8 +32,8 @@ class ResponseWriter final : public BlockWriter {
     keep_alive();
   }
 
-  void end(std::span<const Outcome> outcomes) override {
-    const Json last = final_response(outcomes);
+  void end(std::span<const Reply> replies) override {
+    const Json last = final_response(replies);
     send("response." + last.find("status")->text(), Json::object({{"response", last}}));
   }
 
@@ -165,10 +165,11 @@ class ResponseWriter final : public BlockWriter {
     return response;
   }
 
-  Json final_response(std::span<const Outcome> outcomes) const {
-    const Outcome& outcome = outcomes.front();
-    const Usage usage = count_usage(outcomes);
-    Json last = response(outcome.reason() == FinishReason::length ? "incomplete" : "completed");
+  Json final_response(std::span<const Reply> replies) const {
+    const Reply& reply = replies.front();
+    const Usage usage = count_usage(replies);
+    Json last =
+        response(reported_reason(reply) == FinishReason::length ? "incomplete" : "completed");
     last.add("usage",
              Json::object({
                  {"input_tokens", usage.prompt},
@@ -178,7 +179,7 @@ class ResponseWriter final : public BlockWriter {
                  {"output_tokens_details", Json::object({{"reasoning_tokens", usage.reasoning}})},
                  {"total_tokens", usage.prompt + usage.generated},
              }));
-    last.add("timings", to_json(outcome.reply.timings));
+    last.add("timings", to_json(reply.timings));
     return last;
   }
 

@@ -133,7 +133,7 @@ std::vector<Message> read_input(const Cursor& body, const Context& context) {
   if (std::string instructions = body["instructions"].text_or(""); !instructions.empty()) {
     messages.push_back({"system", std::move(instructions)});
   }
-  const Cursor input = body["input"];
+  const Cursor input = stands_for("messages", body["input"]);
   if (input.required().is_string()) {
     messages.push_back({"user", input.text()});
   } else {
@@ -193,9 +193,6 @@ Task translate_response(const Cursor& body, const Context& context) {
   refuse_stored_state(body);
   allow(body, {"client_metadata", "max_tool_calls", "stream_options"});
   pass_over(body["text"]["verbosity"]);
-  task.field_names = {{"max_tokens", "max_output_tokens"},
-                      {"messages", "input"},
-                      {"response_format", "text.format"}};
 
   Request& request = task.request;
   request.max_tokens = body["max_output_tokens"].optional_int(1);
@@ -210,8 +207,8 @@ Task translate_response(const Cursor& body, const Context& context) {
   Tools tools(body);
   tools.box.move_into(conversation, request);
   const bool keep_reasoning = body["reasoning"]["context"].text_or("auto") == "all_turns";
-  task.prompts.push_back(
-      render(std::move(conversation), request, body, context, {.keep_reasoning = keep_reasoning}));
+  task.prompts.push_back(render(std::move(conversation), request, body, context,
+                                {.keep_reasoning = keep_reasoning, .messages_key = "input"}));
   task.writer = make_response_writer(context, std::move(tools.by_name), repeated_settings(body));
   return task;
 }

@@ -31,16 +31,16 @@ std::string random_id() {
 
 std::int64_t unix_time() { return std::time(nullptr); }
 
-Usage count_usage(std::span<const Outcome> outcomes, int choices_per_prompt) {
+Usage count_usage(std::span<const Reply> replies, int choices_per_prompt) {
   Usage usage;
-  for (std::size_t i = 0; i < outcomes.size(); ++i) {
-    const Reply& reply = outcomes[i].reply;
+  for (std::size_t i = 0; i < replies.size(); ++i) {
+    const Reply& reply = replies[i];
     if (i % choices_per_prompt == 0) {
       usage.prompt += reply.timings.cache_n + reply.timings.prompt_n;
       usage.cached += reply.timings.cache_n;
     }
     usage.generated += static_cast<int>(reply.tokens.size());
-    usage.reasoning += outcomes[i].reasoning_end;
+    usage.reasoning += reply.reasoning_end;
   }
   return usage;
 }

@@ -22,7 +22,7 @@ struct Usage {
   int reasoning = 0;  ///< Part of `generated`.
 };
 
-Usage count_usage(std::span<const Outcome> outcomes, int choices_per_prompt = 1);
+Usage count_usage(std::span<const Reply> replies, int choices_per_prompt = 1);
 
 Json to_json(const Timings& timings);
 

@@ -38,6 +38,23 @@ TEST(RandomWeights, StillWriteWhatTheSchemaDemands) {
   }
 }
 
+TEST(RandomWeights, ChoicesShareAPreparedRequest) {
+  const Model model = Model::open("random:tiny");
+  Engine engine(model, {.context = 64});
+  const Request request{
+      .prompt = model.prompt("Hi"),
+      .sampling = {.temperature = 1, .top_k = 0, .seed = 7},
+      .response_format = {Format::json_schema, R"({"type": "string", "pattern": "^[a-z]{12}$"})"}};
+  const PreparedRequest prepared = engine.prepare(request);
+  const Generation first = engine.submit(prepared);
+  const std::string second = engine.submit(prepared, {}, 1).wait().text;
+  EXPECT_EQ(first.wait().text, engine.generate(request).text);
+  EXPECT_NE(second, first.wait().text);
+  EXPECT_EQ(second.size(), 14U);
+  EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "another engine",
+                               [&] { Engine(model, {.context = 32}).submit(prepared); }));
+}
+
 TEST(RandomWeights, ASchemaIsRefusedBeforeAnyWork) {
   const Model model = Model::open("random:tiny");
   const Request request{.prompt = model.prompt("Hi"),

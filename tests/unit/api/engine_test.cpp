@@ -110,7 +110,7 @@ TEST_F(PublicApi, BadSettingsAreRefusedByName) {
       {"repetition_penalty", {.sampling = {.repetition_penalty = 0}}},
       {"logit_bias", {.sampling = {.logit_bias = {{1, INFINITY}}}}},
       {"logit_bias", {.prompt = {{1}}, .sampling = {.logit_bias = {{1 << 30, 1}}}}},
-      {"above max_tokens", {.max_tokens = 1, .min_tokens = 2}},
+      {"above the reply's maximum length", {.max_tokens = 1, .min_tokens = 2}},
       {"stop", {.stop = {""}}},
       {"prompt is empty", {}},
       {"token -1", {.prompt = {{-1}}}},

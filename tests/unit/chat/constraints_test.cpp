@@ -26,7 +26,9 @@ Token end_token() { return tokenizer().encode("<|im_end|>").at(0); }
 
 std::unique_ptr<engine::Guide> guide(const Request& request, std::string_view form = xml_template,
                                      int max_tokens = 4096) {
-  return Constraints(tokenizer(), form, {end_token()}).guide(request, max_tokens);
+  const Constraints constraints(tokenizer(), form, {end_token()});
+  const auto compiled = constraints.compile(request);
+  return compiled ? constraints.guide(request, *compiled, max_tokens) : nullptr;
 }
 
 bool allows(engine::Guide& guide, Token token) {
@@ -188,7 +190,7 @@ TEST(Constraints, WhatCannotBeEnforcedIsRefusedByName) {
                       "response_format: the schema is not valid JSON"));
   const Constraints bare(text::Tokenizer(text::byte_vocabulary()), "", {0});
   EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "no <tool_call> token",
-                               [&] { bare.guide(with_tools(Choice::required), 9); }));
+                               [&] { bare.compile(with_tools(Choice::required)); }));
 }
 
 /// What comes out of a model that would write `wish`, until it gets to the answer.

@@ -21,10 +21,10 @@ class Writers : public testing::Test {
  protected:
   /// The events of a stream that has these deltas.
   static std::vector<Json> stream(Writer& writer, const std::vector<Delta>& deltas,
-                                  const Outcome& outcome) {
+                                  const Reply& reply) {
     for (const Delta& delta : deltas) writer.delta(0, delta);
-    writer.finish(0, outcome);
-    writer.end({&outcome, 1});
+    writer.finish(0, reply);
+    writer.end({&reply, 1});
     const std::string bytes = writer.take();
     std::vector<Json> events;
     for (std::size_t at = 0; (at = bytes.find("\ndata: ", at)) != bytes.npos;) {
@@ -35,9 +35,9 @@ class Writers : public testing::Test {
   }
 
   /// A Messages stream in short: "(text a b) (tool_use {}) end_turn".
-  std::string outline(const std::vector<Delta>& deltas, const Outcome& outcome) const {
+  std::string outline(const std::vector<Delta>& deltas, const Reply& reply) const {
     std::string text;
-    for (const Json& event : stream(*make_message_writer(context_, 0, false), deltas, outcome)) {
+    for (const Json& event : stream(*make_message_writer(context_, 0, false), deltas, reply)) {
       const std::string& type = event.find("type")->text();
       if (type == "content_block_start")
         text += '(' + event.find("content_block")->items()[0].text();
@@ -51,7 +51,7 @@ class Writers : public testing::Test {
   const Model model_ = Model::open("random:tiny");
   const ServerOptions options_{};
   const Context context_{model_, options_, "id", 100};
-  const Outcome called_{{.finish_reason = FinishReason::tool_calls}};
+  const Reply called_{.finish_reason = FinishReason::tool_calls};
 };
 
 TEST_F(Writers, OneDeltaMayHoldSeveralBlocks) {
