@@ -130,12 +130,12 @@ class Session {
     return to_python(model.detokenize(ids));
   }
 
-  Request prepare(nb::handle input, nb::handle options) const {
+  PreparedRequest prepare(nb::handle input, nb::handle options) const {
     return PyDict_Check(input.ptr()) ? request(parse<Conversation>(input, "the chat"), options)
                                      : request(parse<std::string>(input, "a prompt"), options);
   }
 
-  Ticket submit(const Request& request, bool stream) const {
+  Ticket submit(const PreparedRequest& request, bool stream) const {
     const auto box = std::make_shared<Mailbox<Delta>>();
     const auto end = [box](const auto&) { box->close(); };
     Listener listener{.on_reply = end, .on_failure = end};
@@ -176,13 +176,12 @@ class Session {
     return engine_;
   }
 
-  Request request(const auto& input, nb::handle options) const {
+  PreparedRequest request(const auto& input, nb::handle options) const {
     auto request = parse<Request>(options, "options");
-    without_gil([&, held = engine()] {
+    return without_gil([&, held = engine()] {
       request.prompt = held->model().prompt(input);
-      validate(request, held->model(), held->info().options);
+      return held->prepare(std::move(request));
     });
-    return request;
   }
 
   std::shared_ptr<Engine> engine_;
@@ -238,7 +237,7 @@ NB_MODULE(_core, module) {
       any);
 
   const nb::class_<Image> image(module, "Image");
-  const nb::class_<Request> request(module, "Request");
+  const nb::class_<PreparedRequest> request(module, "Request");
   nb::class_<Ticket>(module, "Ticket")
       .def("next", &Ticket::next)
       .def("cancel", [](const Ticket& ticket) { ticket.cancel(); })
