@@ -1,7 +1,7 @@
 # Benchmarks of single layers. They are built with the tests, to bench/NAME, and run by hand.
 
 add_executable(mask_cost mask_cost.cpp)
-target_link_libraries(mask_cost PRIVATE weir_checkpoint weir_grammar)
+target_link_libraries(mask_cost PRIVATE weir_checkpoint weir_grammar weir_text)
 
 add_executable(warm_turn warm_turn.cpp)
 target_link_libraries(warm_turn PRIVATE weir_api)

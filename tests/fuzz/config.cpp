@@ -37,7 +37,7 @@ std::vector<float> run(const checkpoint::Checkpoint& model, engine::RigOptions o
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   checkpoint::Config config;
   try {
-    config = read_config(checkpoint::parse_json({data, size}, "config.json"));
+    config = checkpoint::read_config(checkpoint::parse_json({data, size}, "config.json"));
   } catch (const Error& error) {
     fuzz::require_refusal(error, ErrorKind::bad_model);
     return 0;
