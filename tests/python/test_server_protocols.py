@@ -352,7 +352,8 @@ def test_a_refusal_names_the_field_in_the_protocols_own_shape(server, path, fiel
 
 
 def test_a_refusal_names_no_field_of_another_protocol(server):
-    error = server.post(RESPONSES, BASE[RESPONSES] | {"max_output_tokens": 2, "min_tokens": 5}).error
+    lengths = {"max_output_tokens": 2, "min_tokens": 5}
+    error = server.post(RESPONSES, BASE[RESPONSES] | lengths).error
     assert error["param"] == "min_tokens"
     assert "max_tokens" not in error["message"]
 
