@@ -14,7 +14,6 @@ weir_layer(api
     model_text.cpp
     questions.cpp
     readiness.cpp
-    sampling_defaults.cpp
     setup.cpp
     validate.cpp
     verify.cpp)

@@ -4,10 +4,10 @@
 #include <vector>
 
 #include "api/location.h"
-#include "api/sampling_defaults.h"
 #include "chat/constraints.h"
 #include "chat/prompter.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/sampling_defaults.h"
 #include "text/tokenizer.h"
 #include "weir/model.h"
 
@@ -24,7 +24,7 @@ struct Model::Parts {
   chat::Prompter prompter;
   std::vector<Token> end_tokens;
   chat::Constraints constraints;
-  api::SamplingDefaults sampling;
+  checkpoint::SamplingDefaults sampling;
   hub::Location location;
   std::string mmproj;
   std::shared_ptr<const ModelFiles> files;

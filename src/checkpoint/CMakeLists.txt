@@ -4,6 +4,7 @@ weir_layer(checkpoint
   USES base json os weights
   LIBRARIES nlohmann_json::nlohmann_json
   SOURCES catalogue.cpp checkpoint.cpp config.cpp decision.cpp drafter.cpp random.cpp stored.cpp
+          sampling_defaults.cpp
           decision_formats.cpp file_names.cpp json_file.cpp tensors.cpp vision.cpp
           calibrated/staging_folder.cpp calibrated/reader.cpp calibrated/writer.cpp
           gguf/companions.cpp gguf/container.cpp gguf/lattice.cpp gguf/metadata.cpp gguf/model.cpp

@@ -1,10 +1,12 @@
 #include <gtest/gtest.h>
 
 #include "api/readiness.h"
-#include "api/sampling_defaults.h"
+#include "checkpoint/sampling_defaults.h"
 
 namespace weir::api {
 namespace {
+
+using checkpoint::SamplingDefaults;
 
 const Prompt thinking{.opening = Prompt::Opening::reasoning};
 const Prompt answering{.opening = Prompt::Opening::answer};

@@ -1,8 +1,8 @@
-#include "api/sampling_defaults.h"
+#include "checkpoint/sampling_defaults.h"
 
 #include "base/option_tables.h"
 
-namespace weir::api {
+namespace weir::checkpoint {
 namespace {
 
 Sampling row(float temperature, float top_p, int top_k, float presence_penalty) {
@@ -27,11 +27,10 @@ bool repeats(const Sampling& sampling, const Sampling& row) {
 
 }  // namespace
 
-SamplingDefaults::SamplingDefaults(const checkpoint::Config& config,
-                                   const checkpoint::TextAssets& text)
+SamplingDefaults::SamplingDefaults(const Config& config, const TextAssets& text)
     : checkpoint_(text.sampling) {
   switch (config.family) {
-    case checkpoint::Family::qwen3_5: {
+    case Family::qwen3_5: {
       // The releases have the same shapes. Only the templates of 3.6 and later can keep reasoning.
       const bool is_later =
           text.chat_template.value_or("").find("preserve_thinking") != std::string::npos;
@@ -41,11 +40,11 @@ SamplingDefaults::SamplingDefaults(const checkpoint::Config& config,
       answering_ = is_0_8b_or_2b ? row(1, 1, 20, 2) : answering_on_images_;
       break;
     }
-    case checkpoint::Family::qwen3:
+    case Family::qwen3:
       thinking_ = row(0.6F, 0.95F, 20, 0);
       answering_ = answering_on_images_ = row(0.7F, 0.8F, 20, 0);
       break;
-    case checkpoint::Family::llama:
+    case Family::llama:
       // SmolLM2's. Llama 3's checkpoints carry their own.
       thinking_ = answering_ = answering_on_images_ = row(0.2F, 0.9F, 0, 0);
       return;
@@ -76,4 +75,4 @@ Sampling SamplingDefaults::complete(Sampling asked, const Prompt& prompt) const 
   return asked;
 }
 
-}  // namespace weir::api
+}  // namespace weir::checkpoint

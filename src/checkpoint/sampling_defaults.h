@@ -3,13 +3,13 @@
 #include "checkpoint/checkpoint.h"
 #include "weir/request.h"
 
-namespace weir::api {
+namespace weir::checkpoint {
 
 /// The checkpoint's own sampling settings, and behind them those that its makers recommend. A
 /// checkpoint's files have room for only one mode's values, so those do not serve another mode.
 class SamplingDefaults {
  public:
-  SamplingDefaults(const checkpoint::Config& config, const checkpoint::TextAssets& text);
+  SamplingDefaults(const Config& config, const TextAssets& text);
 
   /// Fills in what `asked` leaves unset, but for the seed.
   Sampling complete(Sampling asked, const Prompt& prompt) const;
@@ -23,4 +23,4 @@ class SamplingDefaults {
   Sampling SamplingDefaults::*repeated_ = nullptr;
 };
 
-}  // namespace weir::api
+}  // namespace weir::checkpoint
