@@ -91,9 +91,10 @@ class Engine {
               const std::function<void(std::span<const float>)>& receive);
 
   struct Parts;
-  Parts& parts() { return *parts_; }  ///< Opaque outside the library.
 
  private:
+  friend Parts& parts_of(Engine& engine);  // Only the library defines it.
+
   std::unique_ptr<Parts> parts_;
 };
 

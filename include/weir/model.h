@@ -25,15 +25,20 @@ struct ModelInfo {
   bool decider = false;     ///< It answers typed questions, and writes no text.
 };
 
+struct OpenOptions {
+  /// The vision encoder's GGUF file, where it is not the model's own or beside it; or "none".
+  std::string mmproj;
+};
+
 /// A checkpoint with its tokenizer and chat template. Opening one reads no weights: an Engine does.
 /// Copies share the same model, and every method may be called from any thread.
 class Model {
  public:
   /// `name` is a folder, a file, a hub id, or "random:SHAPE". Of a hub model, this downloads the
   /// small files and reads the headers of the rest: an Engine downloads those once it knows they
-  /// fit. `mmproj` names the vision encoder of a GGUF model, where that is not the one beside it.
+  /// fit.
   static Model open(std::string_view name, const Observer& observer = {},
-                    std::string_view mmproj = {});
+                    const OpenOptions& options = {});
 
   /// Opens Qwen/Qwen3.5-0.8B. If the hub refuses it, says so and opens SmolLM2-360M-Instruct.
   static Model open_default(const Observer& observer = {});
@@ -60,9 +65,9 @@ class Model {
   Prompt prompt(std::string_view text) const;
 
   struct Parts;
-  const Parts& parts() const { return *parts_; }  ///< Opaque outside the library.
 
  private:
+  friend const Parts& parts_of(const Model& model);  // Only the library defines it.
   explicit Model(std::shared_ptr<const Parts> parts) : parts_(std::move(parts)) {}
 
   std::shared_ptr<const Parts> parts_;

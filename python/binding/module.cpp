@@ -99,7 +99,7 @@ class Session {
     const bool named = !name.is_none();
     engine_ = without_gil([&] {
       return std::make_shared<Engine>(
-          named ? Model::open(model_name, observer, encoder) : Model::open_default(observer),
+          named ? Model::open(model_name, observer, {encoder}) : Model::open_default(observer),
           settings, observer);
     });
   }

@@ -79,7 +79,7 @@ Decision PendingDecision::wait() const { return state_->result.wait(); }
 PendingDecision submit(Engine& engine, const DecisionRequest& request, DecisionListener listener) {
   const Model& model = engine.model();
   std::vector<engine::Job> jobs = api::make_jobs(request, model, engine.info().options);
-  const checkpoint::DecisionConfig* decider = model.parts().checkpoint->decision();
+  const checkpoint::DecisionConfig* decider = parts_of(model).checkpoint->decision();
 
   const auto state = std::make_shared<PendingDecision::State>(std::move(listener));
   state->decision = {
@@ -90,7 +90,7 @@ PendingDecision submit(Engine& engine, const DecisionRequest& request, DecisionL
     state->decision.answers.push_back(decide::blank_answer(request.questions[i]));
     jobs[i].sink = {state, &state->sinks.emplace_back(*state, i)};
   }
-  engine.parts().worker.submit(std::move(jobs));
+  parts_of(engine).worker.submit(std::move(jobs));
   return PendingDecision(state);
 }
 

@@ -34,8 +34,8 @@ void check_same_tokens(const Model& small, const Model& target) {
     refuse(" has a vocabulary of ", small.info().vocabulary, ", and this model's is ",
            target.info().vocabulary);
   }
-  const text::Tokenizer& own = small.parts().tokenizer;
-  const text::Tokenizer& wanted = target.parts().tokenizer;
+  const text::Tokenizer& own = parts_of(small).tokenizer;
+  const text::Tokenizer& wanted = parts_of(target).tokenizer;
   // Files of one family differ in how many of the unused ids at the end they name.
   for (Token token = 0; token < std::min(own.size(), wanted.size()); ++token) {
     if (!own.contains(token) || !wanted.contains(token) || own.is_control(token)) continue;
@@ -53,7 +53,7 @@ bool generates(const checkpoint::Config& config) { return config.causal && confi
 Drafters::Drafters(const Model& model, const EngineOptions& options, const Observer& observer) {
   check_options(options);
   const Draft draft = options.draft;
-  if (!generates(model.parts().checkpoint->config())) {
+  if (!generates(parts_of(model).checkpoint->config())) {
     if (draft == Draft::automatic || draft == Draft::none) return;
     fail(ErrorKind::invalid_argument, "this model generates no text; leave --draft out");
   }
@@ -81,7 +81,7 @@ Drafters::Drafters(const Model& model, const EngineOptions& options, const Obser
 }
 
 void Drafters::open_mtp(const Model& model, bool required) {
-  const checkpoint::Checkpoint& checkpoint = *model.parts().checkpoint;
+  const checkpoint::Checkpoint& checkpoint = *parts_of(model).checkpoint;
   if (!checkpoint.config().mtp) {
     if (required) {
       fail(ErrorKind::bad_model, quote(model.info().name),
@@ -103,7 +103,7 @@ void Drafters::open(const Model& model, const std::string& name, const Observer&
   location = locate(name, observer);
   const std::shared_ptr<ModelFiles> own = files_at(location);
   if (std::optional<checkpoint::DraftHead> head = checkpoint::open_drafter(location.path, *own)) {
-    const checkpoint::Config& target = model.parts().checkpoint->config();
+    const checkpoint::Config& target = parts_of(model).checkpoint->config();
     checkpoint::check_match(*head, target);
     if (!head->dflash)
       checkpoint::gguf::note_other_name(location.path, head->config.name, target, *own);
@@ -112,19 +112,19 @@ void Drafters::open(const Model& model, const std::string& name, const Observer&
     return use(model, std::move(*head), kind);
   }
   const auto small = std::make_shared<const Model>(Model::Parts::open(name, location));
-  files = small->parts().files;
+  files = parts_of(*small).files;
   check_same_tokens(*small, model);
-  if (!generates(small->parts().checkpoint->config())) {
+  if (!generates(parts_of(*small).checkpoint->config())) {
     fail(ErrorKind::bad_model, quote(name), " generates no text, so it cannot draft");
   }
-  use(model, engine::DraftNetwork::SmallModel(small, small->parts().checkpoint.get()), "model");
+  use(model, engine::DraftNetwork::SmallModel(small, parts_of(*small).checkpoint.get()), "model");
 }
 
 void Drafters::use(const Model& model, decltype(engine::DraftNetwork::source) source,
                    std::string name) {
   network = {std::move(source), model::SliceShape::for_vocabulary(model.info().vocabulary)};
   network_name_ = std::move(name);
-  const text::Tokenizer& tokenizer = model.parts().tokenizer;
+  const text::Tokenizer& tokenizer = parts_of(model).tokenizer;
   for (Token token = 0; token < tokenizer.size(); ++token) {
     if (tokenizer.is_control(token)) network->special_tokens.push_back(token);
   }

@@ -39,7 +39,7 @@ api::Setup adopt(api::Setup setup, const Observer& observer) {
 
 Engine::Parts::Parts(const Model& opened, const EngineOptions& options, const Observer& observer)
     : setup(adopt(api::Setup::with_downloads(opened, options, observer), observer)),
-      decoder(*setup.model.parts().checkpoint, *setup.device, setup.precision,
+      decoder(*parts_of(setup.model).checkpoint, *setup.device, setup.precision,
               setup.allotment.target.capacity, observer),
       worker(decoder, setup.allotment.target.settings, setup.load_drafter(decoder, observer)) {}
 

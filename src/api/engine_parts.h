@@ -15,4 +15,6 @@ struct Engine::Parts {
   engine::Worker worker;
 };
 
+inline Engine::Parts& parts_of(Engine& engine) { return *engine.parts_; }
+
 }  // namespace weir

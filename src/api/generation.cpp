@@ -15,7 +15,7 @@ void extend(std::vector<T>& whole, const std::vector<T>& part) {
 }  // namespace
 
 Generation::State::State(const Model& model, const Request& request, Listener listener)
-    : reader_(model.parts().tokenizer, request),
+    : reader_(parts_of(model).tokenizer, request),
       on_delta_(std::move(listener.on_delta)),
       scored_(request.logprobs.has_value()),
       result_(std::move(listener.on_reply), std::move(listener.on_failure)) {}

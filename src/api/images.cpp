@@ -13,7 +13,7 @@ namespace weir {
 namespace {
 
 std::shared_ptr<const checkpoint::Vision> require_vision(const Model& model) {
-  const auto [vision, fault, absence] = model.parts().checkpoint->vision_encoder();
+  const auto [vision, fault, absence] = parts_of(model).checkpoint->vision_encoder();
   if (vision) return vision;
   const std::string& why = fault.empty() ? absence : fault;
   fail(ErrorKind::invalid_argument, quote(model.info().name), " cannot see images: ",

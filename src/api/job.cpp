@@ -23,7 +23,7 @@ std::uint64_t choice_seed(std::uint64_t seed, int choice) {
 
 engine::Job make_job(const Compiled& compiled, int choice, const Model& model, int context) {
   const Request& request = compiled.request;
-  const Model::Parts& parts = model.parts();
+  const Model::Parts& parts = parts_of(model);
   const int room = context - static_cast<int>(request.prompt.tokens.size());
   engine::Generate goal{
       .sampling = parts.sampling.complete(request.sampling, request.prompt),

@@ -55,14 +55,14 @@ bool is_cached(std::string_view id) {
 
 }  // namespace
 
-Model Model::Parts::open(std::string_view name, hub::Location location, std::string_view mmproj) {
+Model Model::Parts::open(std::string_view name, hub::Location location, OpenOptions options) {
   const std::shared_ptr<ModelFiles> files = api::files_at(location);
   const Observer recorder{.notice = [&](std::string_view notice) { files->note(notice); }};
   const bool is_random = name.starts_with(api::random_prefix);
   std::unique_ptr<checkpoint::Checkpoint> checkpoint =
       api::choose_vision(is_random ? checkpoint::make_random(name.substr(api::random_prefix.size()))
                                    : checkpoint::open(location.path, *files),
-                         mmproj, *files);
+                         options.mmproj, *files);
   const checkpoint::Config& config = checkpoint->config();
   checkpoint::TextAssets text = checkpoint->text();
   drop_unsound_defaults(text.sampling, recorder);
@@ -85,25 +85,25 @@ Model Model::Parts::open(std::string_view name, hub::Location location, std::str
       .constraints = {tokenizer, text.chat_template.value_or(""), end_tokens},
       .sampling = {config, text},
       .location = std::move(location),
-      .mmproj = std::string(mmproj),
+      .options = std::move(options),
       .files = files,
   }));
 }
 
 Model api::with_weights(const Model& model, const Observer& observer) {
-  const Model::Parts& parts = model.parts();
+  const Model::Parts& parts = parts_of(model);
   if (!parts.location.download) return model;
   parts.location.download(observer);
-  Model whole = Model::Parts::open(parts.info.name, {parts.location.path}, parts.mmproj);
-  for (const std::string& notice : whole.parts().files->notices()) {
+  Model whole = Model::Parts::open(parts.info.name, {parts.location.path}, parts.options);
+  for (const std::string& notice : parts_of(whole).files->notices()) {
     if (std::ranges::count(parts.files->notices(), notice) == 0) notify(observer, notice);
   }
   return whole;
 }
 
-Model Model::open(std::string_view name, const Observer& observer, std::string_view mmproj) {
-  Model model = Parts::open(name, api::locate(name, observer), mmproj);
-  for (const std::string& notice : model.parts().files->notices()) notify(observer, notice);
+Model Model::open(std::string_view name, const Observer& observer, const OpenOptions& options) {
+  Model model = Parts::open(name, api::locate(name, observer), options);
+  for (const std::string& notice : parts_of(model).files->notices()) notify(observer, notice);
   return model;
 }
 
@@ -124,7 +124,7 @@ const ModelInfo& Model::info() const { return parts_->info; }
 
 std::uint64_t Model::digest() const {
   const Model whole = api::with_weights(*this, {});
-  const checkpoint::Checkpoint& checkpoint = *whole.parts().checkpoint;
+  const checkpoint::Checkpoint& checkpoint = *parts_of(whole).checkpoint;
   std::uint64_t digest = 0;
   checkpoint::for_each_tensor(checkpoint.config(), [&](const checkpoint::TensorSpec& spec) {
     const auto source = checkpoint.matrix(spec.name);

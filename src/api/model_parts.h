@@ -15,7 +15,7 @@ namespace weir {
 
 struct Model::Parts {
   /// It gives no notices, and leaves them in `files`.
-  static Model open(std::string_view name, hub::Location location, std::string_view mmproj = {});
+  static Model open(std::string_view name, hub::Location location, OpenOptions options = {});
 
   ModelInfo info;
   std::unique_ptr<const checkpoint::Checkpoint> checkpoint;
@@ -26,9 +26,11 @@ struct Model::Parts {
   chat::Constraints constraints;
   checkpoint::SamplingDefaults sampling;
   hub::Location location;
-  std::string mmproj;
+  OpenOptions options;
   std::shared_ptr<const ModelFiles> files;
 };
+
+inline const Model::Parts& parts_of(const Model& model) { return *model.parts_; }
 
 namespace api {
 

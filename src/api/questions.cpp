@@ -14,7 +14,7 @@ namespace {
 
 /// Each image is scaled once, however many prompts hold it.
 DecisionRequest with_scaled_images(DecisionRequest request, const Model& model) {
-  const checkpoint::DecisionConfig* decider = model.parts().checkpoint->decision();
+  const checkpoint::DecisionConfig* decider = parts_of(model).checkpoint->decision();
   const int pixels =
       request.max_image_pixels.value_or(decider ? decide::trained_image_pixels(*decider) : 0);
   std::map<std::array<std::uint64_t, 2>, Image> done;
@@ -32,7 +32,7 @@ DecisionRequest with_scaled_images(DecisionRequest request, const Model& model) 
 }
 
 engine::Job make_job(const DecisionRequest& request, const Question& question, const Model& model) {
-  const Model::Parts& parts = model.parts();
+  const Model::Parts& parts = parts_of(model);
   const checkpoint::DecisionConfig* decider = parts.checkpoint->decision();
   decide::Posed posed = decider ? decide::pose(request, question, *decider)
                                 : decide::pose(request, question, parts.tokenizer);
@@ -62,7 +62,7 @@ void mark_state(std::vector<engine::Job>& jobs, const std::vector<Token>& unlike
 
 std::vector<engine::Job> api::make_jobs(const DecisionRequest& asked, const Model& model,
                                         const EngineOptions& options) {
-  const text::Tokenizer& tokenizer = model.parts().tokenizer;
+  const text::Tokenizer& tokenizer = parts_of(model).tokenizer;
   if (const auto mark = tokenizer.find("<decision>"); mark && tokenizer.is_control(*mark)) {
     refuse_decision_format("Intern-Decision (the token '<decision>')");
   }

@@ -117,7 +117,7 @@ void describe_sizes(model::Footprint target, const planner::Needs& needs, Engine
 api::Setup::Setup(const Model& opened, const EngineOptions& options, const Observer& observer,
                   When when)
     : model(opened), drafters(model, options, observer) {
-  const checkpoint::Checkpoint& checkpoint = *model.parts().checkpoint;
+  const checkpoint::Checkpoint& checkpoint = *parts_of(model).checkpoint;
   const int limit = model.info().context;
   if (options.context > limit) {
     fail(ErrorKind::invalid_argument, "a context of ", options.context,
@@ -164,7 +164,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
                             choice.network && sizes.is_draft_model);
   if (choice.host_layers > 0) target = model::measure_footprint(checkpoint, *device, precision);
   describe_sizes(std::move(target), needs, info);
-  if (choice.quant == Quant::q4 && !sizes.is_quantised() && !model.parts().is_random) {
+  if (choice.quant == Quant::q4 && !sizes.is_quantised() && !parts_of(model).is_random) {
     note({"rounding to q4 at load costs quality; `weir quantize` makes a much better copy"});
   }
   if (const auto notice = slow_route_notice(info, options.isa)) note({*notice});
@@ -176,7 +176,7 @@ api::Setup api::Setup::with_downloads(const Model& opened, EngineOptions options
   {
     Setup setup(opened, options, observer);
     drafter = setup.drafters.location;
-    if (!opened.parts().location.download && !drafter.download) return setup;
+    if (!parts_of(opened).location.download && !drafter.download) return setup;
   }
   if (drafter.download) drafter.download(observer);
   const std::string drafter_name = std::exchange(options.draft_model, drafter.path);
@@ -186,14 +186,14 @@ api::Setup api::Setup::with_downloads(const Model& opened, EngineOptions options
 }
 
 void api::Setup::check_files() const {
-  model.parts().files->check_unchanged();
+  parts_of(model).files->check_unchanged();
   if (drafters.files) drafters.files->check_unchanged();
 }
 
 std::unique_ptr<engine::NetworkDrafter> api::Setup::load_drafter(model::Decoder& target,
                                                                  const Observer& observer) const {
   if (!drafters.network) return nullptr;
-  return engine::make_drafter(*drafters.network, allotment.draft_model, *model.parts().checkpoint,
+  return engine::make_drafter(*drafters.network, allotment.draft_model, *parts_of(model).checkpoint,
                               target, precision, observer);
 }
 

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "api/job.h"
 #include "api/model_parts.h"
@@ -12,25 +10,14 @@
 namespace weir {
 namespace {
 
-constexpr int max_alternatives = 1024;
-constexpr float largest = std::numeric_limits<float>::max();
-
-template <class T>
-void check(const char* name, std::optional<T> value, std::type_identity_t<T> low,
-           std::type_identity_t<T> high, std::string_view range) {
-  if (value && !(*value >= low && *value <= high)) {
-    fail_field({name}, " must be ", range, ", not ", *value);
-  }
-}
-
-void check_count(const char* name, std::optional<int> value) {
-  check(name, value, 0, std::numeric_limits<int>::max(), "0 or more");
+void check(const char* name, std::optional<int> value, Range range = {}) {
+  if (value) OptionInfo{.name = name, .range = range}.check(*value);
 }
 
 void check_sampling(const Sampling& sampling) {
   check_ranges(sampling);
   for (const auto& [token, bias] : sampling.logit_bias) {
-    if (bias <= largest) continue;
+    if (bias <= Range::largest) continue;
     fail_field({"logit_bias"}, " of token ", token,
                " must be a finite number, or minus infinity, not ", bias);
   }
@@ -81,10 +68,10 @@ void check_images(const Prompt& prompt, const ModelInfo& info) {
 
 void validate(const Request& request) {
   check_sampling(request.sampling);
-  check_count("max_tokens", request.max_tokens);
-  check_count("min_tokens", request.min_tokens);
-  check_count("thinking_budget", request.thinking_budget);
-  check("logprobs", request.logprobs, 0, max_alternatives, concat("from 0 to ", max_alternatives));
+  check("max_tokens", request.max_tokens);
+  check("min_tokens", request.min_tokens);
+  check("thinking_budget", request.thinking_budget);
+  check("logprobs", request.logprobs, {0, 1024});
   if (request.max_tokens && request.min_tokens > *request.max_tokens) {
     // The other setting goes unnamed, since each protocol has its own name for it.
     fail_field({"min_tokens"}, " (", request.min_tokens, ") is above the reply's maximum length (",
@@ -114,7 +101,7 @@ api::Compiled api::compile(Request request, const Model& model, const EngineOpti
   for (const auto& [token, bias] : request.sampling.logit_bias)
     check_token({"logit_bias"}, token, info);
   check_length(request, options.context > 0 ? options.context : info.context, info);
-  auto grammar = model.parts().constraints.compile(request);
+  auto grammar = parts_of(model).constraints.compile(request);
   return {std::move(request), std::move(grammar)};
 }
 

@@ -55,14 +55,14 @@ void check_hashes(const checkpoint::Manifest& manifest, int threads, const Obser
 }  // namespace
 
 void verify_decider(const Model& model, int threads, const Observer& observer) {
-  const checkpoint::DecisionConfig* decider = model.parts().checkpoint->decision();
+  const checkpoint::DecisionConfig* decider = parts_of(model).checkpoint->decision();
   if (!decider) return;
   const auto notice = [&](const auto&... parts) {
     if (observer.notice) observer.notice(concat(parts...));
   };
   for (std::size_t i = 0; i < decider->code_tokens.size(); ++i) {
     const Token token = decider->code_tokens[i];
-    if (model.parts().tokenizer.bytes(token) == decider->codes[i]) continue;
+    if (parts_of(model).tokenizer.bytes(token) == decider->codes[i]) continue;
     notice("warning: the answer code ", quote(decider->codes[i]), " is not token ", token,
            ", as the decider's config says; its tokenizer may be another model's");
     break;

@@ -25,9 +25,9 @@ Option image_pixels_option(int& pixels) {
 
 Model open_model(const std::optional<std::string>& name, const std::string& mmproj,
                  const Observer& observer) {
-  if (name) return Model::open(*name, observer, mmproj);
+  if (name) return Model::open(*name, observer, {mmproj});
   const Model model = Model::open_default(observer);
-  return mmproj.empty() ? model : Model::open(model.info().name, observer, mmproj);
+  return mmproj.empty() ? model : Model::open(model.info().name, observer, {mmproj});
 }
 
 std::string typed_path(std::string_view typed) {

@@ -71,7 +71,7 @@ void quantize(const Model& model, const std::filesystem::path& folder,
     if (options.calibration) return windows;
     return tools::write_calibration(whole, hardware, options.calibration_tokens, observer);
   };
-  quantiser::quantize(*whole.parts().checkpoint, folder, settings, cpu::kernels_for(hardware.isa),
+  quantiser::quantize(*parts_of(whole).checkpoint, folder, settings, cpu::kernels_for(hardware.isa),
                       hardware.threads, observer);
 }
 

@@ -32,7 +32,7 @@ class Decide final : public Command {
     for (const std::string& field : request.ignored) {
       notice(concat("the request's field ", quote(field), " has no effect"));
     }
-    const Model model = Model::open(model_name_, console_observer(), mmproj_);
+    const Model model = Model::open(model_name_, console_observer(), {mmproj_});
     const std::vector<Prompt> prompts = decision_prompts(model, request, options_);
     if (show_prompts_) return show(request, prompts, model);
 

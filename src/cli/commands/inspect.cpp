@@ -101,7 +101,7 @@ class Inspect final : public Command {
   }
 
   void run() override {
-    const Model model = Model::open(model_name_, console_observer(), mmproj_);
+    const Model model = Model::open(model_name_, console_observer(), {mmproj_});
     const ModelInfo& about = model.info();
     print_text(Stream::output,
                fmt::format("{}\n{}, {} parameters, {}\nvocabulary {}, context {}\n\n", about.name,

@@ -31,7 +31,7 @@ class Quantize final : public Command {
   void run() override {
     if (calibration_file_) options_.calibration = read_document(*calibration_file_);
     const Observer observer = console_observer();
-    quantize(Model::open(model_name_, observer, mmproj_), folder_, options_, observer);
+    quantize(Model::open(model_name_, observer, {mmproj_}), folder_, options_, observer);
     print_text(Stream::output, folder_ + '\n');
   }
 

@@ -66,7 +66,7 @@ TEST(Images, OneThatHasNoPlaceIsAnErrorAndIsNeverDropped) {
 
 TEST(Images, ThePlanCountsTheVisionEncoder) {
   const auto planned = [](const char* mmproj) {
-    const EngineInfo info = plan(Model::open("random:qwen3.5-0.8b", {}, mmproj),
+    const EngineInfo info = plan(Model::open("random:qwen3.5-0.8b", {}, {mmproj}),
                                  {.device = DeviceKind::cpu, .context = 1000, .cache_size = ~0ULL});
     return std::pair(info.available_bytes - info.options.cache_size.value_or(0), info);
   };
