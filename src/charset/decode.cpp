@@ -24,6 +24,7 @@ Decoded decode(std::string_view bytes) {
   UErrorCode status = U_ZERO_ERROR;
   const auto size = static_cast<std::int32_t>(bytes.size());
   std::int32_t mark = 0;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows.
   const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
   Decoded decoded{.encoding = marked ? marked : "UTF-8"};
   const icu::LocalUConverterPointer from(ucnv_open(marked ? marked : "UTF-8", &status));

@@ -24,8 +24,7 @@ void check(const Config& config) {
     if (!(frequency > 0 && frequency <= 1)) damaged("RoPE has a frequency of ", frequency);
   }
   const DeltaConfig& delta = config.delta;
-  if (count_layers(config, Mixer::delta) > 0 &&
-      delta.value_heads % delta.key_heads != 0) {
+  if (count_layers(config, Mixer::delta) > 0 && delta.value_heads % delta.key_heads != 0) {
     damaged(delta.value_heads, " value heads cannot share ", delta.key_heads, " key heads");
   }
   if (config.experts.active > config.experts.count) {
@@ -62,7 +61,8 @@ std::vector<LayerConfig> hybrid_layers(int count, int interval) {
 
 void use_experts(Config& config, const ExpertsConfig& experts) {
   config.experts = experts;
-  for (LayerConfig& layer : config.layers) layer.ffn = experts.count > 0 ? Ffn::experts : Ffn::dense;
+  for (LayerConfig& layer : config.layers)
+    layer.ffn = experts.count > 0 ? Ffn::experts : Ffn::dense;
 }
 
 int count_layers(const Config& config, Mixer mixer) {

@@ -15,8 +15,8 @@ struct FamilyTraits {
   bool qk_norm = false;
   bool zero_centred_norms = false;  ///< Safetensors hold each norm's weights less 1.
   bool shared_expert = false;
-  bool mtp = false;     ///< It may have an MTP head.
-  bool vision = false;  ///< It may have a vision encoder, and its RoPE is M-RoPE.
+  bool mtp = false;          ///< It may have an MTP head.
+  bool vision = false;       ///< It may have a vision encoder, and its RoPE is M-RoPE.
   bool chatml_ends = false;  ///< <|im_end|> and <|endoftext|> end a reply, whatever the files say.
 };
 

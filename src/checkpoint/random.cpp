@@ -82,7 +82,8 @@ Config make_config(const NamedShape& shape) {
       .epsilon = smol ? 1e-5F : 1e-6F,
       .tied_head = shape.tied_head,
       .layers = hybrid_layers(shape.layers, hybrid ? 4 : 1),
-      .attention = {shape.heads, shape.kv_heads, shape.head_size, traits(shape.family).gated_attention, traits(shape.family).qk_norm,
+      .attention = {shape.heads, shape.kv_heads, shape.head_size,
+                    traits(shape.family).gated_attention, traits(shape.family).qk_norm,
                     rope_frequencies(theta, hybrid ? shape.head_size / 4 : shape.head_size)},
       .mtp = traits(shape.family).mtp};
   use_experts(config, shape.experts);

@@ -14,8 +14,7 @@ Dflash::Dflash(const checkpoint::DraftHead& drafter, Decoder& target, Precision 
       device_(target.device()),
       rows_(std::max(target.capacity().rows, dflash_.block)),
       weights_(load_weights(drafter, device_, precision, observer)),
-      stack_(config_, weights_, device_, precision,
-             {.rows = rows_, .pages = target.draft_pages()}),
+      stack_(config_, weights_, device_, precision, {.rows = rows_, .pages = target.draft_pages()}),
       features_(device_, static_cast<int>(dflash_.target_layers.size()), rows_, config_.hidden),
       convolutions_(config_.layers.size()) {
   for (const int layer : dflash_.target_layers) {
@@ -71,9 +70,7 @@ ops::Input Dflash::draft(const Step& step, std::span<const std::int32_t> rows) {
     stack_.set_causal(dflash_.layers[i].causal);
     stack_.set_window({.window = dflash_.layers[i].window});
     around(convolutions_[i][0], {x, layer.input_layernorm},
-           [&](const ops::Input& input, ops::Rows residual) {
-             stack_.mix(i, input, residual);
-           });
+           [&](const ops::Input& input, ops::Rows residual) { stack_.mix(i, input, residual); });
     around(convolutions_[i][1], {x, layer.post_attention_layernorm},
            [&](const ops::Input& input, ops::Rows residual) { stack_.feed(i, input, residual); });
   }

@@ -48,10 +48,15 @@ Stack::Stack(const checkpoint::Config& config, const Weights& weights, ops::Devi
   pass_.scratch = scratch_.data();
   for (std::size_t i = 0; i < layers_.size(); ++i) {
     const auto [slot, page] = layout.offsets[i];
-    mixers_.push_back(make_mixer(config.layers[i].mixer,
-                                 {config, weights, layers_[i].prefix, device, precision.kv,
-                                  {room.slots.base + slot, room.slots.stride},
-                                  {room.pages.base + page, room.pages.stride}, room.logged_rows}));
+    mixers_.push_back(
+        make_mixer(config.layers[i].mixer, {config,
+                                            weights,
+                                            layers_[i].prefix,
+                                            device,
+                                            precision.kv,
+                                            {room.slots.base + slot, room.slots.stride},
+                                            {room.pages.base + page, room.pages.stride},
+                                            room.logged_rows}));
   }
 }
 

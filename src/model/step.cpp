@@ -5,9 +5,11 @@
 namespace weir::model {
 namespace {
 
-/// M-RoPE gives an image's tokens one time, and their own rows and columns. The text after it resumes
-/// from the image's longer side, so each image leaves later tokens further behind their indices.
-void add_rope_positions(std::vector<RopePosition>& rope_positions, int first, int end, std::span<const ImageSpan> images) {
+/// M-RoPE gives an image's tokens one time, and their own rows and columns. The text after it
+/// resumes from the image's longer side, so each image leaves later tokens further behind their
+/// indices.
+void add_rope_positions(std::vector<RopePosition>& rope_positions, int first, int end,
+                        std::span<const ImageSpan> images) {
   int lag = 0;
   auto image = images.begin();
   for (int position = first; position < end; ++position) {

@@ -40,7 +40,8 @@ void AttentionMixer::forward(const Pass& pass, const ops::Input& input, ops::Row
   const ops::Attention op = operation(pass, input.x.count);
   device_.project(input, {{q_proj_, op.q}, {k_proj_, op.k}, {v_proj_, op.v}});
   device_.attend(pass.batch, op);
-  device_.project({op.out, {}, input.segments}, {{.weights = o_proj_, .out = residual, .add = true}});
+  device_.project({op.out, {}, input.segments},
+                  {{.weights = o_proj_, .out = residual, .add = true}});
 }
 
 void AttentionMixer::forward_outputs(const Pass& pass, const ops::Input& input,

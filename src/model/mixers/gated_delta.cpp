@@ -48,15 +48,16 @@ void GatedDeltaMixer::forward(const Pass& pass, const ops::Input& input, ops::Ro
   op.z = z;
   op.out = out;
 
-  device_.project(input,
-                  {{in_proj_qkv_, op.qkv}, {in_proj_z_, z}, {in_proj_a_, op.a}, {in_proj_b_, op.b}});
+  device_.project(
+      input, {{in_proj_qkv_, op.qkv}, {in_proj_z_, z}, {in_proj_a_, op.a}, {in_proj_b_, op.b}});
   if (pass.logged > 0 && !is_all_logged) {
     for (const ops::Rows& part : {op.qkv, op.a, op.b}) {
       device_.copy(part.data, log(part.width).data, sizeof(float) * pass.logged * part.width);
     }
   }
   device_.gated_delta(pass.batch, op);
-  device_.project({out, {}, input.segments}, {{.weights = out_proj_, .out = residual, .add = true}});
+  device_.project({out, {}, input.segments},
+                  {{.weights = out_proj_, .out = residual, .add = true}});
 }
 
 void GatedDeltaMixer::fold(const ops::Batch& batch, int logged) {

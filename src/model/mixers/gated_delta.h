@@ -6,8 +6,8 @@ namespace weir::model {
 
 /// Gated DeltaNet: out_proj · ops::GatedDelta(qkv, z, a, b), with its state in a slot.
 ///
-/// The state cannot rewind, so rows that verify drafts commit none. Their `qkv`, `a` and `b` go to a
-/// log, from which `fold` runs the recurrence over those that were accepted.
+/// The state cannot rewind, so rows that verify drafts commit none. Their `qkv`, `a` and `b` go to
+/// a log, from which `fold` runs the recurrence over those that were accepted.
 class GatedDeltaMixer final : public Mixer {
  public:
   static MixerSizes sizes(const checkpoint::Config& config, Kv kv, const ops::Device& device);

@@ -62,8 +62,8 @@ class Mixer {
     keep();
   }
 
-  /// Moves a slot's state over rows that the last pass logged and did not commit. Pages need no such
-  /// thing, as what was written past the accepted rows is written again.
+  /// Moves a slot's state over rows that the last pass logged and did not commit. Pages need no
+  /// such thing, as what was written past the accepted rows is written again.
   virtual void fold(const ops::Batch& /*batch*/, int /*logged*/) {}
 };
 

@@ -69,8 +69,8 @@ TEST(Step, AnImageHoldsTimeStillAndTextGoesOnFromItsLongerSide) {
   step.add(std::vector<Token>(4), {}, {}, images);
   step.add(std::vector<Token>(7), {.position = 4}, {}, images);
   const std::vector<model::RopePosition> expected{{0, 0, 0}, {1, 1, 1}, {1, 1, 2}, {1, 1, 3},
-                                           {1, 2, 1}, {1, 2, 2}, {1, 2, 3}, {4, 4, 4},
-                                           {5, 5, 5}, {5, 6, 5}, {7, 7, 7}};
+                                                  {1, 2, 1}, {1, 2, 2}, {1, 2, 3}, {4, 4, 4},
+                                                  {5, 5, 5}, {5, 6, 5}, {7, 7, 7}};
   EXPECT_EQ(step.rope_positions, expected);
 }
 
