@@ -1,4 +1,4 @@
-"""The state cache, as users of the program meet it."""
+"""The prefix cache, as users of the program meet it."""
 
 import json
 import os
