@@ -146,7 +146,9 @@ bool flag(const Json& object, const char* name, bool otherwise = false) {
 }
 
 Token token_id(const Json& value) {
-  if (!value.is_number_unsigned() || value > INT32_MAX) damaged("a token has no valid id");
+  if (!value.is_number_unsigned() || value.get<std::uint64_t>() > INT32_MAX) {
+    damaged("a token has no valid id");
+  }
   return value.get<Token>();
 }
 

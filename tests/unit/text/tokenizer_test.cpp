@@ -114,6 +114,8 @@ TEST(Tokenizer, NamesWhatIsUnsupportedOrDamaged) {
       {": 2", ": -2", "bad entry"},
       {": 2", ": 4000000000", "id 4000000000"},
       {": 3", ": 2000000000", "id 2000000000"},
+      {": 3", ": 18446744073709551615", "no valid id"},  // -1, if compared as signed.
+      {": 3", ": 9223372036854775811", "no valid id"},   // 3, if cut to 32 bits.
       {R"("<K>")", "7", "damaged"},
   };
   for (const auto& parts : cases) {
