@@ -128,6 +128,7 @@ void RepoCache::set_commit(const std::string& revision, const std::string& commi
 }
 
 void RepoCache::save_listing(const std::string& commit, const Listing& listing) const {
+  if (saved_listing(commit) == listing) return;
   publish_text(folder_ / "trees" / (commit + ".json"), folder_, format_saved_listing(listing));
 }
 

@@ -231,7 +231,8 @@ std::vector<CachedModel> list() {
       for (const std::string& revision : cache.revisions()) {
         const std::optional<std::string> commit = cache.commit_of(revision);
         if (!commit) continue;
-        const Listing listing = cache.saved_listing(*commit).value_or(cache.files_present(*commit));
+        const std::optional<Listing> saved = cache.saved_listing(*commit);
+        const Listing listing = saved ? *saved : cache.files_present(*commit);
         std::vector<std::string> quants = gguf_quants(listing);
         if (has_safetensors(listing)) quants.emplace_back();
         for (const std::string& quant : quants) {

@@ -64,14 +64,14 @@ std::shared_ptr<const File> Remote::preview(const std::string& path) {
 void Remote::fetch(const std::vector<std::string>& paths, const Observer& observer) {
   if (paths.empty()) return;
   cache_.create();
-  if (cache_.saved_listing(commit_) != listing_) cache_.save_listing(commit_, listing_);
+  cache_.save_listing(commit_, listing_);
   announce(paths, observer);
   HttpClient http = http_->another(observer);
   for (const std::string& path : paths) fetch_file(http, path, observer);
 }
 
 void Remote::adopt() {
-  if (cache_.saved_listing(commit_) != listing_) cache_.save_listing(commit_, listing_);
+  cache_.save_listing(commit_, listing_);
   // Other quantisations that an earlier commit brought stay usable if they have not changed.
   for (const auto& [path, file] : listing_) {
     if (!is_there(cache_.snapshot(commit_) / path) && has_size(cache_.blob(file), file.size)) {
