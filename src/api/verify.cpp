@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/model_parts.h"
+#include "base/ascii.h"
 #include "base/error.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/decision.h"
@@ -28,8 +29,7 @@ void check_hashes(const checkpoint::Manifest& manifest, int threads, const Obser
         done += bytes - std::exchange(counted, bytes);
       };
       const File file(path);
-      hub::FileInfo wanted{.size = file.size(), .sha256 = hash};
-      for (char& digit : wanted.sha256) digit = static_cast<char>(digit | 0x20);  // Lower case.
+      const hub::FileInfo wanted{.size = file.size(), .sha256 = lower_case(hash)};
       if (hub::has_content(file, wanted, count)) continue;
       next = manifest.entries.size();
       fail(ErrorKind::bad_model, checkpoint::name_of(path), " does not have the SHA-256 that ",
