@@ -20,7 +20,7 @@ int group_size(const ops::AttentionShape& shape) { return shape.heads / shape.kv
 
 /// The positions that a segment's token may see.
 int visible(const ops::Segment& segment, int token) {
-  return segment.position + (segment.causal ? token + 1 : segment.rows);
+  return segment.position + (segment.causal ? token + 1 : segment.rows + segment.later);
 }
 
 /// The first of those that it does see.

@@ -9,6 +9,10 @@ namespace weir::ops {
 /// Positions in a KV page. Attention's arithmetic follows pages, so this is part of its bits.
 constexpr int page_size = 64;
 
+/// A segment that is no longer than this, as every draft is, takes a GPU's decode kernels. Nothing
+/// else in the batch has a say, which keeps a reply's bits equal across batching and speculation.
+constexpr int brief_rows = 32;
+
 constexpr int no_slot = -1;
 
 /// Consecutive tokens of one sequence: a prompt chunk, a decode token, or a draft to verify.
@@ -22,7 +26,8 @@ struct Segment {
   /// The slot that receives the state after it. It may be `state_from`; another slot leaves that
   /// one behind as a snapshot, and `no_slot` commits nothing.
   int state_to = no_slot;
-  bool causal = true;  ///< Otherwise each row attends to the whole segment.
+  bool causal = true;  ///< Otherwise each row attends to the whole segment,
+  int later = 0;       ///< and to this many tokens after it, which are in its pages already.
   /// How many of its last rows have results that are wanted, and where those are among the batch's.
   int outputs = std::numeric_limits<int>::max();
   int first_output = 0;
