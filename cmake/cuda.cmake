@@ -16,6 +16,13 @@ function(weir_native_architectures out)
   set(${out} ${found} PARENT_SCOPE)
 endfunction()
 
+# Sets `out` to nvcc's major version.
+function(weir_cuda_toolkit out)
+  execute_process(COMMAND ${WEIR_NVCC} --version OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "release ([0-9]+)" text "${text}")
+  set(${out} ${CMAKE_MATCH_1} PARENT_SCOPE)
+endfunction()
+
 # Sets `out` to the image's path, or to nothing if there is no GPU to compile for.
 function(weir_cuda_image out source)
   set(${out} "" PARENT_SCOPE)
@@ -36,9 +43,10 @@ function(weir_cuda_image out source)
   list(SORT architectures COMPARE NATURAL)
   message(STATUS "CUDA kernels: ${architectures}")
 
-  # Later GPUs compile the last one's PTX when the program starts.
-  list(GET architectures -1 last)
-  set(flags -gencode=arch=compute_${last},code=compute_${last})
+  # Any other GPU compiles PTX at start. That only runs forwards, so it is the earliest one's.
+  list(GET architectures 0 first)
+  set(flags --threads=0 -gencode=arch=compute_${first},code=compute_${first})
+  list(TRANSFORM architectures REPLACE "^90$" 90a) # With wgmma.
   foreach(architecture IN LISTS architectures)
     list(APPEND flags -gencode=arch=compute_${architecture},code=sm_${architecture})
   endforeach()

@@ -8,21 +8,11 @@
 #include "cpu/device.h"
 #include "cuda/device.h"
 #include "ops/timed_device.h"
-#include "os/paths.h"
 #include "os/system.h"
 #include "weir/ceilings.h"
 
 namespace weir {
 namespace {
-
-/// Empty if there is no home folder.
-std::string autotune_file() {
-  try {
-    return cache_folder() / "weir/cublaslt.txt";
-  } catch (const Error&) {
-    return {};
-  }
-}
 
 bool is_set_to(const char* variable, std::string_view value) {
   const char* text = std::getenv(variable);
@@ -37,10 +27,10 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
       .host_kernels = &cpu::kernels_for(options.isa),
       .threads = options.threads,
       .exact = options.quant == Quant::none,
-      .cublas = options.quant == Quant::none || is_set_to("WEIR_CUBLASLT", "0")
-                    ? cuda::CublasUse::nowhere
-                    : cuda::CublasUse::where_faster,
-      .autotune = autotune_file()};
+      .graphs = !is_set_to("WEIR_CUDA_GRAPHS", "0"),
+      .overlap = !is_set_to("WEIR_CUDA_OVERLAP", "0"),
+      .warpgroups = is_set_to("WEIR_CUDA_WGMMA", "1"),
+      .cublas = options.quant == Quant::bf16 && !is_set_to("WEIR_CUBLASLT", "0")};
   const bool automatic = options.device == DeviceKind::automatic;
   if (automatic && is_set_to("CUDA_VISIBLE_DEVICES", "")) return {.finding = "hidden"};
   if (automatic && !cuda::has_driver(settings)) return {.finding = "no-driver"};
@@ -51,7 +41,7 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::resources) throw;
     if (!automatic) fail(error.kind(), "--device cuda cannot be used, as ", error.what());
-    return {.finding = settings.image.empty() ? "no-kernels" : "unusable",
+    return {.finding = settings.image.bytes.empty() ? "no-kernels" : "unusable",
             .notices = {concat("the model runs on the CPU, as ", error.what())}};
   }
   api::OpenDevice open{.kind = DeviceKind::cuda};
@@ -60,9 +50,7 @@ api::OpenDevice open_gpu(const EngineOptions& options) {
     open.notices.push_back(concat("the model runs on the GPU that was found, ", gpu->name(),
                                   "; --device cpu keeps it off"));
   }
-  if (const std::string why = gpu->without_cublas(); !why.empty()) {
-    open.notices.push_back("prefill runs without cuBLASLt, which may be slower, as " + why);
-  }
+  open.notices.insert(open.notices.end(), gpu->notices().begin(), gpu->notices().end());
   open.device = std::move(gpu);
   return open;
 }

@@ -5,23 +5,25 @@ weir_layer(cuda
     context.cpp
     cublas.cpp
     device.cpp
+    encoder.cpp
     gpu.cpp
     image.cpp
     mixers.cpp
+    multiplier.cpp
     packing.cpp
+    page_pool.cpp
     pager.cpp
     products.cpp
-    prompt_products.cpp
     queue.cpp
     sampler.cpp
-    page_pool.cpp
-    autotune_cache.cpp)
+    self_check.cpp)
 
 # The host's code needs no toolkit. Only the kernels' image does, and without one the program says so.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)
 weir_cuda_image(image kernels/module.cu)
 if(image)
   # ccache does not cache a file that includes another by .incbin, so the image is never stale.
-  set_source_files_properties(image.cpp PROPERTIES
-    COMPILE_DEFINITIONS WEIR_CUDA_IMAGE="${image}" OBJECT_DEPENDS ${image})
+  weir_cuda_toolkit(toolkit)
+  set_source_files_properties(image.cpp PROPERTIES OBJECT_DEPENDS ${image}
+    COMPILE_DEFINITIONS "WEIR_CUDA_IMAGE=\"${image}\";WEIR_CUDA_TOOLKIT=${toolkit}")
 endif()

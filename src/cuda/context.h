@@ -16,7 +16,7 @@ namespace weir::cuda {
 /// What every operation works with. Each allocation keeps it alive.
 class Context : public std::enable_shared_from_this<Context> {
  public:
-  Context(const std::string& library, std::span<const std::byte> image) : gpu(library, image) {}
+  Context(const std::string& library, const Image& image) : gpu(library, image) {}
   ~Context();
 
   /// From the stock once that is claimed. Until then from the driver, whose allocations have

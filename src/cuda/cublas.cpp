@@ -7,6 +7,8 @@
 namespace weir::cuda {
 namespace {
 
+constexpr std::size_t max_plans = 1024;
+
 cublas::Api find_cublas(std::span<const std::string> libraries) {
   std::string names;
   for (const std::string& library : libraries) {
@@ -64,42 +66,57 @@ Cublas::Cublas(std::shared_ptr<Context> context, std::span<const std::string> li
         {cublas::alignment_of_d, out_alignment}}) {
     check(api_.set_preference(preference_.get(), wish, &value, sizeof value));
   }
+  const std::uint64_t room = workspace_bytes();
+  check(api_.set_preference(preference_.get(), cublas::workspace_bytes, &room, sizeof room));
+  if (!has_kernel({1024, 1024, 128})) check(cublas::not_supported);
+  workspace_ = context_->allocate(room);
 }
+
+/// The 32 MiB that NVIDIA advises for Hopper.
+std::size_t Cublas::workspace_bytes() const { return 16 * context_->gpu.granule(); }
 
 /// The library reads a matrix column by column, so it sees each of ours transposed, and is asked
 /// for outᵀ = (weightsᵀ)ᵀ · inputsᵀ.
-void Cublas::multiply(const Product& product, std::span<std::byte> workspace) {
-  const driver::Stream stream = context_->queue.lend_stream();
-  const auto layout = [&](cublas::Type type, int count, int width, int stride) {
-    return make(api_.create_layout, api_.destroy_layout, type, width, count, stride);
+const std::optional<Cublas::Plan>& Cublas::plan(const Shape& shape) {
+  if (const auto found = plans_.find(shape); found != plans_.end()) return found->second;
+  if (plans_.size() == max_plans) plans_.clear();
+  const auto layout = [&](cublas::Type type, int count, int width) {
+    return make(api_.create_layout, api_.destroy_layout, type, width, count, width);
   };
-  const auto a = layout(cublas::bf16, product.rows, product.columns, product.columns);
-  const auto b = layout(cublas::bf16, product.tokens, product.columns, product.columns);
-  const auto c = layout(cublas::f32, product.tokens, product.rows, product.stride);
-
-  const std::uint64_t room = workspace.size();
-  check(api_.set_preference(preference_.get(), cublas::workspace_bytes, &room, sizeof room));
+  Plan made{layout(cublas::bf16, shape.rows, shape.columns),
+            layout(cublas::bf16, shape.tokens, shape.columns),
+            layout(cublas::f32, shape.tokens, shape.rows)};
   cublas::Suggestion best{};
   int found = 0;
-  check(api_.suggest(handle_.get(), operation_.get(), a.get(), b.get(), c.get(), c.get(),
-                     preference_.get(), 1, &best, &found));
-  check(found == 0 ? cublas::not_supported : best.status);
-
-  const float alpha = 1;
-  const float beta = product.add ? 1 : 0;
-  check(api_.multiply(handle_.get(), operation_.get(), &alpha, product.weights, a.get(),
-                      product.inputs, b.get(), &beta, product.out, c.get(), product.out, c.get(),
-                      &best.algorithm, workspace.data(), room, stream));
+  context_->gpu.enter();
+  const cublas::Status status =
+      api_.suggest(handle_.get(), operation_.get(), made.weights.get(), made.inputs.get(),
+                   made.out.get(), made.out.get(), preference_.get(), 1, &best, &found);
+  if (status != cublas::not_supported) check(status);
+  if (status != cublas::success || found == 0 || best.status != cublas::success)
+    return plans_[shape];
+  made.algorithm = best.algorithm;
+  return plans_[shape] = made;
 }
 
+void Cublas::multiply(const Shape& shape, const void* weights, const void* inputs, float* out,
+                      bool add) {
+  const Plan& how = plan(shape).value();
+  const float alpha = 1;
+  const float beta = add ? 1 : 0;
+  check(api_.multiply(handle_.get(), operation_.get(), &alpha, weights, how.weights.get(), inputs,
+                      how.inputs.get(), &beta, out, how.out.get(), out, how.out.get(),
+                      &how.algorithm, workspace_.get(), workspace_bytes(),
+                      context_->queue.lend_stream()));
+}
+
+/// If the GPU itself has failed, the driver says so at the next call.
 void Cublas::check(cublas::Status status) {
   if (status == cublas::success) return;
-  if (status == cublas::out_of_memory || status == cublas::not_supported) {
-    fail(ErrorKind::resources, name_, " has no ",
-         status == cublas::out_of_memory ? "memory" : "kernel",
-         " for a product; set WEIR_CUBLASLT=0 to do without it");
-  }
-  context_->gpu.give_up(concat(name_, " gave status ", static_cast<int>(status)));
+  fail(ErrorKind::resources, name_,
+       status == cublas::out_of_memory   ? " has no memory"
+       : status == cublas::not_supported ? " has no kernel for this GPU"
+                                         : concat(" gives status ", static_cast<int>(status)));
 }
 
 }  // namespace weir::cuda

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -12,16 +14,14 @@ namespace weir::cuda {
 /// NVIDIA's library of matrix products, at work in a context's queue.
 class Cublas {
  public:
-  /// out (+)= inputs · weightsᵀ, with each matrix row by row.
-  struct Product {
-    const Half* weights;  ///< [rows][columns] of bf16.
-    const Half* inputs;   ///< [tokens][columns], likewise. Every row of both is aligned.
-    float* out;           ///< [tokens][stride], of which `rows` are written.
+  /// Of out [tokens][rows] = inputs [tokens][columns] · weights [rows][columns]ᵀ. Both factors are
+  /// of bf16, and each of their rows is aligned.
+  struct Shape {
     int rows;
     int columns;
     int tokens;
-    int stride;
-    bool add;
+
+    auto operator<=>(const Shape&) const = default;
   };
 
   static constexpr std::uint32_t out_alignment = 16;  ///< Of each row of `out`.
@@ -32,9 +32,11 @@ class Cublas {
 
   const std::string& name() const { return name_; }  ///< "cuBLASLt 13.0.2"
 
-  /// The same sizes give the same bits. Throws an Error of kind `resources`, and does nothing, if
-  /// the library has no way or no memory for it.
-  void multiply(const Product& product, std::span<std::byte> workspace);
+  bool has_kernel(const Shape& shape) { return plan(shape).has_value(); }
+
+  /// Only if it has a kernel. The same shape gives the same bits. Throws an Error of kind
+  /// `resources` if the library refuses.
+  void multiply(const Shape& shape, const void* weights, const void* inputs, float* out, bool add);
 
  private:
   template <class Object>
@@ -44,6 +46,14 @@ class Cublas {
   Owned<Object> make(cublas::Status (*create)(Object*, Parameters...),
                      cublas::Status (*destroy)(Object), std::type_identity_t<Parameters>... values);
   void check(cublas::Status status);
+  std::size_t workspace_bytes() const;
+
+  struct Plan {
+    Owned<cublas::Layout> weights, inputs, out;
+    cublas::Algorithm algorithm;
+  };
+
+  const std::optional<Plan>& plan(const Shape& shape);
 
   std::shared_ptr<Context> context_;
   cublas::Api api_{};
@@ -51,6 +61,8 @@ class Cublas {
   Owned<cublas::Handle> handle_;
   Owned<cublas::Operation> operation_;
   Owned<cublas::Preference> preference_;
+  std::map<Shape, std::optional<Plan>> plans_;
+  std::shared_ptr<std::byte> workspace_;
 };
 
 }  // namespace weir::cuda

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <functional>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
+#include "base/math.h"
 #include "cpu/device.h"
 #include "cuda/mixers.h"
 #include "cuda/products.h"
 #include "cuda/sampler.h"
-#include "ops/conformance.h"
+#include "cuda/self_check.h"
 
 namespace weir::cuda {
 namespace {
@@ -19,24 +21,27 @@ namespace {
 /// Working memory that the plan does not count: the sampler's, and the spans of attention.
 constexpr std::size_t working_margin = 256 << 20;
 
-/// What the self-check's device shares with the one that it clears.
+/// What the self-check's devices share with the one that they clear.
 struct Libraries {
   explicit Libraries(const Options& options)
       : context(std::make_shared<Context>(options.library, options.image)) {
+    context->queue.set_manner({options.graphs, options.overlap});
     try {
-      if (options.cublas != CublasUse::nowhere) cublas.emplace(context, options.cublas_libraries);
-      if (options.cublas == CublasUse::where_faster) autotune.emplace(options.autotune);
+      if (options.cublas) cublas.emplace(context, options.cublas_libraries);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::resources) throw;
-      cublas.reset();
-      without_cublas = error.what();
+      drop_cublas(error.what());
     }
+  }
+
+  void drop_cublas(std::string_view why) {
+    cublas.reset();
+    notices.push_back(concat("prefill runs without cuBLASLt, and so more slowly, as ", why));
   }
 
   std::shared_ptr<Context> context;
   std::optional<Cublas> cublas;
-  std::optional<AutotuneCache> autotune;
-  std::string without_cublas;
+  std::vector<std::string> notices;
 };
 
 class CudaDevice final : public Device {
@@ -45,30 +50,30 @@ class CudaDevice final : public Device {
       : libraries_(std::move(libraries)),
         context_(libraries_->context.get()),
         exact_(options.exact),
+        warpgroups_(options.warpgroups && context_->gpu.has_warpgroups()),
         host_(cpu::make_device(*options.host_kernels, options.threads)),
         packer_(*context_, *options.host_kernels, options.threads),
         products_(
             *context_, scratch_,
-            options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors()) {
-    if (!libraries_->cublas) return;
-    const bool timed = options.cublas == CublasUse::where_faster;
-    products_.use(*libraries_->cublas, timed ? &libraries_->autotune.value() : nullptr);
-  }
+            {*context_, options.cublas && libraries_->cublas ? &*libraries_->cublas : nullptr,
+             options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors(),
+             warpgroups_}) {}
 
   std::string name() const override { return context_->gpu.name(); }
-  std::string without_cublas() const override { return libraries_->without_cublas; }
+  const std::vector<std::string>& notices() const override { return libraries_->notices; }
+  bool has_cublas() const override { return libraries_->cublas.has_value(); }
   ops::Device* host() const override { return host_.get(); }
   std::string fault() const override { return context_->gpu.fault(); }
 
   std::uint64_t available_memory() const override {
     const std::size_t bytes = context_->pool.available_bytes();
-    return context_->pool.is_claimed() ? bytes : bytes - std::min(bytes, working_bytes());
+    return context_->pool.is_claimed() ? bytes : bytes - std::min(bytes, working_margin);
   }
 
   /// An eighth is left for the driver and a desktop.
   std::uint64_t dependable_memory() const override {
     const std::size_t bytes = context_->gpu.total_memory() / 8 * 7;
-    return bytes - std::min(bytes, working_bytes());
+    return bytes - std::min(bytes, working_margin);
   }
 
   /// Scratch grows ahead of its need, and an exact product's input takes six bytes for each value.
@@ -81,7 +86,7 @@ class CudaDevice final : public Device {
 
   /// Only what goes beyond these asks the driver again.
   void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
-    context_->pool.claim(fixed_bytes + working_bytes());
+    context_->pool.claim(fixed_bytes + working_margin);
     context_->pager.claim(paged_bytes);
   }
 
@@ -159,7 +164,7 @@ class CudaDevice final : public Device {
   }
 
   void attend(const ops::Batch& batch, const ops::Attention& op) override {
-    cuda::attend(*context_, scratch_, batch, op);
+    cuda::attend(*context_, scratch_, batch, op, warpgroups_);
   }
 
   void rowwise(const ops::Rowwise& op) override {
@@ -189,6 +194,7 @@ class CudaDevice final : public Device {
     constexpr std::size_t piece = loads * row_threads * sizeof(Words<4>);
     const int pieces = std::clamp<std::uint64_t>(available_memory() / 2 / piece, 1, 8192);
     const auto memory = allocate<Words<4>>(pieces * piece / sizeof(Words<4>));
+    fill_with_noise(memory);
     const int blocks = 2 * context_->gpu.multiprocessors();
     constexpr double per_turn = 2.0 * 16 * 8 * 32 * probe_rounds * row_threads / warp_size;
     const auto read = [&](int times) {
@@ -204,10 +210,6 @@ class CudaDevice final : public Device {
 
  private:
   Queue& queue() { return context_->queue; }
-
-  std::size_t working_bytes() const {
-    return working_margin + (libraries_->cublas ? PromptProducts::working_bytes(context_->gpu) : 0);
-  }
 
   void touch(std::initializer_list<const void*> places, std::size_t bytes) {
     context_->pager.begin_operation();
@@ -231,6 +233,17 @@ class CudaDevice final : public Device {
     upload(std::as_bytes(std::span(sums.data, size)), residual.data);
   }
 
+  /// Zeros would draw less power, and so flatter the GPU.
+  void fill_with_noise(const ops::Array<Words<4>>& memory) {
+    std::vector<std::uint64_t> noise(std::min<std::size_t>(2 * memory.size, 1 << 16));
+    for (std::size_t i = 0; i < noise.size(); ++i) noise[i] = math::mix(i);
+    upload(std::as_bytes(std::span(noise)), memory.data());
+    for (std::size_t done = noise.size() / 2; done < memory.size; done *= 2) {
+      copy(memory.data(), memory.data() + done,
+           std::min(done, memory.size - done) * sizeof(Words<4>));
+    }
+  }
+
   /// Doubles the work until it takes long enough to time.
   double per_second(const std::function<void(int)>& launch) {
     for (int times = 1;; times *= 2) {
@@ -242,6 +255,7 @@ class CudaDevice final : public Device {
   std::shared_ptr<Libraries> libraries_;
   Context* context_;
   bool exact_;
+  bool warpgroups_;
   std::unique_ptr<ops::Device> host_;
   std::vector<float> host_rows_;
   Scratch scratch_{*context_};
@@ -250,36 +264,54 @@ class CudaDevice final : public Device {
   Sampler sampler_{*context_, scratch_};
 };
 
-/// A trial that goes wrong names those of its kernels that no earlier trial has cleared.
-void self_check(const std::shared_ptr<Libraries>& libraries, Options options) {
-  options.exact = false;
-  options.threads = 1;
-  options.multiprocessors = 1;  // So that small products reach the wide kernels.
-  options.cublas = CublasUse::everywhere;
-  CudaDevice device(libraries, options);
-  std::bitset<kernel_count> cleared;
-  for (const ops::ConformanceCase& test_case :
-       ops::self_check_cases(libraries->cublas.has_value())) {
-    std::string problem;
-    try {
-      problem = disagreement(test_case, device);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::internal) throw;
-      problem = error.what();
+/// What fails only with one of the GPU's later features, or only in the library, is done without.
+/// Returns the options that passed.
+Options clear(const std::shared_ptr<Libraries>& libraries, const Options& wanted) {
+  Context& context = *libraries->context;
+  const auto on_trial = [&](Options options) {
+    options.exact = false;
+    options.threads = 1;
+    options.multiprocessors = 1;  // So that small products reach the large kernels.
+    context.queue.set_manner({options.graphs, options.overlap});
+    return std::make_unique<CudaDevice>(libraries, options);
+  };
+  const auto check = [&](Options options) {
+    options.cublas = false;
+    return self_check(ops::self_check_cases(), *on_trial(options), context.queue);
+  };
+
+  Options options = wanted;
+  if (const std::string problem = check(options); !problem.empty()) {
+    constexpr std::pair<bool Options::*, const char*> features[] = {
+        {&Options::overlap, "dependent launch"},
+        {&Options::graphs, "graphs"},
+        {&Options::warpgroups, "wgmma"}};
+    const auto* culprit = std::ranges::find_if(features, [&](const auto& feature) {
+      options = wanted;
+      return std::exchange(options.*feature.first, false) && context.gpu.fault().empty() &&
+             check(options).empty();
+    });
+    if (culprit == std::end(features)) {
+      fail(ErrorKind::internal, "on ", context.gpu.name(), ", ", problem,
+           "; use --device cpu, and please report this");
     }
-    const auto launched = libraries->context->queue.take_launched();
-    if (problem.empty()) {
-      cleared |= launched;
-      continue;
-    }
-    const auto suspects = (launched & ~cleared).any() ? launched & ~cleared : launched;
-    std::string names;
-    for (int i = 0; i < kernel_count; ++i) {
-      if (suspects[i]) names += concat(names.empty() ? "" : " or ", kernel_table[i].name);
-    }
-    fail(ErrorKind::internal, "the kernel ", names, " fails its self-check on ", device.name(),
-         " (", problem, "); use --device cpu, and please report this");
+    libraries->notices.push_back(concat("the GPU runs without ", culprit->second,
+                                        ", and so more slowly, as otherwise ", problem,
+                                        "; please report this"));
   }
+
+  if (!libraries->cublas) return options;
+  const ops::ConformanceCase prompt =
+      ops::prompt_case({ops::WeightFormat::bf16, FloatType::bf16}, {33}, 64, 64);
+  std::string why;
+  try {
+    why = disagreement(prompt, *on_trial(options));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::resources) throw;
+    why = error.what();
+  }
+  if (!why.empty()) libraries->drop_cublas(concat("it fails its self-check (", why, ')'));
+  return options;
 }
 
 }  // namespace
@@ -290,8 +322,8 @@ bool has_driver(const Options& options) {
 
 std::unique_ptr<Device> make_device(const Options& options) {
   const auto libraries = std::make_shared<Libraries>(options);
-  if (options.self_check) self_check(libraries, options);
-  return std::make_unique<CudaDevice>(libraries, options);
+  return std::make_unique<CudaDevice>(libraries,
+                                      options.self_check ? clear(libraries, options) : options);
 }
 
 }  // namespace weir::cuda

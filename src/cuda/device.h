@@ -1,21 +1,15 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "cpu/kernels/kernels.h"
+#include "cuda/image.h"
 #include "ops/device.h"
 #include "weir/ceilings.h"
 
 namespace weir::cuda {
-
-/// The kernels that nvcc compiled into this build. Empty if there are none.
-std::span<const std::byte> built_image();
-
-/// Where the products of prompts go through cuBLASLt, if it is installed.
-enum class CublasUse { nowhere, where_faster, everywhere };
 
 struct Options {
   /// For packing weights, for the self-check, and for experts that stay on the processor.
@@ -23,20 +17,23 @@ struct Options {
   int threads = 1;
   bool exact = false;  ///< Round no state to 16 bits, at a cost in reading prompts.
   bool self_check = true;
-  int multiprocessors = 0;  ///< To plan launches for, if not the GPU's own. It changes no result.
+  bool graphs = true;
+  bool overlap = true;      ///< A kernel may start before the one in front of it has ended.
+  bool warpgroups = false;  ///< Prefill with `wgmma`, where the GPU and the image have it.
+  bool cublas = false;  ///< Prefill with bf16 weights goes through cuBLASLt, if that is installed.
+  int multiprocessors = 0;  ///< To plan launches for, if not the GPU's own.
   std::string library = "libcuda.so.1";
-  std::span<const std::byte> image = built_image();
-  CublasUse cublas = CublasUse::nowhere;
+  Image image = built_image();
   std::vector<std::string> cublas_libraries = {"libcublasLt.so.13", "libcublasLt.so.12"};
-  std::string autotune;  ///< The file that remembers where it is faster.
 };
 
 class Device : public ops::Device {
  public:
   virtual std::string name() const = 0;  ///< "NVIDIA H100 80GB HBM3 (sm_90)"
 
-  /// Why it goes without cuBLASLt although the options ask for it, or empty.
-  virtual std::string without_cublas() const = 0;
+  /// What it goes without although the options ask for it, and why. Each is a sentence.
+  virtual const std::vector<std::string>& notices() const = 0;
+  virtual bool has_cublas() const = 0;
 
   /// Takes about a second, and holds up to 1 GiB meanwhile.
   virtual Ceilings measure_ceilings() = 0;

@@ -8,7 +8,13 @@
 
 namespace weir::cuda::driver {
 
-enum Result : int { success = 0, out_of_memory = 2, no_device = 100, no_binary_for_gpu = 209 };
+enum Result : int {
+  success = 0,
+  out_of_memory = 2,
+  no_device = 100,
+  no_binary_for_gpu = 209,
+  not_found = 500
+};
 
 enum Attribute : int {
   multiprocessor_count = 16,
@@ -22,7 +28,13 @@ constexpr int overlap_version = 12030;  ///< From here on, a graph keeps its ker
 
 constexpr unsigned non_blocking_stream = 1;
 constexpr int thread_local_capture = 1;
-constexpr int dynamic_shared_bytes = 8;  ///< An attribute of a function.
+constexpr unsigned untimed_event = 2;
+
+enum FunctionAttribute : int {
+  ptx_version = 5,  ///< The architecture that its source was compiled for.
+  dynamic_shared_bytes = 8,
+  shared_carve_out = 9,  ///< As a percentage of the most that there can be.
+};
 
 using Address = std::byte*;      ///< In device memory.
 using Physical = std::uint64_t;  ///< Memory that has no address until it is mapped.
@@ -30,6 +42,7 @@ using Context = struct ContextObject*;
 using Module = struct ModuleObject*;
 using Function = struct FunctionObject*;
 using Stream = struct StreamObject*;
+using Event = struct EventObject*;
 using Graph = struct GraphObject*;
 using Executable = struct ExecutableObject*;
 
@@ -81,7 +94,8 @@ struct Launch {
   X(load_module, cuModuleLoadData, Module*, const void*) \
   X(unload_module, cuModuleUnload, Module) \
   X(get_function, cuModuleGetFunction, Function*, Module, const char*) \
-  X(set_attribute, cuFuncSetAttribute, Function, int, int) \
+  X(set_attribute, cuFuncSetAttribute, Function, FunctionAttribute, int) \
+  X(get_function_attribute, cuFuncGetAttribute, int*, FunctionAttribute, Function) \
   X(memory_info, cuMemGetInfo_v2, std::size_t*, std::size_t*) \
   X(allocate, cuMemAlloc_v2, Address*, std::size_t) \
   X(free, cuMemFree_v2, Address) \
@@ -98,6 +112,10 @@ struct Launch {
   X(create_stream, cuStreamCreate, Stream*, unsigned) \
   X(destroy_stream, cuStreamDestroy_v2, Stream) \
   X(synchronise, cuStreamSynchronize, Stream) \
+  X(create_event, cuEventCreate, Event*, unsigned) \
+  X(destroy_event, cuEventDestroy_v2, Event) \
+  X(record_event, cuEventRecord, Event, Stream) \
+  X(await_event, cuEventSynchronize, Event) \
   X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, Stream) \
   X(download, cuMemcpyDtoHAsync_v2, void*, const std::byte*, std::size_t, Stream) \
   X(launch, cuLaunchKernelEx, const Launch*, Function, void**, void**) \

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace weir::cuda {
@@ -22,7 +24,7 @@ void bind(void* library, const char* symbol, Function& function) {
 
 }  // namespace
 
-Gpu::Gpu(const std::string& library, std::span<const std::byte> image) {
+Gpu::Gpu(const std::string& library, const Image& image) {
   find(library);
   try {
     load(image);
@@ -51,28 +53,29 @@ void Gpu::find(const std::string& library) {
     require(api_.get_attribute(&value, which, device_));
     return value;
   };
-  int version = 0;
   std::array<char, 256> name{};
   require(api_.init(0));
-  require(api_.version(&version));
+  require(api_.version(&version_));
   require(api_.get_device(&device_, 0));
   require(api_.get_name(name.data(), name.size() - 1, device_));
   capability_ = 10 * attribute(driver::capability_major) + attribute(driver::capability_minor);
   name_ = concat(name.data(), " (sm_", capability_, ')');
   multiprocessors_ = attribute(driver::multiprocessor_count);
-  overlaps_kernels_ = capability_ >= 90 && version >= driver::overlap_version;
-  if (version < driver::min_version) {
-    refuse("the NVIDIA driver is for CUDA ", version / 1000, "; install one for CUDA 12 or later");
-  }
+  overlaps_kernels_ = version_ >= driver::overlap_version;
   if (capability_ < min_capability) refuse(name_, " is too old, as Weir needs sm_80 or later");
   if (!attribute(driver::virtual_memory)) refuse(name_, " does not let programs map its memory");
 }
 
-void Gpu::load(std::span<const std::byte> image) {
+void Gpu::load(const Image& image) {
   const auto rebuild = [&] {
     return concat("; build it with nvcc and -DWEIR_CUDA_ARCHITECTURES=", capability_);
   };
-  if (image.empty()) refuse("this build has no kernels for ", name_, rebuild());
+  if (image.bytes.empty()) refuse("this build has no kernels for ", name_, rebuild());
+  if (const int needed = std::max(image.toolkit, driver::min_version / 1000);
+      version_ / 1000 < needed) {
+    refuse("the NVIDIA driver is for CUDA ", version_ / 1000, "; install one for CUDA ", needed,
+           " or later");
+  }
   const auto require = [&](driver::Result result) {
     if (result == driver::no_binary_for_gpu) {
       refuse("this build has no kernels for ", name_, rebuild());
@@ -80,12 +83,23 @@ void Gpu::load(std::span<const std::byte> image) {
     if (result != driver::success) refuse(name_, " cannot be used: ", describe(result));
   };
   require(api_.retain_context(&context_, device_));
-  require(api().load_module(&module_, image.data()));
+  require(api().load_module(&module_, image.bytes.data()));
   for (int i = 0; i < kernel_count; ++i) {
     const KernelInfo& kernel = kernel_table[i];
-    require(api_.get_function(&functions_[i], module_, kernel.name));
+    const driver::Result found = api_.get_function(&functions_[i], module_, kernel.name);
+    if (found == driver::not_found && i == portable_kernel_count) {
+      functions_[i] = nullptr;
+      break;
+    }
+    require(found);
     require(api_.set_attribute(functions_[i], driver::dynamic_shared_bytes, kernel.shared_bytes));
+    // Kernels that want different shares of it cannot be on a multiprocessor together.
+    require(api_.set_attribute(functions_[i], driver::shared_carve_out, 100));
   }
+  // Code for an earlier GPU runs here too, but has no instruction that waits for the kernel before.
+  int compiled_for = 0;
+  require(api_.get_function_attribute(&compiled_for, driver::ptx_version, functions_[0]));
+  overlaps_kernels_ &= compiled_for >= 90;
   const driver::PhysicalProperties properties{.location = {.id = device_}};
   std::size_t free = 0;
   require(api_.granularity(&granule_, &properties, 0));
@@ -154,8 +168,10 @@ driver::Physical Gpu::create_granule(std::size_t wanted) {
 
 void Gpu::map_granule(std::byte* address, driver::Physical memory) {
   const driver::Access access{.location = {.id = device_}};
-  check(api().map(address, granule_, 0, memory, 0));
-  check(api_.set_access(address, granule_, &access, 1));
+  check_allocation(api().map(address, granule_, 0, memory, 0), granule_);
+  const driver::Result result = api_.set_access(address, granule_, &access, 1);
+  if (result != driver::success) api_.unmap(address, granule_);
+  check_allocation(result, granule_);
 }
 
 }  // namespace weir::cuda

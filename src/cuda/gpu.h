@@ -2,10 +2,10 @@
 
 #include <array>
 #include <mutex>
-#include <span>
 #include <string>
 
 #include "cuda/driver_api.h"
+#include "cuda/image.h"
 #include "cuda/kernels/list.h"
 
 namespace weir::cuda {
@@ -17,14 +17,16 @@ namespace weir::cuda {
 class Gpu {
  public:
   /// Throws an Error of kind `resources` that says why, if there is no GPU that will do.
-  Gpu(const std::string& library, std::span<const std::byte> image);
+  Gpu(const std::string& library, const Image& image);
   ~Gpu();
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
 
   const std::string& name() const { return name_; }  ///< "NVIDIA H100 80GB HBM3 (sm_90)"
   int multiprocessors() const { return multiprocessors_; }
+  /// Whether a kernel may start before the one in front of it has ended.
   bool overlaps_kernels() const { return overlaps_kernels_; }
+  bool has_warpgroups() const { return functions_[portable_kernel_count] != nullptr; }
   driver::Function function(KernelId id) const { return functions_[static_cast<int>(id)]; }
 
   /// Makes it the calling thread's GPU.
@@ -51,7 +53,7 @@ class Gpu {
 
  private:
   void find(const std::string& library);
-  void load(std::span<const std::byte> image);
+  void load(const Image& image);
   void close() noexcept;
   std::string describe(driver::Result result) const;
 
@@ -61,6 +63,7 @@ class Gpu {
   driver::Module module_ = nullptr;
   std::array<driver::Function, kernel_count> functions_{};
   std::string name_;
+  int version_ = 0;  ///< The driver's: 13000 for CUDA 13.0.
   int capability_ = 0;
   int multiprocessors_ = 0;
   bool overlaps_kernels_ = false;

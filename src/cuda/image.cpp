@@ -1,6 +1,6 @@
 // The kernels' image, as a part of the program.
 
-#include "cuda/device.h"
+#include "cuda/image.h"
 
 #ifdef WEIR_CUDA_IMAGE
 
@@ -16,12 +16,12 @@ asm(".pushsection .rodata\n"
 extern "C" [[gnu::visibility("hidden")]] const std::byte weir_cuda_image[];
 extern "C" [[gnu::visibility("hidden")]] const std::byte weir_cuda_image_end[];
 
-std::span<const std::byte> weir::cuda::built_image() {
-  return {weir_cuda_image, weir_cuda_image_end};
+weir::cuda::Image weir::cuda::built_image() {
+  return {{weir_cuda_image, weir_cuda_image_end}, WEIR_CUDA_TOOLKIT};
 }
 
 #else
 
-std::span<const std::byte> weir::cuda::built_image() { return {}; }
+weir::cuda::Image weir::cuda::built_image() { return {}; }
 
 #endif

@@ -32,6 +32,10 @@ void check_size(const char* mixer, int size, int most) {
 
 std::size_t state_bytes(const ops::DeltaShape& shape) {
   check_size("the delta rule's", std::max(shape.key_size, shape.value_size), delta_size);
+  if ((shape.key_size | shape.value_size) % 4 != 0) {
+    fail(ErrorKind::bad_model,
+         "on a GPU, the delta rule's heads have a multiple of 4 dimensions; use --device cpu");
+  }
   return shape.value_heads * sizeof(DeltaState);
 }
 
@@ -63,10 +67,13 @@ void gated_delta(Context& context, Scratch& scratch, const ops::Batch& batch,
   context.queue.launch(kernel::delta_scan, chunks > 0 ? blocks : 0, args);
 }
 
-void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const ops::Attention& op) {
+void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const ops::Attention& op,
+            bool warpgroups) {
   const ops::AttentionShape& shape = op.shape;
   const bool exact = shape.kv_type == ops::KvType::f32;
   const int size = padded_head(shape.head_size);
+  const Segments kind = warpgroups ? Segments::brief : Segments::all;
+  std::int64_t long_tasks = 0;
   std::int64_t rows = 0;
   std::int64_t tokens = 0;
   std::vector<SegmentGroup> groups(1);
@@ -82,7 +89,8 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
     }
     SegmentGroup& group = groups.back();
     ++group.count;
-    group.tasks += queries.tasks();
+    group.tasks += queries.tasks(kind);
+    long_tasks += warpgroups ? queries.tasks(Segments::long_ones) : 0;
     group.split_tokens += queries.split ? queries.tokens : 0;
     group.partial_bytes += bytes;
     // Earlier pages were written, so they have memory.
@@ -99,6 +107,7 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
   AttentionArgs args{.op = op,
                      .segments = batch.device_segments,
                      .segment_count = static_cast<int>(batch.segments.size()),
+                     .kind = Segments::long_ones,
                      .pages = batch.pages,
                      .queries = queries,
                      .partials = results};
@@ -109,6 +118,11 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
     queue.launch(kernel::attention_exact, divide_up(tokens * shape.heads, attention_warps), args);
     return;
   }
+  queue.launch(size == 64    ? kernel::warpgroup_attention_64
+               : size == 128 ? kernel::warpgroup_attention_128
+                             : kernel::warpgroup_attention_256,
+               long_tasks * shape.kv_heads, args);
+  args.kind = kind;
   for (const SegmentGroup& group : groups) {
     args.segment_count = group.count;
     queue.launch(size == 64    ? kernel::attention_64

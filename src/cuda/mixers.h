@@ -12,6 +12,7 @@ std::size_t page_bytes(const ops::AttentionShape& shape);
 void gated_delta(Context& context, Scratch& scratch, const ops::Batch& batch,
                  const ops::GatedDelta& op, bool chunked);
 
-void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const ops::Attention& op);
+void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const ops::Attention& op,
+            bool warpgroups);
 
 }  // namespace weir::cuda

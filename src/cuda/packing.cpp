@@ -1,6 +1,8 @@
 #include "cuda/packing.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -19,9 +21,6 @@ void put(std::byte* array, int index, T value) {
   std::memcpy(array + index * sizeof value, &value, sizeof value);
 }
 
-/// Scales are stored as [index][g][row], where a tile's row r is lane g's row r / 8.
-int scale_place(int index, int r) { return index * tile_rows + r % 8 * 2 + r / 8; }
-
 /// One panel of zeros, to be filled.
 struct Panel {
   std::byte* tile(int row, int column) const {
@@ -29,13 +28,16 @@ struct Panel {
   }
 
   std::byte* slice(int row, int column) const {
-    return tile(row, column) + column % block_columns / slice_columns * slice_bytes(weights.bits);
+    return tile(row, column) + column % block_columns / slice_columns * slice_bytes(bits());
   }
 
   /// What follows a tile's slices.
   std::byte* tail(int row, int column) const {
-    return tile(row, column) + block_slices * slice_bytes(weights.bits);
+    return tile(row, column) + block_slices * slice_bytes(bits());
   }
+
+  int bits() const { return weights.reader.bits; }
+  void put_row_scale(int row, float scale) const { put(memory + weights.row_scales(), row, scale); }
 
   const MatrixSource& source;
   const Weights& weights;
@@ -44,71 +46,95 @@ struct Panel {
   std::byte* memory;
 };
 
-void pack_floats(const Panel& panel, cpu::Scratch& scratch) {
+/// The larger magnitude, with a NaN above every number.
+float larger(float a, float b) {
+  const auto bits = [](float x) { return std::bit_cast<std::uint32_t>(std::abs(x)); };
+  return std::bit_cast<float>(std::max(bits(a), bits(b)));
+}
+
+/// Returns the terms that are not all zeros.
+int pack_floats(const Panel& panel, cpu::Scratch& scratch) {
   const int width = panel.source.columns();
   const auto [values] = scratch.take(panel.rows * width);
   panel.source.read(panel.first_row, {values, static_cast<std::size_t>(panel.rows * width)});
-  for (int row = 0; row < panel.rows; ++row) {
-    for (int first = 0; first < width; first += slice_columns) {
-      std::byte* slice = panel.slice(row, first);
-      for (int c = 0; c < std::min(slice_columns, width - first); ++c) {
-        const int lane = row % 8 * 4 + c / 16;
-        const int word = (c % 16 / 4 * warp_size + lane) * 4 + (c & 2) + row % tile_rows / 8;
-        float rest = values[row * width + first + c];
-        for (int term = 0; term < panel.weights.bits / 16; ++term) {
-          const BF16 rounded = round_to<BF16>(rest);
-          put(slice + term * slice_bytes(16), 2 * word + c % 2, rounded);
-          rest -= to_float(rounded);
-        }
-      }
+  const int terms = panel.bits() / 16;
+  const int padded = panel.weights.reader.blocks() * block_columns;
+  int used = 1;
+  for (int i = 0; i < panel.rows * terms; ++i) {
+    float* rest = values + i / terms * width;
+    std::uint16_t seen = 0;
+    for (int column = 0; column < width; ++column) {
+      const BF16 rounded = round_to<BF16>(rest[column]);
+      put(panel.memory, i * padded + column, rounded);
+      rest[column] -= to_float(rounded);
+      seen |= rounded.bits;
     }
+    if (seen) used = std::max(used, i % terms + 1);
   }
+  return used;
 }
 
-/// One row of one block, from the processor's strip.
-void move_rotated(const Panel& panel, int row, int first, int columns, const std::byte* strip) {
-  const int bits = panel.weights.bits;
+/// One row of one block, from the processor's strip, with `unit` as the row's scale.
+void move_rotated(const Panel& panel, int row, int first, int columns, const std::byte* strip,
+                  float unit) {
+  const int bits = panel.bits();
   const int r = row % tile_rows;
+  const int g = r / 2;
   const auto& scales = *reinterpret_cast<const cpu::StripScales*>(strip);
   std::byte* tail = panel.tail(row, first);
-  put(tail + block_groups * tile_rows, scale_place(0, r), scales.block[r] / (bits == 4 ? 16 : 1));
+  put(tail + block_groups * tile_rows, r, unit == 0 ? 0 : scales.block[r] / unit);
   const std::byte* line = strip + sizeof scales + r * sizeof(Word);
   for (int group = 0; group < columns / group_columns; ++group) {
-    put(tail, (group / 2 * 8 + r % 8) * 4 + group % 2 * 2 + r / 8, scales.group[group][r]);
+    put(tail, (group / 2 * 8 + g) * 4 + group % 2 * 2 + r % 2, scales.group[group][r]);
     std::byte* slice = panel.slice(row, first + group * group_columns);
     for (int i = 0; i < bits; ++i, line += cpu::line_bytes) {
       Word word = 0;
       std::memcpy(&word, line, sizeof word);
       if (bits == 4) {
-        put(slice, (r % 8 * 4 + i) * 4 + group % 2 * 2 + r / 8, word ^ 0x88888888);
+        put(slice, (g * 4 + i) * 4 + group % 2 * 2 + r % 2, word ^ 0x88888888);
       } else {
-        put(slice, (group % 2 * warp_size + r % 8 * 4 + i / 2) * 4 + i % 2 * 2 + r / 8, word);
+        put(slice, (group % 2 * warp_size + g * 4 + i / 2) * 4 + i % 2 * 2 + r % 2, word);
       }
     }
   }
 }
 
 void pack_rotated(const Panel& panel, const cpu::Kernels& kernels, cpu::Scratch& scratch) {
-  const int bits = panel.weights.bits;
+  const int bits = panel.bits();
   const auto layout =
       cpu::choose_layout(panel.source, bits == 4 ? WeightFormat::q4 : WeightFormat::q8);
   std::vector<std::byte> strips(layout->description.panel_bytes);
   layout->pack(kernels, panel.source, panel.first_row, strips.data(), scratch);
   const int width = round_up(panel.source.columns(), rotation_columns);
-  const std::byte* block = strips.data();
-  for (int first = 0; first < width; first += block_columns) {
-    const int columns = std::min(block_columns, width - first);
-    for (int row = 0; row < panel.rows; ++row) {
-      move_rotated(panel, row, first, columns,
-                   block + row / tile_rows * cpu::strip_bytes(bits, columns));
+  const auto for_strips = [&](const auto& visit) {
+    const std::byte* block = strips.data();
+    for (int first = 0; first < width; first += block_columns) {
+      const int columns = std::min(block_columns, width - first);
+      for (int row = 0; row < panel.rows; ++row) {
+        visit(row, first, columns, block + row / tile_rows * cpu::strip_bytes(bits, columns));
+      }
+      block += panel_tiles * cpu::strip_bytes(bits, columns);
     }
-    block += panel_tiles * cpu::strip_bytes(bits, columns);
-  }
+  };
+
+  std::array<float, panel_rows> units{};
+  for_strips([&](int row, int, int columns, const std::byte* strip) {
+    const auto& scales = *reinterpret_cast<const cpu::StripScales*>(strip);
+    for (int group = 0; group < columns / group_columns; ++group) {
+      const float step = scales.block[row % tile_rows] * scales.group[group][row % tile_rows];
+      units[row] = larger(units[row], step * (bits == 4 ? 8.F / 127 : 1));
+    }
+  });
+  for_strips([&](int row, int first, int columns, const std::byte* strip) {
+    move_rotated(panel, row, first, columns, strip, units[row]);
+  });
+  for (int row = 0; row < panel.rows; ++row) panel.put_row_scale(row, units[row]);
 }
 
 /// The 16 codes that one lane has of one row.
-void pack_lane(std::byte* slice, int bits, bool tabled, int lane, int row,
+void pack_lane(std::byte* slice, const CodeForm& form, int lane, int row,
                const std::uint8_t* codes) {
+  const int bits = form.bits;
   if (bits == 8) {
     std::memcpy(slice + (row * warp_size + lane) * 16, codes, 16);
     return;
@@ -116,7 +142,7 @@ void pack_lane(std::byte* slice, int bits, bool tabled, int lane, int row,
   std::uint64_t major = 0;  // Two of the lane's four words of nibbles.
   std::uint64_t minor = 0;
   for (int c = 0; c < 16; ++c) {
-    const int shift = 4 * nibble_of(c / 4, c % 4, tabled);
+    const int shift = 4 * nibble_of(c, form);
     major |= std::uint64_t{codes[c] & 15U} << shift;
     minor |= static_cast<std::uint64_t>(codes[c] >> (bits & 4)) << shift;
   }
@@ -132,131 +158,141 @@ void pack_lane(std::byte* slice, int bits, bool tabled, int lane, int row,
   }
 }
 
+int zero_of(const Coding& coding) {
+  return coding.levels == Coding::Levels::table ? 128 : coding.zero;
+}
+
+/// A span's scale and offset as the kernels use them, before the row's gain.
+std::array<float, 2> line_of(const Coding& coding, const CodedRow& coded, int column) {
+  using enum Coding::SubScale;
+  float scale = coded.scales[column / coding.span];
+  if (coding.sub_scale == e4m3_divided && scale != 0) scale = 1 / scale;
+  if (coding.sub_scale == e4m3 || coding.sub_scale == e4m3_divided)
+    scale /= Codes::e4m3_sub_scale_unit;
+  const float offset = coded.offsets[column / coding.span];
+  if (coding.has_sub_offsets())
+    return {scale, -offset * (Codes::level_unit / Codes::sub_offset_unit)};
+  const float lowest = coding.offset == Coding::Offset::zero_point
+                           ? (zero_of(coding) + offset) * scale
+                           : zero_of(coding) * scale + offset;
+  return {scale, -lowest * Codes::level_unit};
+}
+
+/// A power of two brings the row's largest step to the top of f16's range.
 void pack_scales(const Panel& panel, const Coding& coding, const CodedRow& coded, int row) {
-  const Codes& codes = panel.weights.codes;
-  const auto place = [&](int column, int each) {
-    return scale_place(column % block_columns / each, row % tile_rows);
-  };
-  for (int span = 0; span < std::ssize(coded.scales); ++span) {
-    std::byte* tile = panel.tile(row, span * coding.span);
-    const int at = place(span * coding.span, coding.span);
-    float scale = coded.scales[span];
-    if (coding.sub_scale == Coding::SubScale::e4m3_divided && scale != 0) scale = 1 / scale;
-    switch (static_cast<FloatType>(codes.scale_type)) {
-      case FloatType::f32: put(tile + codes.scales, at, scale); break;
-      case FloatType::f16: put(tile + codes.scales, at, round_to<F16>(scale)); break;
-      case FloatType::bf16: put(tile + codes.scales, at, round_to<BF16>(scale));
-    }
-    if (codes.offsets) put(tile + codes.offsets, at, round_to<F16>(coded.offsets[span]));
-  }
-  for (int group = 0; codes.sub_scales && group < std::ssize(coded.sub_scales); ++group) {
-    std::byte* tile = panel.tile(row, group * coding.group);
-    const int at = place(group * coding.group, coding.group);
-    const bool paired = coding.sub_scale == Coding::SubScale::uint4;
-    put<std::uint8_t>(tile + codes.sub_scales, at,
-                      coded.sub_scales[group] | (paired ? coded.sub_offsets[group] << 4 : 0));
-    if (codes.sub_offsets) put(tile + codes.sub_offsets, at, coded.sub_offsets[group]);
-  }
-}
-
-/// Returns a bound on the size of the panel's weights.
-float pack_coded(const Panel& panel) {
-  const CodedSource& source = *panel.source.coded();
-  const Coding& coding = source.coding();
-  std::vector rows(panel.rows, CodedRow(coding, source.columns()));
-  source.read_codes(panel.first_row, rows);
-  float widest = 1;
-  for (int code = 0; code < 1 << coding.bits; ++code) {
-    widest = std::max(widest, std::abs(coding.level(code)));
-  }
-
+  const CodeForm& form = panel.weights.codes.form;
+  const int width = panel.source.columns();
+  const int span = block_columns / form.spans;
   float largest = 0;
-  for (int row = 0; row < panel.rows; ++row) {
-    const CodedRow& coded = rows[row];
-    pack_scales(panel, coding, coded, row);
-    for (int column = 0; column < source.columns(); column += 16) {
-      pack_lane(panel.slice(row, column), coding.bits, coding.levels == Coding::Levels::table,
-                row % 8 * 4 + column % slice_columns / 16, row % tile_rows / 8,
-                &coded.codes[column]);
-      const int span = column / coding.span;
-      const int group = column / coding.group;
-      const float step = coding.step(coded.scales[span], coded.sub_scales[group]);
-      const float times = coding.offset == Coding::Offset::zero_point ? step
-                          : coding.has_sub_offsets()                  ? coded.sub_offsets[group]
-                                                                      : 1;
-      largest = std::max(largest, std::abs(step) * widest + std::abs(coded.offsets[span] * times));
-    }
+  for (int column = 0; column < width; column += span) {
+    for (const float value : line_of(coding, coded, column)) largest = larger(largest, value);
   }
-  return largest;
+  for (int group = 0; group < form.groups * panel.weights.reader.blocks(); ++group) {
+    const int column = group * coding.group;
+    const int sub = column < width ? coded.sub_scales[group] : 0;
+    largest = larger(largest, coding.step(coded.scales[column / coding.span], sub));
+    const int at = group % form.groups * tile_rows + row % tile_rows;
+    put<std::uint8_t>(panel.tile(row, column) + form.sub_scales(), at,
+                      form.sub_scale == CodeForm::SubScale::int8 ? sub ^ 0x80
+                      : form.sub_scale == CodeForm::SubScale::uint4
+                          ? sub | coded.sub_offsets[group] << 4
+                          : sub);
+    if (form.has_sub_offsets())
+      put(panel.tile(row, column) + form.sub_offsets(), at, coded.sub_offsets[group]);
+  }
+
+  const float gain =
+      std::isnormal(largest) ? std::ldexp(1.F, std::clamp(14 - std::ilogb(largest), -64, 64)) : 1;
+  for (int column = 0; column < width; column += span) {
+    const auto [scale, offset] = line_of(coding, coded, column);
+    const int at = column % block_columns / span * tile_rows + row % tile_rows;
+    put(panel.tile(row, column) + form.scales(), at, round_to<F16>(scale * gain));
+    if (form.offset == CodeForm::Offset::zero) continue;
+    put(panel.tile(row, column) + form.offsets(), at, round_to<F16>(offset * gain));
+  }
+  const bool floats = form.levels == CodeForm::Levels::e4m3;
+  panel.put_row_scale(row, 1 / gain / (floats ? Codes::e4m3_level_unit : Codes::level_unit));
 }
 
-void describe_codes(const Coding& coding, Weights& weights) {
-  const bool tabled = coding.levels == Coding::Levels::table;
-  const FloatType scale_type =
-      coding.sub_scale == Coding::SubScale::e4m3_divided ? FloatType::f32 : coding.scale_type;
-  weights.bits = coding.bits;
-  weights.tile_bytes = block_slices * slice_bytes(coding.bits);
-  const auto field = [&](bool wanted, int columns, int bytes) -> std::uint16_t {
-    if (!wanted) return 0;
-    return std::exchange(weights.tile_bytes,
-                         weights.tile_bytes + tile_rows * block_columns / columns * bytes);
-  };
-  weights.codes = {
-      .zero = static_cast<float>(tabled ? 128 : coding.zero),
-      .scales = field(true, coding.span, bytes_of(scale_type)),
-      .offsets = field(coding.offset != Coding::Offset::none, coding.span, 2),
-      .sub_scales = field(coding.sub_scale != Coding::SubScale::none, coding.group, 1),
-      .sub_offsets = field(coding.has_sub_offsets() && coding.sub_scale != Coding::SubScale::uint4,
-                           coding.group, 1),
-      .span_shift = static_cast<std::uint8_t>(std::countr_zero<unsigned>(coding.span)),
-      .group_shift = static_cast<std::uint8_t>(std::countr_zero<unsigned>(coding.group)),
-      .levels = static_cast<std::uint8_t>(coding.levels),
-      .sub_scale = static_cast<std::uint8_t>(coding.sub_scale),
-      .offset = static_cast<std::uint8_t>(coding.offset),
-      .scale_type = static_cast<std::uint8_t>(scale_type)};
-  for (int i = 0; i < 16; ++i) {
-    weights.codes.table[i / 4] |= static_cast<Word>(coding.table[i] + 128) << i % 4 * 8;
+void pack_coded(const Panel& panel) {
+  const CodedSource& source = *panel.source.coded();
+  std::vector rows(panel.rows, CodedRow(source.coding(), source.columns()));
+  source.read_codes(panel.first_row, rows);
+  for (int row = 0; row < panel.rows; ++row) {
+    pack_scales(panel, source.coding(), rows[row], row);
+    for (int column = 0; column < source.columns(); column += 16) {
+      pack_lane(panel.slice(row, column), panel.weights.codes.form,
+                row % tile_rows / 2 * 4 + column % slice_columns / 16, row % 2,
+                &rows[row].codes[column]);
+    }
   }
+}
+
+CodeForm form_of(const Coding& coding) {
+  using Sub = Coding::SubScale;
+  const bool has_subs = coding.sub_scale != Sub::none;
+  const int spans = block_columns / coding.span;
+  return {.bits = static_cast<std::uint8_t>(coding.bits),
+          // Whole rows with one scale take the decoders for groups of 128.
+          .spans = static_cast<std::uint8_t>(has_subs ? spans : std::max(spans, 2)),
+          .groups = static_cast<std::uint8_t>(has_subs ? block_columns / coding.group : 0),
+          .sub_scale = !has_subs                        ? CodeForm::SubScale::none
+                       : coding.sub_scale == Sub::int8  ? CodeForm::SubScale::int8
+                       : coding.sub_scale == Sub::uint4 ? CodeForm::SubScale::uint4
+                                                        : CodeForm::SubScale::e4m3,
+          .offset = coding.has_sub_offsets()                ? CodeForm::Offset::scaled
+                    : coding.offset == Coding::Offset::none ? CodeForm::Offset::zero
+                                                            : CodeForm::Offset::stored,
+          .levels = coding.levels == Coding::Levels::table  ? CodeForm::Levels::table
+                    : coding.levels == Coding::Levels::e4m3 ? CodeForm::Levels::e4m3
+                                                            : CodeForm::Levels::linear};
+}
+
+Codes describe_codes(const Coding& coding) {
+  Codes codes{.zero = (0x8000U | zero_of(coding)) * 0x10001, .form = form_of(coding)};
+  codes.decoder = std::ranges::find(compiled_forms, codes.form) - compiled_forms;
+  for (int i = 0; i < 16; ++i) {
+    codes.table[i / 4] |= static_cast<Word>(coding.table[i] + 128) << i % 4 * 8;
+  }
+  return codes;
 }
 
 }  // namespace
 
 PackedMatrix::PackedMatrix(const MatrixSource& source, WeightFormat chosen)
     : Matrix(source.rows(), source.columns()), format(chosen) {
+  Reader& reader = weights.reader;
   weights.rows = rows;
-  weights.columns = columns;
+  reader.columns = columns;
   if (format == WeightFormat::imported) {
-    weights.arithmetic = Arithmetic::f16;
-    describe_codes(source.coded()->coding(), weights);
+    weights.codes = describe_codes(source.coded()->coding());
+    reader.arithmetic = Arithmetic::f16;
+    reader.bits = weights.codes.form.bits;
+    weights.tile_bytes = weights.codes.form.tile_bytes();
     column_order = source.coded()->column_order();
   } else if (format == WeightFormat::q4 || format == WeightFormat::q8) {
-    weights.arithmetic = Arithmetic::int8;
-    weights.bits = format == WeightFormat::q4 ? 4 : 8;
-    weights.tile_bytes = rotated_tile_bytes(weights.bits);
+    reader.arithmetic = Arithmetic::int8;
+    reader.bits = format == WeightFormat::q4 ? 4 : 8;
+    weights.tile_bytes = rotated_tile_bytes(reader.bits);
   } else {
     const FloatType type = format == WeightFormat::bf16 ? FloatType::bf16 : source.exact_type();
-    weights.arithmetic = format == WeightFormat::bf16 ? Arithmetic::bf16 : Arithmetic::split;
-    weights.bits = type == FloatType::bf16 ? 16 : type == FloatType::f16 ? 32 : 48;
-    weights.tile_bytes = block_slices * slice_bytes(weights.bits);
+    reader.arithmetic = format == WeightFormat::bf16 ? Arithmetic::bf16 : Arithmetic::split;
+    reader.bits = type == FloatType::bf16 ? 16 : type == FloatType::f16 ? 32 : 48;
+    weights.tile_bytes = block_slices * slice_bytes(reader.bits);
   }
 }
 
 std::size_t PackedMatrix::bytes() const {
-  return divide_up(rows, panel_rows) * panel_bytes() + column_order.size() * sizeof(int);
+  return divide_up(rows, panel_rows) * weights.panel_bytes() + column_order.size() * sizeof(int);
 }
 
 bool PackedMatrix::shares_input(const PackedMatrix& other) const {
-  return weights.arithmetic == other.weights.arithmetic && columns == other.columns &&
+  return weights.reader.arithmetic == other.weights.reader.arithmetic && columns == other.columns &&
          column_order == other.column_order;
 }
 
-const char* kernel_name(Arithmetic arithmetic) {
-  constexpr const char* names[] = {"cuda/int8", "cuda/f16", "cuda/bf16", "cuda/f32"};
-  return names[static_cast<int>(arithmetic)];
-}
-
 ops::Placement place(const MatrixSource& source, WeightFormat format) {
-  constexpr int steering_rows = 1024;  // These never miss the wide kernel that exact products lack.
+  constexpr const char* kernels[] = {"cuda/int8", "cuda/f16", "cuda/bf16", "cuda/f32"};
   const PackedMatrix matrix(source, format);
   return {.bytes = matrix.bytes(),
           .type = std::string(format == WeightFormat::imported ? source.stored_type()
@@ -264,7 +300,8 @@ ops::Placement place(const MatrixSource& source, WeightFormat format) {
                               : format == WeightFormat::bf16   ? "bf16"
                               : format == WeightFormat::q4     ? "q4"
                                                                : "q8"),
-          .kernel = kernel_name(matrix.weights.arithmetic),
+          .kernel = kernels[static_cast<int>(matrix.weights.reader.arithmetic)],
+          // Exact products have no kernel for prefill, which a router does not miss.
           .tuned = format != WeightFormat::exact || source.rows() <= steering_rows};
 }
 
@@ -276,17 +313,17 @@ std::unique_ptr<PackedMatrix> Packer::pack(const MatrixSource& source, WeightFor
   if (const auto order = std::as_bytes(std::span(matrix->column_order)); !order.empty()) {
     std::byte* to = matrix->memory.get() + matrix->bytes() - order.size();
     context_.queue.upload(order, to);
-    matrix->weights.column_order = reinterpret_cast<const std::int32_t*>(to);
+    matrix->weights.reader.column_order = reinterpret_cast<const std::int32_t*>(to);
   }
   return matrix;
 }
 
 void Packer::write(const MatrixSource& source, PackedMatrix& matrix, int first_panel) {
-  const std::size_t size = matrix.panel_bytes();
+  const std::size_t size = matrix.weights.panel_bytes();
   const int panels = divide_up(source.rows(), panel_rows);
   const int batch = std::min(panels, 16 * host_.pool.size());
   std::byte* const staging = staging_.take<std::byte>(batch * size)[0];
-  std::vector<float> bounds(panels);
+  std::vector<int> terms(panels);
   for (int first = 0; first < panels; first += batch) {
     const int count = std::min(batch, panels - first);
     host_.pool.run(count, [&](int i, int thread) {
@@ -294,18 +331,16 @@ void Packer::write(const MatrixSource& source, PackedMatrix& matrix, int first_p
       const Panel panel{source, matrix.weights, row, std::min(panel_rows, source.rows() - row),
                         staging + i * size};
       std::memset(panel.memory, 0, size);
-      switch (matrix.weights.arithmetic) {
+      switch (matrix.weights.reader.arithmetic) {
         case Arithmetic::int8: pack_rotated(panel, host_.kernels, host_.scratch[thread]); break;
-        case Arithmetic::f16: bounds[first + i] = pack_coded(panel); break;
-        default: pack_floats(panel, host_.scratch[thread]);
+        case Arithmetic::f16: pack_coded(panel); break;
+        default: terms[first + i] = pack_floats(panel, host_.scratch[thread]);
       }
     });
     context_.queue.upload({staging, count * size},
                           matrix.memory.get() + (first_panel + first) * size);
   }
-  const float largest = std::ranges::max(bounds);
-  matrix.weights.codes.gain =
-      std::isnormal(largest) ? std::ldexp(1.F, std::clamp(14 - std::ilogb(largest), -64, 64)) : 1;
+  matrix.weights.terms = std::max(matrix.weights.terms, std::ranges::max(terms));
 }
 
 }  // namespace weir::cuda

@@ -15,14 +15,8 @@ struct PackedMatrix final : ops::Matrix {
   /// Only describes it. Packer gives it memory.
   PackedMatrix(const MatrixSource& source, ops::WeightFormat chosen);
 
-  int blocks() const { return divide_up(columns, block_columns); }
-  std::size_t panel_bytes() const {
-    return std::size_t{panel_tiles} * blocks() * weights.tile_bytes;
-  }
   std::size_t bytes() const;
-
-  /// Of one row of its input, once that is encoded.
-  int input_row_bytes() const { return blocks() * input_stride(weights.arithmetic); }
+  /// Whether the narrow and wide kernels read the same activations for both.
   bool shares_input(const PackedMatrix& other) const;
 
   const ops::WeightFormat format;
@@ -36,8 +30,6 @@ struct PackedMatrix final : ops::Matrix {
 inline const PackedMatrix& packed(const ops::Matrix* matrix) {
   return *static_cast<const PackedMatrix*>(matrix);
 }
-
-const char* kernel_name(Arithmetic arithmetic);  ///< "cuda/int8"
 
 ops::Placement place(const MatrixSource& source, ops::WeightFormat format);
 

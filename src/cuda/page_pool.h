@@ -26,7 +26,9 @@ class PagePool {
 
   /// What `map` could give, and still leave the driver its headroom.
   std::size_t available_bytes() const;
-  bool is_empty() const { return spare_.empty() && available_bytes() < gpu_.granule(); }
+  bool has_room_for(std::size_t granules) const {
+    return spare_.size() >= granules || available_bytes() >= granules * gpu_.granule();
+  }
 
   /// One granule.
   void map(std::byte* address);

@@ -20,7 +20,9 @@ std::byte* Pager::reserve(std::size_t bytes) {
 
 void Pager::release(std::byte* base) noexcept {
   queue_.drain();
-  const std::size_t bytes = reservations_.extract(base).mapped().granules.size() * gpu_.granule();
+  auto reservation = reservations_.extract(base);
+  for (Granule& granule : reservation.mapped().granules) drop_spilled(granule);
+  const std::size_t bytes = reservation.mapped().granules.size() * gpu_.granule();
   pool_.unmap(base, bytes);
   gpu_.api().unreserve(base, bytes);
 }
@@ -44,22 +46,25 @@ void Pager::Granule::revive(std::size_t first, std::size_t end) {
 }
 
 void Pager::touch(const void* memory, std::size_t bytes, bool is_state) {
+  std::size_t missing = 0;
   for_granules(memory, bytes,
-               [&](Reservation& reservation, Granule& granule, std::byte* address,
-                   std::size_t first, std::size_t end) {
+               [&](Reservation& reservation, Granule& granule, std::byte*, std::size_t first,
+                   std::size_t end) {
                  reservation.holds_states |= is_state;
                  granule.last_use = clock_;
                  granule.revive(first, end);
-                 if (granule.mapped) return;
-                 while (pool_.is_empty() && spill_oldest()) {
-                 }
-                 pool_.map(address);
-                 granule.mapped = true;
-                 if (!granule.spilled) return;
-                 queue_.upload_pinned(granule.spilled.get(), address, gpu_.granule());
-                 queue_.finish();
-                 granule.spilled.reset();
+                 missing += !granule.mapped;
                });
+  if (missing == 0) return;
+  while (!pool_.has_room_for(missing) && spill_oldest(missing)) {
+  }
+  for_granules(memory, bytes, [&](Reservation&, Granule& granule, std::byte* address, auto...) {
+    if (granule.mapped) return;
+    pool_.map(address);
+    granule.mapped = true;
+    if (granule.spilled) queue_.upload_pinned(granule.spilled, address, gpu_.granule());
+    drop_spilled(granule);  // Whatever next writes there is queued behind the upload.
+  });
 }
 
 void Pager::discard(const void* memory, std::size_t bytes) {
@@ -71,28 +76,45 @@ void Pager::discard(const void* memory, std::size_t bytes) {
         std::size_t total = 0;
         for (const auto& [from, to] : granule.discarded) total += to - from;
         if (total < gpu_.granule()) return;
-        granule.spilled.reset();
+        drop_spilled(granule);
         if (granule.mapped) unmap(granule, address);
       });
 }
 
-bool Pager::spill_oldest() {
-  Granule* oldest = nullptr;
-  std::byte* address = nullptr;
-  const std::size_t bytes = gpu_.granule();
+/// The GPU is waited for once, for them all.
+bool Pager::spill_oldest(std::size_t count) {
+  std::vector<std::pair<Granule*, std::byte*>> states;
   for (auto& [base, reservation] : reservations_) {
-    if (!reservation.holds_states) continue;
-    for (Granule& granule : reservation.granules) {
-      if (!granule.mapped || granule.last_use >= (oldest ? oldest->last_use : clock_)) continue;
-      oldest = &granule;
-      address = const_cast<std::byte*>(base) + (oldest - reservation.granules.data()) * bytes;
+    for (std::size_t i = 0; reservation.holds_states && i < reservation.granules.size(); ++i) {
+      Granule& granule = reservation.granules[i];
+      if (!granule.mapped || granule.last_use == clock_) continue;
+      states.emplace_back(&granule, const_cast<std::byte*>(base) + i * gpu_.granule());
     }
   }
-  if (!oldest) return false;
-  oldest->spilled = allocate_pinned(gpu_, bytes);
-  queue_.download_pinned(address, oldest->spilled.get(), bytes);
-  unmap(*oldest, address);
-  return true;
+  count = std::min(count, states.size());
+  std::ranges::partial_sort(states, states.begin() + count, {},
+                            [](const auto& it) { return it.first->last_use; });
+  states.resize(count);
+  pin(count);
+  for (const auto& [granule, address] : states) {
+    granule->spilled = spare_pinned_.back();
+    spare_pinned_.pop_back();
+    queue_.download_pinned(address, granule->spilled, gpu_.granule());
+  }
+  for (const auto& [granule, address] : states) unmap(*granule, address);
+  return count > 0;
+}
+
+void Pager::pin(std::size_t count) {
+  constexpr std::size_t slab = 32;  // Granules.
+  while (spare_pinned_.size() < count) {
+    std::byte* first = pinned_.emplace_back(allocate_pinned(gpu_, slab * gpu_.granule())).get();
+    for (std::size_t i = 0; i < slab; ++i) spare_pinned_.push_back(first + i * gpu_.granule());
+  }
+}
+
+void Pager::drop_spilled(Granule& granule) {
+  if (granule.spilled) spare_pinned_.push_back(std::exchange(granule.spilled, nullptr));
 }
 
 void Pager::unmap(Granule& granule, std::byte* address) {

@@ -43,7 +43,7 @@ class Pager {
 
     bool mapped = false;
     std::uint64_t last_use = 0;
-    std::shared_ptr<std::byte> spilled;
+    std::byte* spilled = nullptr;
     std::vector<std::pair<std::size_t, std::size_t>> discarded;  ///< Disjoint ranges of bytes.
   };
 
@@ -55,13 +55,18 @@ class Pager {
   /// Calls visit(reservation, granule, its address, first byte, end) for each that is covered.
   template <class Visit>
   void for_granules(const void* memory, std::size_t bytes, const Visit& visit);
-  bool spill_oldest();
+  bool spill_oldest(std::size_t count);
+  /// Until this many granules of pinned memory are spare.
+  void pin(std::size_t count);
+  void drop_spilled(Granule& granule);
   void unmap(Granule& granule, std::byte* address);
 
   Gpu& gpu_;
   Queue& queue_;
   PagePool pool_{gpu_};
   std::map<const std::byte*, Reservation> reservations_;
+  std::vector<std::shared_ptr<std::byte>> pinned_;  ///< Pinning is slow, so this only grows.
+  std::vector<std::byte*> spare_pinned_;            ///< Its granules that hold nothing.
   std::uint64_t clock_ = 0;
 };
 

@@ -1,49 +1,56 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
-#include "cuda/context.h"
-#include "cuda/packing.h"
-#include "cuda/prompt_products.h"
+#include "cuda/encoder.h"
+#include "cuda/multiplier.h"
 
 namespace weir::cuda {
 
-/// Plans and launches the operations that are made of products.
+/// The operations that are made of products.
+///
+/// A step's rows are taken in parts: neighbouring segments whose products take the same routes. So
+/// a reply's bits do not change when a prompt shares its step.
 class Products {
  public:
-  /// `multiprocessors` decides where the wide kernels take over. It changes no result.
-  Products(Context& context, Scratch& scratch, int multiprocessors)
-      : context_(context), scratch_(scratch), multiprocessors_(multiprocessors) {}
+  Products(Context& context, Scratch& scratch, Multiplier multiplier)
+      : context_(context), scratch_(scratch), multiplier_(std::move(multiplier)) {}
 
-  /// From now on, long segments go through the library where `autotune` has it win, or with none,
-  /// wherever they can. Both must outlast this.
-  void use(Cublas& library, AutotuneCache* autotune);
-
-  /// With `gates`, the input is silu(gates) ⊙ x.
-  void project(const ops::Input& input, std::span<const ops::Projection> projections,
-               const float* gates = nullptr);
+  void project(const ops::Input& input, std::span<const ops::Projection> projections);
   void feed_forward(const ops::Input& input, const ops::FeedForward& weights, ops::Rows residual);
   void mix_experts(const ops::Input& input, const ops::Experts& weights, ops::Rows residual);
 
  private:
-  void project_on_kernels(const ops::Input& input, std::span<const ops::Projection> projections,
-                          const float* gates);
+  /// Rows of a step, and the length of one of their segments.
+  struct Part {
+    int first;
+    int count;
+    int length;
+
+    ops::Rows of(const ops::Rows& rows) const { return {rows[first], count, rows.width}; }
+    Activations of(const ops::Input& input) const {
+      return {.x = of(input.x), .norm = input.norm, .count = count};
+    }
+  };
+
+  /// `alike(a, b)` says whether segments of these two lengths may share a part.
+  template <class Alike, class Take>
+  static void for_parts(const ops::Input& input, const Alike& alike, const Take& take);
+  bool are_alike(std::span<const Product> products, int length, int other) const;
+  void choose_routes(std::span<Product> products, int length) const;
+  void run(const Activations& from, std::span<Product> products, const Routing& routing = {});
+
   const ExpertTable& table_of(const ops::Experts& weights);
-  bool prefers_wide(Arithmetic arithmetic, std::span<const Target> targets) const;
-  void encode(EncodeArgs args, int rows, int columns);
-  void multiply(Arithmetic arithmetic, std::span<const Target> targets, bool wide, int columns,
-                const VisitRun* runs, int run_count);
+  Route route_experts(const ops::Experts& weights, int length);
+  void mix_part(const Activations& from, const ops::Experts& weights, ops::Rows residual,
+                int length);
 
   Context& context_;
   Scratch& scratch_;
-  Scratch encoded_{context_};
-  int multiprocessors_;
-  std::optional<PromptProducts> prompts_;
-  std::vector<ops::Projection> untaken_;
-  std::vector<std::size_t> offsets_;
-  std::vector<Target> targets_;
+  Encoder encoder_{context_};
+  Multiplier multiplier_;
+  std::vector<Product> products_;
 };
 
 }  // namespace weir::cuda

@@ -11,8 +11,9 @@
 namespace weir::cuda {
 namespace {
 
-constexpr std::size_t staging_bytes = 32 << 20;
-constexpr int longest_run = 128;  // The GPU starts on a step while the host is still describing it.
+constexpr std::size_t staging_bytes = 48 << 20;  // A half: a prefill chunk of the 27B's embeddings.
+constexpr int first_run = 32;  // The GPU starts on a step while the host is still describing it.
+constexpr int longest_run = 512;
 constexpr int sightings_for_graph = 3;
 constexpr std::size_t max_replays = 512;
 
@@ -24,28 +25,41 @@ std::shared_ptr<std::byte> allocate_pinned(Gpu& gpu, std::size_t bytes) {
   return {static_cast<std::byte*>(memory), [&gpu](std::byte* at) { gpu.api().free_pinned(at); }};
 }
 
-Queue::Queue(Gpu& gpu) : gpu_(gpu), staging_(allocate_pinned(gpu, staging_bytes)) {
+Queue::Queue(Gpu& gpu) : gpu_(gpu), staging_(allocate_pinned(gpu, 2 * staging_bytes)) {
   gpu.check(gpu.api().create_stream(&stream_, driver::non_blocking_stream));
+  for (driver::Event& event : emptied_)
+    gpu.check(gpu.api().create_event(&event, driver::untimed_event));
 }
 
 Queue::~Queue() {
   drain();
-  for (const auto& [run, replay] : replays_) {
-    if (replay.graph) gpu_.api().destroy_executable(replay.graph);
-  }
+  drop_graphs();
+  for (const driver::Event event : emptied_) gpu_.api().destroy_event(event);
   gpu_.api().destroy_stream(stream_);
 }
 
-void Queue::record(KernelId id, std::int64_t blocks, const void* args) {
+void Queue::set_manner(Manner manner) {
+  finish();
+  drop_graphs();
+  manner_ = manner;
+}
+
+void Queue::drop_graphs() {
+  for (const auto& [run, replay] : std::exchange(replays_, {})) {
+    if (replay.graph) gpu_.api().destroy_executable(replay.graph);
+  }
+}
+
+void Queue::record(KernelId id, std::int64_t blocks, int shared_bytes, const void* args) {
   if (blocks > std::numeric_limits<int>::max()) {
     fail(ErrorKind::resources, "a step is too large for the GPU; lower --chunk");
   }
   flush_upload();
-  const Header header{id, static_cast<unsigned>(blocks)};
+  const Header header{id, static_cast<unsigned>(blocks), shared_bytes};
   run_.append(reinterpret_cast<const char*>(&header), sizeof header);
   run_.append(static_cast<const char*>(args), kernel_table[static_cast<int>(id)].argument_bytes);
   launched_.set(static_cast<int>(id));
-  if (++run_length_ == longest_run) flush_run();
+  if (++run_length_ == (idle_ ? first_run : longest_run)) flush_run();
 }
 
 void Queue::upload(std::span<const std::byte> host, std::byte* to) {
@@ -53,16 +67,24 @@ void Queue::upload(std::span<const std::byte> host, std::byte* to) {
   // Another allocation may begin here, and the driver refuses a copy that runs over two.
   if (reinterpret_cast<std::uintptr_t>(to) % alignment == 0) flush_upload();
   while (!host.empty()) {
-    if (staged_ == staging_bytes) finish();
+    if (staged_ == staging_bytes) turn_staging();
     if (to != upload_to_ + upload_bytes_) flush_upload();
     if (upload_bytes_ == 0) upload_to_ = to;
     const std::size_t bytes = std::min(host.size(), staging_bytes - staged_);
-    std::memcpy(staging_.get() + staged_, host.data(), bytes);
+    std::memcpy(staging_.get() + half_ * staging_bytes + staged_, host.data(), bytes);
     staged_ += bytes;
     upload_bytes_ += bytes;
     to += bytes;
     host = host.subspan(bytes);
   }
+}
+
+void Queue::turn_staging() {
+  flush_upload();
+  gpu_.check(gpu_.api().record_event(emptied_[half_], stream_));
+  half_ ^= 1;
+  staged_ = 0;
+  gpu_.check(gpu_.api().await_event(emptied_[half_]));
 }
 
 void Queue::download(const std::byte* from, std::span<std::byte> host) {
@@ -107,6 +129,7 @@ void Queue::finish() {
   flush();
   gpu_.check(gpu_.api().synchronise(stream_));
   staged_ = 0;
+  idle_ = true;
 }
 
 void Queue::drain() noexcept {
@@ -127,13 +150,16 @@ void Queue::flush() {
 void Queue::flush_upload() {
   if (upload_bytes_ == 0) return;
   const std::size_t bytes = std::exchange(upload_bytes_, 0);
-  gpu_.check(gpu_.api().upload(upload_to_, staging_.get() + staged_ - bytes, bytes, stream_));
+  gpu_.check(gpu_.api().upload(upload_to_, staging_.get() + half_ * staging_bytes + staged_ - bytes,
+                               bytes, stream_));
 }
 
 void Queue::flush_run() {
   if (std::exchange(run_length_, 0) == 0) return;
   std::string run = std::exchange(run_, {});
   run_.reserve(run.size());
+  idle_ = false;
+  if (!manner_.graphs) return gpu_.check(send(run));
   Replay& replay = replay_of(run);
   if (++replay.sightings == sightings_for_graph) replay.graph = capture(run);
   gpu_.check(replay.graph ? gpu_.api().launch_graph(replay.graph, stream_) : send(run));
@@ -158,12 +184,13 @@ driver::Result Queue::send(std::string& run) {
     Header header;
     std::memcpy(&header, &run[at], sizeof header);
     const KernelInfo& kernel = kernel_table[static_cast<int>(header.id)];
-    const driver::Launch launch{.grid = {header.blocks, 1, 1},
-                                .block = {static_cast<unsigned>(kernel.threads), 1, 1},
-                                .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
-                                .stream = stream_,
-                                .attributes = &overlap,
-                                .attribute_count = at > 0 && gpu_.overlaps_kernels() ? 1U : 0U};
+    const driver::Launch launch{
+        .grid = {header.blocks, 1, 1},
+        .block = {static_cast<unsigned>(kernel.threads), 1, 1},
+        .shared_bytes = static_cast<unsigned>(header.shared_bytes),
+        .stream = stream_,
+        .attributes = &overlap,
+        .attribute_count = at > 0 && manner_.overlap && gpu_.overlaps_kernels() ? 1U : 0U};
     void* args = &run[at + sizeof header];
     const driver::Result result = api.launch(&launch, gpu_.function(header.id), &args, nullptr);
     if (result != driver::success) return result;

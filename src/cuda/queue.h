@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <functional>
@@ -30,10 +31,25 @@ class Queue {
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
 
+  /// How launches are sent. Neither changes a result.
+  struct Manner {
+    bool graphs = true;
+    bool overlap = true;  ///< Where the GPU can.
+  };
+
+  void set_manner(Manner manner);
+
+  /// A kernel that lists the most shared memory that there is must be told how much it has.
+  template <class Args>
+  void launch(Kernel<Args> kernel, std::int64_t blocks, std::type_identity_t<Args> args,
+              int shared_bytes) {
+    clear_padding(args);
+    if (blocks > 0) record(kernel.id, blocks, shared_bytes, &args);
+  }
+
   template <class Args>
   void launch(Kernel<Args> kernel, std::int64_t blocks, std::type_identity_t<Args> args) {
-    clear_padding(args);
-    if (blocks > 0) record(kernel.id, blocks, &args);
+    launch(kernel, blocks, args, kernel_table[static_cast<int>(kernel.id)].shared_bytes);
   }
 
   /// `host` is free for reuse on return. Small uploads to consecutive addresses travel as one.
@@ -61,6 +77,7 @@ class Queue {
   struct Header {
     KernelId id;
     unsigned blocks;
+    int shared_bytes;
   };
 
   struct Replay {
@@ -77,12 +94,20 @@ class Queue {
 #endif
   }
 
-  /// Given a large array, g++ 12 clears more than its padding. The rest of this type has none.
+  /// Given a large array, g++ 12 clears more than its padding. These have none between their parts.
   static void clear_padding(ProductArgs& args) {
+    clear_padding(args.schedule);
     for (Target& target : args.targets) clear_padding(target);
   }
 
-  void record(KernelId id, std::int64_t blocks, const void* args);
+  static void clear_padding(EncodeArgs& args) {
+    clear_padding(args.from);
+    for (Encoding& target : args.targets) clear_padding(target);
+  }
+
+  void record(KernelId id, std::int64_t blocks, int shared_bytes, const void* args);
+  void turn_staging();
+  void drop_graphs();
   void flush();
   void flush_upload();
   void flush_run();
@@ -94,11 +119,16 @@ class Queue {
   Gpu& gpu_;
   std::shared_ptr<std::byte> staging_;
   driver::Stream stream_ = nullptr;
-  std::size_t staged_ = 0;  ///< Bytes of `staging_` that the stream may still read.
+  Manner manner_;
+  /// The host fills one half of `staging_` while the stream reads the other, up to its event.
+  std::array<driver::Event, 2> emptied_{};
+  int half_ = 0;
+  std::size_t staged_ = 0;  ///< Bytes of this half that the stream may still read.
   std::byte* upload_to_ = nullptr;
   std::size_t upload_bytes_ = 0;  ///< The last of those staged, if they have not been sent.
   std::string run_;               ///< Each launch's Header and arguments.
   int run_length_ = 0;
+  bool idle_ = true;  ///< Whether nothing was launched since the last wait.
   std::unordered_map<std::string, Replay> replays_;
   std::uint64_t clock_ = 0;
   std::bitset<kernel_count> launched_;

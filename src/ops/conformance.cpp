@@ -122,8 +122,7 @@ class Bench {
     const bool exact = !device_.host() && (coded || kind.format == WeightFormat::bf16);
     const WeightFormat format = exact ? WeightFormat::exact : kind.format;
     const std::shared_ptr<const Matrix> matrix =
-        coded ? device_.pack(RandomCodes(key(), rows, columns, kind), format)
-              : device_.pack(RandomFloats(key(), rows, columns, kind.type), format);
+        device_.pack(*random_matrix(kind, rows, columns, key()), format);
     held_.push_back(matrix);
     return matrix.get();
   }
@@ -142,14 +141,27 @@ class Bench {
 
 /// Of one product. Both devices round to the same 8-bit codes, but for a value in thousands that
 /// the last bit of a norm tips over. Tensor cores cut their sums short, where a processor rounds.
-double tolerance_of(const std::vector<WeightKind>& kinds) {
+/// In prefill, a GPU may round q4's weights and activations to bytes with one scale for each row,
+/// and give q8 finer activations than the processor does.
+double tolerance_of(const std::vector<WeightKind>& kinds, int tokens) {
+  const bool prefill = tokens > brief_rows;
   double max = 0;
   for (const WeightKind& kind : kinds) {
-    max = std::max(max, kind.format == WeightFormat::exact  ? 3e-5
-                        : kind.format == WeightFormat::bf16 ? 4e-3
-                                                            : 1.5e-3);
+    max = std::max(max, kind.format == WeightFormat::exact           ? 3e-5
+                        : kind.format == WeightFormat::bf16          ? 4e-3
+                        : prefill && kind.format == WeightFormat::q4 ? 1.5e-2
+                        : prefill && kind.format == WeightFormat::q8 ? 9e-3
+                                                                     : 1.5e-3);
   }
   return max;
+}
+
+std::vector<Segment> segments_of(const std::vector<int>& lengths) {
+  std::vector<Segment> segments;
+  segments.reserve(lengths.size());
+  int tokens = 0;
+  for (const int rows : lengths) segments.push_back({std::exchange(tokens, tokens + rows), rows});
+  return segments;
 }
 
 constexpr int ffn_products = 4;  // The errors of its three, and the gate's slope.
@@ -164,38 +176,53 @@ int end_of(const Calls& calls) {
 
 }  // namespace
 
-std::string disagreement(const ConformanceCase& test_case, Device& device) {
+std::unique_ptr<MatrixSource> random_matrix(const WeightKind& kind, int rows, int columns,
+                                            std::uint64_t key) {
+  if (kind.format == WeightFormat::imported)
+    return std::make_unique<RandomCodes>(key, rows, columns, kind);
+  return std::make_unique<RandomFloats>(key, rows, columns, kind.type);
+}
+
+std::vector<double> errors(const ConformanceCase& test_case, Device& device) {
   const Results got = test_case.run(device);
   const Results wanted = test_case.run(*device.host());
+  std::vector<double> out;
   for (std::size_t part = 0; part < wanted.size(); ++part) {
-    if (got[part].size() != wanted[part].size())
-      return concat(test_case.name, " gives other results");
-    double error = 0;
+    double error = got[part].size() == wanted[part].size() ? 0 : INFINITY;
     double size = 0;
-    for (std::size_t i = 0; i < wanted[part].size(); ++i) {
+    for (std::size_t i = 0; i < std::min(got[part].size(), wanted[part].size()); ++i) {
       const double difference = double{got[part][i]} - wanted[part][i];
       error += difference * difference;
       size += double{wanted[part][i]} * wanted[part][i];
     }
-    if (!(error <= size * test_case.tolerance * test_case.tolerance)) {
+    out.push_back(error == 0 ? 0 : std::sqrt(error / size));
+  }
+  return out;
+}
+
+std::string disagreement(const ConformanceCase& test_case, Device& device) {
+  for (int part = 0; const double error : errors(test_case, device)) {
+    if (!(error <= test_case.tolerance)) {
       return concat("result ", part, " of ", test_case.name, " is off by ",
-                    static_cast<float>(std::sqrt(error / size)), " of its size");
+                    static_cast<float>(error), " of its size");
     }
+    ++part;
   }
   return {};
 }
 
 ConformanceCase projection_case(const std::vector<WeightKind>& kinds, int tokens, int rows,
                                 int columns) {
-  return {concat("a product of ", tokens, " x ", rows, " x ", columns), tolerance_of(kinds),
+  return {concat("a product of ", tokens, " x ", rows, " x ", columns), tolerance_of(kinds, tokens),
           [=](Device& device) {
             Bench bench(device);
-            const Input input{bench.rows(tokens, columns, 3), bench.norm(columns)};
+            const Segment whole{.rows = tokens};
+            const Input input{bench.rows(tokens, columns, 3), bench.norm(columns), {&whole, 1}};
             std::vector<Projection> all;
             for (const WeightKind& kind : kinds) {
               const Matrix* matrix = bench.matrix(kind, rows, columns);
               all.push_back({matrix, bench.rows(tokens, rows)});
-              all.push_back({matrix, bench.rows(tokens, rows - 3, 0.01F), true});
+              all.push_back({matrix, bench.rows(tokens, rows - 2, 0.01F), true});
             }
             if (all.size() == 2) device.project(input, {all[0], all[1]});
             for (std::size_t i = 0; i + 2 < all.size(); i += 2) {
@@ -213,10 +240,8 @@ ConformanceCase prompt_case(const WeightKind& kind, const std::vector<int>& leng
                             int width) {
   const auto run = [=](Device& device) {
     Bench bench(device);
-    std::vector<Segment> segments;
-    segments.reserve(lengths.size());
-    int tokens = 0;
-    for (const int rows : lengths) segments.push_back({std::exchange(tokens, tokens + rows), rows});
+    const std::vector<Segment> segments = segments_of(lengths);
+    const int tokens = end_of({segments});
     const Input input{bench.rows(tokens, hidden, 0.01F), bench.norm(hidden), segments};
     const FeedForward weights{bench.matrix(kind, width, hidden), bench.matrix(kind, width, hidden),
                               bench.matrix(kind, hidden, width)};
@@ -232,17 +257,17 @@ ConformanceCase prompt_case(const WeightKind& kind, const std::vector<int>& leng
     }
     return results;
   };
-  // The library's activations are bf16, so the processor's 8-bit ones are most of the difference.
-  const bool rotated = kind.format == WeightFormat::q4 || kind.format == WeightFormat::q8;
-  return {"a prompt's products with cuBLASLt", ffn_products * (rotated ? 7e-3 : 4e-3), run};
+  return {"a prompt's products", ffn_products * tolerance_of({kind}, std::ranges::max(lengths)),
+          run};
 }
 
 ConformanceCase feed_forward_case(const WeightKind& kind, int tokens, int hidden, int width) {
-  return {"a feed-forward layer", ffn_products * tolerance_of({kind}), [=](Device& device) {
+  return {"a feed-forward layer", ffn_products * tolerance_of({kind}, tokens), [=](Device& device) {
             Bench bench(device);
             const Rows x = bench.rows(tokens, hidden, 0.01F);
+            const Segment whole{.rows = tokens};
             device.feed_forward(
-                {x, bench.norm(hidden)},
+                {x, bench.norm(hidden), {&whole, 1}},
                 {bench.matrix(kind, width, hidden), bench.matrix(kind, width, hidden),
                  bench.matrix(kind, hidden, width)},
                 x);
@@ -250,7 +275,10 @@ ConformanceCase feed_forward_case(const WeightKind& kind, int tokens, int hidden
           }};
 }
 
-ConformanceCase experts_case(std::vector<WeightKind> kinds, int tokens, MixtureShape shape) {
+ConformanceCase experts_case(std::vector<WeightKind> kinds, const std::vector<int>& lengths,
+                             MixtureShape shape) {
+  const std::vector<Segment> segments = segments_of(lengths);
+  const int tokens = end_of({segments});
   const auto run = [=](Device& device) {
     Bench bench(device);
     std::size_t turn = 0;
@@ -271,25 +299,34 @@ ConformanceCase experts_case(std::vector<WeightKind> kinds, int tokens, MixtureS
       experts.shared = expert(shape.shared_width);
     }
     const Rows x = bench.rows(tokens, shape.hidden, 0.01F);
-    device.mix_experts({x, bench.norm(shape.hidden)}, experts, x);
-    return Results{bench.fetch(x)};
+    device.mix_experts({x, bench.norm(shape.hidden), segments}, experts, x);
+    Results results;
+    for (const Segment& segment : segments)
+      results.push_back(bench.fetch({x[segment.first_row], segment.rows, x.width}));
+    return results;
   };
   return {concat("a mixture of experts for ", tokens, " tokens"),
-          ffn_products * tolerance_of(kinds), run};
+          ffn_products * tolerance_of(kinds, std::ranges::max(lengths)), run};
 }
 
-ConformanceCase delta_case(DeltaShape shape, const Calls& calls, const std::vector<int>& folds) {
+namespace {
+
+/// `change` is given the convolution's inputs.
+ConformanceCase delta_case(DeltaShape shape, const Calls& calls, const std::vector<int>& folds,
+                           float decay, const std::function<void(std::span<float>)>& change) {
   const auto run = [=](Device& device) {
     Bench bench(device);
     const int rows = end_of(calls);
     const int heads = shape.value_heads;
+    std::vector<float> qkv = bench.values(std::size_t{1} * rows * shape.channels(), 2);
+    change(qkv);
     const GatedDelta op{.shape = shape,
-                        .qkv = bench.rows(rows, shape.channels(), 2),
+                        .qkv = {bench.put(qkv), rows, shape.channels()},
                         .z = bench.rows(rows, shape.value_width(), 2),
                         .a = bench.rows(rows, heads, 3),
                         .b = bench.rows(rows, heads, 3),
                         .conv = bench.rows(conv_taps, shape.channels()).data,
-                        .decay = bench.put(bench.values(heads, 0.04F, -0.05F)),
+                        .decay = bench.put(bench.values(heads, 0.8F * decay, -decay)),
                         .dt_bias = bench.put(bench.values(heads)),
                         .norm = bench.norm(shape.value_size),
                         .states = bench.store(4, device.state_bytes(shape)),
@@ -306,6 +343,31 @@ ConformanceCase delta_case(DeltaShape shape, const Calls& calls, const std::vect
     return results;
   };
   return {"the delta rule", 3e-3, run};  // The chunked form has several products of f16s in a row.
+}
+
+}  // namespace
+
+ConformanceCase delta_case(DeltaShape shape, const Calls& calls, const std::vector<int>& folds) {
+  return delta_case(shape, calls, folds, 0.05F, [](std::span<float>) {});
+}
+
+ConformanceCase repeated_token_case(int tokens, float outlier) {
+  const DeltaShape shape{1, 2, 128, 128};
+  const std::size_t width = shape.channels();
+  const Calls calls = {{{.rows = tokens, .state_to = 0}},
+                       {{.first_row = tokens, .rows = 2, .state_from = 0}}};
+  ConformanceCase test_case = delta_case(shape, calls, {}, 0.001F, [=](std::span<float> qkv) {
+    for (std::size_t i = qkv.size(); i-- > 0;) {
+      const std::size_t channel = i % width;
+      if (channel >= width - shape.value_width()) {
+        qkv[i] *= channel % 64 == 5 ? outlier : 1;
+      } else if (i >= width) {
+        qkv[i] = qkv[channel] + qkv[i] / 50;
+      }
+    }
+  });
+  test_case.tolerance = 1e-2;  // Each update nearly undoes the last, and both were rounded to f16.
+  return test_case;
 }
 
 ConformanceCase attention_case(const Attention& settings, int angles, const Calls& calls) {
@@ -436,7 +498,7 @@ ConformanceCase rows_case(int rows, int width) {
   return {"the operations on rows", 1e-5, run};
 }
 
-std::vector<ConformanceCase> self_check_cases(bool with_cublas) {
+std::vector<ConformanceCase> self_check_cases() {
   using enum KvType;
   using Sub = Coding::SubScale;
   const WeightKind rotated_4{WeightFormat::q4};
@@ -459,14 +521,14 @@ std::vector<ConformanceCase> self_check_cases(bool with_cublas) {
   const Segment next{.first_row = 40, .rows = 2, .position = 40, .state_from = 0};
   std::vector<ConformanceCase> cases = {
       rows_case(5, 264),
-      projection_case({rotated_4, rotated_8}, 9, 40, 832),
+      projection_case({rotated_4, rotated_8}, 3, 40, 832),
       projection_case({planes, tabled, fp8}, 9, 40, 320),
       projection_case({bf16}, 9, 40, 320),
       projection_case({{WeightFormat::exact}}, 9, 40, 320),
-      projection_case({rotated_4, rotated_8}, 49, 160, 320),
-      projection_case({planes}, 49, 160, 320),
-      projection_case({bf16}, 49, 160, 320),
-      experts_case({rotated_8}, 5, {64, 4, 2, 32, 32}),
+      projection_case({rotated_4, rotated_8}, 49, 40, 320),
+      projection_case({planes}, 130, 16, 256),
+      projection_case({bf16}, 49, 40, 320),
+      experts_case({rotated_8}, {5}, {64, 4, 2, 32, 32}),
       delta_case({1, 1, 128, 128}, {{{.rows = 3, .state_to = 0}}}),
       delta_case({1, 1, 128, 128}, {{prompt}, {next}}),
       sample_case(600, 6),
@@ -475,11 +537,8 @@ std::vector<ConformanceCase> self_check_cases(bool with_cublas) {
                                      {1, 1, 128, false, f16},
                                      {2, 1, 256, true, f16},
                                      {1, 1, 64, true, f32}}) {
+    cases.push_back(attention_case({shape}, 16, {{{.rows = 2}}}));
     cases.push_back(attention_case({shape}, 16, {{prompt}, {next}}));
-  }
-  if (!with_cublas) return cases;
-  for (const WeightKind& kind : {bf16, rotated_4, rotated_8, planes}) {
-    cases.push_back(prompt_case(kind, {33}, 64, 64));
   }
   return cases;
 }

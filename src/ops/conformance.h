@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ struct ConformanceCase {
   std::function<std::vector<std::vector<float>>(Device&)> run;
 };
 
+/// Of each result: the size of its difference from the host's, relative to that.
+std::vector<double> errors(const ConformanceCase& test_case, Device& device);
+
 /// Empty if the device agrees with its host.
 std::string disagreement(const ConformanceCase& test_case, Device& device);
 
@@ -29,11 +33,17 @@ struct WeightKind {
   bool shuffled = false;  ///< Likewise: the columns have an order of their own.
 };
 
-/// A matrix of each kind on one input: written, added to, and cut short by three rows.
+/// Seeded weights of that kind.
+std::unique_ptr<MatrixSource> random_matrix(const WeightKind& kind, int rows, int columns,
+                                            std::uint64_t key);
+
+// Unless it is given lengths, a case's tokens are one segment.
+
+/// A matrix of each kind on one input: written, added to, and cut short by two rows.
 ConformanceCase projection_case(const std::vector<WeightKind>& kinds, int tokens, int rows,
                                 int columns);
 
-/// For cuBLASLt: a product and a feed-forward layer, on segments of these lengths. There is a
+/// A product and a feed-forward layer, on segments of these lengths. There is a
 /// result for each of the two, for each segment.
 ConformanceCase prompt_case(const WeightKind& kind, const std::vector<int>& lengths, int hidden,
                             int width);
@@ -49,8 +59,9 @@ struct MixtureShape {
   bool renormalise = true;
 };
 
-/// The matrices take their kinds in turn.
-ConformanceCase experts_case(std::vector<WeightKind> kinds, int tokens, MixtureShape shape);
+/// The matrices take their kinds in turn. There is a result for each segment.
+ConformanceCase experts_case(std::vector<WeightKind> kinds, const std::vector<int>& lengths,
+                             MixtureShape shape);
 
 /// Calls of a mixer, one after another. A segment's `first_row` is among rows that all calls share.
 using Calls = std::vector<std::vector<Segment>>;
@@ -58,6 +69,10 @@ using Calls = std::vector<std::vector<Segment>>;
 /// The calls that are listed in `folds` have no output.
 ConformanceCase delta_case(DeltaShape shape, const Calls& calls,
                            const std::vector<int>& folds = {});
+
+/// Nearly the same query and key many times over, under slow decay, with two of the values'
+/// channels this many times the others.
+ConformanceCase repeated_token_case(int tokens, float outlier);
 
 /// `settings` gives the shape and the options. A call's rows are consecutive. There are 1,024
 /// pages.
@@ -70,6 +85,6 @@ ConformanceCase sample_case(int vocabulary, int count);
 ConformanceCase rows_case(int rows, int width);
 
 /// Between them, they launch every kernel that a model can use.
-std::vector<ConformanceCase> self_check_cases(bool with_cublas);
+std::vector<ConformanceCase> self_check_cases();
 
 }  // namespace weir::ops

@@ -12,21 +12,19 @@ from pictures import data_url, encode, noise
 from serving import Server, user
 
 MIB = 1 << 20
-MARGIN = 512 * MIB  # What the device keeps back, without cuBLASLt.
+MARGIN = 512 * MIB  # What the device keeps back.
 GREEDY = ["--temperature", "0", "--max-tokens", "6", "--context", "256"]
 
 
 @pytest.fixture(scope="session")
-def gpu(tmp_path_factory):
+def gpu():
     """gpu(NAME=value) is what to add to the environment, with those settings of the stand-in."""
     if not (BUILD / "tests/unit/cuda/cuda_test").exists():
         pytest.skip("the stand-in is only built on x86-64")
     if not (BUILD / "src/cuda/kernels.fatbin").exists():
         pytest.skip("this build has no CUDA kernels, for want of nvcc")
     folder = str(built("stand-in/libcuda.so.1").parent)
-    caches = str(tmp_path_factory.mktemp("caches"))
     return lambda **settings: {
-        "XDG_CACHE_HOME": caches,
         "LD_LIBRARY_PATH": folder,
         "CUDA_VISIBLE_DEVICES": "0",
         **{f"WEIR_STAND_IN_{name}": str(value) for name, value in settings.items()},
@@ -80,21 +78,36 @@ def test_auto_says_which_device_it_took_and_why(cli, gpu):
     assert "gpu=" not in cli.ready[0]
 
 
-def test_cublaslt_is_timed_once_and_can_be_left_out(cli, gpu, tmp_path):
+def test_cublaslt_serves_bf16_and_can_be_left_out(cli, gpu):
     run = ["run", "random:tiny", "Hello" * 7, "--raw", "--draft", "none", *GREEDY]
-    verdicts = tmp_path / "weir/cublaslt.txt"
-    cli.environment |= gpu() | {"XDG_CACHE_HOME": str(tmp_path), "WEIR_CUBLASLT": "0"}
+    cli.environment |= gpu(BROKEN="cublasLtMatmul")
+    cli(*run, "--quant", "bf16")
+    assert (
+        "prefill runs without cuBLASLt, and so more slowly, as it fails its self-check" in cli.log
+    )
     cli(*run)
-    assert not verdicts.exists() and "cuBLASLt" not in cli.log
+    assert "cuBLASLt" not in cli.log
+    cli.environment["WEIR_CUBLASLT"] = "0"
+    cli(*run, "--quant", "bf16")
+    assert "cuBLASLt" not in cli.log
 
-    del cli.environment["WEIR_CUBLASLT"]
-    reply, found = cli(*run), verdicts.read_text()
-    assert "Is cuBLASLt 13.0.0 faster on Stand-in (sm_90) than cuda/int8, for 32 tokens" in found
-    assert (cli(*run), verdicts.read_text()) == (reply, found)
 
-    cli.environment["XDG_CACHE_HOME"] = str(verdicts)
-    cli("inspect", "random:tiny")
-    assert "without cuBLASLt, which may be slower, as its timings cannot be kept" in cli.log
+def test_graphs_and_dependent_launch_change_no_bit(weir, gpu):
+    scores = []
+    for switches in ({}, {"WEIR_CUDA_GRAPHS": "0", "WEIR_CUDA_OVERLAP": "0"}):
+        with serve(weir, "random:tiny", gpu() | switches, "--draft", "none") as server:
+            scores.append(logprobs(complete(server, "abab", tokens=6)))
+    assert scores[0] == scores[1]
+
+
+def test_wgmma_is_asked_for_and_done_without_if_it_fails(cli, gpu):
+    run = ["run", "random:tiny", "Hello" * 7, "--raw", "--draft", "none", *GREEDY]
+    cli.environment |= gpu(BROKEN="weir_warpgroup")
+    reply = cli(*run)
+    assert "wgmma" not in cli.log
+    cli.environment["WEIR_CUDA_WGMMA"] = "1"
+    assert cli(*run) == reply
+    assert "the GPU runs without wgmma" in cli.log
 
 
 def test_a_wrong_kernel_stops_the_start_even_under_auto(cli, gpu):
@@ -179,12 +192,17 @@ def test_the_script_for_a_bare_host(gpu, tmp_path):
     cache = (BUILD / "CMakeCache.txt").read_text()
     nvcc = re.search("^WEIR_NVCC:.*=(.*)/bin/nvcc$", cache, re.MULTILINE)[1]
     settings = {"WEIR_CUDA_ARCHITECTURES": "90", "WEIR_GPU_BUILD": str(tmp_path), "CUDA_HOME": nvcc}
-    report = subprocess.check_output(
-        [ROOT / "scripts/gpu-check", "tiny", "tiny-moe", "40"],
-        env=os.environ | gpu(MEMORY=600 * MIB) | settings,
-        text=True,
-    )
+    settings["WEIR_GPU_CHECK"] = "tiny tiny-moe 40"
+    environment = os.environ | gpu(MEMORY=600 * MIB) | settings
+    report = subprocess.check_output([ROOT / "scripts/gpu-check"], env=environment, text=True)
+    assert report == (tmp_path / "report.md").read_text()
     assert "FAILED" not in report and "ok     ReplyBits" in report
-    assert "ok     PromptsWithCublas" in report and "Is cuBLASLt 13.0.0 faster" in report
-    figures = [len(re.findall(r"\| [\d.]+ ", row)) for row in re.findall(r"\| tiny.*", report)]
-    assert figures == [2, 1, 1, 2, 1, 1, 2, 2]  # Prompts are timed both ways.
+    assert "ok     PrefillWithCublas" in report and "ok     5 steps of tiny-moe" in report
+    assert len(re.findall(r"^\| tiny.* \| [\d.]+ ", report, re.MULTILINE)) == 31
+
+    # A kernel that is wrong fails the script, and hides no other result.
+    command = [ROOT / "scripts/gpu-check", "checks"]
+    environment |= gpu(BROKEN="weir_combine")
+    failed = subprocess.run(command, env=environment, text=True, capture_output=True, check=False)
+    assert failed.returncode == 1
+    assert "FAILED Experts" in failed.stdout and "ok     5 steps of tiny:" in failed.stdout

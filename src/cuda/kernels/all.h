@@ -2,11 +2,15 @@
 #pragma once
 
 #include "cuda/kernels/attention.h"
-#include "cuda/kernels/delta.h"
+#include "cuda/kernels/delta_chunked.h"
+#include "cuda/kernels/delta_recurrent.h"
 #include "cuda/kernels/encode.h"
+#include "cuda/kernels/encode_lines.h"
 #include "cuda/kernels/experts.h"
 #include "cuda/kernels/list.h"
-#include "cuda/kernels/products.h"
+#include "cuda/kernels/narrow.h"
 #include "cuda/kernels/rows.h"
 #include "cuda/kernels/sample.h"
-#include "cuda/kernels/unpack.h"
+#include "cuda/kernels/warpgroup.h"
+#include "cuda/kernels/warpgroup_attention.h"
+#include "cuda/kernels/wide.h"

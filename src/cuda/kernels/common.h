@@ -11,12 +11,21 @@ namespace weir::cuda::kernels {
 
 constexpr float log2_e = 1.44269504F;
 
-WEIR_DEVICE int lane_index() { return thread_index() % warp_size; }
-WEIR_DEVICE int warp_index() { return thread_index() / warp_size; }
+/// For a kernel that has nothing to do before its inputs are ready.
+WEIR_DEVICE void await_inputs() {
+  let_next_start();
+  await_earlier();
+}
+
+WEIR_DEVICE int lane_index() { return thread_index() & (warp_size - 1); }
+WEIR_DEVICE int warp_index() { return thread_index() >> 5; }
 
 /// Lane 4g + t has the g and t of the tensor cores' layouts.
-WEIR_DEVICE int lane_g() { return lane_index() / 4; }
-WEIR_DEVICE int lane_t() { return thread_index() % 4; }
+WEIR_DEVICE int lane_g() { return lane_index() >> 2; }
+WEIR_DEVICE int lane_t() { return thread_index() & 3; }
+
+/// A value that all of a warp's lanes have. Told so, the compiler keeps it once.
+WEIR_DEVICE int uniform(int value) { return static_cast<int>(shuffle_word(value, 0)); }
 
 template <class T>
 WEIR_DEVICE T lesser(T a, T b) {
@@ -38,6 +47,9 @@ WEIR_DEVICE T* as(void* memory) {
   return static_cast<T*>(memory);
 }
 
+/// A thread block's shared memory, from this byte on, for a kernel whose launch gives the size.
+WEIR_DEVICE std::byte* shared_bytes(int first = 0) { return &shared_memory<std::byte>() + first; }
+
 WEIR_DEVICE float* row_of(const ops::Rows& rows, int row) {
   return rows.data + static_cast<std::size_t>(row) * rows.width;
 }
@@ -50,6 +62,10 @@ WEIR_DEVICE float fast_exp(float x) { return fast_exp2(x * log2_e); }
 WEIR_DEVICE float sigmoid(float x) { return fast_inverse(1 + fast_exp(-x)); }
 WEIR_DEVICE float silu(float x) { return x * sigmoid(x); }
 WEIR_DEVICE Half to_f16(float x) { return static_cast<Half>(pack_f16(x, 0)); }
+
+WEIR_DEVICE float from_bf16(Word pair, int which) {
+  return from_bits(which == 0 ? pair << 16 : pair & 0xFFFF0000);
+}
 
 /// Bits that rank as the magnitudes do, with a NaN above every number.
 WEIR_DEVICE Word magnitude(float x) { return bits_of(x) & 0x7FFFFFFF; }
@@ -113,7 +129,7 @@ WEIR_DEVICE float running_sum(float value) {
 /// One stage of a Hadamard transform, between the lanes that differ in `mask`.
 WEIR_DEVICE float butterfly(float x, int mask) {
   const float other = shuffle_xor(x, mask);
-  return lane_index() & mask ? other - x : x + other;
+  return fmaf(x, lane_index() & mask ? -1.F : 1.F, other);
 }
 
 // Products of f16 matrices in shared memory, 16 x 16 at a time. Their rows are padded by 16 bytes,

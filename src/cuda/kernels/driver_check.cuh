@@ -38,13 +38,17 @@ constexpr bool same(int ours, int theirs) { return ours == theirs; }
 
 static_assert(same(success, CUDA_SUCCESS) && same(out_of_memory, CUDA_ERROR_OUT_OF_MEMORY) &&
               same(no_device, CUDA_ERROR_NO_DEVICE) &&
-              same(no_binary_for_gpu, CUDA_ERROR_NO_BINARY_FOR_GPU));
+              same(no_binary_for_gpu, CUDA_ERROR_NO_BINARY_FOR_GPU) &&
+              same(not_found, CUDA_ERROR_NOT_FOUND));
 static_assert(same(multiprocessor_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) &&
               same(capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) &&
               same(capability_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) &&
               same(virtual_memory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED));
 static_assert(same(non_blocking_stream, CU_STREAM_NON_BLOCKING) &&
               same(thread_local_capture, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) &&
+              same(untimed_event, CU_EVENT_DISABLE_TIMING));
+static_assert(same(ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION) &&
+              same(shared_carve_out, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) &&
               same(dynamic_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
 static_assert(same(Location().type, CU_MEM_LOCATION_TYPE_DEVICE) &&
               same(PhysicalProperties().type, CU_MEM_ALLOCATION_TYPE_PINNED) &&

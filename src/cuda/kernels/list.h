@@ -7,19 +7,14 @@
 
 // X(name, arguments, warps, blocks that should fit a multiprocessor, shared bytes, function).
 // clang-format off
-#define WEIR_CUDA_KERNELS(X) \
+#define WEIR_PORTABLE_KERNELS(X) \
   X(encode, EncodeArgs, product_warps, 4, sizeof(EncodeShared), encode) \
-  X(narrow_int8, ProductArgs, product_warps, 2, sizeof(NarrowShared), product<Narrow, Arithmetic::int8>) \
-  X(narrow_f16, ProductArgs, product_warps, 2, sizeof(NarrowShared), product<Narrow, Arithmetic::f16>) \
-  X(narrow_bf16, ProductArgs, product_warps, 2, sizeof(NarrowShared), product<Narrow, Arithmetic::bf16>) \
-  X(narrow_split, ProductArgs, product_warps, 2, sizeof(NarrowShared), product<Narrow, Arithmetic::split>) \
-  X(wide_int8, ProductArgs, product_warps, 1, sizeof(WideInt8Shared), product<Wide, Arithmetic::int8>) \
-  X(wide_f16, ProductArgs, product_warps, 1, sizeof(WideHalfShared), product<Wide, Arithmetic::f16>) \
-  X(wide_bf16, ProductArgs, product_warps, 1, sizeof(WideHalfShared), product<Wide, Arithmetic::bf16>) \
-  X(unpack, UnpackArgs, product_warps, 2, 0, unpack) \
+  X(narrow_8, ProductArgs, product_warps, 3, portable_shared_bytes, narrow<8>) \
+  X(narrow_32, ProductArgs, product_warps, 1, portable_shared_bytes, narrow<32>) \
+  X(wide, ProductArgs, product_warps, 1, 2 * wide_tokens * wide_stride(Arithmetic::f16), wide) \
   X(route, RouteArgs, route_warps, 1, sizeof(RouteShared), route) \
   X(combine, CombineArgs, row_threads / warp_size, 4, 0, combine) \
-  X(delta_recurrent, DeltaArgs, recurrent_warps, 1, sizeof(RecurrentShared), delta_recurrent) \
+  X(delta_recurrent, DeltaArgs, recurrent_warps, 2, sizeof(RecurrentShared), delta_recurrent) \
   X(delta_chunks, DeltaArgs, chunk_warps, 3, sizeof(ChunkShared), delta_chunks) \
   X(delta_scan, DeltaArgs, scan_warps, 1, sizeof(ScanShared), delta_scan) \
   X(attention_store, AttentionArgs, attention_warps, 4, 0, attention_store) \
@@ -35,9 +30,24 @@
   X(copy, CopyArgs, row_threads / warp_size, 4, 0, copy) \
   X(probe_read, ProbeArgs, row_threads / warp_size, 4, 0, probe_read) \
   X(probe_int8, ProbeArgs, row_threads / warp_size, 2, 0, probe_int8)
+
+// Only an image for sm_90a has these.
+#define WEIR_SM90_KERNELS(X) \
+  X(encode_lines, EncodeArgs, product_warps, 3, sm90_shared_bytes, encode_lines) \
+  X(warpgroup_128, ProductArgs, warpgroup_warps, 1, sm90_shared_bytes, warpgroup<128>) \
+  X(warpgroup_256, ProductArgs, warpgroup_warps, 1, sm90_shared_bytes, warpgroup<256>) \
+  X(warpgroup_attention_64, AttentionArgs, warpgroup_warps, 1, sizeof(WarpgroupAttentionShared<64>), warpgroup_attention<64>) \
+  X(warpgroup_attention_128, AttentionArgs, warpgroup_warps, 1, sizeof(WarpgroupAttentionShared<128>), warpgroup_attention<128>) \
+  X(warpgroup_attention_256, AttentionArgs, warpgroup_warps, 1, sizeof(WarpgroupAttentionShared<256>), warpgroup_attention<256>)
+
+#define WEIR_CUDA_KERNELS(X) WEIR_PORTABLE_KERNELS(X) WEIR_SM90_KERNELS(X)
 // clang-format on
 
 namespace weir::cuda {
+
+// The most shared memory that a block may have. A kernel that lists it is launched with less.
+constexpr int portable_shared_bytes = 99 << 10;
+constexpr int sm90_shared_bytes = 227 << 10;
 
 enum class KernelId {
 #define WEIR_ID(name, ...) name,
@@ -60,6 +70,8 @@ inline constexpr KernelInfo kernel_table[] = {
 };
 
 constexpr int kernel_count = sizeof kernel_table / sizeof(KernelInfo);
+
+constexpr int portable_kernel_count = static_cast<int>(KernelId::encode_lines);
 
 /// A kernel's name, with the type of its arguments.
 template <class Args>

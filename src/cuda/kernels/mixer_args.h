@@ -12,10 +12,6 @@
 
 namespace weir::cuda {
 
-/// A segment that is no longer than this, as every draft is, takes the decode kernels. Nothing else
-/// in the batch has a say, which keeps a reply's bits equal across batching and speculation.
-constexpr int brief_rows = 32;
-
 constexpr int half_padding = 8;  ///< Of the rows of an f16 matrix in shared memory.
 
 // The delta rule.
@@ -52,13 +48,14 @@ struct DeltaArgs {
 
 /// 0 if the segment takes the recurrent form.
 constexpr int chunks_of(const ops::Segment& segment, bool chunked) {
-  const bool recurrent = !chunked || segment.rows <= brief_rows;
+  const bool recurrent = !chunked || segment.rows <= ops::brief_rows;
   return recurrent ? 0 : divide_up(segment.rows, chunk_tokens);
 }
 
-constexpr int recurrent_warps = 16;  ///< Also the tokens that are prepared at a time.
+constexpr int recurrent_warps = 8;  ///< Also the tokens that are prepared at a time.
 
 struct RecurrentShared {
+  Floats<4> taps[delta_parts][ops::conv_taps][warp_size];
   alignas(16) float parts[delta_parts][recurrent_warps][delta_size];
   float out[recurrent_warps][delta_size];
   float decay[recurrent_warps];
@@ -74,11 +71,13 @@ struct ChunkShared {
   float beta[chunk_tokens];
 };
 
-constexpr int scan_warps = delta_size / 16;
+constexpr int scan_carriers = delta_size / 16;
+constexpr int scan_helpers = 4;
+constexpr int scan_warps = scan_carriers + scan_helpers;
 
 struct ScanShared {
   Chunk chunks[2];
-  float out[chunk_tokens][delta_size + 4];
+  float out[2][chunk_tokens][delta_size + 4];
 };
 
 // Attention.
@@ -99,22 +98,33 @@ constexpr int page_head_bytes(const ops::AttentionShape& shape) {
 }
 
 // Decode divides the context into spans, which run side by side and merge in order. They are fixed
-// by position alone: 64 spans of 128, and then 32 for each doubling.
+// by position alone: 64 of the shortest, and then 32 for each doubling.
+
+constexpr int shortest_span = 64;
 
 constexpr int span_of(int position) {
   int doublings = 0;
-  while (position >> doublings >= 64 * 128) ++doublings;
-  return 32 * doublings + (position >> doublings) / 128;
+  while (position >> doublings >= 64 * shortest_span) ++doublings;
+  return 32 * doublings + (position >> doublings) / shortest_span;
 }
 
 constexpr int span_start(int span) {
   const int doublings = span < 64 ? 0 : span / 32 - 1;
-  return (span - 32 * doublings) * 128 << doublings;
+  return (span - 32 * doublings) * shortest_span << doublings;
 }
 
 constexpr int attention_warps = 4;
 constexpr int tile_queries = 16 * attention_warps;  ///< Numbered [token][head of the group].
 constexpr int tile_positions = 32;
+
+constexpr int warpgroup_queries = 16 * multiplying_warps;
+
+/// The segments that a launch takes. On sm_90, the long ones have a kernel of their own.
+enum class Segments { all, brief, long_ones };
+
+constexpr int tile_size(Segments kind) {
+  return kind == Segments::long_ones ? warpgroup_queries : tile_queries;
+}
 
 /// A segment's queries, and how they are divided among thread blocks.
 struct Queries {
@@ -122,11 +132,17 @@ struct Queries {
       : tokens(op.outputs_only && segment.outputs < segment.rows ? segment.outputs : segment.rows),
         first_row(op.outputs_only ? segment.first_output : segment.first_row),
         position(segment.position + segment.rows - tokens),
-        split(tokens <= brief_rows),
-        spans(split ? span_of(segment.position + segment.rows - 1) + 1 : 1),
-        tiles(divide_up(tokens * (op.shape.heads / op.shape.kv_heads), tile_queries)) {}
+        split(tokens <= ops::brief_rows),
+        spans(split ? span_of(segment.position + segment.rows + segment.later - 1) + 1 : 1),
+        group(op.shape.heads / op.shape.kv_heads) {}
 
-  constexpr int tasks() const { return tiles * spans; }                  ///< For each KV head.
+  constexpr int tiles(Segments kind) const { return divide_up(tokens * group, tile_size(kind)); }
+
+  /// For each KV head.
+  constexpr int tasks(Segments kind) const {
+    return kind == (split ? Segments::long_ones : Segments::brief) ? 0 : tiles(kind) * spans;
+  }
+
   constexpr int partials() const { return split ? tokens * spans : 0; }  ///< For each head.
 
   int tokens;
@@ -134,7 +150,7 @@ struct Queries {
   int position;
   bool split;
   int spans;
-  int tiles;
+  int group;
 };
 
 /// A span's result is its output before the division, then its largest score and its sum.
@@ -144,6 +160,7 @@ struct AttentionArgs {
   ops::Attention op;
   const ops::Segment* segments;
   int segment_count;
+  Segments kind;
   const std::int32_t* pages;
   /// [row][head][padded size], turned and scaled for exp2. They are f32 if the pages are, else f16.
   std::byte* queries;
@@ -154,6 +171,19 @@ template <int Size>
 struct AttentionShared {
   alignas(16) Half queries[tile_queries][Size + half_padding];
   Half tiles[2][2][tile_positions][Size + half_padding];  ///< [stage][keys, values]
+};
+
+/// 64 rows of a head, as [64 dimensions][row] lines.
+template <int Size>
+using HeadLines = std::byte[Size / 64][64][line_bytes];
+
+template <int Size>
+struct alignas(1024) WarpgroupAttentionShared {
+  static constexpr int slots = 5;
+
+  HeadLines<Size> queries[warpgroup_queries / 64];
+  HeadLines<Size> pages[slots];  ///< A page's keys, and then its values.
+  RingBarriers ring;
 };
 
 }  // namespace weir::cuda

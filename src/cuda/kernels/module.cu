@@ -4,13 +4,28 @@
 
 namespace weir::cuda::kernels {
 
-#define WEIR_ENTRY(name, Args, warps, blocks, shared, ...)                                    \
-  static_assert((shared) <= 99 << 10, "sm_86 and sm_120 give a block no more shared memory"); \
-  extern "C" __global__ void __launch_bounds__((warps)*warp_size, blocks)                     \
-      weir_##name(const __grid_constant__ Args args) {                                        \
-    __VA_ARGS__(args);                                                                        \
+/// Elsewhere, fewer of the narrow kernels' blocks fit the shared memory, so each gets more
+/// registers.
+constexpr int resident(int blocks, [[maybe_unused]] int shared) {
+#if __CUDA_ARCH__ != 900
+  if (shared == portable_shared_bytes) return blocks > 1 ? blocks - 1 : 1;
+#endif
+  return blocks;
+}
+
+#define WEIR_ENTRY(name, Args, warps, blocks, shared, ...)                                  \
+  extern "C" __global__ void __launch_bounds__((warps)*warp_size, resident(blocks, shared)) \
+      weir_##name(const __grid_constant__ Args args) {                                      \
+    __VA_ARGS__(args);                                                                      \
   }
-WEIR_CUDA_KERNELS(WEIR_ENTRY)
+WEIR_PORTABLE_KERNELS(WEIR_ENTRY)
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+WEIR_SM90_KERNELS(WEIR_ENTRY)
+#endif
+
+#define WEIR_FITS(name, Args, warps, blocks, shared, ...) \
+  static_assert((shared) <= portable_shared_bytes);
+WEIR_PORTABLE_KERNELS(WEIR_FITS)
 
 }  // namespace weir::cuda::kernels
 

@@ -5,7 +5,8 @@ endif()
 
 # build/stand-in/libcuda.so.1. Its own ptx.h comes before the real one. It changes stacks, which the
 # sanitizers cannot follow, and it checks the kernels' accesses itself.
-add_library(stand_in SHARED stand_in/driver.cpp stand_in/kernels.cpp stand_in/machine.cpp)
+add_library(stand_in SHARED stand_in/barriers.cpp stand_in/driver.cpp stand_in/kernels.cpp
+                            stand_in/machine.cpp)
 target_include_directories(stand_in PUBLIC . ${PROJECT_SOURCE_DIR}/include
                                            ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(stand_in PUBLIC -iquote${CMAKE_CURRENT_SOURCE_DIR}/stand_in -Wno-unknown-pragmas
@@ -29,7 +30,8 @@ target_compile_options(gpu_checks PUBLIC -O1)
 target_link_libraries(gpu_checks PUBLIC weir_cuda weir_model)
 
 # scripts/gpu-check builds this by itself, on a host that lacks the libraries.
-add_executable(gpu_check gpu_check.cpp)
+add_executable(gpu_check gpu_check.cpp timed_model.cpp)
+target_include_directories(gpu_check PRIVATE ..)
 target_link_libraries(gpu_check PRIVATE gpu_checks)
 
 weir_layer_test(cuda LIBRARIES gpu_checks stand_in SOURCES device_test.cpp)

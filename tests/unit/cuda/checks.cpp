@@ -29,9 +29,15 @@ WeightKind imported(const Coding& coding, bool shuffled = false) {
   return {.format = WeightFormat::imported, .coding = coding, .shuffled = shuffled};
 }
 
-// A product takes the wide kernels on a GPU of one multiprocessor, and the narrow on one of many.
-constexpr int wide = 1;
-constexpr int narrow = 1 << 20;
+/// Which kernels a long segment's products take.
+enum class Prefill { best, wide, library };
+
+cuda::Options planned_for(Prefill prefill, cuda::Options options) {
+  options.multiprocessors = 2;  // So that small products are worth the large kernels.
+  options.warpgroups = prefill != Prefill::wide;
+  options.cublas = prefill == Prefill::library;
+  return options;
+}
 
 std::string compare_bits(const Results& a, const Results& b, std::string_view what) {
   const auto same = [](const std::vector<float>& x, const std::vector<float>& y) {
@@ -40,17 +46,18 @@ std::string compare_bits(const Results& a, const Results& b, std::string_view wh
   return !a.empty() && std::ranges::equal(a, b, same) ? "" : concat(what, " changes the bits");
 }
 
-Check agree(std::string name, std::vector<ConformanceCase> cases, int multiprocessors = narrow) {
-  return {std::move(name), [=, cases = std::move(cases)](cuda::Options options) {
-            options.multiprocessors = multiprocessors;
-            const auto device = cuda::make_device(options);
+Check agree(std::string name, std::vector<ConformanceCase> cases, Prefill prefill = Prefill::best) {
+  return {std::move(name),
+          [=, cases = std::move(cases)](const cuda::Options& options) {
+            const auto device = cuda::make_device(planned_for(prefill, options));
             std::string problems;
             for (std::size_t i = 0; i < cases.size(); ++i) {
               const std::string problem = ops::disagreement(cases[i], *device);
               if (!problem.empty()) problems += concat("trial ", i, ": ", problem, ". ");
             }
             return problems;
-          }};
+          },
+          prefill == Prefill::library};
 }
 
 std::vector<ConformanceCase> ragged_products(const std::vector<WeightKind>& kinds) {
@@ -66,57 +73,76 @@ std::vector<ConformanceCase> ragged_products(const std::vector<WeightKind>& kind
   return cases;
 }
 
-std::vector<ConformanceCase> every_coding() {
+/// Those with decoders of their own that the CPU's tests lack, and then the CPU's.
+std::vector<Coding> all_codings() {
+  std::vector<Coding> all = {{"GPTQ", 4, 8, 32, 128}, {"INT8", 8, 128, 32, 256}};
+  all.insert(all.end(), std::begin(codings), std::end(codings));
+  return all;
+}
+
+std::vector<ConformanceCase> every_coding(int tokens) {
   std::vector<ConformanceCase> cases;
-  for (const Coding& coding : codings) {
-    cases.push_back(ops::projection_case({imported(coding)}, 3, 35, 368));
+  for (const Coding& coding : all_codings()) {
+    cases.push_back(ops::projection_case({imported(coding)}, tokens, tokens > 3 ? 20 : 35, 368));
   }
   cases.push_back(ops::projection_case(
-      {imported(codings[3], true), imported(codings[3]), q8, imported(codings[9], true)}, 2, 20,
-      320));
+      {imported(codings[3], true), imported(codings[3]), q8, imported(codings[9], true)}, tokens,
+      20, 320));
   return cases;
 }
 
-std::string wide_equals_narrow(cuda::Options options) {
-  for (const WeightKind& kind : {q4, q8, bf16, imported(codings[2])}) {
-    const ConformanceCase test_case = ops::projection_case({kind}, 115, 160, 576);
-    options.multiprocessors = wide;
-    const Results first = test_case.run(*cuda::make_device(options));
-    options.multiprocessors = narrow;
-    const std::string problem =
-        compare_bits(first, test_case.run(*cuda::make_device(options)), "the choice of a kernel");
-    if (!problem.empty()) return problem;
+std::vector<ConformanceCase> prefill_products() {
+  std::vector<ConformanceCase> cases = {
+      ops::projection_case({q4, q8}, 130, 270, 300), ops::projection_case({q4}, 33, 18, 2368),
+      ops::projection_case({bf16, imported(codings[9], true)}, 64, 200, 528)};
+  for (const WeightKind& kind : {q4, q8, bf16, imported(codings[9], true)}) {
+    cases.push_back(ops::prompt_case(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
   }
-  return {};
+  return cases;
 }
 
-/// The same check, with every long segment through cuBLASLt.
+/// A segment's results are the same alone, and among others of any length.
+std::string segment_bits(const cuda::Options& options) {
+  std::string problems;
+  for (const Prefill prefill : {Prefill::best, Prefill::wide}) {
+    const auto device = cuda::make_device(planned_for(prefill, options));
+    for (const WeightKind& kind : {q4, imported(codings[2])}) {
+      for (const int first : {3, 40}) {
+        const auto run = [&](const std::vector<int>& lengths) {
+          Results results = ops::prompt_case(kind, lengths, 576, 36).run(*device);
+          results.resize(2);
+          results.push_back(ops::experts_case({kind}, lengths, {64, 3, 2, 32, 32}).run(*device)[0]);
+          return results;
+        };
+        problems += compare_bits(run({first}), run({first, 20, 1, 110}), "batching");
+      }
+    }
+  }
+  return problems;
+}
+
+/// The same check, with bf16 prefill through cuBLASLt.
 Check with_cublas(Check check) {
   return {check.name + "WithCublas",
-          [run = std::move(check.run)](cuda::Options options) {
-            options.cublas = cuda::CublasUse::everywhere;
-            return run(options);
+          [run = std::move(check.run)](const cuda::Options& options) {
+            return run(planned_for(Prefill::library, options));
           },
           true};
 }
 
-std::vector<ConformanceCase> prompts() {
-  std::vector<ConformanceCase> cases;
-  for (const WeightKind& kind : {q4, q8, bf16, imported(codings[9], true)}) {
-    cases.push_back(ops::prompt_case(kind, {1, 33, 2, 40, 35, 1}, 320, 76));
-  }
-  for (const Coding& coding : codings) {
-    cases.push_back(ops::prompt_case(imported(coding), {33}, 48, 32));
-  }
-  return cases;
-}
-
 std::vector<ConformanceCase> mixtures() {
   const std::vector<WeightKind> mixed = {q8, imported(codings[3], true), q4, bf16};
-  return {ops::experts_case({q4}, 1, {320, 40, 8, 64, 64}),
-          ops::experts_case({{WeightFormat::exact}}, 19, {48, 10, 3, 24, 0, false}),
-          ops::experts_case(mixed, 6, {64, 5, 2, 32, 288}),
-          ops::experts_case({q8, q4}, 90, {64, 3, 2, 32, 96})};  // Enough for the wide kernels.
+  return {ops::experts_case({q4}, {1}, {320, 40, 8, 64, 64}),
+          ops::experts_case({q4}, {2}, {64, 300, 10, 16, 0, false}),
+          ops::experts_case({{WeightFormat::exact}}, {19}, {48, 10, 3, 24, 0, false}),
+          ops::experts_case(mixed, {6}, {64, 5, 2, 32, 288})};
+}
+
+std::vector<ConformanceCase> prefill_mixtures() {
+  return {ops::experts_case({q8, q4}, {2, 90, 1}, {64, 3, 2, 32, 96}),
+          ops::experts_case({q4}, {270}, {64, 2, 1, 32, 32}),
+          ops::experts_case({imported(codings[2]), imported(codings[3], true)}, {70},
+                            {64, 4, 2, 32, 288})};
 }
 
 std::vector<ConformanceCase> delta_rules() {
@@ -131,8 +157,8 @@ std::vector<ConformanceCase> delta_rules() {
                        {{.first_row = 159, .rows = 3, .state_from = 2, .state_to = 3},
                         {.first_row = 162, .rows = 3, .state_from = 1}}};
   return {ops::delta_case({1, 2, 128, 128}, calls, {3}),
-          ops::delta_case({2, 4, 10, 40}, calls, {3}),
-          ops::delta_case({2, 4, 24, 8, true}, {calls[0]})};
+          ops::delta_case({2, 4, 12, 40}, calls, {3}),
+          ops::delta_case({2, 4, 24, 8, true}, {calls[0]}), ops::repeated_token_case(200, 1000)};
 }
 
 std::string delta_bits(const cuda::Options& options) {
@@ -197,14 +223,24 @@ std::vector<ConformanceCase> partial_attentions() {
     settings.window = 45;
     cases.push_back(ops::attention_case(settings, 4, calls));
   }
+  // Bands of patches, each of which sees those after it too.
+  const auto band = [](int position, int count) {
+    return std::vector<ops::Segment>{{.first_row = position,
+                                      .rows = count,
+                                      .position = position,
+                                      .causal = false,
+                                      .later = 140 - position - count}};
+  };
+  cases.push_back(ops::attention_case({.shape = {2, 2, 24, false, f16}}, 12,
+                                      {band(0, 140), band(0, 12), band(12, 64)}));
   // So many spans that on the stand-in the segments take turns.
   std::vector<ops::Segment> deep(5);
   for (int i = 0; i < 5; ++i) deep[i] = {30 * i, 30, 8000, 128 * i};
   cases.push_back(
       ops::attention_case({.shape = {2, 1, 8, false, f16}, .first_position = 8000}, 2, {deep}));
-  // Past 8,192 the spans grow.
+  // Past 4,096 the spans grow.
   cases.push_back(ops::attention_case({.shape = {1, 1, 8, false, f16}, .outputs_only = true}, 2,
-                                      {rows(0, 8500, 2)}));
+                                      {rows(0, 4400, 2)}));
   return cases;
 }
 
@@ -328,7 +364,7 @@ std::string attention_bits(const cuda::Options& options) {
 std::vector<Check> gpu_checks() {
   const auto exact = [](FloatType type) { return WeightKind{WeightFormat::exact, type}; };
   // Once one 8-bit code differs between the devices, their later roundings are independent.
-  constexpr double rounded = 0.04;
+  constexpr double rounded = 0.06;
   const auto reply = [](const char* shape) {
     return [=](const cuda::Options& options) { return reply_bits(shape, options); };
   };
@@ -336,20 +372,24 @@ std::vector<Check> gpu_checks() {
       agree("RotatedProducts", ragged_products({q4, q8})),
       agree("FloatProducts", ragged_products({bf16, exact(FloatType::bf16), exact(FloatType::f16),
                                               exact(FloatType::f32)})),
-      agree("ImportedProducts", every_coding()),
-      agree("WideProducts",
-            {ops::projection_case({q4, q8}, 130, 270, 300),
-             ops::projection_case({bf16, imported(codings[9], true)}, 64, 200, 528)},
-            wide),
-      {"WideProductsEqualNarrow", wide_equals_narrow},
+      agree("ImportedProducts", every_coding(3)),
+      agree("ImportedPrefill", every_coding(33)),
+      agree("ImportedWidePrefill", every_coding(33), Prefill::wide),
+      agree("Prefill", prefill_products()),
+      agree("WidePrefill", prefill_products(), Prefill::wide),
+      {"SegmentsKeepTheirBits", segment_bits},
       agree("FeedForward",
             {ops::feed_forward_case(q8, 3, 320, 2100), ops::feed_forward_case(bf16, 20, 40, 100),
              ops::feed_forward_case(imported(codings[3], true), 2, 64, 96)}),
       agree("Experts", mixtures()),
+      agree("PrefillExperts", prefill_mixtures()),
+      agree("WidePrefillExperts", prefill_mixtures(), Prefill::wide),
       agree("DeltaRule", delta_rules()),
       {"DeltaRuleFoldsAsItDecodes", delta_bits},
       agree("Attention", attentions()),
       agree("PartialAttention", partial_attentions()),
+      agree("AttentionWithoutWarpgroups", attentions(), Prefill::wide),
+      agree("PartialAttentionWithoutWarpgroups", partial_attentions(), Prefill::wide),
       {"AttentionVerifiesAsItDecodes", attention_bits},
       agree("Sampling",
             {ops::sample_case(70, 20), ops::sample_case(5000, 60), ops::sample_case(151'936, 5)}),
@@ -357,14 +397,42 @@ std::vector<Check> gpu_checks() {
       whole_model("tiny", Quant::none, Kv::f32, 1e-4),
       whole_model("tiny-moe", Quant::none, Kv::f32, 1e-4),
       whole_model("tiny", Quant::bf16, Kv::f16, 0.02),
-      whole_model("tiny", Quant::q4, Kv::f16, rounded),
+      whole_model("tiny", Quant::q4, Kv::f16, 0.1),
       whole_model("tiny-llama", Quant::q8, Kv::q8, rounded),
       {"ReplyBits", reply("tiny")},
       {"ReplyBitsWithExperts", reply("tiny-moe")},
-      with_cublas(agree("Prompts", prompts())),
+      agree("PrefillWithCublas", {ops::prompt_case(bf16, {1, 33, 2, 40, 35, 1}, 320, 76)},
+            Prefill::library),
       with_cublas(whole_model("tiny", Quant::bf16, Kv::f16, 0.02)),
-      with_cublas({"ReplyBits", reply("tiny")}),
   };
+}
+
+std::vector<Check> large_gpu_checks() {
+  const auto large = [](std::string name, const std::vector<ConformanceCase>& cases,
+                        bool warpgroups = true) {
+    return Check{std::move(name), [=](cuda::Options options) {
+                   options.warpgroups = warpgroups;
+                   const auto device = cuda::make_device(options);
+                   std::string problems;
+                   for (const ConformanceCase& test_case : cases)
+                     problems += ops::disagreement(test_case, *device);
+                   return problems;
+                 }};
+  };
+  const WeightKind q4_k = imported(codings[2]);
+  const std::vector<ConformanceCase> products = {
+      ops::prompt_case(q4, {1, 8, 700, 20}, 5120, 17408),
+      ops::prompt_case(q8, {5, 300}, 2048, 6144), ops::prompt_case(q4_k, {5, 300}, 2048, 6144),
+      ops::prompt_case(bf16, {5, 300}, 2048, 6144),
+      ops::experts_case({q4}, {1, 1000, 8}, {2048, 64, 8, 512, 512})};
+  const Calls delta = {{{.rows = 1000, .state_to = 0}},
+                       {{.first_row = 1000, .rows = 20, .state_from = 0}}};
+  const Calls attention = {{{.rows = 1500}},
+                           {{.first_row = 1500, .rows = 700, .position = 1500}},
+                           {{.first_row = 2200, .rows = 8, .position = 2200}}};
+  return {large("LargeProducts", products), large("LargeWideProducts", products, false),
+          large("LargeMixers", {ops::delta_case({16, 48, 128, 128}, delta),
+                                ops::attention_case({{24, 4, 256, true}}, 32, attention)})};
 }
 
 }  // namespace weir::test

@@ -19,4 +19,7 @@ struct Check {
 
 std::vector<Check> gpu_checks();
 
+/// At the sizes of real models, which would take the stand-in hours.
+std::vector<Check> large_gpu_checks();
+
 }  // namespace weir::test

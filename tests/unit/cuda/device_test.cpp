@@ -4,14 +4,13 @@
 
 #include <array>
 #include <csignal>
-#include <fstream>
 #include <numeric>
 #include <thread>
 
 #include "checks.h"
-#include "cuda/autotune_cache.h"
 #include "cuda/kernels/common.h"
 #include "cuda/kernels/list.h"
+#include "cuda/kernels/ptx_sm90.h"
 #include "cuda/pager.h"
 #include "ops/conformance.h"
 #include "stand_in/stand_in.h"
@@ -40,8 +39,9 @@ class OnStandIn : public testing::Test {
   static constexpr std::array<std::uint32_t, 1> image = {0xBA55ED50};
   Options options{.host_kernels = &cpu::kernels_for(Isa::automatic),
                   .self_check = false,
+                  .warpgroups = true,
                   .library = WEIR_STAND_IN,
-                  .image = std::as_bytes(std::span(image)),
+                  .image = {std::as_bytes(std::span(image)), 13},
                   .cublas_libraries = {WEIR_STAND_IN_CUBLAS}};
 };
 
@@ -49,6 +49,10 @@ std::vector<float> fetch(ops::Device& device, const void* from, std::size_t coun
   std::vector<float> out(count);
   device.download(from, std::as_writable_bytes(std::span(out)));
   return out;
+}
+
+bool has_notice(const Device& device, std::string_view words) {
+  return device.notices().size() == 1 && device.notices()[0].find(words) != std::string::npos;
 }
 
 class Checks : public OnStandIn, public testing::WithParamInterface<test::Check> {};
@@ -75,9 +79,8 @@ TEST_P(Checks, Pass) {
 
 TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
   options.multiprocessors = 1;
-  options.cublas = CublasUse::everywhere;
   const auto device = make_device(options);
-  for (const ops::ConformanceCase& test_case : ops::self_check_cases(true)) {
+  for (const ops::ConformanceCase& test_case : ops::self_check_cases()) {
     settings().backwards = false;
     const auto forwards = test_case.run(*device);
     settings().backwards = true;
@@ -86,95 +89,93 @@ TEST_F(OnStandIn, TheOrderOfThreadsChangesNoBit) {
 }
 
 TEST_F(OnStandIn, TheSelfCheckPassesOnEveryGeneration) {
-  options.self_check = true;
-  options.cublas = CublasUse::everywhere;
-  for (const int capability : {86, 90}) {
+  options.self_check = options.cublas = true;
+  for (const int capability : {86, 90, 120}) {
     settings().capability = capability;
-    EXPECT_EQ(make_device(options)->name(), "Stand-in (sm_" + std::to_string(capability) + ")");
+    const auto device = make_device(options);
+    EXPECT_EQ(device->name(), "Stand-in (sm_" + std::to_string(capability) + ")");
+    EXPECT_TRUE(device->notices().empty() && device->has_cublas());
   }
 }
 
 TEST_F(OnStandIn, TheSelfCheckNamesAnyKernelThatIsBroken) {
   options.self_check = true;
-  options.cublas = CublasUse::everywhere;
+  options.graphs = options.overlap = false;  // So that it tries again only once.
   for (const KernelInfo& kernel : kernel_table) {
     settings().broken = kernel.name;
     if (settings().broken.starts_with("weir_probe")) continue;
-    ASSERT_TRUE(fails_with(ErrorKind::internal, kernel.name, [&] { make_device(options); }));
-  }
-  for (const char* how : {"cublasLtMatmul", "cublasLtMatmul, loudly"}) {
-    settings().broken = how;
-    EXPECT_TRUE(fails_with(ErrorKind::internal, "cuBLASLt", [&] { make_device(options); }));
+    if (&kernel < kernel_table + portable_kernel_count) {
+      ASSERT_TRUE(fails_with(ErrorKind::internal, kernel.name, [&] { make_device(options); }));
+    } else {
+      const auto device = make_device(options);
+      ASSERT_TRUE(has_notice(*device, "without wgmma") && has_notice(*device, kernel.name));
+    }
   }
 }
 
-TEST_F(OnStandIn, SaysWhyItGoesWithoutCublas) {
-  const auto says = [&](std::string_view words) {
-    return make_device(options)->without_cublas().find(words) != std::string::npos;
+TEST_F(OnStandIn, WhatFailsOnlyAsADependentLaunchRunsWithoutThat) {
+  options.self_check = true;
+  settings().broken = "weir_narrow";
+  settings().broken_if_dependent = true;
+  const auto device = make_device(options);
+  EXPECT_TRUE(has_notice(*device, "runs without dependent launch"));
+  EXPECT_EQ(disagreement(ops::projection_case({{ops::WeightFormat::q4}}, 1, 8, 64), *device), "");
+}
+
+TEST_F(OnStandIn, LaunchesAreDependentOnlyIfTheImageWaitsAndTheOptionsAllow) {
+  const auto dependent_launches = [&] {
+    counts().dependent_launches = 0;
+    EXPECT_EQ(disagreement(ops::projection_case({{ops::WeightFormat::q4}}, 40, 8, 64),
+                           *make_device(options)),
+              "");
+    return counts().dependent_launches;
   };
-  const test::TemporaryFolder folder;
-  options.cublas = CublasUse::where_faster;
-  options.autotune = folder.path();
-  EXPECT_TRUE(says("its timings cannot be kept in"));
+  EXPECT_GT(dependent_launches(), 0);
+  settings().image = 89;
+  EXPECT_EQ(dependent_launches(), 0);
+  settings().image = 90;
+  options.overlap = false;
+  EXPECT_EQ(dependent_launches(), 0);
+}
+
+TEST_F(OnStandIn, SaysWhyItGoesWithoutCublasAndKeepsTheGpu) {
+  options.self_check = options.cublas = true;
+  const auto says = [&](std::string_view words) {
+    const auto device = make_device(options);
+    const auto prompt = ops::prompt_case({ops::WeightFormat::bf16, FloatType::bf16}, {33}, 64, 64);
+    return has_notice(*device, words) && !device->has_cublas() &&
+           disagreement(prompt, *device).empty();
+  };
+  for (const auto& [how, words] : {std::pair("cublasLtMatmul", "fails its self-check (result 0"),
+                                   {"cublasLtMatmul, loudly", "gives status 13"},
+                                   {"cublasLtMatmulAlgoGetHeuristic", "has no kernel"}}) {
+    settings().broken = how;
+    EXPECT_TRUE(says(words)) << how;
+  }
   options.cublas_libraries = {"libweir-has-none.so", "libm.so.6"};
   EXPECT_TRUE(says("libm.so.6 has no cublasLtCreate"));
   options.cublas_libraries.pop_back();
   EXPECT_TRUE(says("there is no libweir-has-none.so"));
 }
 
-TEST_F(OnStandIn, APromptTakesTheRouteThatWasOnceTimedAsFaster) {
-  const test::TemporaryFolder folder;
-  const ops::ConformanceCase test_case = ops::prompt_case({ops::WeightFormat::q4}, {1, 40}, 64, 64);
-  const auto run_with = [&](CublasUse use) {
-    options.cublas = use;
-    options.autotune = folder.path() / "new" / "verdicts";
-    return test_case.run(*make_device(options));
-  };
-  const auto own = run_with(CublasUse::nowhere);
-  const auto library = run_with(CublasUse::everywhere);
-  EXPECT_EQ(own[0], library[0]) << "the row that decodes";
+TEST_F(OnStandIn, ARowThatDecodesKeepsItsBitsBesideAPromptInTheLibrary) {
+  const auto test_case =
+      ops::prompt_case({ops::WeightFormat::bf16, FloatType::bf16}, {1, 40}, 64, 64);
+  const auto own = test_case.run(*make_device(options));
+  options.cublas = true;
+  const auto library = test_case.run(*make_device(options));
+  EXPECT_EQ(own[0], library[0]);
   EXPECT_EQ(own[1], library[1]);
-  EXPECT_NE(own[3], library[3]);
-
-  const auto timed = run_with(CublasUse::where_faster);
-  EXPECT_EQ(run_with(CublasUse::where_faster), timed) << "timing leaves no mark";
-  std::vector<std::string> questions;
-  std::ifstream in(options.autotune);
-  for (std::string line; std::getline(in, line);) {
-    if (!line.empty()) questions.push_back(line.substr(0, line.rfind(':')));
-  }
-  EXPECT_EQ(questions.size(), 2U) << "one for each shape";
-  for (const bool faster : {true, false}) {
-    std::filesystem::remove(options.autotune);
-    AutotuneCache autotune(options.autotune);
-    for (const std::string& question : questions) autotune.ask(question, [&] { return faster; });
-    EXPECT_EQ(run_with(CublasUse::where_faster), faster ? library : own);
-  }
-}
-
-TEST(AutotuneCache, OfTwoProcessesThatTimeAtOnceTheFirstToAnswerWins) {
-  const test::TemporaryFolder folder;
-  const auto file = folder.path() / "verdicts";
-  std::ofstream(file) << "Edited: yes\r\nCut short: y";
-  AutotuneCache slow(file);
-  EXPECT_TRUE(
-      slow.ask("Faster", [&] { return !AutotuneCache(file).ask("Faster", [] { return true; }); }));
-  EXPECT_TRUE(slow.ask("Edited", [] { return false; }));
-  EXPECT_FALSE(slow.ask("Cut short", [] { return false; }));
-}
-
-TEST_F(OnStandIn, AMatrixThatIsLargerThanABandIsUnpackedInTurns) {
-  options.cublas = CublasUse::everywhere;
-  const ops::ConformanceCase test_case = ops::prompt_case({ops::WeightFormat::q8}, {33}, 8, 6200);
-  EXPECT_EQ(disagreement(test_case, *make_device(options)), "");
-  EXPECT_EQ(counts().library_products, 3 * 2 + 1);
+  EXPECT_EQ(counts().library_products, 4);
 }
 
 TEST_F(OnStandIn, SaysWhyThereIsNoGpu) {
   const auto refused = [&](std::string_view words) {
     return fails_with(ErrorKind::resources, words, [&] { make_device(options); });
   };
-  options.image = std::as_bytes(std::span("for another GPU"));
+  settings().version = 12080;
+  EXPECT_TRUE(refused("is for CUDA 12; install one for CUDA 13"));
+  options.image = {std::as_bytes(std::span("for another GPU")), 12};
   EXPECT_TRUE(refused("no kernels for Stand-in (sm_90); build it with nvcc"));
   options.image = {};
   EXPECT_TRUE(refused("-DWEIR_CUDA_ARCHITECTURES=90"));
@@ -217,6 +218,17 @@ TEST_F(OnStandIn, AStepThatRepeatsIsReplayedWithItsNewInputs) {
   EXPECT_EQ(counts().uploads, 6);
 }
 
+TEST_F(OnStandIn, GraphsCanBeTurnedOff) {
+  options.graphs = false;
+  const auto device = make_device(options);
+  const auto x = device->adopt<float>(std::vector{1.F, 2.F});
+  for (int i = 0; i < 5; ++i) {
+    device->copy(x.data(), x.data() + 1, 4);
+    EXPECT_EQ(fetch(*device, x.data() + 1, 1)[0], 1);
+  }
+  EXPECT_EQ(counts().graphs, 0);
+}
+
 TEST_F(OnStandIn, AStepThatRepeatsRunsOnWhenThereIsNoMemoryForAGraph) {
   const auto device = make_device(options);
   const auto x = device->adopt<float>(std::vector{1.F, 2.F});
@@ -240,12 +252,11 @@ TEST_F(OnStandIn, UploadsToNeighbouringAllocationsTravelApart) {
 
 TEST_F(OnStandIn, WhatIsClaimedServesWhenAnotherProcessHasTakenTheRest) {
   constexpr std::size_t mib = 1 << 20;
-  options.cublas = CublasUse::everywhere;
   const auto device = make_device(options);
   device->claim(100 * mib, 4 * mib);
   const std::size_t claimed = counts().device_bytes;
   settings().memory = claimed;
-  for (const ops::ConformanceCase& test_case : ops::self_check_cases(true))
+  for (const ops::ConformanceCase& test_case : ops::self_check_cases())
     EXPECT_EQ(disagreement(test_case, *device), "");
 
   // Pages and slots trade their share, and nothing else can take it.
@@ -274,7 +285,7 @@ TEST_F(OnStandIn, TheSpansOfManyDeepSegmentsTakeNoMoreMemoryThanThoseOfOne) {
 
 TEST_F(OnStandIn, CopiesOutlastTheStagingBufferAndTheThread) {
   const auto device = make_device(options);
-  std::vector<float> values(9 << 20);
+  std::vector<float> values(25 << 20);
   std::iota(values.begin(), values.end(), 0.F);
   const auto array = device->adopt<float>(values);
   std::thread([&] { EXPECT_TRUE(fetch(*device, array.data(), values.size()) == values); }).join();
@@ -356,6 +367,7 @@ TEST_F(OnStandIn, SnapshotsMoveToTheHostAndBack) {
   settings().memory = driver_headroom + 2 * device->state_bytes({1, 4, 16, 16});
   EXPECT_EQ(test_case.run(*device), roomy);
   EXPECT_GT(counts().uploads, 2 * uploads);
+  EXPECT_EQ(counts().pinnings, 2) << "for staging, and once for snapshots";
 }
 
 TEST_F(OnStandIn, MeasuresItsCeilings) {
@@ -400,6 +412,13 @@ TEST_F(OnStandIn, CatchesWhatAGpuMightLetPass) {
             "an end with a copy under way");
   EXPECT_EQ(run([] { lane_index() < 31 && ballot(true); }),
             "a warp whose lanes wait for different things");
+  const auto barrier = [] {
+    if (thread_index() == 0) make_barrier(shared_memory<Barrier>(), 3);
+    sync_block();
+    if (lane_index() == 0) arrive(shared_memory<Barrier>());
+    await_phase(shared_memory<Barrier>(), 0);
+  };
+  EXPECT_EQ(run(barrier), "a wait for a phase that never ends");
   EXPECT_TRUE(stand_in::run_grid([&] { load(x); }, 1, 32, 0).starts_with("an access before"));
   const auto crash = [&] {
     std::signal(SIGSEGV, SIG_DFL);  // It is meant to, so no sanitizer is to report it.

@@ -26,6 +26,6 @@ foreach(layer ops cpu model cuda)
   add_subdirectory(${src}/${layer} ${layer})
 endforeach()
 
-add_executable(gpu_check ../checks.cpp ../gpu_check.cpp)
+add_executable(gpu_check ../checks.cpp ../gpu_check.cpp ../timed_model.cpp)
 target_include_directories(gpu_check PRIVATE ../..)
 target_link_libraries(gpu_check PRIVATE weir_cuda weir_model)

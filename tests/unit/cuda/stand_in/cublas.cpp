@@ -160,6 +160,7 @@ Status cublasLtMatmulAlgoGetHeuristic(Handle, Operation operation, Layout a, Lay
                                       Layout d, Preference preference, int wanted,
                                       Suggestion* suggestions, int* found) {
   if (wanted < 1) return invalid_value;
+  if (settings().broken == "cublasLtMatmulAlgoGetHeuristic") return not_supported;
   if (const Status status = check_shapes(operation, a, b, c, d); status != success) return status;
   suggestions[0] = {{{algorithm_mark, preference->workspace, preference->alignment_c,
                       preference->alignment_d, d->rows, d->columns, b->rows}},

@@ -31,6 +31,12 @@ struct ExecutableObject : GraphObject {};
 
 struct StreamObject : GraphObject {
   std::optional<GraphObject> capture;
+  std::uint64_t done = 0;
+};
+
+struct EventObject {
+  Stream stream = nullptr;
+  std::uint64_t position = 0;  ///< Among all the work that the stream was ever given.
 };
 
 struct FunctionObject {
@@ -77,7 +83,6 @@ namespace {
 
 constexpr auto invalid_value = static_cast<Result>(1);
 constexpr auto invalid_context = static_cast<Result>(201);
-constexpr auto not_found = static_cast<Result>(500);
 constexpr auto launch_failed = static_cast<Result>(719);
 constexpr auto capture_unsupported = static_cast<Result>(900);
 constexpr std::size_t granule = 1 << granule_shift;
@@ -202,6 +207,18 @@ Result enqueue_copy(Stream stream, const void* device, void* host, std::size_t b
   return success;
 }
 
+int compiled_for() { return settings().image ? settings().image : settings().capability; }
+
+/// Its first pieces of work.
+Result carry_out(Stream stream, std::size_t count) {
+  if (stream->capture) return capture_unsupported;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (context.failure = stream->work[i](); !context.failure.empty()) return launch_failed;
+  }
+  stream->work.erase(stream->work.begin(), stream->work.begin() + count);
+  return stream->done += count, success;
+}
+
 int shared_limit() {
   const int capability = settings().capability;
   return (capability == 80 ? 163 : capability == 90 || capability == 100 ? 227 : 99) << 10;
@@ -214,7 +231,7 @@ bool is_valid(const Launch& launch, const FunctionObject& function) {
                         cuda::kernel_table[static_cast<int>(function.id)].threads) &&
          launch.block[0] <= 1024 && launch.block[1] * launch.block[2] == 1 &&
          std::cmp_less_equal(launch.shared_bytes, function.shared_limit) &&
-         (launch.attribute_count == 0 || (overlaps && settings().capability >= 90));
+         (launch.attribute_count == 0 || (overlaps && compiled_for() >= 90));
 }
 
 }  // namespace
@@ -234,7 +251,7 @@ bool enqueue(Stream stream, const std::function<std::string()>& work) {
 extern "C" {
 
 Result cuInit(unsigned) { return settings().capability == 0 ? no_device : success; }
-Result cuDriverGetVersion(int* version) { return *version = 13000, success; }
+Result cuDriverGetVersion(int* version) { return *version = settings().version, success; }
 Result cuDeviceGet(int* device, int ordinal) { return *device = ordinal, success; }
 
 Result cuGetErrorString(Result result, const char** text) {
@@ -279,7 +296,8 @@ Result cuModuleLoadData(Module* module, const void* image) {
 Result cuModuleUnload(Module module) { return destroy(module); }
 
 Result cuModuleGetFunction(Function* function, Module module, const char* name) {
-  for (int i = 0; i < cuda::kernel_count; ++i) {
+  const bool has_all = compiled_for() == 90 && settings().capability == 90;
+  for (int i = 0; i < (has_all ? cuda::kernel_count : cuda::portable_kernel_count); ++i) {
     if (std::strcmp(name, cuda::kernel_table[i].name) != 0) continue;
     module->functions[i].id = static_cast<cuda::KernelId>(i);
     return *function = &module->functions[i], success;
@@ -287,9 +305,14 @@ Result cuModuleGetFunction(Function* function, Module module, const char* name) 
   return not_found;
 }
 
-Result cuFuncSetAttribute(Function function, int attribute, int value) {
+Result cuFuncSetAttribute(Function function, FunctionAttribute attribute, int value) {
+  if (attribute == shared_carve_out) return value <= 100 ? success : invalid_value;
   if (attribute != dynamic_shared_bytes || value > shared_limit()) return invalid_value;
   return function->shared_limit = value, success;
+}
+
+Result cuFuncGetAttribute(int* value, FunctionAttribute attribute, Function) {
+  return attribute == ptx_version ? (*value = compiled_for(), success) : invalid_value;
 }
 
 Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
@@ -325,6 +348,7 @@ Result cuMemFree_v2(Address address) {
 Result cuMemAllocHost_v2(void** memory, std::size_t bytes) {
   return with_context([&] {
     pinned[static_cast<std::byte*>(*memory = std::malloc(bytes))] = bytes;
+    ++counts().pinnings;
     counts().pinned_bytes += bytes;
     return success;
   });
@@ -366,6 +390,7 @@ Result cuMemCreate(Physical* handle, std::size_t bytes, const PhysicalProperties
     static Physical last = 0;
     if (bytes == 0 || bytes % granule) return invalid_value;
     if (!take_memory(bytes)) return out_of_memory;
+    ++counts().mapping_calls;
     blocks[*handle = ++last] = {bytes, 1};
     return ++counts().objects, success;
   });
@@ -383,12 +408,14 @@ Result cuMemMap(Address address, std::size_t bytes, std::size_t offset, Physical
     if (!change(address, bytes, Region::absent, Region::mapped)) return invalid_value;
     std::memset(region_of(address, bytes)->host + offset_of(address), 0xFF, bytes);
     mappings[address] = handle;
+    ++counts().mapping_calls;
     return ++block.holders, success;
   });
 }
 
 Result cuMemSetAccess(Address address, std::size_t bytes, const Access*, std::size_t) {
   return with_context([&] {
+    ++counts().mapping_calls;
     return change(address, bytes, Region::mapped, Region::accessible) ? success : invalid_value;
   });
 }
@@ -411,12 +438,25 @@ Result cuStreamCreate(Stream* stream, unsigned) {
 Result cuStreamDestroy_v2(Stream stream) { return destroy(stream); }
 
 Result cuStreamSynchronize(Stream stream) {
+  return with_context([&] { return carry_out(stream, stream->work.size()); });
+}
+
+Result cuEventCreate(Event* event, unsigned) {
+  return with_context([&] { return make(event, {}); });
+}
+
+Result cuEventDestroy_v2(Event event) { return destroy(event); }
+
+Result cuEventRecord(Event event, Stream stream) {
   return with_context([&] {
-    if (stream->capture) return capture_unsupported;
-    for (const auto& work : std::exchange(stream->work, {})) {
-      if (context.failure = work(); !context.failure.empty()) return launch_failed;
-    }
-    return success;
+    return *event = {stream, stream->done + stream->work.size()}, success;
+  });
+}
+
+Result cuEventSynchronize(Event event) {
+  return with_context([&] {
+    const bool waits = event->stream && event->position > event->stream->done;
+    return waits ? carry_out(event->stream, event->position - event->stream->done) : success;
   });
 }
 
@@ -437,10 +477,12 @@ Result cuLaunchKernelEx(const Launch* launch, Function function, void** paramete
     std::memcpy(args.data(), *parameters, info.argument_bytes);
     StreamObject& stream = *launch->stream;
     counts().launches += !stream.capture;
+    counts().dependent_launches += static_cast<int>(launch->attribute_count);
     GraphObject& list = stream.capture ? *stream.capture : stream;
     list.work.emplace_back([args, &info, id = function->id, shape = *launch]() -> std::string {
       const std::string& broken = settings().broken;
-      if (!broken.empty() && std::string_view(info.name).starts_with(broken)) return {};
+      const bool spared = settings().broken_if_dependent && shape.attribute_count == 0;
+      if (!spared && !broken.empty() && std::string_view(info.name).starts_with(broken)) return {};
       const bool tripped = exists(settings().trip);
       const std::string failure = tripped
                                       ? "a failure on request"

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/half.h"
+#include "stand_in/barriers.h"
 #include "stand_in/stand_in.h"
 
 // Saves the registers that a call must keep, and goes on from another stack.
@@ -44,10 +45,11 @@ constexpr int max_threads = 1024;
 constexpr std::size_t stack_bytes = (64 << 10) + 320;  // So that the stacks share few cache sets.
 constexpr std::size_t shared_room = 256 << 10;
 
-enum class Stop { at_warp, at_barrier, ended };
+enum class Stop { at_warp, at_barrier, at_phase, ended };
 
 struct Copy {
   void* to;
+  int group;
   std::array<std::byte, 16> bytes;
 };
 
@@ -57,6 +59,8 @@ struct Fibre {
   Stop stop = Stop::at_barrier;
   WarpOperation operation = nullptr;
   std::vector<Copy> copies;
+  int groups = 0;
+  WarpgroupProduct product{};  ///< With no sums unless one is under way.
 };
 
 Fibre fibres[max_threads];
@@ -92,6 +96,7 @@ void fibre_main() {
   (*kernel_body)();
   if (!running.awaited) fault("an end before the kernel in front is known to have ended");
   if (!fibres[running.thread].copies.empty()) fault("an end with a copy under way");
+  if (fibres[running.thread].product.sums) fault("an end with a product under way");
   stop_at(Stop::ended);
 }
 
@@ -105,6 +110,7 @@ void prepare(int thread) {
   fibre.awaited = false;
   fibre.stop = Stop::at_barrier;
   fibre.copies.clear();
+  fibre.product = {};
 }
 
 /// Up to its next barrier, or its end.
@@ -126,15 +132,25 @@ void run_warp(int warp) {
 void run_block(int warps) {
   std::memset(running.shared, 0xFF, running.shared_bytes);
   for (int thread = 0; thread < warps * warp_size; ++thread) prepare(thread);
-  for (bool waiting = true; waiting;) {
-    waiting = false;
+  const auto any_at = [&](Stop stop) {
+    for (int warp = 0; warp < warps; ++warp) {
+      if (fibres[warp * warp_size].stop == stop) return true;
+    }
+    return false;
+  };
+  while (failure.empty() && (any_at(Stop::at_phase) || any_at(Stop::at_barrier))) {
+    const Stop resumed = any_at(Stop::at_phase) ? Stop::at_phase : Stop::at_barrier;
+    const unsigned events = running.events;
     for (int i = 0; i < warps && failure.empty(); ++i) {
       const int warp = direction > 0 ? i : warps - 1 - i;
-      if (fibres[warp * warp_size].stop == Stop::ended) continue;
-      run_warp(warp);
-      waiting |= failure.empty() && fibres[warp * warp_size].stop == Stop::at_barrier;
+      if (fibres[warp * warp_size].stop == resumed) run_warp(warp);
+    }
+    if (resumed == Stop::at_phase && events == running.events && any_at(resumed) &&
+        failure.empty()) {
+      failure = "a wait for a phase that never ends";
     }
   }
+  if (!forget_barriers() && failure.empty()) failure = "an end with a copy under way";
 }
 
 const std::array<float, 1 << 16> f16_values = [] {
@@ -178,13 +194,14 @@ void multiply(Operands operands, const Element& element) {
 
 std::string run_grid(const std::function<void()>& kernel, int blocks, int threads,
                      int shared_bytes) {
-  // Shared memory ends where a page that cannot be touched begins.
+  // Shared memory is aligned as on a GPU, and ends near a page that cannot be touched.
   static std::byte* const shared_end = [] {
     std::byte* end = map_memory(2 * shared_room) + shared_room;
     ::mprotect(end, shared_room, PROT_NONE);
     return end;
   }();
-  running.shared = shared_end - (shared_bytes + 15) / 16 * 16;
+  running.shared = shared_end - (shared_bytes + 1023) / 1024 * 1024;
+  running.blocks = blocks;
   running.shared_bytes = shared_bytes;
   kernel_body = &kernel;
   direction = settings().backwards ? -1 : 1;
@@ -223,16 +240,80 @@ void meet_warp(WarpOperation operation, void* operands) {
 
 void meet_block() { stop_at(Stop::at_barrier); }
 
+void let_others_run() { stop_at(Stop::at_phase); }
+
 void start_copy(void* to, const void* from) {
-  Copy& copy = fibres[running.thread].copies.emplace_back(Copy{to});
+  Fibre& fibre = fibres[running.thread];
+  Copy& copy = fibre.copies.emplace_back(Copy{to, fibre.groups});
   if (from) std::memcpy(copy.bytes.data(), from, copy.bytes.size());
   std::memset(to, 0xFF, copy.bytes.size());
 }
 
-void finish_copies() {
-  std::vector<Copy>& copies = fibres[running.thread].copies;
-  for (const Copy& copy : copies) std::memcpy(copy.to, copy.bytes.data(), copy.bytes.size());
-  copies.clear();
+void group_copies() { ++fibres[running.thread].groups; }
+
+void finish_groups_but(int latest) {
+  Fibre& fibre = fibres[running.thread];
+  std::erase_if(fibre.copies, [&](const Copy& copy) {
+    const bool done = copy.group < fibre.groups - latest;
+    if (done) std::memcpy(copy.to, copy.bytes.data(), copy.bytes.size());
+    return done;
+  });
+}
+
+void do_nothing(Operands) {}
+
+void largest(Operands operands) {
+  Word most = 0;
+  for (void* own : operands) most = std::max(most, static_cast<Shuffle*>(own)->value);
+  for (void* own : operands) static_cast<Shuffle*>(own)->result = most;
+}
+
+void start_product(Operands operands) {
+  Fibre* lanes = &fibres[running.thread / warp_size * warp_size];
+  if (lanes->product.sums) failure = "a product that starts before the last has been awaited";
+  for (int lane = 0; lane < warp_size; ++lane) {
+    lanes[lane].product = *static_cast<WarpgroupProduct*>(operands[lane]);
+  }
+}
+
+/// In NVIDIA's manual, a warp's A and its sums lie as they do for `mma`.
+void finish_product(Operands) {
+  Fibre* lanes = &fibres[running.thread / warp_size * warp_size];
+  const WarpgroupProduct first = lanes->product;
+  // Two bytes of a matrix that lies as [128 bytes][64 rows] lines, or in a single column of them.
+  const auto half = [](const std::byte* lines, int row, int byte) -> Word {
+    cuda::Half value = 0;
+    std::memcpy(&value, lines + (byte / 128 * 64 + row) * 128 + (byte % 128 ^ row % 8 * 16),
+                sizeof value);
+    return value;
+  };
+  const auto word = [&](const std::byte* lines, int row, int byte) {
+    return half(lines, row, byte) | half(lines, row, byte + 2) << 16;
+  };
+  Mma parts[warp_size];
+  void* each[warp_size];
+  for (int i = 0; i < first.runs * first.depth; ++i) {
+    const int run = i / first.depth;
+    const int step = i % first.depth;
+    for (int lane = 0; lane < warp_size; ++lane) {
+      const WarpgroupProduct& own = lanes[lane].product;
+      Mma& part = parts[lane] = {static_cast<Word*>(own.sums) + 4 * run, own.steps[step % 4]};
+      const auto byte = [&](int later) { return 32 * step + 16 * later + lane % 4 * 4; };
+      for (int j = 0; first.left && j < 4; ++j) {
+        part.a[j] = word(first.left, running.thread / warp_size % 4 * 16 + lane / 4 + j % 2 * 8,
+                         byte(j / 2));
+      }
+      const int column = 8 * run + lane / 4;
+      for (int j = 0; j < 2; ++j) {
+        part.b[j] = first.transposed ? half(first.right, byte(j) / 2, 2 * column) |
+                                           half(first.right, byte(j) / 2 + 1, 2 * column) << 16
+                                     : word(first.right, column, byte(j));
+      }
+      each[lane] = &part;
+    }
+    first.integers ? mma_i8(each) : mma_f16(each);
+  }
+  for (int lane = 0; lane < warp_size; ++lane) lanes[lane].product = {};
 }
 
 void shuffle(Operands operands) {

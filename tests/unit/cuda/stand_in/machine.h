@@ -13,6 +13,8 @@ namespace weir::stand_in {
 struct Running {
   int thread = 0;
   int block = 0;
+  int blocks = 0;
+  unsigned events = 0;   ///< Counts whatever could end another warp's wait.
   bool awaited = false;  ///< Whether this thread may use what earlier kernels wrote.
   std::byte* shared = nullptr;
   std::size_t shared_bytes = 0;
@@ -39,9 +41,12 @@ using WarpOperation = void (*)(void* const (&operands)[cuda::warp_size]);
 
 void meet_warp(WarpOperation operation, void* operands);
 void meet_block();
+/// For a warp that waits for a phase.
+void let_others_run();
 
 void start_copy(void* to, const void* from);
-void finish_copies();
+void group_copies();
+void finish_groups_but(int latest);
 
 struct Shuffle {
   cuda::Word value;
@@ -61,6 +66,22 @@ struct Mma {
   cuda::Word b[2];
 };
 
+struct WarpgroupProduct {
+  void* sums = nullptr;
+  cuda::Words<4> steps[4] = {};
+  const std::byte* left = nullptr;  ///< In place of `steps`.
+  const std::byte* right = nullptr;
+  int runs = 0;
+  int depth = 4;  ///< In steps.
+  bool integers = false;
+  bool transposed = false;  ///< The right factor's lines run along its columns.
+};
+
+void do_nothing(void* const (&operands)[cuda::warp_size]);
+void largest(void* const (&operands)[cuda::warp_size]);  ///< Of Shuffles.
+/// A warp's quarter of the product, which happens only when the warp waits for it.
+void start_product(void* const (&operands)[cuda::warp_size]);
+void finish_product(void* const (&operands)[cuda::warp_size]);
 void shuffle(void* const (&operands)[cuda::warp_size]);
 void ballot(void* const (&operands)[cuda::warp_size]);  ///< Of Shuffles.
 void load_matrices(void* const (&operands)[cuda::warp_size]);

@@ -25,20 +25,27 @@ struct Settings {
   static Settings from_environment();
 
   std::size_t memory = std::size_t{2} << 30;
-  int capability = 90;     ///< 0 for a driver with no GPU.
+  int capability = 90;  ///< 0 for a driver with no GPU.
+  /// What the image was compiled for, if not for this GPU. Only at 90 has it the kernels of sm_90a.
+  int image = 0;
+  int version = 13000;     ///< The driver's.
   bool backwards = false;  ///< The order of blocks, warps and lanes.
   bool adjacent =
       false;           ///< Allocations follow one another with no gap, as small ones do on a GPU.
   std::string broken;  ///< Kernels whose names begin with this do nothing.
-  std::string trip;    ///< Kernels fail as soon as there is a file at this path.
-  std::string seal;    ///< Likewise, and then an allocation of device memory is a lasting failure.
+  bool broken_if_dependent = false;  ///< And only when they are launched as dependent.
+  std::string trip;                  ///< Kernels fail as soon as there is a file at this path.
+  std::string seal;  ///< Likewise, and then an allocation of device memory is a lasting failure.
 };
 
 struct Counts {
   int launches = 0;  ///< Those outside graphs.
+  int dependent_launches = 0;
   int graphs = 0;
   int replays = 0;
   int uploads = 0;
+  int mapping_calls = 0;  ///< That create, map, or set access.
+  int pinnings = 0;
   int library_products = 0;
   std::size_t device_bytes = 0;
   std::size_t pinned_bytes = 0;

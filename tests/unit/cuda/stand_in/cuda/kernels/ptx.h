@@ -2,7 +2,9 @@
 // include path.
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <climits>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -20,7 +22,10 @@ using stand_in::Space;
 inline int thread_index() { return stand_in::running.thread; }
 inline int block_index() { return stand_in::running.block; }
 inline void sync_block() { stand_in::meet_block(); }
-inline void await_inputs() { stand_in::running.awaited = true; }
+inline int block_count() { return stand_in::running.blocks; }
+inline void sync_warp() { stand_in::meet_warp(stand_in::do_nothing, nullptr); }
+inline void let_next_start() {}
+inline void await_earlier() { stand_in::running.awaited = true; }
 
 inline Word shuffle_word(Word value, int lane) {
   stand_in::Shuffle operands{value, lane};
@@ -35,6 +40,12 @@ inline Word shuffle_word_xor(Word value, int mask) {
 inline Word ballot(bool vote) {
   stand_in::Shuffle operands{vote};
   stand_in::meet_warp(stand_in::ballot, &operands);
+  return operands.result;
+}
+
+inline Word largest_in_warp(Word value) {
+  stand_in::Shuffle operands{value};
+  stand_in::meet_warp(stand_in::largest, &operands);
   return operands.result;
 }
 
@@ -62,11 +73,19 @@ T load_weights(const T* from) {
 }
 
 template <class T>
+T load_settled(const T* from) {
+  return load_weights(from);
+}
+
+template <class T>
 void store(T* to, T value) {
   std::memcpy(stand_in::reach(to, sizeof(T), alignof(T), Space::global), &value, sizeof(T));
 }
 
-inline void prefetch(const std::byte* line) { load_weights(line); }
+inline void prefetch(const void* from, int bytes) {
+  if (bytes % 16 != 0) stand_in::fault("a prefetch of an odd size");
+  stand_in::reach(from, bytes, 16, Space::weights);
+}
 
 inline int count_up(int& counter) {
   return (*static_cast<int*>(stand_in::reach(&counter, 4, 4, Space::shared)))++;
@@ -77,7 +96,22 @@ inline void copy_async(void* to, const void* from, bool wanted = true) {
   stand_in::start_copy(stand_in::reach(to, 16, 16, Space::shared), wanted ? source : nullptr);
 }
 
-inline void await_copies() { stand_in::finish_copies(); }
+inline void copy_weights_async(void* to, const void* from) {
+  stand_in::start_copy(stand_in::reach(to, 16, 16, Space::shared),
+                       stand_in::reach(from, 16, 16, Space::weights));
+}
+
+inline void group_copies() { stand_in::group_copies(); }
+
+template <int Latest>
+void await_groups_but() {
+  stand_in::finish_groups_but(Latest);
+}
+
+inline void await_copies() {
+  group_copies();
+  await_groups_but<0>();
+}
 
 template <bool Transposed>
 Words<4> load_matrices(const Half* row) {
@@ -112,6 +146,8 @@ inline Word permute(Word low, Word high, Word choice) {
   return out;
 }
 
+inline int signed_byte(Word word, int which) { return static_cast<std::int8_t>(word >> 8 * which); }
+
 using stand_in::fma_f16;
 using stand_in::pack_f16;
 
@@ -122,11 +158,22 @@ inline Word pack_bf16(float low, float high) {
 inline float from_f16(Half value) { return to_float(F16{value}); }
 inline Word subtract_f16(Word a, Word b) { return fma_f16(b, 0xBC00BC00, a); }
 
+inline Word multiply_f16(Word a, Word b) { return fma_f16(a, b, 0x80008000); }
+
+template <int Which>
+Word repeat_half(Word pair) {
+  return (pair >> 16 * Which & 0xFFFF) * 0x10001;
+}
+
 inline float flushed(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? 0 * x : x; }
 inline float fast_exp2(float x) { return flushed(std::exp2(x)); }
 inline float fast_inverse(float x) { return flushed(1 / flushed(x)); }
+inline float fast_inverse_root(float x) { return 1 / std::sqrt(flushed(x)); }
 
-inline int round_to_int(float x) { return std::isnan(x) ? 0 : static_cast<int>(std::lrint(x)); }
+inline int round_to_int(float x) {
+  return std::isnan(x) ? 0 : static_cast<int>(std::lrint(std::clamp<double>(x, INT_MIN, INT_MAX)));
+}
+
 inline int lowest_bit(Word bits) { return std::countr_zero(bits); }
 inline Word bits_of(float x) { return std::bit_cast<Word>(x); }
 inline float from_bits(Word bits) { return std::bit_cast<float>(bits); }
