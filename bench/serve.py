@@ -1,11 +1,12 @@
 """Loads a `weir serve` of its own, on loopback, and prints what its clients see.
 
-    python3 bench/serve.py throughput|equality|stall|idle [MODEL] [--quant q4] ...
+    python3 bench/serve.py throughput|equality|stall|photo|idle [MODEL] [--quant q4] ...
 
 Options that it does not know go to `weir`. It needs only the standard library.
 """
 
 import argparse
+import base64
 import contextlib
 import itertools
 import json
@@ -14,9 +15,11 @@ import re
 import resource
 import selectors
 import socket
+import struct
 import subprocess
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,6 +54,10 @@ class Stream:
     def times(self) -> list[float]:
         return [moment for moment, _ in self.tokens()]
 
+    def duration(self) -> float:
+        self.tokens()  # Which ends the program at an error.
+        return self.pieces[-1][0] - self.sent
+
 
 @dataclass
 class Server:
@@ -60,13 +67,15 @@ class Server:
     def connect(self) -> socket.socket:
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
-    def start(self, prompt: list[int], tokens: int, **settings: Any) -> Stream:
-        request = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0}
-        body = json.dumps(request | settings | {"stream": True})
-        head = f"POST /v1/completions HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(body)}"
+    def post(self, route: str, request: dict[str, Any]) -> Stream:
+        body = json.dumps({"ignore_eos": True, "temperature": 0, "stream": True} | request)
+        head = f"POST /v1/{route} HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(body)}"
         stream = Stream(self.connect(), time.perf_counter())
         stream.connection.sendall(f"{head}\r\n\r\n{body}".encode())
         return stream
+
+    def start(self, prompt: list[int], tokens: int, **settings: Any) -> Stream:
+        return self.post("completions", {"prompt": prompt, "max_tokens": tokens} | settings)
 
     def status(self, name: str) -> int:
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
@@ -152,23 +161,47 @@ def equality(arguments: argparse.Namespace) -> None:
 
 
 def stall(arguments: argparse.Namespace) -> None:
-    """What a long prompt and a running stream do to each other."""
+    intrude(arguments, lambda server: server.start(prompt_of(arguments.long), 1))
+
+
+def photo(arguments: argparse.Namespace) -> None:
+    def ask(server: Server) -> Stream:
+        url = "data:image/png;base64," + base64.b64encode(noise_png(arguments.side)).decode()
+        message = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
+        return server.post("chat/completions", {"messages": [message], "max_tokens": 1})
+
+    intrude(arguments, ask)
+
+
+def noise_png(side: int) -> bytes:
+    def chunk(data: bytes) -> bytes:
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    rows = b"".join(b"\0" + numbers.randbytes(3 * side) for _ in range(side))
+    header = struct.pack(">4sII5B", b"IHDR", side, side, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        map(chunk, [header, b"IDAT" + zlib.compress(rows), b"IEND"])
+    )
+
+
+def intrude(arguments: argparse.Namespace, ask: Callable[[Server], Stream]) -> None:
+    """What a long request for one token and a running stream do to each other."""
 
     def measure(server: Server) -> None:
-        (lone,) = follow([server.start(prompt_of(arguments.long), 1)])
-        alone = lone.times()[0] - lone.sent
+        (lone,) = follow([ask(server)])
+        alone = lone.duration()
 
         running = server.start(prompt_of(arguments.prompt), 1 << 20)
         follow([running], lambda: len(running.pieces) > 40)
         usual = median(b - a for a, b in itertools.pairwise(running.times()))
-        long = server.start(prompt_of(arguments.long), 1)
+        long = ask(server)
         follow([running, long], lambda: long.done)
         seen = len(running.pieces)
         follow([running], lambda: len(running.pieces) > seen + 2)
         running.connection.close()
 
         worst = max(b - a for a, b in itertools.pairwise(running.times()) if b > long.sent)
-        shared = long.times()[0] - long.sent
+        shared = long.duration()
         print(
             f"usual step {usual * 1000:.0f} ms, longest stall {worst * 1000:.0f} ms: "
             f"{worst / usual:.1f} steps; the prompt alone {alone:.1f} s, "
@@ -197,13 +230,13 @@ def idle(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (throughput, equality, stall, idle)}
+    measures = {measure.__name__: measure for measure in (throughput, equality, stall, photo, idle)}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("model", nargs="?", default="random:qwen3.5-0.8b")
     parser.add_argument("--weir", default=str(Path(__file__).resolve().parents[1] / "build/weir"))
     sizes = {"clients": 16, "prompt": 16, "generate": 64, "long": 4000, "connections": 1000}
-    for name, default in (sizes | {"repeat": 3}).items():
+    for name, default in (sizes | {"side": 1024, "repeat": 3}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"({default})")
     arguments, options = parser.parse_known_args()
     # Replies to random tokens tend to loop, and look-up would make a false figure of that.

@@ -9,6 +9,7 @@ weir_layer(engine
     cache/folder.cpp
     cache/memory.cpp
     cache/placement.cpp
+    cache/restore.cpp
     cache/state_cache.cpp
     cache/tree.cpp
     logits_processor.cpp

@@ -6,7 +6,8 @@
 namespace weir::engine {
 namespace {
 
-constexpr double stall_steps = 7;  // With noise, a stream's longest gap is then about ten.
+constexpr double stall_steps = 7;         // With noise, a stream's longest gap is then about ten.
+constexpr double newcomer_seconds = 0.1;  // With no stream, only a new request can be kept waiting.
 constexpr int first_budget = 16;
 // Attention doubles the cost of a token no sooner than at this depth, in any model that we run.
 constexpr double doubling_depth = 1024;
@@ -64,6 +65,12 @@ int PrefillBudget::budget(int decoding, int depth) const {
   const double allowed = stall_steps * usual_->seconds;
   return allowed >= per_token * chunk_ ? chunk_
                                        : std::max(1, static_cast<int>(allowed / per_token));
+}
+
+std::chrono::duration<double> PrefillBudget::patience(int decoding) const {
+  return std::chrono::duration<double>(decoding == 0 ? newcomer_seconds
+                                       : usual_      ? (stall_steps - 1) * usual_->seconds
+                                                     : 0);
 }
 
 void PrefillBudget::record(double seconds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 
@@ -30,6 +31,9 @@ class PrefillBudget {
 
   /// In place of that, for a model that can prefill only whole prompts.
   void pack(std::span<Claim> claims);
+
+  /// How long restoring and encoding may keep this many decoding sequences from their next step.
+  std::chrono::duration<double> patience(int decoding) const;
 
   /// How long the step that was last divided took.
   void record(double seconds);

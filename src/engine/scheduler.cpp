@@ -13,7 +13,8 @@ Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings,
       settings_(settings),
       speculator_(settings_, std::move(drafter)),
       cache_(decoder, settings, speculator_.head_weights()),
-      images_(settings.image_encoder.get(), decoder.device(), decoder.config().hidden),
+      images_(settings.image_encoder.get(), decoder.device(), decoder.config().hidden,
+              settings.clock),
       prefill_budget_(settings.chunk) {}
 
 void Scheduler::add(Job job) {
@@ -31,6 +32,7 @@ void Scheduler::step() {
   try {
     preempt();
     admit();
+    prepare_prompts();
     post_stats();
     if (!running_.empty()) run(plan_step());
   } catch (...) {
@@ -95,17 +97,43 @@ void Scheduler::admit() {
       ++next;
       continue;
     }
-    std::optional<Reuse> reuse;
-    sequence.guard([&] { reuse = cache_.acquire(sequence, static_cast<int>(running_.size())); });
-    if (!reuse) break;
-    if (sequence.start(*reuse)) {
-      counts_.prompt_tokens += sequence.length();
-      counts_.cache_queries += cache_.enabled() ? sequence.length() : 0;
-      counts_.cache_hits += reuse->tokens;
-    }
+    bool admitted = false;
+    sequence.guard([&] { admitted = cache_.acquire(sequence, static_cast<int>(running_.size())); });
+    if (!admitted) break;
     running_.push_back(std::move(*next));
     next = waiting_.erase(next);
   }
+}
+
+/// Restoring and encoding may take seconds, so they go on between steps, oldest first, for as long
+/// as the streams can spare.
+void Scheduler::prepare_prompts() {
+  const auto count = [&](Phase phase) {
+    return static_cast<int>(std::ranges::count(running_, phase, &Sequence::phase));
+  };
+  // A prompt in prefill is about to keep them waiting too.
+  auto patience =
+      prefill_budget_.patience(count(Phase::decode)) / (count(Phase::prefill) > 0 ? 3 : 1);
+  for (const auto& sequence : running_) {
+    const bool restores = sequence->phase() == Phase::restoring;
+    if (sequence->phase() == Phase::decode || (!restores && sequence->job().images.empty()))
+      continue;
+    const auto deadline = settings_.clock() + patience;
+    if (restores) sequence->guard([&] { restore(*sequence, patience); });
+    if (sequence->phase() != Phase::restoring) {
+      sequence->guard(
+          [&] { sequence->await_images(!images_.prepare(*sequence, settings_.chunk, deadline)); });
+    }
+    patience = deadline - settings_.clock();
+  }
+}
+
+void Scheduler::restore(Sequence& sequence, std::chrono::duration<double> patience) {
+  const std::optional<Reuse> reuse = cache_.restore(sequence, patience);
+  if (!reuse || !sequence.start(*reuse)) return;
+  counts_.prompt_tokens += sequence.length();
+  counts_.cache_queries += cache_.enabled() ? sequence.length() : 0;
+  counts_.cache_hits += reuse->tokens;
 }
 
 /// Chunked prefill: each decoding sequence gets its token and its drafts, and the prompts share a
@@ -116,7 +144,7 @@ StepPlan Scheduler::plan_step() {
   for (const auto& sequence : running_) {
     if (sequence->phase() == Phase::decode) {
       decoding.push_back(sequence.get());
-    } else {
+    } else if (sequence->phase() == Phase::prefill) {
       prompts.push_back({sequence.get(), sequence->lease().computed, sequence->uncomputed(),
                          cache_.until_snapshot(*sequence)});
     }
@@ -138,9 +166,7 @@ StepPlan Scheduler::plan_step() {
   }
   for (const PrefillBudget::Claim& prompt : prompts) {
     Sequence& sequence = *prompt.sequence;
-    if (prompt.count == 0) continue;
-    sequence.guard([&] { images_.prepare(sequence, prompt.count); });
-    if (!sequence.done()) plan.add(sequence, prompt.count, causal, images_.spans(sequence));
+    if (prompt.count > 0) plan.add(sequence, prompt.count, causal, images_.spans(sequence));
   }
   return plan;
 }

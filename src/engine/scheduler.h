@@ -52,6 +52,8 @@ class Scheduler {
   void retire();
   void preempt();
   void admit();
+  void prepare_prompts();
+  void restore(Sequence& sequence, std::chrono::duration<double> patience);
   StepPlan plan_step();
   void run(const StepPlan& plan);
   void post_stats();

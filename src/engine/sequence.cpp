@@ -33,6 +33,8 @@ Sequence::Sequence(Job job, std::vector<Token> keys)
 Phase Sequence::phase() const {
   if (done()) return Phase::finished;
   if (lease_.pages.empty()) return Phase::waiting;
+  if (lease_.admission) return Phase::restoring;
+  if (awaits_images_) return Phase::encoding;
   return replied() > 0 && uncomputed() == 1 ? Phase::decode : Phase::prefill;
 }
 

@@ -11,9 +11,11 @@
 namespace weir::engine {
 
 enum class Phase {
-  waiting,  ///< It holds no memory: it is new, or has been preempted.
-  prefill,  ///< It computes its prompt, or after a preemption whatever the cache had lost.
-  decode,   ///< Only the token that it sampled last is left to compute.
+  waiting,    ///< It holds no memory: it is new, or has been preempted.
+  restoring,  ///< It waits for what the cache folder has of its prompt.
+  encoding,   ///< It waits for the embeddings of the images in its next chunk.
+  prefill,    ///< It computes its prompt, or after a preemption whatever the cache had lost.
+  decode,     ///< Only the token that it sampled last is left to compute.
   finished,
 };
 
@@ -58,6 +60,8 @@ class Sequence {
   /// For a drafter's shadow of another sequence: takes on the tokens that the other has gained.
   void follow(std::span<const Token> tokens);
 
+  void await_images(bool awaits) { awaits_images_ = awaits; }
+
   /// Returns false if it has run before.
   bool start(const Reuse& reuse);
 
@@ -93,6 +97,7 @@ class Sequence {
   std::vector<Token> tokens_;
   std::vector<Token> keys_;
   int wanted_;
+  bool awaits_images_ = false;
   std::vector<Token> drafts_;
   int round_start_ = length();
   int drafted_ = 0;

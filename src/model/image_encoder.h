@@ -20,13 +20,22 @@ inline int end_of(const PromptImage& placed) {
   return placed.position + count_tokens(placed.image);
 }
 
-/// Turns an image into the embeddings of its tokens.
+/// Turns an image into the embeddings of its tokens, a slice of the work at a time.
 class ImageEncoder {
  public:
+  static constexpr int least_band = 64;
+
   virtual ~ImageEncoder() = default;
 
-  /// Fills `out`, in the decoder's device memory, with a row for each token, in reading order.
-  virtual void encode(const Image& image, ops::Rows out) = 0;
+  /// Starts to fill `out`, in the decoder's device memory, with a row for each token, in reading
+  /// order.
+  virtual void begin(const Image& image, ops::Rows out) = 0;
+
+  /// Takes about this many patches, a multiple of the least, through one stage of the network.
+  /// Returns whether the image is finished. The bands change no bit.
+  virtual bool advance(int band) = 0;
+
+  virtual void abandon() {}
 
   /// Differs between encoders that give different rows, so that saved caches keep them apart.
   virtual std::uint64_t identity() const = 0;

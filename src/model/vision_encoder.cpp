@@ -1,6 +1,7 @@
 #include "model/vision_encoder.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <random>
 
@@ -49,16 +50,18 @@ void upload_rows(ops::Device& device, ops::Rows rows, const Fill& fill) {
 
 }  // namespace
 
-/// A row for each patch.
+/// A row for each patch of a band.
 struct VisionEncoder::Activations {
+  int first;         ///< Among the image's patches,
+  int all;           ///< of which there are this many.
   ops::Rows x;       ///< The residual stream.
   ops::Rows normed;  ///< A norm's output, and then attention's.
   float* shared;
   ops::Rows rotations;
 
-  /// The `index`th array of this width in the shared buffer.
+  /// The band's rows of the `index`th array of this width in the shared buffer.
   ops::Rows take(int width, int index = 0) const {
-    return {shared + static_cast<std::size_t>(index) * x.count * width, x.count, width};
+    return {shared + (static_cast<std::size_t>(index) * all + first) * width, x.count, width};
   }
 };
 
@@ -93,54 +96,92 @@ std::uint64_t VisionEncoder::identity() const {
   return *identity_;
 }
 
-void VisionEncoder::encode(const Image& image, ops::Rows out) {
+void VisionEncoder::begin(const Image& image, ops::Rows out) {
   make_room(image);
-  const Activations at = lay_out(merged_patches * out.count);
-  const ops::Segment whole{.rows = at.x.count, .causal = false};
-  const std::vector<std::int32_t> pages = page_numbers(at.x.count);
-  device_.upload(std::as_bytes(std::span(&whole, 1)), segment_.data());
-  const ops::Batch batch{{&whole, 1}, segment_.data(), page_table_.data(), pages};
+  progress_.emplace(Progress{image, out, merged_patches * out.count});
+}
 
-  embed(image, at);
-  for (const BlockWeights& block : weights_->blocks) {
-    attend(batch, block, at);
-    feed_forward(block, at);
+/// The stages are the embedding, three for each block, and the merger.
+bool VisionEncoder::advance(int band) {
+  constexpr int block_stages = 3;
+  Progress& progress = *progress_;
+  const int last = 1 + block_stages * config_.depth;
+  // A GPU's bits depend on the bands, which the clock chooses. A whole stage is brief there.
+  if (device_.host()) band = progress.patches;
+  const Activations at = lay_out(progress.done, std::min(band, progress.patches - progress.done));
+  if (progress.stage == 0) {
+    embed(at);
+  } else if (progress.stage == last) {
+    merge(at);
+  } else {
+    constexpr std::array stages = {&VisionEncoder::project, &VisionEncoder::attend,
+                                   &VisionEncoder::feed_forward};
+    const int step = progress.stage - 1;
+    (this->*stages[step % block_stages])(weights_->blocks[step / block_stages], at);
   }
-  merge(at, out);
 
+  progress.done = (progress.done + at.x.count) % progress.patches;
+  if (progress.done > 0 || progress.stage++ < last) return false;
+  abandon();
+  return true;
+}
+
+void VisionEncoder::abandon() {
+  progress_.reset();
   device_.discard(floats_.data(), floats_.size * sizeof(float));
   device_.discard(pages_.data(), pages_.size);
 }
 
 /// x = W · pixels + bias + position.
-void VisionEncoder::embed(const Image& image, const Activations& at) {
-  const Patches patches(config_, weights_->pos_embed, image);
+void VisionEncoder::embed(const Activations& at) {
+  const Patches patches(config_, weights_->pos_embed, progress_->image);
   const ops::Rows pixels = at.take(patch_values);
-  upload_rows(device_, pixels, [&](int i, float* row) { patches.pixels(i, row); });
-  upload_rows(device_, at.x, [&](int i, float* row) { patches.position(i, row); });
-  upload_rows(device_, at.rotations, [&](int i, float* row) { patches.rotation(i, row); });
+  upload_rows(device_, pixels, [&](int i, float* row) { patches.pixels(at.first + i, row); });
+  upload_rows(device_, at.x, [&](int i, float* row) { patches.position(at.first + i, row); });
+  upload_rows(device_, at.rotations,
+              [&](int i, float* row) { patches.rotation(at.first + i, row); });
   accumulate(weights_->patch_embed, pixels, at.x);
 }
 
-/// x += proj(Attention(norm1(x))), where each patch sees them all.
-void VisionEncoder::attend(const ops::Batch& batch, const BlockWeights& weights,
-                           const Activations& at) {
-  const ops::Attention op{.shape = shape_,
-                          .q = at.take(config_.width, 0),
-                          .k = at.take(config_.width, 1),
-                          .v = at.take(config_.width, 2),
-                          .rotations = at.rotations,
-                          .pages = {pages_.data(), device_.page_bytes(shape_)},
-                          .out = at.normed};
+/// q, k and v of norm1(x).
+void VisionEncoder::project(const BlockWeights& weights, const Activations& at) {
+  const ops::Segment whole{.rows = at.x.count};
+  const auto part = [&](int index) { return at.take(config_.width, index); };
   normalise(weights.norm1, at.x, at.normed);
-  device_.project({at.normed, {}, batch.segments}, {{weights.q.weights.get(), op.q},
-                                                    {weights.k.weights.get(), op.k},
-                                                    {weights.v.weights.get(), op.v}});
-  add_bias(weights.q, op.q);
-  add_bias(weights.k, op.k);
-  add_bias(weights.v, op.v);
-  device_.attend(batch, op);
-  accumulate(weights.proj, op.out, at.x);
+  device_.project({at.normed, {}, {&whole, 1}}, {{weights.q.weights.get(), part(0)},
+                                                 {weights.k.weights.get(), part(1)},
+                                                 {weights.v.weights.get(), part(2)}});
+  add_bias(weights.q, part(0));
+  add_bias(weights.k, part(1));
+  add_bias(weights.v, part(2));
+}
+
+/// x += proj(Attention(q, k, v)), where each patch sees them all.
+void VisionEncoder::attend(const BlockWeights& weights, const Activations& at) {
+  if (at.first == 0 && at.x.count < at.all)
+    run_attention(lay_out(at.x.count, at.all - at.x.count), true);
+  run_attention(at, false);
+  accumulate(weights.proj, at.normed, at.x);
+}
+
+/// With `stores_only`, the band's keys and values go to their pages, for earlier bands to see.
+void VisionEncoder::run_attention(const Activations& at, bool stores_only) {
+  const ops::Segment band{.rows = at.x.count,
+                          .position = at.first,
+                          .causal = false,
+                          .later = at.all - at.first - at.x.count,
+                          .outputs = stores_only ? 0 : at.x.count};
+  ops::Attention op{.shape = shape_,
+                    .q = at.take(config_.width, 0),
+                    .k = at.take(config_.width, 1),
+                    .v = at.take(config_.width, 2),
+                    .rotations = at.rotations,
+                    .pages = {pages_.data(), device_.page_bytes(shape_)},
+                    .out = at.normed,
+                    .outputs_only = stores_only};
+  op.q.count = op.out.count = band.outputs;
+  device_.upload(std::as_bytes(std::span(&band, 1)), segment_.data());
+  device_.attend({{&band, 1}, segment_.data(), page_table_.data(), page_numbers(at.all)}, op);
 }
 
 /// x += fc2(gelu(fc1(norm2(x)))).
@@ -152,7 +193,9 @@ void VisionEncoder::feed_forward(const BlockWeights& weights, const Activations&
 }
 
 /// A token's patches are neighbours, so they read as one row.
-void VisionEncoder::merge(const Activations& at, ops::Rows out) {
+void VisionEncoder::merge(const Activations& at) {
+  const ops::Rows out{progress_->out[at.first / merged_patches], at.x.count / merged_patches,
+                      progress_->out.width};
   const ops::Rows joined{at.normed.data, out.count, merged_patches * config_.width};
   const ops::Rows hidden{at.shared, joined.count, joined.width};
   normalise(weights_->merger_norm, at.x, at.normed);
@@ -207,11 +250,16 @@ void VisionEncoder::make_room(const Image& image) {
   capacity_ = patches;
 }
 
-VisionEncoder::Activations VisionEncoder::lay_out(int patches) const {
-  const ops::Rows x{floats_.data(), patches, config_.width};
-  const ops::Rows normed{x[patches], patches, config_.width};
-  const ops::Rows shared{normed[patches], patches, shared_width(config_)};
-  return {x, normed, shared.data, {shared[patches], patches, shape_.head_size}};
+VisionEncoder::Activations VisionEncoder::lay_out(int first, int count) const {
+  const int all = progress_->patches;
+  const ops::Rows x{floats_.data(), all, config_.width};
+  const ops::Rows normed{x[all], all, config_.width};
+  const ops::Rows shared{normed[all], all, shared_width(config_)};
+  const ops::Rows rotations{shared[all], all, shape_.head_size};
+  const auto band = [&](const ops::Rows& rows) {
+    return ops::Rows{rows[first], count, rows.width};
+  };
+  return {first, all, band(x), band(normed), shared.data, band(rotations)};
 }
 
 }  // namespace weir::model

@@ -19,7 +19,9 @@ class VisionEncoder final : public ImageEncoder {
   std::uint64_t activation_bytes(int pixels) const;
 
   /// Throws ErrorKind::resources if the memory that it needs is not free.
-  void encode(const Image& image, ops::Rows out) override;
+  void begin(const Image& image, ops::Rows out) override;
+  bool advance(int band) override;
+  void abandon() override;
 
   std::uint64_t identity() const override;
 
@@ -27,11 +29,13 @@ class VisionEncoder final : public ImageEncoder {
   struct Activations;
 
   void make_room(const Image& image);
-  Activations lay_out(int patches) const;
-  void embed(const Image& image, const Activations& at);
-  void attend(const ops::Batch& batch, const BlockWeights& weights, const Activations& at);
+  Activations lay_out(int first, int count) const;
+  void embed(const Activations& at);
+  void project(const BlockWeights& weights, const Activations& at);
+  void attend(const BlockWeights& weights, const Activations& at);
+  void run_attention(const Activations& at, bool stores_only);
   void feed_forward(const BlockWeights& weights, const Activations& at);
-  void merge(const Activations& at, ops::Rows out);
+  void merge(const Activations& at);
 
   void normalise(const LayerNorm& norm, ops::Rows in, ops::Rows out);
   void add_bias(const Linear& linear, ops::Rows rows, ops::Activation activation = {});
@@ -45,6 +49,16 @@ class VisionEncoder final : public ImageEncoder {
   const ops::AttentionShape shape_;
   mutable std::optional<std::uint64_t> identity_;
 
+  /// An image on its way. Every patch passes one stage before any enters the next.
+  struct Progress {
+    Image image;
+    ops::Rows out;
+    int patches = 0;
+    int stage = 0;
+    int done = 0;  ///< Patches, in this stage.
+  };
+
+  std::optional<Progress> progress_;
   std::unique_ptr<const VisionWeights> weights_;
   // With room for the most patches that an image has had.
   int capacity_ = 0;

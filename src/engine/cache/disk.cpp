@@ -85,11 +85,11 @@ int Disk::load(Prefix prefix, int beyond, const Store& store) {
   std::erase_if(ends, [&](int end) {
     return end <= beyond || end > prefix.size() || !folder_.has(names.state(end));
   });
+  bool is_wanted = true;
   const auto restore = [&](const Block& block) {
     const auto bytes = std::span(read_buffer_).first(size_of(block));
-    if (!folder_.read(block, bytes)) return false;
-    store(last_page(block.end), bytes);
-    return true;
+    if (!is_wanted || !folder_.read(block, bytes)) return false;
+    return is_wanted = store(last_page(block.end), bytes);
   };
 
   const bool pages_suffice = slot_bytes_ == 0;
@@ -103,7 +103,6 @@ int Disk::load(Prefix prefix, int beyond, const Store& store) {
   for (const int end : ends) {
     if (end > restored && last_page(end) <= pages && restore(names.state(end))) restored = end;
   }
-  pass_notices();
   return restored;
 }
 

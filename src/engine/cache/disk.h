@@ -17,7 +17,7 @@ namespace weir::engine {
 /// on.
 ///
 /// A thread of its own writes. It asks for the few blocks that the folder lacks, and between two
-/// steps the scheduler's thread copies them out of the tree. That thread calls every method here.
+/// steps the scheduler's thread copies them out of the tree. That thread calls all here but `load`.
 class Disk {
  public:
   /// Copies the page in which the first `end` tokens end, and then the state after the whole prefix
@@ -25,7 +25,8 @@ class Disk {
   using Fetch = std::function<bool(Prefix prefix, int end, std::span<std::byte> out)>;
 
   /// Takes a sequence's page with that index, and then the state if `bytes` is longer than a page.
-  using Store = std::function<void(int page, std::span<const std::byte> bytes)>;
+  /// False if no more is wanted.
+  using Store = std::function<bool(int page, std::span<const std::byte> bytes)>;
 
   /// The host memory that it uses.
   static std::uint64_t buffer_bytes(std::uint64_t page_bytes, std::uint64_t slot_bytes);
@@ -34,7 +35,7 @@ class Disk {
   ~Disk();  ///< It must not be busy.
 
   /// Restores the longest part of the prefix that it can, if that is longer than the `beyond`
-  /// tokens which the caller has. Returns the tokens that the caller then has.
+  /// tokens which the caller has. Returns the tokens that the caller then has. A Restore calls it.
   int load(Prefix prefix, int beyond, const Store& store);
 
   /// Queues the prefix to be made resumable at each of `ends`, which rise.

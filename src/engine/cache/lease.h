@@ -6,17 +6,26 @@
 #include <set>
 #include <vector>
 
+#include "engine/cache/tree.h"
 #include "ops/batch.h"
 #include "weir/request.h"
 
 namespace weir::engine {
 
+/// What memory had for a sequence that has not yet begun to compute.
+struct Admission {
+  Match match;
+  bool was_preempted;
+  std::chrono::steady_clock::time_point began;
+};
+
 /// What a sequence holds of the cache's memory. Pages that it has filled may be shared.
 struct Lease {
   int computed = 0;  ///< Tokens whose KV is in `pages`, and whose state is in `state`.
   std::vector<std::int32_t> pages;
-  int state = ops::no_slot;  ///< What the next step starts from: `slot`, or a snapshot.
-  int slot = ops::no_slot;   ///< What it writes.
+  int state = ops::no_slot;            ///< What the next step starts from: `slot`, or a snapshot.
+  int slot = ops::no_slot;             ///< What it writes.
+  std::optional<Admission> admission;  ///< Until the folder too has been asked.
 
   std::uint64_t id = 0;    ///< Names the author of entries. It outlasts a preemption.
   std::set<int> marks;     ///< Positions ahead, at which to leave a snapshot.

@@ -89,17 +89,16 @@ int StateCache::held(const Sequence& sequence) const {
   return tree_.find(prefix_of(sequence), sequence.first_wanted()).tokens;
 }
 
-std::optional<Reuse> StateCache::acquire(Sequence& sequence, int spare_pages) {
+bool StateCache::acquire(Sequence& sequence, int spare_pages) {
   Match match = tree_.find(prefix_of(sequence), sequence.first_wanted());
-  if (auto reuse = acquire_from(sequence, match, spare_pages)) return reuse;
-  if (memory_.bytes(Holder::request) > 0) return std::nullopt;
+  if (acquire_from(sequence, match, spare_pages)) return true;
+  if (memory_.bytes(Holder::request) > 0) return false;
   // Resuming takes a page and a slot more than starting afresh, and even alone it lacks the room.
   match = {.unevicted = match.unevicted, .common = match.common, .parts = match.parts};
   return acquire_from(sequence, match, spare_pages);
 }
 
-std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& match,
-                                              int spare_pages) {
+bool StateCache::acquire_from(Sequence& sequence, const Match& match, int spare_pages) {
   const auto began = std::chrono::steady_clock::now();
   Lease& lease = sequence.lease_;
   lease.pages = match.pages;
@@ -112,43 +111,66 @@ std::optional<Reuse> StateCache::acquire_from(Sequence& sequence, const Match& m
   const std::uint64_t page_bytes = memory_.pages.unit();
   if (!make_room((pages - shared) * page_bytes + memory_.slots.unit(), spare_pages * page_bytes)) {
     drop_all(lease);
-    return std::nullopt;
+    return false;
   }
   if (memory_.recurrent()) lease.slot = memory_.take(memory_.slots);
   if (shared < std::ssize(lease.pages)) {
-    const int partial = std::exchange(lease.pages.back(), memory_.take(memory_.pages));
-    memory_.pages.drop(partial, Holder::request);  // First, as the copy may throw.
-    device_.copy(memory_.pages[partial], memory_.pages[lease.pages.back()], page_bytes);
+    const int unfilled = std::exchange(lease.pages.back(), memory_.take(memory_.pages));
+    memory_.pages.drop(unfilled, Holder::request);  // First, as the copy may throw.
+    device_.copy(memory_.pages[unfilled], memory_.pages[lease.pages.back()], page_bytes);
   }
   while (std::ssize(lease.pages) < pages) lease.pages.push_back(memory_.take(memory_.pages));
   lease.computed = match.tokens;
+  lease.admission = {match, lease.id != 0, began};
+  if (enabled() && lease.id == 0) lease.id = ++leases_;
+  std::erase_if(lease.kept, [&](int position) { return position >= lease.computed; });
+  lease.marks.clear();
+  return true;
+}
+
+std::optional<Reuse> StateCache::restore(Sequence& sequence,
+                                         std::chrono::duration<double> patience) {
+  const std::optional<int> tokens = read_folder(sequence, patience);
+  if (!tokens) return std::nullopt;
+  Lease& lease = sequence.lease_;
+  const auto [match, was_preempted, began] = *std::exchange(lease.admission, std::nullopt);
   if (!enabled()) return Reuse{.began = began};
 
-  const bool was_preempted = lease.id != 0;
-  if (!was_preempted) lease.id = ++leases_;
-  const bool restored = disk_ && restore_from_disk(sequence, match.tokens);
+  const bool gained = std::exchange(lease.computed, *tokens) < *tokens;
+  if (gained) drop_state(lease);
   // What a preemption costs says nothing about which entries are worth keeping.
   const int lost = was_preempted ? 0 : std::max(match.unevicted - lease.computed, 0);
   tree_.resume(prefix_of(sequence), match, lost);
-  std::erase_if(lease.kept, [&](int position) { return position >= lease.computed; });
   note_kept(lease);
-  if (restored) leave_snapshot(sequence);
-  lease.marks = place_marks(sequence, match);
+  if (gained) leave_snapshot(sequence);
+  // Those that wait for it may have asked for marks meanwhile.
+  std::erase_if(lease.marks, [&](int position) { return position <= lease.computed; });
+  lease.marks.merge(place_marks(sequence, match));
   return Reuse{lease.computed, explain(sequence, match), began};
 }
 
-bool StateCache::restore_from_disk(Sequence& sequence, int beyond) {
-  if (sequence.first_wanted() - beyond <= snapshot_slack) return false;
-  Lease& lease = sequence.lease_;
-  const auto store = [&](int page, std::span<const std::byte> bytes) {
-    device_.upload(bytes.first(memory_.pages.unit()), memory_.pages[lease.pages[page]]);
-    const auto state = bytes.subspan(memory_.pages.unit());
-    if (!state.empty()) device_.upload(state, memory_.slots[lease.slot]);
-  };
-  lease.computed = disk_->load(prefix_of(sequence).first(sequence.first_wanted()), beyond, store);
-  if (lease.computed == beyond) return false;
-  drop_state(lease);
-  return true;
+/// Gives the tokens that the sequence has in the end.
+std::optional<int> StateCache::read_folder(Sequence& sequence,
+                                           std::chrono::duration<double> patience) {
+  const Lease& lease = sequence.lease_;
+  if (!disk_ || sequence.first_wanted() - lease.computed <= snapshot_slack) return lease.computed;
+  const std::size_t page_bytes = memory_.pages.unit();
+  if (!restore_) {
+    restore_.emplace(*disk_, prefix_of(sequence).first(sequence.first_wanted()), lease.computed,
+                     page_bytes);
+    restored_ = &lease;
+  }
+  if (restored_ != &lease) return std::nullopt;
+  const auto tokens = restore_->advance(patience, [&](int page, std::span<const std::byte> bytes) {
+    device_.upload(bytes.first(page_bytes), memory_.pages[lease.pages[page]]);
+    if (bytes.size() > page_bytes)
+      device_.upload(bytes.subspan(page_bytes), memory_.slots[lease.slot]);
+  });
+  if (tokens) {
+    restore_.reset();
+    tend();  // A notice of a damaged file comes before the reply.
+  }
+  return tokens;
 }
 
 bool StateCache::grow(Sequence& sequence, int ahead) {
@@ -255,6 +277,8 @@ void StateCache::drop_state(Lease& lease) {
 }
 
 void StateCache::drop_all(Lease& lease) {
+  if (restored_ == &lease) restore_.reset();
+  lease.admission.reset();
   drop_state(lease);
   if (lease.slot != no_slot) memory_.slots.drop(lease.slot, Holder::request);
   for (const int page : std::exchange(lease.pages, {})) memory_.pages.drop(page, Holder::request);

@@ -6,6 +6,7 @@
 
 #include "engine/cache/disk.h"
 #include "engine/cache/memory.h"
+#include "engine/cache/restore.h"
 #include "engine/cache/tree.h"
 #include "engine/sequence.h"
 #include "engine/settings.h"
@@ -36,9 +37,13 @@ class StateCache {
   /// The tokens that it would resume after, from memory.
   int held(const Sequence& sequence) const;
 
-  /// Gives a sequence memory for all of its tokens, with as many as can be already computed.
-  /// Nothing, and no change, unless there is room for that and for `spare_pages` more.
-  std::optional<Reuse> acquire(Sequence& sequence, int spare_pages);
+  /// Gives a sequence memory for all of its tokens, with as many already computed as memory has.
+  /// False, and no change, unless there is room for that and for `spare_pages` more.
+  bool acquire(Sequence& sequence, int spare_pages);
+
+  /// After that: adds what the folder has, and works at it for about this long. Once it gives a
+  /// result, the sequence may compute. The folder serves one sequence at a time.
+  std::optional<Reuse> restore(Sequence& sequence, std::chrono::duration<double> patience);
 
   /// Gives it the pages for tokens that it has gained, and for `ahead` more, if there is room.
   bool grow(Sequence& sequence, int ahead = 0);
@@ -64,8 +69,8 @@ class StateCache {
   void check(Sequences running) const;
 
  private:
-  std::optional<Reuse> acquire_from(Sequence& sequence, const Match& match, int spare_pages);
-  bool restore_from_disk(Sequence& sequence, int beyond);
+  bool acquire_from(Sequence& sequence, const Match& match, int spare_pages);
+  std::optional<int> read_folder(Sequence& sequence, std::chrono::duration<double> patience);
   bool fetch(Prefix prefix, int end, std::span<std::byte> out);
   void leave_snapshot(Sequence& sequence);
   void keep(Sequence& sequence);
@@ -78,6 +83,8 @@ class StateCache {
   Memory memory_;
   Tree tree_{memory_};
   std::unique_ptr<Disk> disk_;  ///< Null without a folder.
+  std::optional<Restore> restore_;
+  const Lease* restored_ = nullptr;  ///< Whose that is.
   std::uint64_t leases_ = 0;
 };
 

@@ -33,7 +33,12 @@ Offer SmallModelDrafter::offer(const Sequence& sequence, int max) {
 }
 
 bool SmallModelDrafter::make_room(Shadow& shadow, int drafts) {
-  shadow.leased = shadow.leased || cache_.acquire(*shadow.sequence, 0).has_value();
+  if (!shadow.leased && cache_.acquire(*shadow.sequence, 0)) {
+    // Its entries are small, and it is asked for drafts at once.
+    while (!cache_.restore(*shadow.sequence, std::chrono::seconds(1))) {
+    }
+    shadow.leased = true;
+  }
   return shadow.leased && cache_.grow(*shadow.sequence, drafts);
 }
 

@@ -82,6 +82,36 @@ TEST_F(DiskTier, SurvivesARestartInFilesOfTheOwnerAlone) {
   }
 }
 
+/// The stream's steps take no time by its clock, so each has the patience for one block at most.
+TEST_F(DiskTier, RestoresBetweenTheStepsOfAStream) {
+  prompt = random.tokens(1000, tokens);
+  const auto cold = Rig(options).run(job(prompt, 3));
+  Rig rig(options);
+  rig.tick = {};
+  const auto stream = rig.add(job({1, 2}, 8000));
+  int steps = 0;
+  const auto step = [&] {
+    rig.step();
+    EXPECT_EQ(std::ssize(stream->tokens), ++steps);
+  };
+  for (int i = 0; i < 3; ++i) step();
+
+  const auto impatient = rig.add(job(prompt, 3));
+  for (int i = 0; i < 5; ++i) step();
+  impatient->cancelled = true;
+  step();
+  EXPECT_TRUE(impatient->tokens.empty());
+
+  const std::vector replies{rig.add(job(prompt, 3)), rig.add(job(prompt, 3))};
+  const int before = steps;
+  while (!replies[1]->reason && !HasFailure()) step();
+  EXPECT_GT(steps - before, 1000 / ops::page_size);
+  for (const auto& reply : replies) {
+    EXPECT_EQ(reply->timings.cache_n, 999);
+    EXPECT_TRUE(test::same_bits(reply->logprobs, cold->logprobs));
+  }
+}
+
 TEST_F(DiskTier, IsKeyedByTheWeightsThePrecisionAndTheSalt) {
   options.shape = "tiny-llama";
   reused_after_restart();

@@ -34,15 +34,28 @@ class Adapted final : public checkpoint::Checkpoint {
   checkpoint::Config config_ = inner_->config();
 };
 
-/// Noise that depends on the image's first byte. It fails on a black one.
+/// Noise that depends on the image's first byte, after some slices. It fails on a black image.
 struct NoiseEncoder final : model::ImageEncoder {
-  void encode(const Image& image, ops::Rows out) override {
-    if (image.rgb()[0] == 0) throw std::runtime_error("too dark");
-    ++calls;
-    std::ranges::copy(test::Random(image.rgb()[0]).normals(out.count * out.width), out.data);
+  void begin(const Image& image, ops::Rows out) override {
+    shade = image.rgb()[0];
+    rows = out;
+    left = slices;
+    calls += shade > 0;
+    std::fill_n(out.data, out.count * out.width, std::numeric_limits<float>::quiet_NaN());
   }
+  bool advance(int) override {
+    if (--left > 0) return false;
+    if (shade == 0) throw std::runtime_error("too dark");
+    std::ranges::copy(test::Random(shade).normals(rows.count * rows.width), rows.data);
+    return true;
+  }
+  void abandon() override { left = 0; }
   std::uint64_t identity() const override { return known.value(); }
 
+  int slices = 1;
+  int left = 0;
+  int shade = 0;
+  ops::Rows rows;
   int calls = 0;
   std::optional<std::uint64_t> known = 1;
 };
@@ -95,6 +108,7 @@ TEST(Images, AreEncodedOnceAndKeptApartInTheCache) {
 
 TEST(Images, AreSharedByThoseWhoReadThemTogetherAndFailAlone) {
   const auto eyes = std::make_shared<NoiseEncoder>();
+  eyes->slices = 150;  // More than one step takes.
   Rig rig({.chunk = 16, .streams = 2, .image_encoder = eyes}, Adapted());
   const auto dark = rig.add(about(0, {9}));
   const std::vector others{rig.add(about(5, {10})), rig.add(about(5, {11})),
@@ -103,6 +117,33 @@ TEST(Images, AreSharedByThoseWhoReadThemTogetherAndFailAlone) {
   EXPECT_TRUE(dark->failure);
   for (const auto& other : others) EXPECT_EQ(other->tokens.size(), 8);
   EXPECT_EQ(eyes->calls, 1);
+}
+
+TEST(Images, AreEncodedBetweenTheStepsOfAStream) {
+  const Adapted model;
+  const auto eyes = std::make_shared<NoiseEncoder>();
+  const auto alone = Rig({.image_encoder = eyes}, model).run(about(5, {10}));
+  eyes->slices = 100;
+  Rig rig({.image_encoder = eyes}, model);
+  const auto stream = rig.add(job({1, 2}, 200));
+  const auto step = [&] {
+    const std::size_t before = stream->tokens.size();
+    rig.step();
+    EXPECT_EQ(stream->tokens.size(), before + 1);
+  };
+  for (int i = 0; i < 3; ++i) step();
+
+  // One that leaves takes its unfinished image along.
+  const auto impatient = rig.add(about(6, {10}));
+  step();
+  EXPECT_GT(eyes->left, 90) << "a slice takes as long as a step here";
+  impatient->cancelled = true;
+  step();
+  EXPECT_EQ(eyes->left, 0);
+
+  const auto asker = rig.add(about(5, {10}));
+  while (!asker->reason && !HasFailure()) step();
+  EXPECT_TRUE(test::same_bits(asker->logprobs, alone->logprobs));
 }
 
 TEST(Images, AJobThatFailsOnArrivalFailsAlone) {

@@ -121,7 +121,7 @@ struct Rig {
                  .cache_dir = options.folder,
                  .cache_dir_bytes = options.folder_bytes,
                  .notice = [this](std::string_view text) { (notices += text) += '\n'; },
-                 .clock = [this] { return now += std::chrono::milliseconds(1); },
+                 .clock = [this] { return now += tick; },
                  .image_encoder = options.image_encoder,
                  .drafting = options.drafting},
         allotment(allot(settings,
@@ -161,6 +161,7 @@ struct Rig {
 
   std::string notices;
   std::chrono::steady_clock::time_point now;  ///< Every step takes as long, so runs repeat.
+  std::chrono::milliseconds tick{1};
   std::unique_ptr<WatchedDevice> device =
       std::make_unique<WatchedDevice>(cpu::make_device(cpu::kernels_for(Isa::automatic), 1));
   model::Precision precision;

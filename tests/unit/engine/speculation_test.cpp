@@ -282,9 +282,10 @@ TEST(Speculation, TheSliceIsWidenedWhileTheTargetsTokensMissIt) {
 }
 
 struct TokenEncoder final : model::ImageEncoder {
-  void encode(const Image& image, ops::Rows out) override {
+  void begin(const Image& image, ops::Rows out) override {
     checkpoint::make_random("tiny")->matrix("embed_tokens")->read(image.rgb()[0], {out.data, 128});
   }
+  bool advance(int) override { return true; }
   std::uint64_t identity() const override { return 1; }
 };
 

@@ -19,9 +19,11 @@ std::shared_ptr<const checkpoint::Vision> tiny_vision() {
   return checkpoint::make_random("tiny-vision")->vision();
 }
 
-std::vector<float> encode(VisionEncoder& encoder, const Image& image) {
+std::vector<float> encode(VisionEncoder& encoder, const Image& image, int band = 1 << 20) {
   std::vector<float> rows(count_tokens(image) * 128);
-  encoder.encode(image, test::rows_of(rows, count_tokens(image)));
+  encoder.begin(image, test::rows_of(rows, count_tokens(image)));
+  while (!encoder.advance(band)) {
+  }
   return rows;
 }
 
@@ -35,6 +37,18 @@ TEST(VisionEncoder, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
       EXPECT_TRUE(std::ranges::all_of(large, [](float x) { return std::isnormal(x); }));
       return large;
     });
+  }
+}
+
+TEST(VisionEncoder, GivesTheSameBitsInBandsOfAnySize) {
+  const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 2);
+  for (const Quant quant : {Quant::none, Quant::q8}) {
+    VisionEncoder encoder(tiny_vision(), *cpu, quant);
+    const Image image = noise(416, 352);  // 572 patches.
+    const std::vector<float> whole = encode(encoder, image);
+    encode(encoder, noise(352, 416));
+    for (const int band : {64, 192, 512})
+      EXPECT_TRUE(test::same_bits(encode(encoder, image, band), whole)) << band;
   }
 }
 
