@@ -370,6 +370,10 @@ std::vector<Check> gpu_checks() {
   };
   return {
       agree("RotatedProducts", ragged_products({q4, q8})),
+      // Each warp goes round its ring, which has two slots for these and one for q8.
+      agree("LongRows", {ops::projection_case({q4}, 3, 20, 6600),
+                         ops::projection_case({imported(codings[2])}, 9, 20, 6656),
+                         ops::projection_case({q8}, 1, 20, 6600)}),
       agree("FloatProducts", ragged_products({bf16, exact(FloatType::bf16), exact(FloatType::f16),
                                               exact(FloatType::f32)})),
       agree("ImportedProducts", every_coding(3)),
