@@ -11,7 +11,8 @@ target_include_directories(stand_in PUBLIC . ${PROJECT_SOURCE_DIR}/include
                                            ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(stand_in PUBLIC -iquote${CMAKE_CURRENT_SOURCE_DIR}/stand_in -Wno-unknown-pragmas
                                 PRIVATE -fno-sanitize=all -fno-strict-aliasing)
-set_source_files_properties(stand_in/kernels.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(stand_in/kernels.cpp PROPERTIES
+  COMPILE_OPTIONS "-O1;$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>") # Unrolling is for nvcc.
 set_source_files_properties(stand_in/machine.cpp PROPERTIES COMPILE_OPTIONS -O3)
 target_link_options(stand_in PRIVATE -Wl,-Bsymbolic-functions)
 set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
