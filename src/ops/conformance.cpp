@@ -183,30 +183,23 @@ std::unique_ptr<MatrixSource> random_matrix(const WeightKind& kind, int rows, in
   return std::make_unique<RandomFloats>(key, rows, columns, kind.type);
 }
 
-std::vector<double> errors(const ConformanceCase& test_case, Device& device) {
+std::string disagreement(const ConformanceCase& test_case, Device& device) {
   const Results got = test_case.run(device);
   const Results wanted = test_case.run(*device.host());
-  std::vector<double> out;
   for (std::size_t part = 0; part < wanted.size(); ++part) {
-    double error = got[part].size() == wanted[part].size() ? 0 : INFINITY;
+    if (got[part].size() != wanted[part].size())
+      return concat(test_case.name, " gives other results");
+    double error = 0;
     double size = 0;
-    for (std::size_t i = 0; i < std::min(got[part].size(), wanted[part].size()); ++i) {
+    for (std::size_t i = 0; i < wanted[part].size(); ++i) {
       const double difference = double{got[part][i]} - wanted[part][i];
       error += difference * difference;
       size += double{wanted[part][i]} * wanted[part][i];
     }
-    out.push_back(error == 0 ? 0 : std::sqrt(error / size));
-  }
-  return out;
-}
-
-std::string disagreement(const ConformanceCase& test_case, Device& device) {
-  for (int part = 0; const double error : errors(test_case, device)) {
-    if (!(error <= test_case.tolerance)) {
+    if (!(error <= size * test_case.tolerance * test_case.tolerance)) {
       return concat("result ", part, " of ", test_case.name, " is off by ",
-                    static_cast<float>(error), " of its size");
+                    static_cast<float>(std::sqrt(error / size)), " of its size");
     }
-    ++part;
   }
   return {};
 }

@@ -19,9 +19,6 @@ struct ConformanceCase {
   std::function<std::vector<std::vector<float>>(Device&)> run;
 };
 
-/// Of each result: the size of its difference from the host's, relative to that.
-std::vector<double> errors(const ConformanceCase& test_case, Device& device);
-
 /// Empty if the device agrees with its host.
 std::string disagreement(const ConformanceCase& test_case, Device& device);
 

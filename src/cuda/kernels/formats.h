@@ -111,26 +111,32 @@ struct RotatedSlice {
   Floats<2> block;
 };
 
+/// What the formats that read them have in common.
+template <int Bits, Arithmetic Kind>
+struct StoredRotated : BasicFormat<Kind> {
+  using Slice = RotatedSlice<Bits>;
+  static constexpr int tile_bytes = rotated_tile_bytes(Bits);
+
+  template <class Memory>
+  WEIR_DEVICE Slice fetch(Memory tile, int index) const {
+    return {tile, index};
+  }
+};
+
 WEIR_DEVICE int group_scale(Word scales, int group, int row) {
   return signed_byte(scales, 2 * group + row);
 }
 
 /// q4 and q8 with the processor's arithmetic: each group's sum is multiplied by its scale.
 template <int Bits>
-struct RotatedFormat : BasicFormat<Arithmetic::int8> {
+struct RotatedFormat : StoredRotated<Bits, Arithmetic::int8> {
   using Slice = RotatedSlice<Bits>;
-  static constexpr int tile_bytes = rotated_tile_bytes(Bits);
   /// A nibble is used at the top of its byte.
   static constexpr float gain = Bits == 4 ? 16 : 1;
 
   struct Factor : ByteFactor {
     Word scales;
   };
-
-  template <class Memory>
-  WEIR_DEVICE Slice fetch(Memory tile, int index) const {
-    return {tile, index};
-  }
 
   WEIR_DEVICE Factor unpack(const Slice& slice) const {
     return {{{group_of(slice, 0), group_of(slice, 1)}}, slice.scales};
@@ -180,15 +186,8 @@ struct RotatedFormat : BasicFormat<Arithmetic::int8> {
 
 /// q4 for the warpgroup kernels: each code is multiplied by its scales and rounded to a byte, so
 /// that the tensor cores can add up a whole row unaided. That rounding is far finer than q4's own.
-struct FoldedFormat : BasicFormat<Arithmetic::int8> {
-  using Slice = RotatedSlice<4>;
+struct FoldedFormat : StoredRotated<4, Arithmetic::int8> {
   using Factor = ByteFactor;
-  static constexpr int tile_bytes = rotated_tile_bytes(4);
-
-  template <class Memory>
-  WEIR_DEVICE Slice fetch(Memory tile, int index) const {
-    return {tile, index};
-  }
 
   /// Two codes at a time, in the halves of a word, with eight bits after the point.
   WEIR_DEVICE Factor unpack(const Slice& slice) const {
@@ -211,17 +210,10 @@ struct FoldedFormat : BasicFormat<Arithmetic::int8> {
 };
 
 /// q8 for the warpgroup kernels. A second rounding to bytes would double its error, so it is f16.
-struct WidenedFormat : BasicFormat<Arithmetic::f16> {
-  using Slice = RotatedSlice<8>;
+struct WidenedFormat : StoredRotated<8, Arithmetic::f16> {
   using Factor = HalfFactor;
-  static constexpr int tile_bytes = rotated_tile_bytes(8);
   static constexpr float stretch = 0x1p15F;
   static constexpr float gain = stretch * Codes::level_unit;
-
-  template <class Memory>
-  WEIR_DEVICE Slice fetch(Memory tile, int index) const {
-    return {tile, index};
-  }
 
   WEIR_DEVICE Factor unpack(const Slice& slice) const {
     Factor factor;

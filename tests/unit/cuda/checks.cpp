@@ -46,16 +46,20 @@ std::string compare_bits(const Results& a, const Results& b, std::string_view wh
   return !a.empty() && std::ranges::equal(a, b, same) ? "" : concat(what, " changes the bits");
 }
 
+std::string disagreements(const std::vector<ConformanceCase>& cases, const cuda::Options& options) {
+  const auto device = cuda::make_device(options);
+  std::string problems;
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const std::string problem = ops::disagreement(cases[i], *device);
+    if (!problem.empty()) problems += concat("trial ", i, ": ", problem, ". ");
+  }
+  return problems;
+}
+
 Check agree(std::string name, std::vector<ConformanceCase> cases, Prefill prefill = Prefill::best) {
   return {std::move(name),
           [=, cases = std::move(cases)](const cuda::Options& options) {
-            const auto device = cuda::make_device(planned_for(prefill, options));
-            std::string problems;
-            for (std::size_t i = 0; i < cases.size(); ++i) {
-              const std::string problem = ops::disagreement(cases[i], *device);
-              if (!problem.empty()) problems += concat("trial ", i, ": ", problem, ". ");
-            }
-            return problems;
+            return disagreements(cases, planned_for(prefill, options));
           },
           prefill == Prefill::library};
 }
@@ -416,11 +420,7 @@ std::vector<Check> large_gpu_checks() {
                         bool warpgroups = true) {
     return Check{std::move(name), [=](cuda::Options options) {
                    options.warpgroups = warpgroups;
-                   const auto device = cuda::make_device(options);
-                   std::string problems;
-                   for (const ConformanceCase& test_case : cases)
-                     problems += ops::disagreement(test_case, *device);
-                   return problems;
+                   return disagreements(cases, options);
                  }};
   };
   const WeightKind q4_k = imported(codings[2]);

@@ -390,7 +390,6 @@ Result cuMemCreate(Physical* handle, std::size_t bytes, const PhysicalProperties
     static Physical last = 0;
     if (bytes == 0 || bytes % granule) return invalid_value;
     if (!take_memory(bytes)) return out_of_memory;
-    ++counts().mapping_calls;
     blocks[*handle = ++last] = {bytes, 1};
     return ++counts().objects, success;
   });
@@ -408,14 +407,12 @@ Result cuMemMap(Address address, std::size_t bytes, std::size_t offset, Physical
     if (!change(address, bytes, Region::absent, Region::mapped)) return invalid_value;
     std::memset(region_of(address, bytes)->host + offset_of(address), 0xFF, bytes);
     mappings[address] = handle;
-    ++counts().mapping_calls;
     return ++block.holders, success;
   });
 }
 
 Result cuMemSetAccess(Address address, std::size_t bytes, const Access*, std::size_t) {
   return with_context([&] {
-    ++counts().mapping_calls;
     return change(address, bytes, Region::mapped, Region::accessible) ? success : invalid_value;
   });
 }

@@ -44,7 +44,6 @@ struct Counts {
   int graphs = 0;
   int replays = 0;
   int uploads = 0;
-  int mapping_calls = 0;  ///< That create, map, or set access.
   int pinnings = 0;
   int library_products = 0;
   std::size_t device_bytes = 0;
