@@ -134,6 +134,21 @@ Check with_cublas(Check check) {
           true};
 }
 
+/// The same check, as a GPU runs by default.
+Check without_warpgroups(Check check) {
+  return {check.name + "WithoutWarpgroups",
+          [run = std::move(check.run)](const cuda::Options& options) {
+            return run(planned_for(Prefill::wide, options));
+          }};
+}
+
+/// The wide kernel has the processor's arithmetic, so it gets none of the room that `wgmma` needs.
+ConformanceCase exact_prefill() {
+  ConformanceCase test_case = ops::projection_case({q4, q8}, 130, 270, 300);
+  test_case.tolerance = ops::projection_case({q4, q8}, 1, 270, 300).tolerance;
+  return test_case;
+}
+
 std::vector<ConformanceCase> mixtures() {
   const std::vector<WeightKind> mixed = {q8, imported(codings[3], true), q4, bf16};
   return {ops::experts_case({q4}, {1}, {320, 40, 8, 64, 64}),
@@ -385,6 +400,7 @@ std::vector<Check> gpu_checks() {
       agree("ImportedWidePrefill", every_coding(33), Prefill::wide),
       agree("Prefill", prefill_products()),
       agree("WidePrefill", prefill_products(), Prefill::wide),
+      agree("WidePrefillRoundsAsTheProcessor", {exact_prefill()}, Prefill::wide),
       {"SegmentsKeepTheirBits", segment_bits},
       agree("FeedForward",
             {ops::feed_forward_case(q8, 3, 320, 2100), ops::feed_forward_case(bf16, 20, 40, 100),
@@ -409,6 +425,10 @@ std::vector<Check> gpu_checks() {
       whole_model("tiny-llama", Quant::q8, Kv::q8, rounded),
       {"ReplyBits", reply("tiny")},
       {"ReplyBitsWithExperts", reply("tiny-moe")},
+      without_warpgroups(whole_model("tiny", Quant::q4, Kv::f16, 0.04)),
+      without_warpgroups(whole_model("tiny-llama", Quant::q8, Kv::q8, 0.04)),
+      without_warpgroups({"ReplyBits", reply("tiny")}),
+      without_warpgroups({"ReplyBitsWithExperts", reply("tiny-moe")}),
       agree("PrefillWithCublas", {ops::prompt_case(bf16, {1, 33, 2, 40, 35, 1}, 320, 76)},
             Prefill::library),
       with_cublas(whole_model("tiny", Quant::bf16, Kv::f16, 0.02)),
