@@ -1,14 +1,15 @@
 """Writes a GGUF file of seeded random weights in a published Qwen3.5 shape, for timing.
 
-Weir, llama.cpp and ik_llama.cpp all load it. For another type, such as Q4_K_M, write BF16 and give
-that to llama-quantize. It needs the `gguf` package.
+Weir, llama.cpp and ik_llama.cpp all load it. Q4_K_M and IQ4_XS are the mixtures of types that
+llama-quantize writes under those names. It needs the `gguf` package.
 """
 
 import argparse
+import functools
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gguf
@@ -25,6 +26,19 @@ ATTENTION_INTERVAL = 4
 HEAD_SIZE = 256
 STATE_SIZE = 128
 TAPS = 4
+# For each type, where a block's f16 scales are, and their sizes relative to the first. The second
+# scale of a K type is that of its minimum, and centres the weights.
+SCALES: dict[Type, dict[int, float]] = {
+    Type.Q4_0: {0: 1},
+    Type.Q8_0: {0: 1},
+    Type.Q4_K: {0: 1, 2: 7.5},
+    Type.Q5_K: {0: 1, 2: 15.5},
+    Type.Q6_K: {208: 1},
+    Type.IQ4_XS: {0: 1},
+    Type.IQ3_S: {0: 1},
+    Type.IQ2_XS: {0: 1},
+}
+FILE_TYPES = ["Q4_0", "Q4_K_M", "IQ4_XS", "IQ3_S", "IQ2_XS", "Q8_0", "BF16"]
 
 
 @dataclass(frozen=True)
@@ -37,14 +51,23 @@ class Shape:
     ffn_width: int
     key_heads: int = 16
     vocabulary: int = 248320
+    tied: bool = True
+    experts: int = 0  # Each as wide as `ffn_width`, as is the shared one.
+    active_experts: int = 0
+
+    @property
+    def architecture(self) -> str:
+        return "qwen35moe" if self.experts else "qwen35"
 
 
-# The head of each is tied to its embedding.
 SHAPES = {
     "qwen3.5-0.8b": Shape(1024, 24, 8, 2, 16, 3584),
     "qwen3.5-2b": Shape(2048, 24, 8, 2, 16, 6144),
     "qwen3.5-4b": Shape(2560, 32, 16, 4, 32, 9216),
+    "qwen3.5-9b": Shape(4096, 32, 16, 4, 32, 12288, tied=False),
+    "qwen3.5-35b-a3b": Shape(2048, 40, 16, 2, 32, 512, tied=False, experts=256, active_experts=8),
     "tiny": Shape(256, 4, 2, 1, 4, 512, key_heads=2, vocabulary=512),
+    "tiny-moe": Shape(256, 4, 4, 1, 4, 256, 2, 512, tied=False, experts=4, active_experts=2),
 }
 
 
@@ -53,6 +76,20 @@ class Tensor:
     name: str
     shape: tuple[int, ...]
     bounds: tuple[float, float] | None = None  # Of one that stays in f32. A matrix has none.
+
+
+def feed_forward(shape: Shape) -> Iterator[Tensor]:
+    hidden, width = shape.hidden, shape.ffn_width
+    kinds: dict[str, tuple[int, ...]] = {"": ()}
+    if shape.experts:
+        kinds = {"_exps": (shape.experts,), "_shexp": ()}
+        largest = math.sqrt(3 / hidden)
+        yield Tensor("ffn_gate_inp.weight", (shape.experts, hidden), (-largest, largest))
+        yield Tensor("ffn_gate_inp_shexp.weight", (hidden,), (-largest, largest))
+    for suffix, count in kinds.items():
+        yield Tensor(f"ffn_gate{suffix}.weight", (*count, width, hidden))
+        yield Tensor(f"ffn_up{suffix}.weight", (*count, width, hidden))
+        yield Tensor(f"ffn_down{suffix}.weight", (*count, hidden, width))
 
 
 def tensors(shape: Shape) -> Iterator[Tensor]:
@@ -82,45 +119,81 @@ def tensors(shape: Shape) -> Iterator[Tensor]:
     common = [
         Tensor("attn_norm.weight", (hidden,), norm),
         Tensor("post_attention_norm.weight", (hidden,), norm),
-        Tensor("ffn_gate.weight", (shape.ffn_width, hidden)),
-        Tensor("ffn_up.weight", (shape.ffn_width, hidden)),
-        Tensor("ffn_down.weight", (hidden, shape.ffn_width)),
+        *feed_forward(shape),
     ]
     yield Tensor("token_embd.weight", (shape.vocabulary, hidden))
+    if not shape.tied:
+        yield Tensor("output.weight", (shape.vocabulary, hidden))
     yield Tensor("output_norm.weight", (hidden,), norm)
     for layer in range(shape.layers):
         for tensor in (delta if (layer + 1) % ATTENTION_INTERVAL else attention) + common:
             yield Tensor(f"blk.{layer}.{tensor.name}", tensor.shape, tensor.bounds)
 
 
+def stored_type(tensor: Tensor, shape: Shape, file_type: str) -> Type:
+    if tensor.bounds:
+        return Type.F32
+    if file_type not in ("Q4_K_M", "IQ4_XS"):
+        return Type[file_type]
+    *_, layer, role, _ = ["", *tensor.name.split(".")]
+    if role == ("token_embd" if shape.tied else "output"):
+        return Type.Q6_K
+    has_values = role in ("attn_v", "attn_qkv")
+    if file_type == "IQ4_XS":
+        return Type.Q5_K if has_values and shape.heads >= 4 * shape.kv_heads else Type.IQ4_XS
+    if has_values or role.startswith("ffn_down"):
+        inner = int(layer) - shape.layers // 8
+        if inner < 0 or int(layer) >= 7 * shape.layers // 8 or inner % 3 == 2:
+            return Type.Q6_K
+    return Type.Q4_K
+
+
 def random_bytes(random: np.random.Generator, count: int) -> NDArray[np.uint8]:
     return random.bit_generator.random_raw(-(-count // 8)).view(np.uint8)[:count]
 
 
-def random_matrix(random: np.random.Generator, tensor: Tensor, kind: Type) -> NDArray[np.uint8]:
-    """Uniform codes, made as they are stored. A product is about as large as its input."""
-    rows, columns = tensor.shape
-    largest = math.sqrt(3 / columns)
-    if kind == Type.BF16:
-        levels = np.linspace(-largest, largest, 256, dtype=np.float32).view(np.uint32) >> 16
-        return levels.astype(np.uint16)[random_bytes(random, rows * columns)].view(np.uint8)
-
-    weights, size = gguf.GGML_QUANT_SIZES[kind]
-    blocks = random_bytes(random, rows * columns // weights * size).reshape(-1, size)
+def random_blocks(
+    random: np.random.Generator, count: int, kind: Type, scale: float
+) -> NDArray[np.uint8]:
+    """Uniform codes and sub-scales. Each block's scales keep a few random low bits."""
+    blocks = random_bytes(random, count * gguf.GGML_QUANT_SIZES[kind][1]).reshape(count, -1)
     if kind == Type.Q8_0:
         blocks[blocks == 0x80] = 0  # No quantiser gives -128, and some kernels rely on that.
-    # Each block's scale keeps a random sign and a few random low bits.
-    scales = blocks.view(np.uint16)[:, 0]
-    scales &= 0x807F
-    scales ^= np.float16(largest / (8 if kind == Type.Q4_0 else 127)).view(np.uint16)
+    for offset, size in SCALES[kind].items():
+        scales = blocks.view(np.uint16)[:, offset // 2]
+        scales &= 0x800F if kind == Type.Q4_0 else 0xF  # Its codes are off centre, so signs vary.
+        scales ^= np.float16(scale * size).view(np.uint16)
     return blocks
+
+
+@functools.cache
+def deviation(kind: Type) -> float:
+    """Of the weights of blocks with a scale of 1."""
+    return float(gguf.dequantize(random_blocks(np.random.default_rng(0), 256, kind, 1), kind).std())
+
+
+def random_matrix(random: np.random.Generator, tensor: Tensor, kind: Type) -> NDArray[np.uint8]:
+    """Made as it is stored. A product is about as large as its input."""
+    count, wanted = math.prod(tensor.shape), 1 / math.sqrt(tensor.shape[-1])
+    if kind == Type.BF16:
+        largest = math.sqrt(3) * wanted
+        levels = np.linspace(-largest, largest, 256, dtype=np.float32).view(np.uint32) >> 16
+        return levels.astype(np.uint16)[random_bytes(random, count)].view(np.uint8)
+    blocks = count // gguf.GGML_QUANT_SIZES[kind][0]
+    return random_blocks(random, blocks, kind, wanted / deviation(kind))
 
 
 def add_shape(writer: gguf.GGUFWriter, shape: Shape) -> None:
     writer.add_block_count(shape.layers)
     writer.add_context_length(262144)
     writer.add_embedding_length(shape.hidden)
-    writer.add_feed_forward_length(shape.ffn_width)
+    if shape.experts:
+        writer.add_expert_count(shape.experts)
+        writer.add_expert_used_count(shape.active_experts)
+        writer.add_expert_feed_forward_length(shape.ffn_width)
+        writer.add_expert_shared_feed_forward_length(shape.ffn_width)
+    else:
+        writer.add_feed_forward_length(shape.ffn_width)
     writer.add_layer_norm_rms_eps(1e-6)
     writer.add_full_attention_interval(ATTENTION_INTERVAL)
     writer.add_head_count(shape.heads)
@@ -159,17 +232,16 @@ def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
     writer.add_chat_template(CHAT_TEMPLATE)
 
 
-def write(path: Path, name: str, kind: Type) -> None:
+def write(path: Path, name: str, shape: Shape, file_type: str) -> None:
     """Holds one tensor in memory at a time."""
-    shape = SHAPES[name]
-    writer = gguf.GGUFWriter(path, "qwen35")
+    writer = gguf.GGUFWriter(path, shape.architecture)
     writer.add_name(f"random {name}")
-    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{kind.name}"])
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{file_type}"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     add_shape(writer, shape)
     add_vocabulary(writer, shape.vocabulary)
     for tensor in tensors(shape):
-        stored = Type.F32 if tensor.bounds else kind
+        stored = stored_type(tensor, shape, file_type)
         weights, size = gguf.GGML_QUANT_SIZES[stored]
         length = math.prod(tensor.shape) // weights * size
         writer.add_tensor_info(tensor.name, tensor.shape, np.dtype(np.float32), length, stored)
@@ -183,6 +255,7 @@ def write(path: Path, name: str, kind: Type) -> None:
             low, high = tensor.bounds
             writer.write_tensor_data(random.uniform(low, high, tensor.shape).astype(np.float32))
         else:
+            kind = stored_type(tensor, shape, file_type)
             writer.write_tensor_data(random_matrix(random, tensor, kind))
     writer.close()
 
@@ -190,11 +263,17 @@ def write(path: Path, name: str, kind: Type) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", choices=SHAPES)
-    parser.add_argument("type", choices=["Q4_0", "Q8_0", "BF16"], help="of every matrix")
+    parser.add_argument("type", choices=FILE_TYPES)
     parser.add_argument("file", type=Path)
+    parser.add_argument("--layers", type=int, help="fewer than the shape has, to fit in memory")
     arguments = parser.parse_args()
+    shape = SHAPES[arguments.shape]
+    if arguments.layers is not None:
+        if not 1 <= arguments.layers <= shape.layers:
+            parser.error(f"--layers must be from 1 to {shape.layers}")
+        shape = replace(shape, layers=arguments.layers)
     try:
-        write(arguments.file, arguments.shape, Type[arguments.type])
+        write(arguments.file, arguments.shape, shape, arguments.type)
     except OSError as error:
         parser.exit(1, f"cannot write {arguments.file}: {error.strerror or error}\n")
 
