@@ -81,6 +81,37 @@ std::vector<Choice> best_choices(std::span<const Stream> streams, const Prices& 
   return best.choices;
 }
 
+std::vector<Bar> set_bars(std::span<const Stream> streams, std::span<const Choice> choices,
+                          const Prices& prices, int stream) {
+  auto tokens = static_cast<double>(streams.size());
+  int sharers = 0;  // Of the network's passes.
+  int deepest = 0;
+  for (std::size_t i = 0; i < streams.size(); ++i) {
+    const auto [network, count] = choices[i];
+    tokens += expected(network ? streams[i].network : streams[i].lookup, count);
+    sharers += network;
+    if (network) deepest = std::max(deepest, count);
+  }
+  // Time is priced in the tokens that the plan would give in it.
+  const int rows = total(choices);
+  const double rate = tokens / (prices.steps[rows] + prices.pass * prices.network.passes(deepest));
+  const double pass = prices.network.one_pass ? 0 : rate * prices.pass / sharers;
+
+  const int chosen = choices[stream].count;
+  const auto spare = (std::ssize(prices.steps) - 1 - rows) / sharers;
+  const auto most = std::min(
+      {std::ssize(streams[stream].network.chances), chosen + spare, std::ptrdiff_t{2} * chosen});
+  std::vector<Bar> bars;
+  for (int count = 1; count <= most; ++count) {
+    const int more = (count - chosen) * sharers;
+    const double usual = (prices.steps[rows] - 1) / rows;
+    const double row =
+        more > 0 ? std::max(usual, (prices.steps[rows + more] - prices.steps[rows]) / more) : usual;
+    bars.push_back({static_cast<float>(rate * row), static_cast<float>(rate * row + pass)});
+  }
+  return bars;
+}
+
 std::vector<Choice> fixed_choices(std::span<const Stream> streams) {
   std::vector<Choice> choices;
   for (const auto& [lookup, network, horizon] : streams) {
@@ -93,10 +124,10 @@ std::vector<Choice> fixed_choices(std::span<const Stream> streams) {
 }
 
 std::vector<Choice> Controller::choose(std::span<const Stream> streams, bool timed) {
-  const Prices prices = price(streams);
-  std::vector<Choice> choices = best_choices(streams, prices);
+  prices_ = price(streams);
+  std::vector<Choice> choices = best_choices(streams, prices_);
   const auto uses_network = [&] { return std::ranges::any_of(choices, &Choice::network); };
-  if (timed && !uses_network()) probe(streams, prices, choices);
+  if (timed && !uses_network()) probe(streams, prices_, choices);
   const int drafts = total(choices);
   if (timed && drafts > 0 && costs_.needs_plain(static_cast<int>(streams.size()), drafts)) {
     choices.assign(streams.size(), {});

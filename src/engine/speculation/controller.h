@@ -40,6 +40,17 @@ struct Prices {
 /// drafts that is a token for each stream in one step, and whatever is chosen beats it.
 std::vector<Choice> best_choices(std::span<const Stream> streams, const Prices& prices);
 
+/// The least chance of its acceptance at which a network's draft pays.
+struct Bar {
+  float verify = 0;  ///< Once it has been made.
+  float draft = 0;   ///< For making it too.
+};
+
+/// For one stream that the network drafts for: a bar for each draft that was chosen, and for a few
+/// more if there is room, which it may go on to while it is sure of itself.
+std::vector<Bar> set_bars(std::span<const Stream> streams, std::span<const Choice> choices,
+                          const Prices& prices, int stream);
+
 /// That many drafts for each stream that can have them, from the drafter that expects more.
 std::vector<Choice> fixed_choices(std::span<const Stream> streams);
 
@@ -57,6 +68,12 @@ class Controller {
   /// `timed` says that the step has no prefill, so that `record` will follow.
   std::vector<Choice> choose(std::span<const Stream> streams, bool timed);
 
+  /// As `set_bars`, for the last choices.
+  std::vector<Bar> bars(std::span<const Stream> streams, std::span<const Choice> choices,
+                        int stream) const {
+    return set_bars(streams, choices, prices_, stream);
+  }
+
   void record(const RoundTimes& round) { costs_.record(round); }
 
  private:
@@ -66,6 +83,7 @@ class Controller {
   NetworkTraits network_;
   int max_drafts_;
   Costs costs_;
+  Prices prices_;
   int idle_rounds_ = 0;  ///< Since the network last drafted.
   double credit_ = 0;    ///< Plain steps that probes may spend.
 };

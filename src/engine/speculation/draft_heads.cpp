@@ -13,7 +13,7 @@ Token newest(const Proposal& proposal) {
 }  // namespace
 
 void MtpDrafter::propose(std::span<Proposal> proposals) {
-  for (int depth = 0; !(proposals = wanting(proposals, depth)).empty(); ++depth) {
+  for (int depth = 0; !(proposals = worth_a_pass(proposals, depth)).empty(); ++depth) {
     step_.clear();
     for (const Proposal& proposal : proposals) {
       const Lease& lease = proposal.sequence->lease();

@@ -17,6 +17,10 @@ struct Proposal {
   int count = 0;  ///< Wanted. The drafter may give fewer.
   std::vector<model::ImageSpan> images;
   std::vector<Token> drafts;
+  std::vector<Bar>
+      bars;  ///< For each of `count`, or empty if all are wanted whatever their chance.
+  int doubtful =
+      0;  ///< The last drafts, which fell short of their bars and are not to be verified.
 };
 
 /// Guesses how sequences go on. Nothing that it does can change a reply.

@@ -1,6 +1,7 @@
 #include "engine/speculation/sliced_drafter.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/integers.h"
 #include "engine/speculation/round.h"
@@ -27,6 +28,9 @@ Offer SlicedDrafter::offer(const Sequence& sequence, int max) {
   const float first = record.first.chance(usual);
   // Later drafts are right about as often as first ones, by whatever ratio holds for the engine.
   const float later = record.later.chance(std::min(first * later_.chance(usual) / usual, 0.98F));
+  record.grades.clear();
+  record.chance = 1;
+  record.later_chance = later;
   Offer offer;
   for (float chance = first; std::ssize(offer.chances) < max; chance *= later) {
     offer.chances.push_back(chance);
@@ -46,12 +50,48 @@ void SlicedDrafter::learn(const Sequence& sequence) {
   for (int i = 0; i < count_judged(sequence.drafts(), sequence.chosen()); ++i) {
     (i == 0 ? record.first : record.later).add(i < accepted, Tally::request_window);
     (i == 0 ? first_ : later_).add(i < accepted, Tally::engine_window);
+    if (record.grades.empty()) continue;
+    all_.add(i < accepted, Tally::engine_window);
+    by_grade_[record.grades[i]].add(i < accepted, Tally::engine_window);
   }
 }
 
 std::span<Proposal> SlicedDrafter::wanting(std::span<Proposal> proposals, int depth) {
   const auto wants = [&](const Proposal& proposal) { return proposal.count > depth; };
   return {proposals.begin(), std::ranges::partition_point(proposals, wants)};
+}
+
+std::span<Proposal> SlicedDrafter::worth_a_pass(std::span<Proposal> proposals, int depth) const {
+  const auto pays = [&](const Proposal& proposal) {
+    if (depth == 0 || proposal.bars.empty()) return true;
+    const Record& record = records_.at(proposal.sequence);
+    return proposal.doubtful == 0 &&
+           record.chance * record.later_chance >= proposal.bars[depth].draft;
+  };
+  proposals = wanting(proposals, depth);
+  while (!proposals.empty() && !pays(proposals.back()))
+    proposals = proposals.first(proposals.size() - 1);
+  return proposals;
+}
+
+/// A grade's record moves the odds of the request's own. So where a network's confidence says
+/// nothing, it changes nothing.
+void SlicedDrafter::grade(Proposal& proposal, float logprob) {
+  Record& record = records_.at(proposal.sequence);
+  const int last = static_cast<int>(by_grade_.size()) - 1;
+  const int grade = std::min(static_cast<int>(std::exp(logprob) * by_grade_.size()), last);
+  const std::size_t depth = record.grades.size();
+  record.grades.push_back(grade);
+
+  const auto odds = [](float chance) { return (chance + 0.01F) / (1.01F - chance); };
+  const float usual = all_.chance(first_chance);
+  const float own =
+      depth == 0 ? record.first.chance(first_.chance(first_chance)) : record.later_chance;
+  const float moved = odds(own) * odds(by_grade_[grade].chance(usual)) / odds(usual);
+  record.chance *= moved / (1 + moved);
+  // A first draft is always verified, so that every grade keeps being judged.
+  if (depth == 0) return;
+  if (proposal.doubtful > 0 || record.chance < proposal.bars[depth].verify) ++proposal.doubtful;
 }
 
 ops::Rows SlicedDrafter::logits(const ops::Input& input, std::span<const Proposal> proposals) {
@@ -86,12 +126,14 @@ void SlicedDrafter::sample(ops::Rows logits, int first_row, std::span<Proposal> 
     draw.allowed = masks[i];
     draw.tokens = slice_.columns_below(draw.tokens);
     draw.ids = slice_.device_ids();
+    if (!proposals[i].bars.empty()) draw.logprobs = 0;
   }
   std::vector<ops::Sample> samples(count);
   device_.sample(logits, params, samples);
   // A sample that faults gives token 0, which is as harmless as any other wrong draft.
   for (std::size_t i = 0; i < count; ++i) {
     proposals[i].drafts.push_back(slice_.token(samples[i].choice.token));
+    if (params[i].logprobs) grade(proposals[i], samples[i].choice.logprob);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "engine/speculation/drafter.h"
@@ -24,6 +25,9 @@ class SlicedDrafter : public NetworkDrafter {
   /// Those of the proposals that want a draft after their first `depth`.
   static std::span<Proposal> wanting(std::span<Proposal> proposals, int depth);
 
+  /// Of those, up to the last whose next draft would be likely enough to pay for its pass.
+  std::span<Proposal> worth_a_pass(std::span<Proposal> proposals, int depth) const;
+
   /// The slice's logits, or the whole head's if it has been missing these sequences' tokens.
   ops::Rows logits(const ops::Input& input, std::span<const Proposal> proposals);
 
@@ -41,9 +45,16 @@ class SlicedDrafter : public NetworkDrafter {
     Tally first;  ///< Of a round's first drafts.
     Tally later;  ///< Of the others, where all before them were right.
     int seen = 0;
-    int judged_at = 0;  ///< The sequence's length when it last had drafts.
-    float missed = 0;   ///< The share of its recent tokens that the slice lacked.
+    int judged_at = 0;        ///< The sequence's length when it last had drafts.
+    float missed = 0;         ///< The share of its recent tokens that the slice lacked.
+    std::vector<int> grades;  ///< Of this round's drafts.
+    float chance = 1;         ///< That they are all right.
+    float later_chance = 0;   ///< Of a draft to come.
   };
+
+  /// Works out the chance of a proposal's newest draft, from the probability that the network gave
+  /// it.
+  void grade(Proposal& proposal, float logprob);
 
   model::HeadSlice slice_;
   ops::Device& device_;
@@ -51,6 +62,8 @@ class SlicedDrafter : public NetworkDrafter {
   std::unordered_map<const Sequence*, Record> records_;
   Tally first_;  ///< Of all sequences.
   Tally later_;
+  Tally all_;
+  std::array<Tally, 8> by_grade_;
 };
 
 }  // namespace weir::engine

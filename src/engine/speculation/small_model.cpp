@@ -81,7 +81,7 @@ int SmallModelDrafter::catch_up(std::span<Proposal> proposals) {
 
 void SmallModelDrafter::propose(std::span<Proposal> proposals) {
   const bool recurrent = decoder_->slots().stride > 0;
-  for (int depth = 0; !(proposals = wanting(proposals, depth)).empty(); ++depth) {
+  for (int depth = 0; !(proposals = worth_a_pass(proposals, depth)).empty(); ++depth) {
     step_.clear();
     for (const Proposal& proposal : proposals) {
       Sequence& shadow = *shadows_.at(proposal.sequence).sequence;

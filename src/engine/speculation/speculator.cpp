@@ -32,17 +32,25 @@ void Speculator::draft(std::span<Sequence* const> sequences, bool alone, StateCa
   times_.reset();
   if (sequences.empty() || (!lookup_ && !network_)) return;
   if (alone) times_ = {.streams = static_cast<int>(sequences.size())};
-  const std::vector<Choice> choices = choose(sequences, alone);
+  const bool is_fixed = settings_.drafting.fixed > 0;
+  const std::vector<Stream> streams = offers(sequences);
+  const std::vector<Choice> choices =
+      is_fixed ? fixed_choices(streams) : controller_.choose(streams, alone);
 
   std::vector<Proposal> by_lookup;
-  for (std::size_t i = 0; i < sequences.size(); ++i) {
-    const auto [network, count] = choices[i];
+  for (int i = 0; i < std::ssize(sequences); ++i) {
+    auto [network, count] = choices[i];
     if (count == 0) continue;
+    std::vector<Bar> bars;
+    if (network && !is_fixed) {
+      bars = controller_.bars(streams, choices, i);
+      count = static_cast<int>(bars.size());
+    }
     if (!cache.grow(*sequences[i], network ? std::max(count, network_->reach(count)) : count)) {
       continue;
     }
     (network ? by_network_ : by_lookup)
-        .push_back({sequences[i], count, images.spans(*sequences[i])});
+        .push_back({sequences[i], count, images.spans(*sequences[i]), {}, std::move(bars)});
   }
   if (!by_lookup.empty()) lookup_->propose(by_lookup);
   if (!by_network_.empty()) run_network();
@@ -50,13 +58,14 @@ void Speculator::draft(std::span<Sequence* const> sequences, bool alone, StateCa
   for (Sequence* sequence : sequences) sequence->open_round({});
   for (const auto* proposals : {&by_lookup, &by_network_}) {
     for (const Proposal& proposal : *proposals) {
-      proposal.sequence->open_round(proposal.drafts);
+      proposal.sequence->open_round(
+          std::span(proposal.drafts).first(proposal.drafts.size() - proposal.doubtful));
       if (times_) times_->drafts += static_cast<int>(proposal.sequence->drafts().size());
     }
   }
 }
 
-std::vector<Choice> Speculator::choose(std::span<Sequence* const> sequences, bool timed) {
+std::vector<Stream> Speculator::offers(std::span<Sequence* const> sequences) {
   const int fixed = settings_.drafting.fixed;
   std::vector<Stream> streams(sequences.size());
   for (std::size_t i = 0; i < streams.size(); ++i) {
@@ -68,7 +77,7 @@ std::vector<Choice> Speculator::choose(std::span<Sequence* const> sequences, boo
     if (network_) streams[i].network = network_->offer(sequence, max);
     streams[i].horizon = std::min(left, std::max(usual_reply, sequence.replied()));
   }
-  return fixed > 0 ? fixed_choices(streams) : controller_.choose(streams, timed);
+  return streams;
 }
 
 void Speculator::run_network() {
@@ -81,7 +90,9 @@ void Speculator::run_network() {
   if (!times_) return;
   times_->prefill = prefill;
   times_->prefill_seconds = prefill_seconds;
-  times_->passes = by_network_.empty() ? 0 : network_->traits().passes(by_network_[0].count);
+  times_->passes = by_network_.empty()
+                       ? 0
+                       : network_->traits().passes(static_cast<int>(by_network_[0].drafts.size()));
   times_->pass_seconds = seconds_since(began) - prefill_seconds;
 }
 

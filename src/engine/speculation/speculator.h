@@ -50,7 +50,7 @@ class Speculator {
   bool saving() const;
 
  private:
-  std::vector<Choice> choose(std::span<Sequence* const> sequences, bool timed);
+  std::vector<Stream> offers(std::span<Sequence* const> sequences);
   void run_network();
   double seconds_since(std::chrono::steady_clock::time_point then) const;
 

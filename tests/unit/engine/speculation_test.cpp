@@ -4,6 +4,7 @@
 
 #include "engine/rig.h"
 #include "engine/speculation/round.h"
+#include "engine/speculation/sliced_drafter.h"
 #include "support/random.h"
 #include "support/testing.h"
 
@@ -499,6 +500,61 @@ TEST(Controller, GivesRowsToTheLikeliestDraftsAndPricesABacklog) {
   EXPECT_TRUE(best_choices({&behind, 1}, prices)[0].network);
   behind.network.backlog = 4000;
   EXPECT_EQ(best_choices({&behind, 1}, prices)[0], Choice{});
+}
+
+TEST(Controller, ABarIsTheTokensThatADraftsTimeWouldGive) {
+  // Two drafts give 1.75 tokens in 1.4 steps. A fourth row would be much dearer.
+  const Prices prices{{1, 1.1, 1.2, 1.3, 2, 2.1}, {}, 0.1, 0};
+  const Stream stream{.network = at_rate(0.5)};
+  const std::vector<Bar> bars = set_bars({&stream, 1}, {{{true, 2}}}, prices, 0);
+  ASSERT_EQ(bars.size(), 4);
+  EXPECT_FLOAT_EQ(bars[1].verify, 0.125);
+  EXPECT_FLOAT_EQ(bars[2].draft, 0.25);
+  EXPECT_FLOAT_EQ(bars[3].verify, 0.5);
+}
+
+/// It is sure of its drafts, or not, as a script says.
+class ScriptedNetwork final : public SlicedDrafter {
+ public:
+  ScriptedNetwork(const checkpoint::Checkpoint& checkpoint, model::Decoder& decoder)
+      : SlicedDrafter({checkpoint, decoder, Quant::q8, {}, {}}, decoder.device(), {}) {}
+
+  void propose(std::span<Proposal> proposals) override {
+    for (int depth = 0; !(proposals = worth_a_pass(proposals, depth)).empty(); ++depth) {
+      std::vector<float> logits(tokens);
+      logits[0] = depth < sure ? 20 : 1;
+      sample({logits.data(), 1, tokens}, 0, proposals);
+    }
+  }
+
+  int sure = 0;  ///< Of its first few.
+};
+
+TEST(Speculation, ANetworkStopsWhereItsDoubtsHaveProvedRight) {
+  const auto checkpoint = checkpoint::make_random("tiny");
+  const auto device = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
+  model::Decoder decoder(*checkpoint, *device, Quant::q8, {1, 1, 1, 1});
+  for (const bool doubts_matter : {true, false}) {
+    ScriptedNetwork network(*checkpoint, decoder);
+    Job endless = job({1, 2}, 1 << 14);
+    endless.sink = std::make_shared<Recorder>();
+    Sequence sequence(std::move(endless), {1, 2});
+    Proposal proposal;
+    for (int round = 0; round < 200; ++round) {
+      network.sure = round % 4;
+      network.offer(sequence, 6);
+      proposal = {.sequence = &sequence, .count = 6, .bars = std::vector<Bar>(6, {0.1F, 0.2F})};
+      network.propose({&proposal, 1});
+      const int kept = static_cast<int>(proposal.drafts.size()) - proposal.doubtful;
+      sequence.open_round(std::span(proposal.drafts).first(kept));
+      const int right = doubts_matter ? network.sure : kept;
+      for (int i = 0; i <= std::min(right, kept); ++i)
+        sequence.take(ops::Sample{{i < right ? 0 : 1}});
+      network.learn(sequence);
+    }
+    EXPECT_EQ(proposal.drafts.size(), doubts_matter ? 4 : 6);
+    EXPECT_EQ(proposal.doubtful, doubts_matter ? 1 : 0);
+  }
 }
 
 TEST(Speculation, ADrafterThatIsWrongIsDroppedAndTakenUpAgainWhenItIsRight) {
