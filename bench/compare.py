@@ -39,6 +39,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     run.add_argument("--rounds", type=int, default=5)
+    run.add_argument("--trials", type=int, default=2, help="of each of a rival's settings")
     run.add_argument("--timeout", type=float, default=1800, help="seconds for one process")
     run.add_argument("--records", type=Path, help="add a JSON line to this file for each run")
     saved = verbs.add_parser("judge", help="judge saved records")
@@ -69,7 +70,7 @@ def schedule(arguments: argparse.Namespace) -> list[tuple[Program, Record]]:
             able = [program for program in programs if program.can_run(workload)]
             if not able:
                 raise ValueError(f"{name} needs a llama-batched-bench command for several streams")
-            chosen.append((name, able[0]))
+            chosen.append((name, able[0].tune(workload, arguments.trials, arguments.timeout)))
         for _ in range(arguments.rounds):
             for name, program in chosen:
                 runs.append((program, Record(name, name == candidate, workload, arguments.rounds)))
@@ -96,7 +97,7 @@ def load(files: list[Path]) -> list[Record]:
     return [Record.parse(line) for file in files for line in file.read_text().splitlines()]
 
 
-def report(judgement: Judgement) -> None:
+def report(records: list[Record], judgement: Judgement) -> None:
     print("| Tokens a second | Program | p50 | p95 | Spread | Peak MiB | Candidate's p50 over it |")
     print("| --- | --- | --: | --: | --: | --: | --: |")
     for figure in judgement.figures:
@@ -105,7 +106,14 @@ def report(judgement: Judgement) -> None:
             cells = [figure.label, series.name, f"{series.p50:.1f}", f"{series.p95:.1f}"]
             cells += [f"{series.spread:.0%}", f"{series.peak_bytes >> 20}", ratio]
             print("|", " | ".join(cells), "|")
-    print("", *judgement.reasons, f"verdict: {judgement.verdict.name.lower()}", sep="\n")
+    rivals = (shlex.join(c) for record in records if not record.weir for c in record.commands)
+    print(
+        "",
+        *dict.fromkeys(rivals),
+        *judgement.reasons,
+        f"verdict: {judgement.verdict.name.lower()}",
+        sep="\n",
+    )
 
 
 def main() -> int:
@@ -116,7 +124,7 @@ def main() -> int:
     try:
         records = list(measure(arguments)) if arguments.verb == "run" else load(arguments.files)
         judgement = judge(records, Limits(arguments.margin, arguments.noise))
-        report(judgement)
+        report(records, judgement)
         if arguments.chart:
             arguments.chart.write_text(chart.draw(judgement.figures, arguments.caption), "utf-8")
     except (ValueError, OSError) as error:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import threading
@@ -56,6 +57,10 @@ class Program(ABC):
     def can_run(self, workload: Workload) -> bool:
         return True
 
+    def tune(self, workload: Workload, trials: int, timeout: float) -> "Program":
+        """This program at the best settings that it can find for the workload."""
+        return self
+
     @abstractmethod
     def flags(self, workload: Workload) -> list[str]:
         """One string for each process that the workload takes."""
@@ -65,13 +70,16 @@ class Program(ABC):
         """Adds one process's figures, if it did the work that it was asked for."""
 
     def measure(self, record: Record, timeout: float) -> None:
+        self.run(self.flags(record.workload), record, timeout)
+
+    def run(self, processes: list[str], record: Record, timeout: float) -> None:
         try:
-            for flags in self.flags(record.workload):
+            for flags in processes:
                 record.commands.append(self.command + flags.split())
                 output, log, peak = execute(record.commands[-1], timeout)
                 record.peak_bytes = max(record.peak_bytes, peak)
                 self.read(f"{output}\n{log}" if self.reports_in_log else output, record)
-        except (RunError, OSError, subprocess.SubprocessError) as error:
+        except (RunError, OSError) as error:
             record.error = str(error)
         except (ValueError, LookupError, TypeError) as error:
             record.error = f"its output cannot be read: {error!r}"
@@ -97,21 +105,61 @@ class Weir(Program):
 class LlamaBench(Program):
     """One stream. llama.cpp's takes a depth with -d, and ik_llama.cpp's with -gp."""
 
+    # Of both projects. Each is tried if the program has it, and the command does not.
+    SETTINGS = ("-rtr 1", "-fa 0", "-fa 1", "-ub 256", "-mqkv 1", "-muge 1", "-thp 1", "-ctk q8_0")
+
+    def __init__(self, command: list[str], threads: int, best: dict[str, str] | None = None):
+        super().__init__(command, threads)
+        self.best = best or {}  # More flags, for each phase.
+
     @cached_property
-    def takes_depth(self) -> bool:
-        usage = subprocess.run([self.command[0], "--help"], capture_output=True, timeout=60)
-        return b"--n-depth" in usage.stdout
+    def usage(self) -> str:
+        try:
+            done = subprocess.run([self.command[0], "--help"], capture_output=True, timeout=60)
+        except (OSError, subprocess.SubprocessError):
+            return ""  # Its runs will say why.
+        return done.stdout.decode(errors="replace")
 
     def can_run(self, workload: Workload) -> bool:
         return workload.streams == 1
 
+    def tune(self, workload: Workload, trials: int, timeout: float) -> Program:
+        """A setting is kept if it makes a phase's fastest trial faster. One that fails is not."""
+        best = dict.fromkeys(workload.phases, "")
+        for phase in best:
+
+            def fastest(more: str, phase: str = phase) -> float:
+                rates = [0.0]
+                for _ in range(trials):
+                    record = Record("", False, workload, trials)
+                    self.run([self.test(workload, phase) + more], record, timeout)
+                    rates.append(record.rate(phase) or 0)
+                return max(rates)
+
+            settings = [each for each in self.SETTINGS if self.is_open(each.split()[0])]
+            rate = fastest("") if settings else 0
+            for setting in settings:
+                more = f"{best[phase]} {setting}"
+                if setting.split()[0] not in best[phase] and (tried := fastest(more)) > rate:
+                    best[phase], rate = more, tried
+        return LlamaBench(self.command, self.threads, best)
+
+    def is_open(self, flag: str) -> bool:
+        """Whether the program has the flag, and the command has it under neither of its names."""
+        names = re.search(rf"({flag}), *(--[\w-]+)", self.usage)
+        return names is not None and not set(names.groups()) & set(self.command)
+
+    def test(self, workload: Workload, phase: str) -> str:
+        if phase == "prefill":
+            sizes = f"-p {workload.read} -n 0"
+        elif "--n-depth" in self.usage:
+            sizes = f"-p 0 -n {workload.generate} -d {workload.read}"
+        else:
+            sizes = f"-p 0 -n 0 -gp {workload.read},{workload.generate}"
+        return f"{sizes} -t {self.threads} -r 1 -o json"
+
     def flags(self, workload: Workload) -> list[str]:
-        tests = [f"-p {workload.read} -n 0"] if workload.prompt else []
-        if workload.generate and self.takes_depth:
-            tests.append(f"-p 0 -n {workload.generate} -d {workload.read}")
-        elif workload.generate:
-            tests.append(f"-p 0 -n 0 -gp {workload.read},{workload.generate}")
-        return [f"{test} -t {self.threads} -r 1 -o json" for test in tests]
+        return [self.test(workload, phase) + self.best.get(phase, "") for phase in workload.phases]
 
     def read(self, output: str, record: Record) -> None:
         (test,) = json.loads(output[output.index("[\n") :])  # Some builds log to standard output.
