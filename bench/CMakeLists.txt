@@ -8,3 +8,6 @@ target_link_libraries(warm_turn PRIVATE weir_api)
 
 add_executable(simulated_drafts simulated_drafts.cpp)
 target_link_libraries(simulated_drafts PRIVATE weir_api)
+
+add_executable(many_cores many_cores.cpp)
+target_link_libraries(many_cores PRIVATE weir_cpu weir_model)

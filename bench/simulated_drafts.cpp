@@ -20,7 +20,7 @@ struct Runner {
 
   void take_turn() {
     const weir::Timings timings =
-        engine.generate({.prompt = {{1, 2}}, .max_tokens = 41, .ignore_eos = true}).timings;
+        engine.generate({.prompt = {{1, 2}}, .max_tokens = 101, .ignore_eos = true}).timings;
     milliseconds += timings.predicted_ms;
     tokens += timings.predicted_n - 1;
     drafts += timings.draft_n;
@@ -44,8 +44,8 @@ int main(int argc, char** argv) try {
   options.draft = weir::Draft::mtp;
   options.simulated_acceptance = argc > 2 ? std::stof(argv[2]) : 0.7F;
   runners.push_back({"MTP, as many drafts as pay", weir::Engine(model, options)});
-  options.draft_tokens = 2;
-  runners.push_back({"MTP, two drafts", weir::Engine(model, options)});
+  options.draft_tokens = 3;
+  runners.push_back({"MTP, three drafts", weir::Engine(model, options)});
 
   for (int turn = argc > 3 ? std::stoi(argv[3]) : 12; turn > 0; --turn) {
     for (std::size_t i = 0; i < runners.size(); ++i) {

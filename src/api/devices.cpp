@@ -19,12 +19,16 @@ bool is_set_to(const char* variable, std::string_view value) {
   return text && text == value;
 }
 
+const cpu::Kernels& cpu_kernels(const EngineOptions& options) {
+  return cpu::kernels_for(options.isa, !is_set_to("WEIR_CPU_EXTENSIONS", "0"));
+}
+
 /// Its device is null if the processor is to run the model. Only a machine that has a driver, and
 /// does not hide its GPUs, hears of that in a notice.
 api::OpenDevice open_gpu(const EngineOptions& options) {
   if (options.device == DeviceKind::cpu) return {};
   const cuda::Options settings{
-      .host_kernels = &cpu::kernels_for(options.isa),
+      .host_kernels = &cpu_kernels(options),
       .threads = options.threads,
       .exact = options.quant == Quant::none,
       .graphs = !is_set_to("WEIR_CUDA_GRAPHS", "0"),
@@ -72,7 +76,7 @@ api::OpenDevice api::open_device(const EngineOptions& options) {
           ErrorKind::resources,
           "--quant bf16 is a GPU's route; on a CPU, --quant none keeps 16-bit weights as they are");
     }
-    open.device = cpu::make_device(cpu::kernels_for(options.isa), options.threads);
+    open.device = cpu::make_device(cpu_kernels(options), options.threads);
   }
   if (options.profile) open.device = std::make_unique<ops::TimedDevice>(std::move(open.device));
   return open;
@@ -83,7 +87,7 @@ Ceilings measure_ceilings(const EngineOptions& options) {
   if (const auto open = open_gpu(chosen); open.device) {
     return static_cast<cuda::Device&>(*open.device).measure_ceilings();
   }
-  return cpu::measure_ceilings(cpu::kernels_for(chosen.isa), chosen.threads);
+  return cpu::measure_ceilings(cpu_kernels(chosen), chosen.threads);
 }
 
 }  // namespace weir

@@ -58,12 +58,14 @@ planner::Room room_on(const ops::Device& device, api::Setup::When when) {
 
 /// Null if the model has none. Its sizes go into `info`; it loads when the first image comes.
 std::shared_ptr<model::ImageEncoder> open_vision_encoder(const checkpoint::Checkpoint& checkpoint,
-                                                         ops::Device& device, Quant quant,
+                                                         ops::Device& device,
+                                                         const EngineOptions& options,
                                                          EngineInfo& info) {
   const auto vision = checkpoint.vision();
   if (!vision) return nullptr;
-  auto encoder = std::make_shared<model::VisionEncoder>(vision, device, quant);
-  model::VisionFootprint footprint(*vision, device, quant);
+  auto encoder = std::make_shared<model::VisionEncoder>(
+      vision, device, model::settle(options.quant, options.kv, checkpoint, device));
+  model::VisionFootprint footprint(*vision, device, options.quant);
   info.vision_weights = std::move(footprint.matrices);
   info.vision_bytes = footprint.bytes;
   info.vision_activation_bytes =
@@ -72,9 +74,9 @@ std::shared_ptr<model::ImageEncoder> open_vision_encoder(const checkpoint::Check
 }
 
 /// The options, with every choice made.
-EngineOptions settle(EngineOptions options, const planner::Plan& plan) {
+EngineOptions settle(EngineOptions options, const planner::Plan& plan, Kv kv) {
   options.quant = plan.choice.quant;
-  options.kv = model::Precision(options.quant, options.kv).kv;
+  options.kv = kv;
   options.chunk = plan.choice.chunk;
   options.streams = plan.choice.streams;
   options.context = plan.choice.context;
@@ -133,7 +135,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   info.gpu = open.finding;
   note(open.notices);
   if (!checkpoint.config().causal) note(prefill_whole_prompts(info.options, limit));
-  const auto encoder = open_vision_encoder(checkpoint, *device, options.quant, info);
+  const auto encoder = open_vision_encoder(checkpoint, *device, options, info);
 
   planner::Sizes sizes =
       planner::measure(checkpoint, drafters.network ? &*drafters.network : nullptr, *device,
@@ -148,10 +150,11 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   const planner::Choice& choice = plan->choice;
   const planner::Needs needs(sizes, choice);
   auto& [target, drafter] = sizes.at.at(choice.quant);
-  info.options = settle(info.options, *plan);
+  precision = model::settle(choice.quant, options.kv, checkpoint, *device);
+  info.options = settle(info.options, *plan, precision.kv);
   info.kv_bytes = plan->kv_bytes;
   info.available_bytes = room.available;
-  precision = {choice.quant, options.kv};
+  precision.compact_layers = choice.compact_layers;
   precision.host_layers = choice.host_layers;
   fixed_bytes = needs.fixed();
   paged_bytes = plan->paged_bytes;
@@ -162,7 +165,9 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   settings.image_encoder = encoder;
   allotment = engine::allot(settings, target, choice.network ? drafter : model::Footprint(),
                             choice.network && sizes.is_draft_model);
-  if (choice.host_layers > 0) target = model::measure_footprint(checkpoint, *device, precision);
+  if (choice.host_layers > 0 || choice.compact_layers > 0) {
+    target = model::measure_footprint(checkpoint, *device, precision);
+  }
   describe_sizes(std::move(target), needs, info);
   if (choice.quant == Quant::q4 && !sizes.is_quantised() && !parts_of(model).is_random) {
     note({"rounding to q4 at load costs quality; `weir quantize` makes a much better copy"});

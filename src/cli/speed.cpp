@@ -47,7 +47,7 @@ void add_decode(Speed& speed, const EngineInfo& info, const Workload& workload,
     for (std::size_t i = 1; i < arrivals.size(); ++i) {
       if (arrivals[i] <= begin) continue;
       ++tokens;
-      bytes += 2 * info.state_bytes + (workload.prompt + i) * info.kv_bytes_per_token;
+      bytes += (info.options.device == DeviceKind::cpu ? 1 : 2) * info.state_bytes + (workload.prompt + i) * info.kv_bytes_per_token;
     }
   }
   if (end == begin) return;

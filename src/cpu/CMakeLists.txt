@@ -3,21 +3,26 @@ weir_layer(cpu
   USES base ops os
   LIBRARIES Threads::Threads
   SOURCES
-    arena.cpp
-    attention.cpp
     ceilings.cpp
-    delta.cpp
     device.cpp
-    feed_forward.cpp
-    imported_layout.cpp
-    layout.cpp
-    processor.cpp
-    products.cpp
-    rowwise.cpp
-    sampler.cpp
-    thread_pool.cpp
+    formats/coded_layout.cpp
+    formats/floats.cpp
+    formats/imported.cpp
+    formats/layout.cpp
+    formats/packed_matrix.cpp
+    formats/rotated.cpp
     kernels/kernels.cpp
-    scalar/kernels.cpp)
+    ops/attention.cpp
+    ops/delta.cpp
+    ops/feed_forward.cpp
+    ops/products.cpp
+    ops/rowwise.cpp
+    ops/sampler.cpp
+    reference/kernels.cpp
+    runtime/arena.cpp
+    runtime/processor.cpp
+    runtime/thread_pool.cpp
+    runtime/topology.cpp)
 
 target_compile_definitions(weir_cpu PUBLIC $<$<CONFIG:Sanitize>:WEIR_SANITIZED>)
 
@@ -26,17 +31,20 @@ target_compile_definitions(weir_cpu PUBLIC $<$<CONFIG:Sanitize>:WEIR_SANITIZED>)
 function(weir_kernels)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "FLAGS")
   target_sources(weir_cpu PRIVATE ${arg_UNPARSED_ARGUMENTS})
-  set_source_files_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES COMPILE_OPTIONS "-O2;${arg_FLAGS}")
+  set_source_files_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES COMPILE_OPTIONS "-O2;${arg_FLAGS};${interleave}")
 endfunction()
+
+# On x86, GCC does not interleave independent chains of instructions unless it is asked to.
+set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>" "$<$<CXX_COMPILER_ID:GNU>:-fsched-pressure>")
 
 # A whole set takes two files, since in one GCC would reach its limit of growth and stop inlining.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  weir_kernels(avx2/kernels.cpp avx2/imported.cpp FLAGS -mavx2 -mfma -mf16c)
-  weir_kernels(avx2/vnni.cpp FLAGS -mavx2 -mfma -mf16c -mavxvnni)
-  weir_kernels(avx512/kernels.cpp avx512/imported.cpp
+  weir_kernels(isa/avx2/kernels.cpp isa/avx2/bytes.cpp FLAGS -mavx2 -mfma -mf16c)
+  weir_kernels(isa/avx2/vnni.cpp FLAGS -mavx2 -mfma -mf16c -mavxvnni)
+  weir_kernels(isa/avx512/kernels.cpp isa/avx512/bytes.cpp
     FLAGS -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mfma -mf16c)
 else()
-  weir_kernels(neon/kernels.cpp neon/imported.cpp)
-  weir_kernels(neon/dotprod.cpp FLAGS -march=armv8.2-a+dotprod)
-  weir_kernels(neon/i8mm.cpp FLAGS -march=armv8.2-a+dotprod+i8mm)
+  weir_kernels(isa/neon/kernels.cpp isa/neon/bytes.cpp)
+  weir_kernels(isa/neon/dotprod.cpp FLAGS -march=armv8.2-a+dotprod)
+  weir_kernels(isa/neon/i8mm.cpp FLAGS -march=armv8.2-a+dotprod+i8mm)
 endif()

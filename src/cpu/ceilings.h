@@ -5,7 +5,7 @@
 
 namespace weir::cpu {
 
-/// Each figure is the median of several passes, on the same pool and pages as the operations use.
+/// Each figure is the best of several passes, on the same pool and pages as the operations use.
 Ceilings measure_ceilings(const Kernels& kernels, int threads);
 
 }  // namespace weir::cpu

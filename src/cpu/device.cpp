@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "base/format.h"
-#include "cpu/arena.h"
-#include "cpu/attention.h"
-#include "cpu/delta.h"
-#include "cpu/feed_forward.h"
-#include "cpu/products.h"
-#include "cpu/rowwise.h"
-#include "cpu/sampler.h"
+#include "cpu/ops/attention.h"
+#include "cpu/ops/delta.h"
+#include "cpu/ops/feed_forward.h"
+#include "cpu/ops/products.h"
+#include "cpu/ops/rowwise.h"
+#include "cpu/ops/sampler.h"
+#include "cpu/runtime/arena.h"
 #include "os/system.h"
 
 namespace weir::cpu {
@@ -20,18 +20,24 @@ namespace {
 
 class CpuDevice final : public ops::Device {
  public:
-  CpuDevice(const Kernels& kernels, int threads)
-      : context_(kernels, threads), samplers_(threads, Sampler(kernels)) {}
+  CpuDevice(const Kernels& kernels, Topology topology, JobTrace* trace)
+      : context_(kernels, std::move(topology), trace),
+        rooms_(context_.pool.size()),
+        samplers_(context_.pool.size(), Sampler(kernels)) {
+    for (const Topology::Node& node : context_.pool.topology().nodes)
+      weights_.emplace_back(node.id);
+  }
 
   std::uint64_t available_memory() const override { return system::available_memory(); }
   std::uint64_t dependable_memory() const override { return system::dependable_memory(); }
 
   ops::Placement place(const MatrixSource& source, ops::WeightFormat format) const override {
-    const PackedMatrix matrix(source, choose_layout(source, format));
+    const PackedMatrix matrix(source, format);
     const Layout::Description& layout = matrix.layout->description;
+    const bool is_f32 = layout.coding.kind == InputCoding::floats;
     return {.bytes = matrix.bytes(),
             .type = std::string(layout.type),
-            .kernel = concat(context_.kernels.name, layout.integer_product ? "/int8" : "/f32"),
+            .kernel = concat(context_.kernels.name, is_f32 ? "/f32" : "/int8"),
             .tuned = context_.kernels.isa != Isa::scalar};
   }
 
@@ -61,35 +67,54 @@ class CpuDevice final : public ops::Device {
 
   void discard(void* memory, std::size_t bytes) override { system::discard_pages(memory, bytes); }
 
-  std::span<const std::byte> contents(const ops::Matrix& matrix) const override {
+  void read_contents(const ops::Matrix& matrix, const Reader& read) override {
     const auto& packed = static_cast<const PackedMatrix&>(matrix);
-    return {packed.memory.get(), packed.bytes()};
+    const PanelSize& size = packed.layout->working().description.size;
+    std::vector<std::byte> codes(size.codes());
+    for (int index = 0; index < packed.panels(); ++index) {
+      const Panel panel = packed.layout->open(context_.kernels, packed.panel(index), rooms_[0]);
+      for (int i = 0; i < size.groups * size.bits; ++i) {
+        std::memcpy(&codes[i * slice_bytes],
+                    Strands(size.bits).locate(panel, i / size.bits, i % size.bits), slice_bytes);
+      }
+      read({panel.plain, size.plain});
+      read(codes);
+    }
   }
 
   std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override {
-    auto matrix = std::make_unique<PackedMatrix>(source, choose_layout(source, format));
-    matrix->memory = arena_.allocate(matrix->bytes());
+    auto matrix = std::make_unique<PackedMatrix>(source, format);
+    matrix->braided = context_.kernels.braids;
+    const Topology& topology = context_.pool.topology();
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      const Topology::Node& node = topology.nodes[i];
+      const int first = topology.first_of(matrix->panels(), node.first_thread);
+      const int count =
+          topology.first_of(matrix->panels(), node.first_thread + node.threads) - first;
+      matrix->parts.push_back(
+          {first, count, weights_[i].allocate(count * matrix->layout->description.size.total())});
+    }
     context_.pool.run(matrix->panels(), [&](int panel, int thread) {
-      matrix->pack_panel(context_.kernels, source, panel * panel_rows, panel,
-                         context_.scratch[thread]);
+      matrix->layout->pack(context_.kernels, source, panel * panel_rows, matrix->panel(panel),
+                           rooms_[thread]);
     });
     return matrix;
   }
 
   void repack(const MatrixSource& source, ops::Matrix& matrix, int first_row) override {
     static_assert(ops::repack_rows == panel_rows);
+    const auto& packed = static_cast<PackedMatrix&>(matrix);
     context_.pool.run(1, [&](int, int thread) {
-      static_cast<PackedMatrix&>(matrix).pack_panel(
-          context_.kernels, source, 0, first_row / panel_rows, context_.scratch[thread]);
+      packed.layout->pack(context_.kernels, source, 0, packed.panel(first_row / panel_rows),
+                          rooms_[thread]);
     });
   }
 
   void project(const ops::Input& input,
                std::initializer_list<ops::Projection> projections) override {
-    const Operand operand{input};
     projections_.clear();
     for (const auto& [weights, out, add] : projections) {
-      projections_.push_back({.operand = &operand, .weights = weights, .out = out, .add = add});
+      projections_.push_back({.input = &input, .weights = weights, .out = out, .add = add});
     }
     products_.run(projections_);
   }
@@ -118,7 +143,7 @@ class CpuDevice final : public ops::Device {
     context_.pool.run(
         out.count,
         [&](int row, int) { context_.normalise(input.x[row], input.norm, out[row], out.width); },
-        out.count > 2);
+        {.spread = out.count > 2});
   }
 
   void convolve(const ops::BlockConvolution& op) override {
@@ -150,7 +175,9 @@ class CpuDevice final : public ops::Device {
 
  private:
   Arena arena_;
+  std::vector<Arena> weights_;  ///< For each node.
   Context context_;
+  std::vector<PanelRoom> rooms_;
   Products products_{context_};
   FeedForward feed_forward_{context_, products_};
   Attention attention_{context_};
@@ -161,7 +188,12 @@ class CpuDevice final : public ops::Device {
 }  // namespace
 
 std::unique_ptr<ops::Device> make_device(const Kernels& kernels, int threads) {
-  return std::make_unique<CpuDevice>(kernels, threads);
+  return make_device(kernels, Topology(threads));
+}
+
+std::unique_ptr<ops::Device> make_device(const Kernels& kernels, Topology topology,
+                                         JobTrace* trace) {
+  return std::make_unique<CpuDevice>(kernels, std::move(topology), trace);
 }
 
 }  // namespace weir::cpu

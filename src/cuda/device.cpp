@@ -136,8 +136,8 @@ class CudaDevice final : public Device {
     packer_.write(source, static_cast<PackedMatrix&>(matrix), first_row / panel_rows);
   }
 
-  std::span<const std::byte> contents(const ops::Matrix& matrix) const override {
-    return {packed(&matrix).memory.get(), packed(&matrix).bytes()};
+  void read_contents(const ops::Matrix& matrix, const ops::Device::Reader& read) override {
+    read_memory({packed(&matrix).memory.get(), packed(&matrix).bytes()}, read);
   }
 
   void project(const ops::Input& input,

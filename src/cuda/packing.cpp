@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "cpu/layout.h"
+#include "cpu/formats/rotated.h"
 
 namespace weir::cuda {
 namespace {
@@ -101,13 +101,11 @@ void move_rotated(const Panel& panel, int row, int first, int columns, const std
 
 void pack_rotated(const Panel& panel, const cpu::Kernels& kernels, cpu::Scratch& scratch) {
   const int bits = panel.bits();
-  const auto layout =
-      cpu::choose_layout(panel.source, bits == 4 ? WeightFormat::q4 : WeightFormat::q8);
-  std::vector<std::byte> strips(layout->description.panel_bytes);
-  layout->pack(kernels, panel.source, panel.first_row, strips.data(), scratch);
+  const std::byte* strips =
+      cpu::rotated_strips(kernels, panel.source, bits, panel.first_row, scratch);
   const int width = round_up(panel.source.columns(), rotation_columns);
   const auto for_strips = [&](const auto& visit) {
-    const std::byte* block = strips.data();
+    const std::byte* block = strips;
     for (int first = 0; first < width; first += block_columns) {
       const int columns = std::min(block_columns, width - first);
       for (int row = 0; row < panel.rows; ++row) {

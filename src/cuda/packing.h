@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/context.h"
+#include "cpu/runtime/context.h"
 #include "cuda/context.h"
 
 namespace weir::cuda {

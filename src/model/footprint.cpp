@@ -28,7 +28,7 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
     const bool on_host = is_on_host(tensor, precision);
     ops::Placement placement =
         on_host ? device.host()->place(*source, host_format(tensor, *source, precision.quant))
-                : device.place(*source, weight_format(tensor, *source, precision.quant));
+                : device.place(*source, device_format(tensor, *source, config, precision));
     if (tensor.in_ffn && tensor.layer < std::ssize(footprint.movable)) {
       Footprint::Movable& layer = footprint.movable[tensor.layer];
       layer.bytes += placement.bytes;
@@ -37,7 +37,13 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
     }
     footprint.quantised_weights += is_quantised;
     footprint.converted_weights += is_quantised && placement.type != source->stored_type();
-    footprint.widened_weights += source->coded() && source->coded()->coding().widened;
+    const bool is_widened = source->coded() && source->coded()->compact_form();
+    footprint.widened_weights += is_widened;
+    if (is_widened && precision.quant == Quant::automatic && !device.host()) {
+      footprint.widening.resize(config.layers.size() + 1);
+      footprint.widening[compact_rank(tensor, config)] +=
+          placement.bytes - device.place(*source, ops::WeightFormat::compact).bytes;
+    }
     (on_host ? footprint.host_bytes : footprint.weight_bytes) += placement.bytes;
     if (tensor.expert < experts.active) {
       footprint.active_weight_bytes += placement.bytes;

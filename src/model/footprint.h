@@ -20,6 +20,8 @@ struct Footprint {
 
   std::vector<WeightInfo> weights;
   std::vector<Movable> movable;  ///< For each layer, if there are experts and a host.
+  /// What compact forms would save, by `compact_rank`. Empty if there are none.
+  std::vector<std::uint64_t> widening;
   std::uint64_t weight_bytes = 0;
   std::uint64_t host_bytes = 0;            ///< Of further weights, which Device::host holds.
   std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.

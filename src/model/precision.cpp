@@ -1,5 +1,6 @@
 #include "model/precision.h"
 
+#include "weights/coded_source.h"
 #include "weights/rotated_source.h"
 
 namespace weir::model {
@@ -8,6 +9,21 @@ using checkpoint::Role;
 
 Precision::Precision(Quant weights, Kv pages) : quant(weights), kv(pages) {
   if (kv == Kv::automatic) kv = quant == Quant::none ? Kv::f32 : Kv::f16;
+}
+
+Precision settle(Quant quant, Kv kv, const checkpoint::Checkpoint& checkpoint,
+                 const ops::Device& device) {
+  if (kv != Kv::automatic || device.host()) return {quant, kv};
+  std::int64_t majority = 0;
+  checkpoint::for_each_tensor(checkpoint.config(), [&](const checkpoint::TensorSpec& tensor) {
+    if (quant != Quant::automatic || !tensor.is_matrix() || tensor.layer < 0) return;
+    const auto source = checkpoint.matrix(tensor.name);
+    const int bits = source->coded()     ? source->coded()->coding().bits
+                     : source->rotated() ? source->rotated()->bits()
+                                         : 8;
+    majority += (bits <= 4 ? 1 : -1) * static_cast<std::int64_t>(tensor.size());
+  });
+  return {quant, quant == Quant::q4 || majority > 0 ? Kv::q8 : kv};
 }
 
 ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
@@ -24,6 +40,19 @@ ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const Matr
   // The few rows that steer a layer cost next to nothing at 8 bits, and much in quality at 4.
   return quant == Quant::q4 && tensor.role != Role::gate ? ops::WeightFormat::q4
                                                          : ops::WeightFormat::q8;
+}
+
+int compact_rank(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config) {
+  const int layers = static_cast<int>(config.layers.size());
+  return tensor.layer < 0 ? layers : std::min(tensor.layer, layers);
+}
+
+ops::WeightFormat device_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
+                                const checkpoint::Config& config, Precision precision) {
+  const ops::WeightFormat format = weight_format(tensor, source, precision.quant);
+  const bool is_compact = format == ops::WeightFormat::imported && source.coded()->compact_form() &&
+                          compact_rank(tensor, config) < precision.compact_layers;
+  return is_compact ? ops::WeightFormat::compact : format;
 }
 
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config) {

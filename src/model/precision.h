@@ -1,6 +1,7 @@
 // How each weight is packed, and on which device.
 #pragma once
 
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/config.h"
 #include "checkpoint/tensors.h"
 #include "ops/device.h"
@@ -10,18 +11,32 @@ namespace weir::model {
 
 /// Of the weights, and of the KV pages.
 struct Precision {
-  /// Settles `Kv::automatic`.
+  /// Settles `Kv::automatic` by the weights' option alone.
   Precision(Quant weights, Kv pages = Kv::automatic);
 
   Quant quant;
   Kv kv;
+  /// The first layers, whose weights take their compact form if they have one. The head is last.
+  int compact_layers = 0;
   int host_layers = 0;  ///< The first layers, whose experts are packed by Device::host.
 };
+
+/// As Precision does, but on a CPU, weights that mostly have 4 bits or fewer take 8-bit pages.
+/// Those are much faster there, and their error is lost in that of such weights.
+Precision settle(Quant quant, Kv kv, const checkpoint::Checkpoint& checkpoint,
+                 const ops::Device& device);
 
 /// How one matrix is packed.
 /// `Quant::automatic` here means that the checkpoint is quantised, and is to be kept as it is.
 ops::WeightFormat weight_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
                                 Quant quant);
+
+/// Where the matrix stands in the order of Precision::compact_layers.
+int compact_rank(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);
+
+/// As `weight_format`, for a matrix of the model on its device.
+ops::WeightFormat device_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
+                                const checkpoint::Config& config, Precision precision);
 
 /// Whether the matrix goes to the device. An embedding that is not also the head stays in its file.
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);

@@ -29,6 +29,12 @@ std::uint64_t patch_floats(const checkpoint::VisionConfig& config) {
   return 2 * config.width + config.width / config.heads + shared_width(config);
 }
 
+/// On a CPU, 8-bit pages make attention much faster, so it has them if the text model does.
+ops::KvType page_type(Precision text, const ops::Device& device) {
+  if (text.quant == Quant::none) return ops::KvType::f32;
+  return text.kv == Kv::q8 && !device.host() ? ops::KvType::q8 : ops::KvType::f16;
+}
+
 std::vector<std::int32_t> page_numbers(int patches) {
   std::vector<std::int32_t> pages(divide_up(patches, ops::page_size));
   std::iota(pages.begin(), pages.end(), 0);
@@ -66,15 +72,15 @@ struct VisionEncoder::Activations {
 };
 
 VisionEncoder::VisionEncoder(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device,
-                             Quant quant)
+                             Precision text)
     : vision_(std::move(vision)),
       config_(vision_->config()),
       device_(device),
-      quant_(vision_quant(quant)),
+      quant_(vision_quant(text.quant)),
       shape_{.heads = config_.heads,
              .kv_heads = config_.heads,
              .head_size = config_.width / config_.heads,
-             .kv_type = quant == Quant::none ? ops::KvType::f32 : ops::KvType::f16} {}
+             .kv_type = page_type(text, device)} {}
 
 std::uint64_t VisionEncoder::activation_bytes(int pixels) const {
   const int patches = pixels / patch_pixels;
@@ -87,7 +93,8 @@ std::uint64_t VisionEncoder::activation_bytes(int pixels) const {
 
 std::uint64_t VisionEncoder::identity() const {
   try {
-    if (!identity_) identity_ = math::random_bits(vision_->digest(), static_cast<int>(quant_));
+    const int arithmetic = static_cast<int>(quant_) << 8 | static_cast<int>(shape_.kv_type);
+    if (!identity_) identity_ = math::random_bits(vision_->digest(), arithmetic);
   } catch (const Error&) {
     // `encode` tells the request that the file cannot be read. Till then, match nothing saved.
     std::random_device entropy;

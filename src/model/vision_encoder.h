@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "model/image_encoder.h"
+#include "model/precision.h"
 #include "model/vision_weights.h"
 
 namespace weir::model {
@@ -13,7 +14,8 @@ namespace weir::model {
 /// its activations after each. One thread calls it, as one calls the device.
 class VisionEncoder final : public ImageEncoder {
  public:
-  VisionEncoder(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device, Quant quant);
+  VisionEncoder(std::shared_ptr<const checkpoint::Vision> vision, ops::Device& device,
+                Precision text);
 
   /// What an image of this area takes while it is encoded, its embeddings included.
   std::uint64_t activation_bytes(int pixels) const;

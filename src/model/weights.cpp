@@ -51,8 +51,9 @@ class Loader {
         const auto source = files.matrix(tensor.name);
         const Quant quant = precision_.quant;
         const bool on_host = is_on_host(tensor, precision_);
-        auto packed = on_host ? device_.host()->pack(*source, host_format(tensor, *source, quant))
-                              : device_.pack(*source, weight_format(tensor, *source, quant));
+        auto packed =
+            on_host ? device_.host()->pack(*source, host_format(tensor, *source, quant))
+                    : device_.pack(*source, device_format(tensor, *source, config_, precision_));
         auto& owners = on_host ? weights_.host_matrices : weights_.matrices;
         weights_.matrix_names[tensor.name] = owners.emplace_back(std::move(packed)).get();
         if (observer.progress) observer.progress("loading", done += 2 * tensor.size(), total);

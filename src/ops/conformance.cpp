@@ -8,6 +8,7 @@
 #include "base/format.h"
 #include "base/integers.h"
 #include "base/math.h"
+#include "weights/rotated_source.h"
 
 namespace weir::ops {
 namespace {
@@ -82,6 +83,32 @@ class RandomCodes final : public CodedSource {
   std::uint64_t key_;
 };
 
+/// Codes of 4 bits, held at 4 or at 8.
+class RandomQ4 final : public RotatedSource {
+ public:
+  RandomQ4(std::uint64_t key, int bits, int rows, int columns)
+      : RotatedSource(bits, rows, columns), key_(key) {}
+
+  RotatedRows read_rotated(int first_row, int count) const override {
+    RotatedRows out(bits(), count, columns());
+    std::ranges::fill(out.block_scales, 1.5e-4F / std::sqrt(static_cast<float>(columns())));
+    auto group_scale = out.group_scales.begin();
+    for (int row = 0; row < count; ++row) {
+      const std::uint64_t key = math::random_bits(key_, first_row + row);
+      for (int column = 0; column < out.padded_columns; ++column) {
+        const auto draw = static_cast<int>(math::random_bits(key, column) >> 40);
+        out.set_code(row, column, draw % 16 - 8);
+        if (column % group_columns > 0) continue;
+        *group_scale++ = static_cast<std::int8_t>((127 - draw / 32 % 48) * (draw & 16 ? -1 : 1));
+      }
+    }
+    return out;
+  }
+
+ private:
+  std::uint64_t key_;
+};
+
 /// One run's inputs on one device. The same calls give the same values on each.
 class Bench {
  public:
@@ -116,13 +143,19 @@ class Bench {
   }
 
   /// A processor has no bf16, and rounds the activations of imported weights more than a GPU does.
-  /// So it multiplies both exactly.
+  /// So it multiplies both exactly. It rounds q4's activations a little more too, and so takes the
+  /// same weights as q8.
   const Matrix* matrix(const WeightKind& kind, int rows, int columns) {
-    const bool coded = kind.format == WeightFormat::imported;
-    const bool exact = !device_.host() && (coded || kind.format == WeightFormat::bf16);
-    const WeightFormat format = exact ? WeightFormat::exact : kind.format;
-    const std::shared_ptr<const Matrix> matrix =
-        device_.pack(*random_matrix(kind, rows, columns, key()), format);
+    const bool is_gpu = device_.host() != nullptr;
+    std::shared_ptr<const Matrix> matrix;
+    if (kind.format == WeightFormat::q4) {
+      matrix = device_.pack(RandomQ4(key(), is_gpu ? 4 : 8, rows, columns),
+                            is_gpu ? WeightFormat::q4 : WeightFormat::q8);
+    } else {
+      matrix = device_.pack(
+          *random_matrix(kind, rows, columns, key()),
+          is_gpu || kind.format == WeightFormat::q8 ? kind.format : WeightFormat::exact);
+    }
     held_.push_back(matrix);
     return matrix.get();
   }
@@ -368,6 +401,8 @@ ConformanceCase attention_case(const Attention& settings, int angles, const Call
     Bench bench(device);
     const int rows = end_of(calls);
     Attention op = settings;
+    // On 8-bit pages a processor rounds the queries and the weights too, so it takes finer pages.
+    if (!device.host() && op.shape.kv_type == KvType::q8) op.shape.kv_type = KvType::f32;
     const AttentionShape& shape = op.shape;
     op.q = bench.rows(rows, shape.heads * shape.head_size * (shape.gated ? 2 : 1), 3);
     op.k = bench.rows(rows, shape.kv_heads * shape.head_size, 2);
@@ -399,7 +434,8 @@ ConformanceCase attention_case(const Attention& settings, int angles, const Call
     return results;
   };
   // A GPU rounds the queries and the softmax's weights to f16, unless the pages are f32.
-  return {"attention", settings.shape.kv_type == KvType::f32 ? 1e-5 : 3e-3, run};
+  const KvType type = settings.shape.kv_type;
+  return {"attention", type == KvType::f32 ? 1e-5 : type == KvType::f16 ? 3e-3 : 2e-2, run};
 }
 
 ConformanceCase sample_case(int vocabulary, int count) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -66,8 +67,10 @@ class Device {
   /// Packs at most `repack_rows` rows over a matrix's own, from a multiple of that on. The source
   /// is plain floats of the type and width that the matrix was packed from.
   virtual void repack(const MatrixSource& source, Matrix& matrix, int first_row) = 0;
-  /// A matrix's device memory. The same source and format give the same bytes.
-  virtual std::span<const std::byte> contents(const Matrix& matrix) const = 0;
+  /// Calls `read` with a matrix's bytes in host memory, piece after piece. The same source and
+  /// format give the same pieces, as do `imported` and `compact`.
+  using Reader = std::function<void(std::span<const std::byte>)>;
+  virtual void read_contents(const Matrix& matrix, const Reader& read) = 0;
 
   /// Several products of one input, which is normalised and quantised once for them all.
   virtual void project(const Input& input, std::initializer_list<Projection> projections) = 0;
@@ -99,6 +102,9 @@ class Device {
   Array<T> allocate(std::size_t size) {
     return {std::reinterpret_pointer_cast<T>(allocate_bytes(size * sizeof(T))), size};
   }
+
+  /// Calls `read` with some device memory, piece after piece.
+  void read_memory(std::span<const std::byte> memory, const Reader& read);
 
   /// A new array with a copy of the host's values.
   template <class T>

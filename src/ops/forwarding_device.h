@@ -51,8 +51,8 @@ class ForwardingDevice : public Device {
   void repack(const MatrixSource& source, Matrix& matrix, int first_row) override {
     inner_.repack(source, matrix, first_row);
   }
-  std::span<const std::byte> contents(const Matrix& matrix) const override {
-    return inner_.contents(matrix);
+  void read_contents(const Matrix& matrix, const Reader& read) override {
+    inner_.read_contents(matrix, read);
   }
 
   void project(const Input& input, std::initializer_list<Projection> projections) override {

@@ -15,6 +15,7 @@ enum class WeightFormat {
   q8,        ///< Rotated and rounded to 8 bits, and multiplied with 8-bit activations.
   q4,        ///< Likewise, at 4 bits.
   imported,  ///< A coded source's own codes and scales, multiplied with 8-bit activations or finer.
+  compact,   ///< The same results from its CompactForm, in less memory and more time. On a CPU.
   bf16,      ///< Rounded to bf16, and multiplied with bf16 activations. Only a GPU has it.
 };
 

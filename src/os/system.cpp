@@ -5,6 +5,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#ifdef __linux__
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#endif
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #elif defined(__APPLE__)
@@ -13,8 +17,10 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -58,30 +64,27 @@ std::vector<fs::path> cgroups(const fs::path& root, std::string_view controller)
   return folders;
 }
 
-std::vector<int> allowed_cpus() {
-  std::vector<int> cpus;
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
-    }
-  }
-#endif
-  return cpus;
-}
-
 fs::path cpu_folder(const fs::path& sysfs, int cpu) {
   return sysfs / concat("devices/system/cpu/cpu", cpu);
 }
 
-int physical_cores() {
-  std::set<std::int64_t> cores;  // Each is named by the first of its hardware threads.
-  for (const int cpu : allowed_cpus()) {
-    const fs::path siblings = cpu_folder("/sys", cpu) / "topology/thread_siblings_list";
-    cores.insert(read_number(siblings).value_or(cpu));
+int node_of(const fs::path& cpu) {
+  std::error_code ignored;
+  for (const fs::path& entry : fs::directory_iterator(cpu, ignored)) {
+    const std::string name = entry.filename();
+    int node = 0;
+    if (name.starts_with("node") &&
+        std::from_chars(name.data() + 4, name.data() + name.size(), node).ec == std::errc()) {
+      return node;
+    }
   }
-  return static_cast<int>(cores.empty() ? std::thread::hardware_concurrency() : cores.size());
+  return 0;
+}
+
+int physical_cores() {
+  int cores = 0;
+  for (const CacheGroup& group : cache_groups()) cores += group.cores;
+  return cores > 0 ? cores : static_cast<int>(std::thread::hardware_concurrency());
 }
 
 /// The cores' worth of time that one cgroup may use, if it is limited.
@@ -114,7 +117,7 @@ std::uint64_t within_ulimit(std::int64_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
+std::shared_ptr<std::byte> reserve_pages(std::size_t bytes, [[maybe_unused]] int node) {
   const bool huge = bytes >= huge_page;
   // Room to align both ends, since `discard_pages` gives advice on whole huge pages.
   const std::size_t length = huge ? bytes + 2 * huge_page : std::max<std::size_t>(bytes, 1);
@@ -125,6 +128,13 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes) {
     fail(ErrorKind::resources, "cannot reserve ", format_bytes(bytes), " of memory: ", cause,
          "; try a smaller --context, or --quant q4");
   }
+#ifdef __linux__
+  if (node != any_node) {
+    std::vector<std::uint64_t> nodes(node / 64 + 2);
+    nodes[node / 64] = std::uint64_t{1} << node % 64;
+    ::syscall(SYS_mbind, mapping, length, MPOL_PREFERRED, nodes.data(), 64 * nodes.size(), 0);
+  }
+#endif
   void* start = mapping;
   if (huge) {
     std::size_t space = length;
@@ -149,6 +159,47 @@ void discard_pages(void* memory, std::size_t bytes) {
       ::madvise(edge - offset, huge_page, MADV_NOHUGEPAGE);
     }
   }
+#endif
+}
+
+std::vector<int> allowed_cpus() {
+  std::vector<int> cpus;
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+    }
+  }
+#endif
+  return cpus;
+}
+
+std::vector<CacheGroup> cache_groups(const std::vector<int>& cpus, const fs::path& sysfs) {
+  // A cache and a core are each named by the first of their CPUs.
+  std::map<std::pair<int, std::int64_t>, CacheGroup> found;
+  std::set<std::int64_t> cores;
+  for (const int cpu : cpus) {
+    const fs::path folder = cpu_folder(sysfs, cpu);
+    const int node = node_of(folder);
+    CacheGroup& group =
+        found[{node, read_number(folder / "cache/index3/shared_cpu_list").value_or(0)}];
+    group.node = node;
+    group.cpus.push_back(cpu);
+    group.cores +=
+        cores.insert(read_number(folder / "topology/thread_siblings_list").value_or(cpu)).second;
+  }
+  std::vector<CacheGroup> groups;
+  groups.reserve(found.size());
+  for (auto& [name, group] : found) groups.push_back(std::move(group));
+  return groups;
+}
+
+void confine_thread([[maybe_unused]] const std::vector<int>& cpus) {
+#ifdef __linux__
+  cpu_set_t set{};
+  for (const int cpu : cpus) CPU_SET(cpu, &set);
+  if (!cpus.empty()) ::sched_setaffinity(0, sizeof set, &set);
 #endif
 }
 

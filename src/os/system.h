@@ -11,14 +11,34 @@
 
 namespace weir::system {
 
-/// Zeroed address space that takes memory only as it is touched, in huge pages where it can.
-std::shared_ptr<std::byte> reserve_pages(std::size_t bytes);
+constexpr int any_node = -1;
+
+/// Zeroed address space that takes memory only as it is touched, in huge pages where it can, and on
+/// that NUMA node while it has room.
+std::shared_ptr<std::byte> reserve_pages(std::size_t bytes, int node = any_node);
 
 /// Gives back the memory of the whole pages within a part of a reservation.
 void discard_pages(void* memory, std::size_t bytes);
 
 /// Physical cores that this process may use, given its affinity mask and its cgroup's quota.
 int usable_cores();
+
+/// Logical CPUs that share a NUMA node and their last cache.
+struct CacheGroup {
+  int node = 0;
+  int cores = 0;  ///< Physical ones.
+  std::vector<int> cpus;
+};
+
+/// The CPUs of this thread's affinity mask, or none if the system has no such masks.
+std::vector<int> allowed_cpus();
+
+/// Of these CPUs, by node.
+std::vector<CacheGroup> cache_groups(const std::vector<int>& cpus = allowed_cpus(),
+                                     const std::filesystem::path& sysfs = "/sys");
+
+/// Keeps this thread on those CPUs, if there are any and the system allows it.
+void confine_thread(const std::vector<int>& cpus);
 
 /// Bytes that this process can take without swapping or passing its cgroup's limit.
 /// `root` stands in for "/", where /proc and /sys are read.

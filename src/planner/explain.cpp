@@ -20,6 +20,7 @@ std::string remedy(const Sizes& sizes, const Choice& refused, std::uint64_t avai
     if (quant != refused.quant && quant != Quant::q8 && quant != Quant::q4) continue;
     Choice choice = refused;
     choice.quant = quant;
+    if (quant != refused.quant) choice.compact_layers = 0;
     const int least = std::min(choice.context, min_context);
     if (longest_context(sizes, choice, available) < least) choice.streams = 1;
     choice.context = longest_context(sizes, choice, available);
@@ -41,7 +42,12 @@ std::vector<std::string> notices(const Plan& plan, const Sizes& sizes, const Ask
   std::vector<std::string> all;
   const auto say = [&](const auto&... parts) { all.push_back(concat(parts...)); };
 
-  if (choice.quant == Quant::automatic && target.widened_weights > 0) {
+  if (choice.compact_layers > 0) {
+    const int layers = static_cast<int>(target.widening.size()) - 1;
+    say("memory is short, so the IQ1, IQ2 and IQ3 weights of ",
+        std::min(choice.compact_layers, layers), " of ", layers,
+        " layers stay as small as in their file, and decode several times as slowly");
+  } else if (choice.quant == Quant::automatic && target.widened_weights > 0) {
     say(target.widened_weights,
         " weights of the IQ1, IQ2 and IQ3 types are widened to 3 or 4 bits, so they take more "
         "memory and time than their size on disk suggests; Q2_K and Q3_K do not");

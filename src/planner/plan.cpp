@@ -25,6 +25,13 @@ void round_coarser(const Problem& problem, Choice& choice) {
   }
 }
 
+void keep_weights_compact(const Problem& problem, Choice& choice) {
+  const auto layers = std::ssize(problem.sizes.at.at(choice.quant).target.widening);
+  while (choice.compact_layers < layers && !problem.fits(modest(choice, problem.asked))) {
+    ++choice.compact_layers;
+  }
+}
+
 void move_experts_to_host(const Problem& problem, Choice& choice) {
   const auto layers = std::ssize(problem.sizes.at.at(choice.quant).target.movable);
   while (choice.host_layers < layers && !problem.fits(modest(choice, problem.asked))) {
@@ -46,8 +53,8 @@ void shorten_context(const Problem& problem, Choice& choice) {
                             std::min(choice.context, min_context));
 }
 
-constexpr std::array concessions = {round_coarser, move_experts_to_host, run_fewer_streams,
-                                    shorten_context};
+constexpr std::array concessions = {round_coarser, keep_weights_compact, move_experts_to_host,
+                                    run_fewer_streams, shorten_context};
 
 Choice concede(const Problem& problem, Choice choice) {
   for (const auto concession : concessions) concession(problem, choice);
@@ -59,8 +66,8 @@ bool is_feasible(const Problem& problem, const Choice& choice) {
   return problem.fits(choice) && (host == 0 || host + Needs::program <= problem.room.host);
 }
 
-/// Adds each optional part in turn, unless it would cost the weights their precision. A drafter may
-/// not cost a stream or half of the context either.
+/// Adds each optional part in turn, unless it would cost the weights their precision or their
+/// speed. A drafter may not cost a stream or half of the context either.
 Choice with_optional_parts(const Problem& problem) {
   struct Extra {
     bool Choice::*part;
@@ -79,6 +86,7 @@ Choice with_optional_parts(const Problem& problem) {
     const Choice with = concede(problem, wish);
     const bool keeps_requests = with.streams == best.streams && with.context >= best.context / 2;
     wish.*part = is_feasible(problem, with) && with.quant == best.quant &&
+                 with.compact_layers == best.compact_layers &&
                  (may_cost_requests || keeps_requests);
     if (wish.*part) best = with;
   }

@@ -14,7 +14,7 @@ Sizes measure(const checkpoint::Checkpoint& checkpoint, const engine::DraftNetwo
   Sizes sizes{.context = checkpoint.config().context,
               .is_draft_model = drafter && drafter->is_model()};
   for (const Quant each : std::set{quant, Quant::q8, Quant::q4}) {
-    const model::Precision precision(each, kv);
+    const model::Precision precision = model::settle(each, kv, checkpoint, device);
     Sizes::Networks& networks = sizes.at[each];
     networks.target = model::measure_footprint(checkpoint, device, precision);
     if (drafter) networks.drafter = measure_footprint(*drafter, checkpoint, device, precision);
@@ -46,6 +46,7 @@ Needs::Needs(const Sizes& sizes, const Choice& choice) {
     weights -= target.movable[layer].bytes;
     host += target.movable[layer].host_bytes;
   }
+  for (int layer = 0; layer < choice.compact_layers; ++layer) weights -= target.widening[layer];
   if (choice.vision) other += sizes.vision_bytes;
   if (choice.cache_dir) other += engine::Disk::buffer_bytes(page, slot);
   state = slot * choice.streams;

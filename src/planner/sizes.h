@@ -31,7 +31,8 @@ Sizes measure(const checkpoint::Checkpoint& checkpoint, const engine::DraftNetwo
 /// The parts that the planner has chosen to run, and how.
 struct Choice {
   Quant quant = Quant::automatic;
-  int host_layers = 0;  ///< As in model::Precision.
+  int compact_layers = 0;  ///< As in model::Precision,
+  int host_layers = 0;     ///< and likewise.
   int chunk = 0;
   int streams = 1;
   int context = 0;

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/context.h"
+#include "cpu/runtime/context.h"
 #include "ops/forwarding_device.h"
 #include "quantiser/hessian.h"
 #include "weights/rotated_source.h"
@@ -26,7 +26,7 @@ class Calibrator final : public ops::ForwardingDevice {
       : ForwardingDevice(cpu), context_(context), damping_(damping), round_(std::move(round)) {}
 
   std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override;
-  std::span<const std::byte> contents(const ops::Matrix&) const override { return {}; }
+  void read_contents(const ops::Matrix&, const Reader&) override {}
   std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override;
   std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) override {
     return allocate_bytes(bytes);

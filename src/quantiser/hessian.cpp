@@ -26,7 +26,6 @@ class Strips {
   /// c[tile rows][first_column..] += a · this, over `rows` of this from `first_row`.
   void add_product(const cpu::Kernels& kernels, ops::Rows a, int first_row, int rows,
                    int first_column, ops::Rows c) {
-    static const std::vector<float> ones(tile, 1);
     kernels.multiply(cpu::StripProduct<float>{.a = a.data + first_row,
                                               .a_stride = static_cast<std::size_t>(a.width),
                                               .rows = tile,
@@ -36,7 +35,7 @@ class Strips {
                                               .strips = tile / strip_rows,
                                               .c = c.data + first_column,
                                               .c_stride = static_cast<std::size_t>(c.width),
-                                              .keep = ones.data()});
+                                              .add = true});
   }
 
  private:

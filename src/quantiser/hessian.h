@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "cpu/context.h"
+#include "cpu/runtime/context.h"
 #include "ops/linear.h"
 
 namespace weir::quantiser {

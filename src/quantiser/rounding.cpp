@@ -94,7 +94,6 @@ class RowsRounder {
       for (int j = 0; j < k; ++j)
         coupling[k * group_columns + j] = hessian_.row(first + j)[first + k];
     }
-    static const std::vector<float> ones(group_columns, 1);
     for (int column = end; column < size_; column += block_columns) {
       kernels_.multiply(cpu::StripProduct<float>{.a = hessian_.row(first) + column,
                                                  .a_stride = static_cast<std::size_t>(size_),
@@ -105,7 +104,7 @@ class RowsRounder {
                                                  .strips = strips_,
                                                  .c = targets.data(),
                                                  .c_stride = task_rows,
-                                                 .keep = ones.data()});
+                                                 .add = true});
     }
 
     const auto places = out_.bits == 4 ? std::span<const float>(places_q4) : places_q8;

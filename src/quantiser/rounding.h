@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/context.h"
+#include "cpu/runtime/context.h"
 #include "quantiser/hessian.h"
 #include "weights/rotated_source.h"
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -56,8 +57,8 @@ struct Coding {
   FloatType scale_type = FloatType::f16;  ///< Holds every scale exactly.
   Levels levels = Levels::linear;
   std::array<std::int8_t, 16> table{};  ///< No entry is -128.
-  bool widened = false;                 ///< This form is a good deal larger than the file's.
 
+  bool operator==(const Coding&) const = default;
   bool has_sub_offsets() const { return offset == Offset::minimum && sub_scale != SubScale::none; }
 
   /// The factor of a group's levels.
@@ -72,6 +73,12 @@ struct CodedRow {
   std::vector<std::uint8_t> codes;
   std::vector<float> scales, offsets;
   std::vector<std::uint8_t> sub_scales, sub_offsets;
+};
+
+/// Rows as their file has them, where that is a good deal smaller than their codes and scales.
+struct CompactForm {
+  std::size_t row_bytes;
+  void (*unpack)(const std::byte* row, int columns, CodedRow& out);
 };
 
 class CodedSource : public MatrixSource {
@@ -90,6 +97,10 @@ class CodedSource : public MatrixSource {
 
   /// Fills `out` with rows from `first_row` on. May be called from many threads at once.
   virtual void read_codes(int first_row, std::span<CodedRow> out) const = 0;
+
+  virtual std::optional<CompactForm> compact_form() const { return std::nullopt; }
+  /// If there is one, fills `out` with whole rows of it.
+  virtual void read_compact(int /*first_row*/, std::span<std::byte> /*out*/) const {}
 
   /// Decodes, with the columns in their true order.
   void read(int first_row, std::span<float> out) const final;

@@ -3,6 +3,8 @@
 import json
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -242,3 +244,11 @@ class Loaded:
         assert self.tensors.keys() == expected.keys()
         for name, values in expected.items():
             np.testing.assert_array_equal(self.tensors[name], values, err_msg=name, strict=True)
+
+
+def random_gguf(folder, shape, kind, *options):
+    """A file of bench/random_gguf.py's."""
+    path = folder / f"{shape}-{kind}.gguf"
+    writer = Path(__file__).resolve().parents[2] / "bench/random_gguf.py"
+    subprocess.run([sys.executable, writer, shape, kind, path, *options], check=True)
+    return path

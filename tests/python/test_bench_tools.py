@@ -11,6 +11,8 @@ import gguf
 import numpy as np
 import pytest
 
+from formats import random_gguf
+
 BENCH = Path(__file__).resolve().parents[2] / "bench"
 STATUS = {"promote": 0, "retain": 3, "reject": 4, "blocked": 5}
 
@@ -45,6 +47,8 @@ elif me.name == "weir":
     print(json.dumps(line | script.get("changes", {})))
 elif me.name == "llama-bench":
     prompt, generate = map(int, given.get("-gp", given["-p"] + "," + given["-n"]).split(","))
+    for flag, (prefill, decode) in script.get("gains", {}).items():
+        rate *= (decode if generate else prefill) if flag in given else 1
     test = dict(n_prompt=prompt, n_gen=generate, avg_ts=rate if generate else rate * 10)
     test |= {"n_depth": int(given["-d"])} if "-d" in given else {}
     print("a line of the log", json.dumps([test | script.get("changes", {})], indent=1), sep="\\n")
@@ -193,17 +197,35 @@ def test_the_real_program_gives_whole_records_and_coarser_weights_are_rejected(c
     assert compare.run(build("new", "--quant q4"), old, options=options) == "reject"
 
 
-@pytest.mark.parametrize("kind", ["Q4_0", "Q8_0", "BF16"])
-def test_a_random_gguf_is_of_one_type_and_runs(weir, tmp_path, kind):
-    path = tmp_path / "random.gguf"
-    subprocess.run([sys.executable, BENCH / "random_gguf.py", "tiny", kind, path], check=True)
+def test_a_rival_gets_its_best_settings_for_each_phase(compare):
+    usage = "-rtr, --run-time-repack\n-thp, --huge\n-mqkv, --merge-qkv\n-muge, --merge-exps"
+    gains = {"-rtr": (0.5, 1.5), "-mqkv": (1.1, 1.1), "-muge": (0, 0), "-thp": (2, 2)}
+    name, command = compare.fake("ik", "llama-bench", rates=[100], help=usage, gains=gains)
+    rival = [name, command + " --huge 0"]
+    assert compare.run(compare.fake("new", rates=[160]), rival) == "retain"
+    assert "| ik | 1100.0 |" in compare.output and "| ik | 165.0 |" in compare.output
+    assert "-n 0 -t 2 -r 1 -o json -mqkv 1\n" in compare.output
+    assert "512,128 -t 2 -r 1 -o json -rtr 1 -mqkv 1\n" in compare.output
+    assert compare.run(compare.fake("new", rates=[160]), rival, options=["--trials=0"]) == "promote"
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind", "types"),
+    [
+        *(("tiny", kind, {kind}) for kind in ["Q4_0", "Q8_0", "BF16", "IQ3_S", "IQ2_XS"]),
+        ("tiny", "Q4_K_M", {"Q4_K", "Q6_K"}),
+        ("tiny-moe", "IQ4_XS", {"IQ4_XS", "Q5_K", "Q6_K"}),
+    ],
+)
+def test_a_random_gguf_has_its_types_and_runs(weir, tmp_path, shape, kind, types):
+    path = random_gguf(tmp_path, shape, kind)
     tensors = gguf.GGUFReader(path).tensors
     matrices = [tensor for tensor in tensors if tensor.tensor_type.name != "F32"]
-    assert {tensor.tensor_type.name for tensor in matrices} == {kind}
-    assert len(matrices) == 1 + 3 * 8 + 7
+    assert {tensor.tensor_type.name for tensor in matrices} == types
+    assert len(matrices) == 1 + 3 * 8 + 7 + (1 + 4 * 3) * (shape == "tiny-moe")
     for tensor in matrices:
         values = gguf.dequantize(tensor.data, tensor.tensor_type)
-        assert np.std(values) * np.sqrt(values.shape[1]) == pytest.approx(1, abs=0.2), tensor.name
+        assert np.std(values) * np.sqrt(values.shape[-1]) == pytest.approx(1, abs=0.2), tensor.name
     run = [weir, "run", path, "Hello", "--max-tokens=3", "--ignore-eos", "--logprobs", "--json"]
     reply = json.loads(subprocess.check_output(run, stdin=subprocess.DEVNULL))
     assert len(reply["logprobs"]) == 3 and all(-20 < x < 0 for x in reply["logprobs"])

@@ -19,7 +19,8 @@ from serving import PATIENCE, Server, eventually, raw_post, user
 LAUNCHER = Path(__file__).resolve().parents[2] / "deploy/cluster.py"
 CHAT = "/v1/chat/completions"
 LETTERS = {"logit_bias": dict.fromkeys(map(ord, "abcdefgh"), 100), "ignore_eos": True}
-LONG = {"prompt": "a", "max_tokens": 8000, "stream": True} | LETTERS
+# Too much for the sockets to hold, so it cannot end unread.
+LONG = {"prompt": "a", "max_tokens": 8000, "logprobs": 20, "stream": True} | LETTERS
 
 
 def launch(weir, *arguments):

@@ -1,5 +1,7 @@
 """Whole models run from GGUF files and quantised safetensors, on the imported panels."""
 
+import re
+import resource
 import subprocess
 
 import gguf
@@ -7,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from formats import Type, gguf_tensors, make_model, write_folder, write_gguf
+from formats import Type, gguf_tensors, make_model, random_gguf, write_folder, write_gguf
 from test_gguf import PACKAGE_TYPES, random_blocks
 from test_safetensors import FORMATS, quantise, ragged_model
 
@@ -78,3 +80,40 @@ def test_every_safetensors_format_alone_and_mixed(probe, tmp_path, names):
     model = ragged_model()
     tensors, _, _ = quantise(model, {name: FORMATS[name] for name in names})
     assert_panels_hold_the_decoded_weights(probe, write_folder(tmp_path, model, tensors))
+
+
+@pytest.mark.parametrize("kind", ["IQ2_XS", "IQ3_S"])
+def test_lattice_weights_stay_as_small_as_their_file_when_memory_is_short(cli, tmp_path, kind):
+    path = random_gguf(tmp_path, "qwen3.5-0.8b", kind, "--layers=4")
+    stored = sum(t.n_bytes for t in gguf.GGUFReader(path).tensors if t.tensor_type.name == kind)
+    options = ["--chunk=8", "--device=cpu"]
+    options += ["--prompt=9", "--generate=3", "--repeat=1", "--no-ceilings"]
+
+    def within(limit):
+        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_RSS, (limit, limit))}
+
+    wide = cli.json("bench", path, *options)
+    assert wide["weight_bytes"] > 1.2 * stored and "widened" in cli.log
+    cli("bench", path, *options, status=1, **within(stored))
+    least = float(re.search(r"needs ([\d.]+) MiB", cli.log)[1])
+    compact = cli.json("bench", path, *options, **within(int((least + 0.1) * 2**20)))
+    assert compact["weight_bytes"] < 1.02 * stored and "of 4 of 4 layers" in cli.log
+    assert compact["tokens_digest"] == wide["tokens_digest"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "kv"),
+    [
+        ("Q4_0", [], "q8"),
+        ("Q4_K_M", [], "q8"),
+        ("Q8_0", [], "f16"),
+        ("BF16", [], "f16"),
+        ("BF16", ["--quant=q4"], "q8"),
+        ("Q4_0", ["--quant=none"], "f32"),
+        ("Q4_0", ["--kv=f16"], "f16"),
+    ],
+)
+def test_only_weights_of_4_bits_take_8_bit_pages_unasked(cli, tmp_path, kind, options, kv):
+    path = random_gguf(tmp_path, "tiny", kind)
+    sizes = ["--prompt=2", "--generate=2", "--repeat=1", "--no-ceilings", "--device=cpu"]
+    assert cli.json("bench", path, *sizes, *options)["kv"] == kv

@@ -7,7 +7,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LAYERS = {folder.name for folder in (ROOT / "src").iterdir() if folder.is_dir()}
 FRONT_ENDS = {"cli", "server"}
 INTRINSICS = re.compile(r"\w*intrin\.h|arm_(neon|sve|acle)\.h|simde/.*")
-KERNEL_FOLDERS = ("src/cpu/avx2/", "src/cpu/avx512/", "src/cpu/neon/")
+KERNEL_FOLDERS = "src/cpu/isa/"
 
 
 def includes(folder):

@@ -234,7 +234,7 @@ def test_inspect_shows_the_plan_without_loading(cli):
     assert "752393024 parameters" in report
     (row,) = [line for line in report.splitlines() if "mlp.down_proj" in line]
     assert row.split()[1:7] == ["24", "1024", "x", "3584", "bf16", "q4"]
-    assert "14.0 KiB a token" in report  # Six layers, and the MTP head.
+    assert "7.1 KiB a token" in report  # Six layers and the MTP head, at 8 bits.
     assert " weights=q4:151,q8:36 " in report
     assert " context=4096 tuned=187/187 draft=mtp,lookup gpu=" in report.splitlines()[-1]
     assert cli.log == ""

@@ -17,12 +17,12 @@ inline constexpr std::array<std::int8_t, 16> iq3_xxs_levels = {
 inline constexpr std::array<std::int8_t, 16> iq3_s_levels = {1,  3,  5,  7,  9,  11,  13,  15,
                                                              -1, -3, -5, -7, -9, -11, -13, -15};
 
-void unpack_iq1_s(const std::uint8_t* in, const Block& out);
-void unpack_iq1_m(const std::uint8_t* in, const Block& out);
-void unpack_iq2_xxs(const std::uint8_t* in, const Block& out);
-void unpack_iq2_xs(const std::uint8_t* in, const Block& out);
-void unpack_iq2_s(const std::uint8_t* in, const Block& out);
-void unpack_iq3_xxs(const std::uint8_t* in, const Block& out);
-void unpack_iq3_s(const std::uint8_t* in, const Block& out);
+void unpack_iq1_s(const std::uint8_t* in, Block out);
+void unpack_iq1_m(const std::uint8_t* in, Block out);
+void unpack_iq2_xxs(const std::uint8_t* in, Block out);
+void unpack_iq2_xs(const std::uint8_t* in, Block out);
+void unpack_iq2_s(const std::uint8_t* in, Block out);
+void unpack_iq3_xxs(const std::uint8_t* in, Block out);
+void unpack_iq3_s(const std::uint8_t* in, Block out);
 
 }  // namespace weir::checkpoint::gguf

@@ -114,6 +114,17 @@ class UnpairedCodes : public CodedSource {
     }
   }
 
+  std::optional<CompactForm> compact_form() const override {
+    return source_->coded()->compact_form();
+  }
+
+  void read_compact(int first_row, std::span<std::byte> out) const override {
+    const std::size_t bytes = compact_form().value().row_bytes;
+    for (int row = first_row; !out.empty(); ++row, out = out.subspan(bytes)) {
+      source_->coded()->read_compact(paired_row(row, head_size_), out.first(bytes));
+    }
+  }
+
  private:
   Source source_;
   int head_size_;

@@ -29,7 +29,7 @@ void spread(const Byte* __restrict in, Byte* __restrict out, int count) {
 
 // Q4_0, Q4_1, Q5_0, Q5_1 and IQ4_NL.
 template <int bits, bool has_minimum>
-void unpack_32(const Byte* in, const Block& out) {
+void unpack_32(const Byte* in, const Block out) {
   *out.scale = half(in);
   if (has_minimum) *out.offset = -half(in + 2);
   in += has_minimum ? 4 : 2;
@@ -37,19 +37,19 @@ void unpack_32(const Byte* in, const Block& out) {
   if (bits == 5) spread<1, 1, 4>(in, out.codes, 32);
 }
 
-void unpack_q8_0(const Byte* in, const Block& out) {
+void unpack_q8_0(const Byte* in, const Block out) {
   *out.scale = half(in);
   std::transform(in + 2, in + 34, out.codes, [](Byte value) { return value ^ 0x80; });
 }
 
 // Q1_0 and Q2_0.
 template <int bits>
-void unpack_in_order(const Byte* in, const Block& out) {
+void unpack_in_order(const Byte* in, const Block out) {
   *out.scale = half(in);
   spread<bits, 1>(in + 2, out.codes, 128 / bits);
 }
 
-void unpack_q2_k(const Byte* in, const Block& out) {
+void unpack_q2_k(const Byte* in, const Block out) {
   for (int i = 0; i < 16; ++i) {
     out.sub_scales[i] = in[i] & 15;
     out.sub_offsets[i] = in[i] >> 4;
@@ -59,7 +59,7 @@ void unpack_q2_k(const Byte* in, const Block& out) {
   *out.offset = half(in + 82);
 }
 
-void unpack_q3_k(const Byte* in, const Block& out) {
+void unpack_q3_k(const Byte* in, const Block out) {
   spread<2, 32>(in + 32, out.codes, 256);
   spread<1, 32, 2>(in, out.codes, 256);
   spread<4, 8>(in + 96, out.sub_scales, 16);
@@ -71,7 +71,7 @@ void unpack_q3_k(const Byte* in, const Block& out) {
 // Q4_K and Q5_K. Of eight 6-bit sub-scales and sub-offsets, the last four of each have their top
 // bits above the first four.
 template <int bits>
-void unpack_k(const Byte* in, const Block& out) {
+void unpack_k(const Byte* in, const Block out) {
   *out.scale = half(in);
   *out.offset = half(in + 2);
   for (int i = 0; i < 4; ++i) {
@@ -85,14 +85,14 @@ void unpack_k(const Byte* in, const Block& out) {
   if (bits == 5) spread<1, 32, 4>(in + 16, out.codes, 256);
 }
 
-void unpack_q6_k(const Byte* in, const Block& out) {
+void unpack_q6_k(const Byte* in, const Block out) {
   spread<4, 64>(in, out.codes, 256);
   spread<2, 32, 4>(in + 128, out.codes, 256);
   std::copy_n(in + 192, 16, out.sub_scales);
   *out.scale = half(in + 208);
 }
 
-void unpack_iq4_xs(const Byte* in, const Block& out) {
+void unpack_iq4_xs(const Byte* in, const Block out) {
   *out.scale = half(in);
   spread<4, 1>(in + 4, out.sub_scales, 8);
   spread<2, 1, 4>(in + 2, out.sub_scales, 8);
@@ -101,7 +101,7 @@ void unpack_iq4_xs(const Byte* in, const Block& out) {
 }
 
 // A byte is a fraction of 256, whose digits in base 3 are the codes.
-void unpack_tq1_0(const Byte* in, const Block& out) {
+void unpack_tq1_0(const Byte* in, const Block out) {
   Byte* codes = out.codes;
   for (const auto& [run, digits] : {std::pair{32, 5}, {16, 5}, {4, 4}}) {
     for (int digit = 0, power = 1; digit < digits; ++digit, power *= 3) {
@@ -112,18 +112,18 @@ void unpack_tq1_0(const Byte* in, const Block& out) {
   *out.scale = half(in);
 }
 
-void unpack_tq2_0(const Byte* in, const Block& out) {
+void unpack_tq2_0(const Byte* in, const Block out) {
   spread<2, 32>(in, out.codes, 256);
   *out.scale = half(in + 64);
 }
 
-void unpack_mxfp4(const Byte* in, const Block& out) {
+void unpack_mxfp4(const Byte* in, const Block out) {
   // 2^(byte - 128), since the levels are doubled. The two least are subnormal.
   *out.scale = std::bit_cast<float>(in[0] < 2 ? 0x200000U << in[0] : (in[0] - 1U) << 23);
   spread<4, 16>(in + 1, out.codes, 32);
 }
 
-void unpack_nvfp4(const Byte* in, const Block& out) {
+void unpack_nvfp4(const Byte* in, const Block out) {
   // The scales have no sign, and NaN stands for zero.
   for (int i = 0; i < 4; ++i) out.sub_scales[i] = (in[i] & 0x7F) == 0x7F ? 0 : in[i] & 0x7F;
   spread<4, 8>(in + 4, out.codes, 64);
@@ -145,9 +145,7 @@ constexpr Coding tabled(Coding coding, const Table& table, FloatType scale_type 
 
 // A lattice type's points are spelt out, a code for each weight.
 constexpr Coding lattice(std::string_view name, int bits, int group, const Table& table) {
-  Coding coding = tabled({name, bits, 0, group, 256, Sub::int8}, table, FloatType::f32);
-  coding.widened = true;
-  return coding;
+  return tabled({name, bits, 0, group, 256, Sub::int8}, table, FloatType::f32);
 }
 
 // A coding is {name, bits, zero, group, span, sub-scale, offset}.
@@ -190,41 +188,67 @@ constexpr TensorType types[] = {
     {28, 1, 8, {"F64"}},
 };
 
+/// A loop for each type, with its blocks' code inlined.
+template <std::size_t index>
+[[gnu::flatten]] void unpack_row(const std::byte* bytes, int columns, CodedRow& row) {
+  constexpr TensorType type = types[index];
+  if constexpr (type.is_coded() && !type.is_fp8()) {
+    const Block all{row.codes.data(), row.scales.data(), row.offsets.data(), row.sub_scales.data(),
+                    row.sub_offsets.data()};
+    const auto* in = reinterpret_cast<const Byte*>(bytes);
+    for (int column = 0; column < columns; column += type.block_weights, in += type.block_bytes) {
+      const int span = column / type.coding.span, group = column / type.coding.group;
+      type.unpack(in, {all.codes + column, all.scale + span, all.offset + span,
+                       all.sub_scales + group, all.sub_offsets + group});
+    }
+  }
+}
+
+constexpr auto row_unpackers = []<std::size_t... index>(std::index_sequence<index...>) {
+  return std::array{unpack_row<index>...};
+}
+(std::make_index_sequence<std::size(types)>());
+
 class BlockMatrix : public CodedSource {
  public:
   BlockMatrix(Location start, const TensorType& type, int rows, int columns, float factor)
       : CodedSource(rows, columns, type.coding),
         start_(std::move(start)),
         type_(type),
+        form_{static_cast<std::size_t>(columns / type.block_weights) * type.block_bytes,
+              row_unpackers[&type - types]},
         factor_(factor) {}
 
+  std::optional<CompactForm> compact_form() const override {
+    return type_.is_lattice() ? std::optional(form_) : std::nullopt;
+  }
+
+  void read_compact(int first_row, std::span<std::byte> out) const override {
+    start_.file->read(start_.offset + first_row * form_.row_bytes, out);
+  }
+
   void read_codes(int first_row, std::span<CodedRow> out) const override {
-    const std::uint64_t row_bytes = columns() / type_.block_weights * type_.block_bytes;
-    const auto bytes = start_.read<Byte>(first_row * row_bytes, out.size() * row_bytes);
-    const int span_shift = std::countr_zero<unsigned>(coding().span);
-    const int group_shift = std::countr_zero<unsigned>(coding().group);
-    const Byte* in = bytes.data();
-    for (CodedRow& row : out) {
+    const std::size_t size = form_.row_bytes;
+    const auto bytes = std::make_unique_for_overwrite<std::byte[]>(out.size() * size);
+    read_compact(first_row, {bytes.get(), out.size() * size});
+    for (const std::byte* in = bytes.get(); CodedRow & row : out) {
       if (type_.is_fp8()) {
-        if (has_e4m3_nan({in, row_bytes})) damaged(name_of(start_.file->path()), " holds a NaN");
+        std::memcpy(row.codes.data(), in, size);
+        if (has_e4m3_nan({row.codes.data(), size}))
+          damaged(name_of(start_.file->path()), " holds a NaN");
         std::ranges::fill(row.scales, factor_);
-        std::copy_n(std::exchange(in, in + row_bytes), row_bytes, row.codes.begin());
-        continue;
-      }
-      if (type_.unpack == unpack_nvfp4)
+      } else if (type_.unpack == unpack_nvfp4) {
         std::ranges::fill(row.scales, nvfp4_scale(coding(), factor_));
-      for (int column = 0; column < columns(); column += type_.block_weights) {
-        const int span = column >> span_shift, group = column >> group_shift;
-        type_.unpack(in, {&row.codes[column], &row.scales[span], &row.offsets[span],
-                          &row.sub_scales[group], &row.sub_offsets[group]});
-        in += type_.block_bytes;
       }
+      form_.unpack(in, columns(), row);
+      in += size;
     }
   }
 
  private:
   Location start_;
   const TensorType& type_;
+  CompactForm form_;
   float factor_;
 };
 

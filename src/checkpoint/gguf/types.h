@@ -26,12 +26,16 @@ struct TensorType {
   int block_weights;
   int block_bytes;
   Coding coding;  ///< Only its name, unless it is coded.
-  void (*unpack)(const std::uint8_t* in, const Block& out) = nullptr;
+  void (*unpack)(const std::uint8_t* in, Block out) = nullptr;
   std::optional<FloatType> float_type;
 
   std::string_view name() const { return coding.name; }
-  bool is_fp8() const { return coding.levels == Coding::Levels::e4m3; }
-  bool is_coded() const { return unpack || is_fp8(); }
+  constexpr bool is_fp8() const { return coding.levels == Coding::Levels::e4m3; }
+  /// Its codes are spelt out from a codebook, and so are larger than its blocks.
+  bool is_lattice() const {
+    return coding.sub_scale == Coding::SubScale::int8 && coding.scale_type == FloatType::f32;
+  }
+  constexpr bool is_coded() const { return unpack || is_fp8(); }
   /// Its blocks leave room for one scale of the whole tensor, which is stored beside them.
   bool has_tensor_scale() const { return is_fp8() || coding.sub_scale == Coding::SubScale::e4m3; }
 };

@@ -1,4 +1,4 @@
-// The inner loops, once for each instruction set. The comments here and the code in cpu/scalar/
+// The inner loops, once for each instruction set. The comments here and the code in cpu/reference/
 // define the bits; every other set gives the same ones.
 #pragma once
 
@@ -7,8 +7,9 @@
 #include <span>
 
 #include "base/half.h"
-#include "cpu/kernels/imported_layouts.h"
-#include "cpu/kernels/layouts.h"
+#include "cpu/formats/codes.h"
+#include "cpu/formats/inputs.h"
+#include "ops/batch.h"
 #include "weir/options.h"
 
 namespace weir::cpu {
@@ -17,11 +18,14 @@ namespace weir::cpu {
 /// 4, j + 2 and j + 1.
 constexpr int virtual_lanes = 16;
 
-/// c[r][j] = c[r][j] · keep[r] (or 0), then one fused multiply-add of a[r][k] · b[k][j] for each k
-/// in order. `b` is in strips of 16 columns, [strip][k][16], and `c` has whole strips.
-template <class Element>
+/// c[r][j] (+)= Σ_k a[r][k] · b[k][j], where `b` is in strips of 16 columns and `c` has whole ones.
+///
+/// With floats in `a`, a strip is [k][16], and each k in order is one fused multiply-add. With
+/// bytes, it is [k / 4][16][4], the depth is a multiple of 16, and the sum is exact until it is
+/// scaled.
+template <class Element, class Factor = float>
 struct StripProduct {
-  const float* a;
+  const Factor* a;
   std::size_t a_stride;
   int rows;
   int depth;
@@ -30,37 +34,95 @@ struct StripProduct {
   int strips;
   float* c;
   std::size_t c_stride;
-  const float* keep;  ///< Null starts from zero.
+  bool add = false;
+  const Element* next = nullptr;  ///< The `b` of the next product, unless it follows this one.
 };
 
-/// As many tokens' sums as stay in the L1 cache beside a block of weights.
-constexpr int max_panel_tokens = 144;
+/// c = (float(sum) · column scale) · row scale, for codes in -127..127.
+struct CodeScores {
+  StripProduct<std::int8_t, std::int8_t> product;
+  const std::int32_t* row_sums;  ///< Of each row's codes.
+  const float* row_scales;
+  const float* column_scales;
+};
 
-/// out[token][32] = one panel of weights · that token's encoded inputs.
+/// c = fma(float(sum), row scale, c or 0), where the codes of `a` are in 0..127.
+struct CodeBlend {
+  StripProduct<std::int8_t, std::int8_t> product;
+  const float* row_scales;
+};
+
+constexpr int span_pages = 8;  ///< The most that one softmax covers.
+
+/// One query's softmax over whole pages, as codes for CodeBlend. A weight is a rough
+/// exp(score - shift), and each page of weights times their values' scales is rounded to 0..127.
+struct CodedWeights {
+  const float* scores;
+  float shift;
+  const float* value_scales;
+  int pages;
+  std::int8_t* codes;
+  float* page_scales;  ///< [pages][stride]
+  std::size_t stride;
+};
+
+/// The most tokens that meet a panel at once.
+constexpr int max_panel_tokens = 264;
+
+/// out[token] (+)= sums[token], times silu(gates[token]) if there are any.
+struct Delivery {
+  float* out = nullptr;  ///< Null leaves the sums where they are.
+  std::size_t stride = 0;
+  int rows = panel_rows;
+  bool add = false;
+  const float* gates = nullptr;  ///< [token][32]
+};
+
+/// sums[token][32] = one panel of weights · that token's encoded inputs, and then their delivery.
 struct PanelProduct {
-  const std::byte* panel;
+  Panel panel;
   int columns;               ///< As padded.
   const std::byte* inputs;   ///< [block][token]
   std::size_t block_stride;  ///< Bytes from a token's block to its next.
   int tokens;
-  float* out;
-  std::size_t strand_bytes = 0;  ///< From one strand to the next, if the panel is braided.
+  float* sums;
+  Delivery delivery;
 };
 
 constexpr int slab_columns = 32;
 
+/// The delta rule writes its state S once in this many tokens, counted from a sequence's first.
+/// Until then they wait in a log, as their keys k and updates u.
+constexpr int delta_block = 8;
+
+/// For the token at place i of its block, where D(j) is the product of the decays of places j + 1
+/// to i, and G that of places 0 to i:
+///
+///   u = beta · (v - (G · Sᵀk + Σ_{j < i} recall[j] · u_j))
+///   out = G · Sᵀq + Σ_{j ≤ i} read[j] · u_j
+///   S ← G · S + Σ_j k_j (D(j) · u_j)ᵀ                             at the last place
+///
+/// Every sum runs in order, as fused multiply-adds.
+struct DeltaStep {
+  float beta;
+  float kept;                 ///< G
+  float decays[delta_block];  ///< D(j)
+  float recall[delta_block];  ///< D(j) · (k_j · k)
+  float read[delta_block];    ///< D(j) · (k_j · q)
+};
+
 /// The delta rule on 32 value columns of one head, which stay in the L1 cache for all the tokens.
-/// The sums run over the key dimension in order, as fused multiply-adds.
 struct DeltaRun {
   const float* from;  ///< [key_size][32]
-  float* to;          ///< May be `from`.
+  float* to;          ///< Written only if a block ends. May be `from`.
   int key_size;
+  int logged;  ///< Earlier tokens of the first block.
   int tokens;
-  const float* q;      ///< [tokens][key_size]
-  const float* k;      ///< [tokens][key_size]
-  const float* decay;  ///< [tokens]
-  const float* beta;   ///< [tokens]
-  float* values;       ///< [tokens][stride]: v on entry, and Sᵀq on return.
+  const DeltaStep* steps;  ///< [tokens]
+  const float* keys;       ///< [logged + tokens][key_size]
+  const float* queries;    ///< [tokens][key_size], or null if no `out` is wanted.
+  float* updates;          ///< [logged + tokens][stride]: a new token's v on entry.
+  float* out;              ///< [tokens][stride]
   std::size_t stride;
 };
 
@@ -82,10 +144,23 @@ struct GroupRounding {
   float* errors;              ///< [32][16]: each weight less its rounded value.
 };
 
+/// The kernels that multiply bytes, which an extension of an instruction set replaces.
+struct ByteKernels {
+  const char* name;  ///< "avx2", or with an extension, "avx2-vnni".
+
+  /// Rounds a whole block, already rotated if it is to be, to codes of x · (limit / max|x|).
+  void (*encode)(const InputCoding&, const float* x, InputBlock& out);
+  void (*multiply_codes)(const CodeFormat&, const PanelProduct&);
+  void (*score_codes)(const CodeScores&);
+  void (*blend_codes)(const CodeBlend&);
+  /// For measuring the hardware: does `operations` at 8 bits, as fast as it can.
+  void (*int8_probe)(std::int64_t operations);
+};
+
 /// An output may be one of the inputs, unless it says otherwise.
-struct Kernels {
+struct Kernels : ByteKernels {
   Isa isa;
-  const char* name;  ///< "avx2", or with a variant's products, "avx2-vnni".
+  bool braids;  ///< As Panel has it.
 
   /// out = x · factor ⊙ weights; the weights may be null.
   void (*scale)(const float* x, float factor, const float* weights, float* out, int n);
@@ -107,80 +182,64 @@ struct Kernels {
   void (*to_f16)(const float* x, F16* out, int n);
   /// Rounds a multiple of 16 values to codes of x · (127 / max|x|). Returns the codes' scale.
   float (*to_i8)(const float* x, int n, std::int8_t* codes);
+  void (*deliver)(const PanelProduct&, int first_token, int tokens);
 
   float (*sum_of_squares)(const float* x, int n);
+  /// out[r] = x · the rth of `count` rows of n.
+  void (*dots)(const float* rows, int count, const float* x, int n, float* out);
   /// The largest of x, where a NaN counts as plus infinity.
   float (*maximum)(const float* x, int n);
   /// out = exp((x - shift) · factor). Returns its sum.
   float (*exponentiate)(const float* x, float shift, float factor, float* out, int n);
+  /// Returns the sum of the weights, before they are scaled and rounded.
+  float (*weigh_codes)(const CodedWeights&);
 
   void (*multiply_f32)(const StripProduct<float>&);
   void (*multiply_f16)(const StripProduct<F16>&);
   void (*multiply_bf16)(const StripProduct<BF16>&);
   void (*multiply_e4m3)(const StripProduct<SmallE4M3>&);
-  void (*multiply_i8)(const StripProduct<std::int8_t>&);
   void (*delta_rule)(const DeltaRun&);
 
   /// As rotate_block.
   void (*rotate)(float* x, int columns);
-  /// Rounds a rotated block to codes of x · (127 / max|x|).
-  void (*encode_rotated)(const float* x, int columns, RotatedBlock& out);
   /// Rounds one strip of one block, given as [column][16] rotated weights.
   void (*pack_q8)(const float* weights, int columns, std::byte* strip);
   void (*pack_q4)(const float* weights, int columns, std::byte* strip);
   void (*round_group)(const GroupRounding&);
-  void (*multiply_q8)(const PanelProduct&);
-  void (*multiply_q4)(const PanelProduct&);
 
-  /// Rounds each 32 columns of a block to codes of x · (127 / max|x|).
-  void (*encode_grouped)(const float* x, int columns, GroupedBlock& out);
-  void (*multiply_imported)(const ImportedFormat&, const PanelProduct&);
-
-  /// For measuring the hardware: reads `bytes`, or does `operations` at 8 bits, as fast as it can.
-  void (*read_probe)(const std::byte* data, std::size_t bytes);
-  void (*int8_probe)(std::int64_t operations);
+  /// For measuring the hardware: reads `bytes` as so many streams, as fast as it can.
+  void (*read_probe)(const std::byte* data, std::size_t bytes, int streams);
 
   void multiply(const StripProduct<float>& product) const { multiply_f32(product); }
   void multiply(const StripProduct<F16>& product) const { multiply_f16(product); }
   void multiply(const StripProduct<BF16>& product) const { multiply_bf16(product); }
-  void multiply(const StripProduct<std::int8_t>& product) const { multiply_i8(product); }
 };
 
-/// The 8-bit products of an extension, to take the place of its instruction set's own.
-struct Variant {
-  const char* name;
-  decltype(Kernels::encode_rotated) encode_rotated;
-  decltype(Kernels::multiply_q8) multiply_q8;
-  decltype(Kernels::multiply_q4) multiply_q4;
-  decltype(Kernels::multiply_imported) multiply_imported;
-  decltype(Kernels::int8_probe) int8_probe;
-};
-
-Kernels with_variant(Kernels kernels, const Variant& variant);
+/// An instruction set's table, which is built without its products of bytes, with these.
+Kernels with_bytes(Kernels kernels, const ByteKernels& bytes);
 
 /// Every table that this processor can run, from the scalar one to the fastest.
 std::span<const Kernels> runnable_kernels();
 
-/// The fastest table of one instruction set, or of all. Throws if this processor runs none.
-const Kernels& kernels_for(Isa isa);
+/// The fastest table of one instruction set, or of all. Throws if this processor runs none. Without
+/// `extensions`, it is the table that every processor with that set runs.
+const Kernels& kernels_for(Isa isa, bool extensions = true);
 
-namespace scalar {
+namespace reference {
 extern const Kernels kernels;
-}
+extern const ByteKernels plain;
+}  // namespace reference
 namespace avx2 {
 extern const Kernels kernels;
-extern const Variant vnni;
-void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
+extern const ByteKernels plain, vnni;
 }  // namespace avx2
 namespace avx512 {
 extern const Kernels kernels;
-void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
+extern const ByteKernels plain, winograd;
 }  // namespace avx512
 namespace neon {
 extern const Kernels kernels;
-extern const Variant dotprod;
-extern const Variant i8mm;
-void multiply_imported(const ImportedFormat& format, const PanelProduct& product);
+extern const ByteKernels plain, dotprod, i8mm;
 }  // namespace neon
 
 }  // namespace weir::cpu

@@ -2,13 +2,16 @@
 // included, so their bits are equal by construction.
 //
 // A `Lanes` type has a `width`, types `Floats` and `Ints` of that many lanes with the usual
-// operators, and splat, fma, load and store.
+// operators, and splat, fma, load and store. Its max(a, b) and min(a, b) give `b` if either is a
+// NaN.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
 #include "base/half.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/kernels/unroll.h"
 
 namespace weir::cpu {
 
@@ -18,6 +21,8 @@ struct Lanewise : Lanes {
   using Ints = typename Lanes::Ints;
   using Lanes::fma;
   using Lanes::load;
+  using Lanes::max;
+  using Lanes::min;
   using Lanes::splat;
   using Lanes::store;
   using Lanes::width;
@@ -26,9 +31,7 @@ struct Lanewise : Lanes {
   static Floats from_bits(Ints x) { return __builtin_bit_cast(Floats, x); }
   static Floats abs(Floats x) { return from_bits(bits_of(x) & 0x7FFFFFFF); }
 
-  /// These give `b` if either is a NaN.
-  static Floats max(Floats a, Floats b) { return a > b ? a : b; }
-  static Floats min(Floats a, Floats b) { return a < b ? a : b; }
+  static Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 
   static Floats clamp(Floats x, float low, float high) {
     return min(max(x, splat(low)), splat(high));
@@ -54,6 +57,15 @@ struct Lanewise : Lanes {
     sum = fma(fma(sum, r, splat(1)), r, splat(1));
     const Floats power = from_bits(((bits_of(shifted) + 127) & 0xFF) << 23);
     return x < -87.F ? splat(0) : sum * power;
+  }
+
+  /// For x up to 0 and a result that is rounded to a byte: within 0.011%, and 0 below -88.
+  [[gnu::always_inline]] static Floats rough_exp(Floats x) {
+    const Floats power = max(splat(-127), x * 1.44269504F);
+    const Floats shifted = power + (rounder + 127);
+    const Floats r = power - (shifted - (rounder + 127));
+    const Floats sum = fma(fma(splat(0.0550089F), r, splat(0.242211F)), r, splat(0.693283F));
+    return fma(sum, r, splat(1)) * from_bits(bits_of(shifted) << 23);
   }
 
   [[gnu::always_inline]] static Floats sigmoid(Floats x) { return 1.F / (1.F + exp(-x)); }
@@ -99,10 +111,26 @@ struct Lanewise : Lanes {
 
   /// Calls step(at) along arrays of n, where at(array) loads and at.put(array, value) stores.
   template <class Step>
-  [[gnu::always_inline]] static void sweep(int n, const Step& step) {
-    int i = 0;
+  [[gnu::always_inline]] static void sweep(int n, const Step& step, int i = 0) {
     for (; i + width <= n; i += width) step(Whole{i});
     if (width > 1 && i < n) step(Part{i, n - i});
+  }
+
+  /// out = value(at), for a value that is one long chain of steps. Several vectors are worked out
+  /// before any is stored, so that the compiler can interleave their chains.
+  template <int Chains = (width == 1    ? 1
+                          : width == 16 ? 8
+                                        : 4),
+            class Value>
+  [[gnu::always_inline]] static void map(int n, float* out, const Value& value, int i = 0) {
+    for (; i + Chains * width <= n; i += Chains * width) {
+      Floats values[Chains];
+      WEIR_UNROLL(v, Chains) values[v] = value(Whole{i + v * width});
+      WEIR_UNROLL(v, Chains) store(out + i + v * width, values[v]);
+    }
+    if constexpr (Chains > 4) return map<Chains / 2>(n, out, value, i);
+    sweep(
+        n, [&](auto at) { at.put(out, value(at)); }, i);
   }
 
   static void scale(const float* x, float factor, const float* weights, float* out, int n) {
@@ -118,20 +146,21 @@ struct Lanewise : Lanes {
     sweep(n, [=](auto at) { at.put(out, fma(at(x), splat(factor), at(y) * y_factor)); });
   }
 
-  static void silu_gate(const float* gate, const float* x, float* out, int n) {
-    sweep(n, [=](auto at) { at.put(out, silu(at(gate)) * at(x)); });
+  [[gnu::noinline, gnu::flatten]] static void silu_gate(const float* gate, const float* x,
+                                                        float* out, int n) {
+    map(n, out, [=](auto at) { return silu(at(gate)) * at(x); });
   }
 
-  static void sigmoid_gate(const float* gate, const float* x, float* out, int n) {
-    sweep(n, [=](auto at) { at.put(out, sigmoid(at(gate)) * at(x)); });
+  [[gnu::flatten]] static void sigmoid_gate(const float* gate, const float* x, float* out, int n) {
+    map(n, out, [=](auto at) { return sigmoid(at(gate)) * at(x); });
   }
 
   /// (1 + tanh(u)) / 2 is sigmoid(2u).
-  static void gelu_tanh(float* x, int n) {
-    sweep(n, [=](auto at) {
+  [[gnu::flatten]] static void gelu_tanh(float* x, int n) {
+    map(n, x, [=](auto at) {
       const Floats value = at(x);
       const Floats slope = fma(value * value, splat(0.0713548163F), splat(1.59576912F));
-      at.put(x, value / (1.F + exp(-value * slope)));
+      return value / (1.F + exp(-value * slope));
     });
   }
 
@@ -159,13 +188,13 @@ struct Lanewise : Lanes {
     });
   }
 
-  static void convolve(const float* const* rows, const float* weights, std::size_t stride,
-                       float* out, int n) {
-    sweep(n, [=, r0 = rows[0], r1 = rows[1], r2 = rows[2], r3 = rows[3]](auto at) {
+  [[gnu::flatten]] static void convolve(const float* const* rows, const float* weights,
+                                        std::size_t stride, float* out, int n) {
+    map(n, out, [=, r0 = rows[0], r1 = rows[1], r2 = rows[2], r3 = rows[3]](auto at) {
       Floats sum = at(weights) * at(r0);
       sum = fma(at(weights + stride), at(r1), sum);
       sum = fma(at(weights + 2 * stride), at(r2), sum);
-      at.put(out, silu(fma(at(weights + 3 * stride), at(r3), sum)));
+      return silu(fma(at(weights + 3 * stride), at(r3), sum));
     });
   }
 
@@ -176,22 +205,45 @@ struct Lanewise : Lanes {
     });
   }
 
-  /// Rounds a block to 8-bit codes, and returns their scale. A NaN or an infinity makes that one
-  /// too.
-  static float round_to_codes(const float* x, int n, std::int8_t* codes) {
-    Ints lanes{};  // As bits, which rank a NaN above every number.
+  /// Each lane's largest magnitude, and at least 1e-30. As bits, which rank a NaN above every
+  /// number.
+  [[gnu::always_inline]] static Ints largest_sizes(const float* x, int n) {
+    Ints lanes = bits_of(splat(1e-30F));
     for (int i = 0; i < n; i += width) {
       const Ints size = bits_of(abs(load(x + i)));
       lanes = size > lanes ? size : lanes;
     }
+    return lanes;
+  }
+
+  /// Rounds to codes of at most `limit`, and returns their scale. A NaN or an infinity makes that
+  /// one too.
+  static float round_to_codes(const float* x, int n, float limit, std::int8_t* codes) {
+    const Ints lanes = largest_sizes(x, n);
     std::int32_t sizes[width];
     __builtin_memcpy(sizes, &lanes, sizeof lanes);
-    std::int32_t largest = __builtin_bit_cast(std::int32_t, 1e-30F);
-    for (const std::int32_t size : sizes) largest = size > largest ? size : largest;
-    const auto limit = __builtin_bit_cast(float, largest);
-    const float factor = 127 / limit;
+    std::int32_t bits = 0;
+    for (const std::int32_t size : sizes) bits = size > bits ? size : bits;
+    const auto largest = __builtin_bit_cast(float, bits);
+    const float factor = limit / largest;
     for (int i = 0; i < n; i += width) store(codes + i, round_to_ints(load(x + i) * factor));
-    return limit / 127;
+    return largest / limit;
+  }
+
+  static float to_i8(const float* x, int n, std::int8_t* codes) {
+    return round_to_codes(x, n, 127, codes);
+  }
+
+  [[gnu::noinline, gnu::flatten]] static void deliver(const PanelProduct& p, int first,
+                                                      int tokens) {
+    const Delivery to = p.delivery;
+    if (!to.out) return;
+    float* sums = p.sums + first * panel_rows;
+    if (to.gates) silu_gate(to.gates + first * panel_rows, sums, sums, tokens * panel_rows);
+    for (int t = first; t < first + tokens; ++t, sums += panel_rows) {
+      float* out = to.out + t * to.stride;
+      sweep(to.rows, [=](auto at) { at.put(out, to.add ? at(out) + at(sums) : at(sums)); });
+    }
   }
 
   static void to_f16(const float* x, F16* out, int n) {

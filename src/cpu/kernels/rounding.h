@@ -1,8 +1,8 @@
 // Rounds rotated weights to q8 and q4. Lanes are rows, so this too is one source for every set.
 #pragma once
 
+#include "cpu/formats/panel.h"
 #include "cpu/kernels/lanewise.h"
-#include "cpu/kernels/layouts.h"
 
 namespace weir::cpu {
 

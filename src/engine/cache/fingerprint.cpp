@@ -1,14 +1,11 @@
 #include "engine/cache/fingerprint.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "checkpoint/catalogue.h"
 
 namespace weir::engine {
 namespace {
-
-constexpr std::size_t piece_bytes = 1 << 18;
 
 class Digest {
  public:
@@ -19,24 +16,20 @@ class Digest {
   void add_host(std::span<const std::byte> memory) { value_ = hash(value_, memory); }
   void add_host(std::span<const float> values) { add_host(std::as_bytes(values)); }
 
-  void add_device(std::span<const std::byte> memory) {
-    for (std::size_t at = 0; at < memory.size(); at += piece_bytes) {
-      const auto piece = std::span(buffer_).first(std::min(piece_bytes, memory.size() - at));
-      device_.download(memory.data() + at, piece);
-      value_ = hash(value_, piece);
-    }
+  void add_device(std::span<const std::byte> memory) { device_.read_memory(memory, add_); }
+  void add_matrix(ops::Device& owner, const ops::Matrix& matrix) {
+    owner.read_contents(matrix, add_);
   }
 
  private:
   ops::Device& device_;
-  std::vector<std::byte> buffer_ = std::vector<std::byte>(piece_bytes);
+  const ops::Device::Reader add_ = [this](std::span<const std::byte> piece) { add_host(piece); };
   Hash value_ = {};
 };
 
-void add_weights(Digest& digest, const model::Weights& weights, const ops::Device& device) {
-  for (const auto& matrix : weights.matrices) digest.add_device(device.contents(*matrix));
-  for (const auto& matrix : weights.host_matrices)
-    digest.add_host(device.host()->contents(*matrix));
+void add_weights(Digest& digest, const model::Weights& weights, ops::Device& device) {
+  for (const auto& matrix : weights.matrices) digest.add_matrix(device, *matrix);
+  for (const auto& matrix : weights.host_matrices) digest.add_matrix(*device.host(), *matrix);
   for (const ops::Array<float>& vector : weights.vectors) {
     digest.add_device(std::as_bytes(std::span(vector.data(), vector.size)));
   }

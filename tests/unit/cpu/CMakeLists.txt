@@ -11,5 +11,5 @@ endif()
 
 weir_layer_test(cpu
   LIBRARIES instruction_sets
-  SOURCES arena_test.cpp imported_test.cpp kernels_test.cpp linear_test.cpp mixers_test.cpp
+  SOURCES arena_test.cpp imported_test.cpp kernels_test.cpp linear_test.cpp many_cores_test.cpp mixers_test.cpp
           rowwise_test.cpp sampler_test.cpp thread_pool_test.cpp)

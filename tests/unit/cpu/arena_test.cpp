@@ -1,4 +1,4 @@
-#include "cpu/arena.h"
+#include "cpu/runtime/arena.h"
 
 #include <gtest/gtest.h>
 

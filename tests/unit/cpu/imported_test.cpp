@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "cpu/formats/packed_matrix.h"
 #include "cpu/on_every_device.h"
 #include "support/codings.h"
 #include "weights/coded_source.h"
@@ -45,15 +46,18 @@ class RandomCodes final : public CodedSource {
   std::vector<CodedRow> stored_;
 };
 
-/// Whole numbers times a power of two, with ±127 in each 32 that the kernel will see together. They
-/// round to 8 bits without loss, so the oracle can be held to f32's own precision.
+/// Whole numbers times a power of two, with the largest code in each 32 that the kernel will see
+/// together. They round to 8 bits without loss, so the oracle can be held to f32's own precision.
 std::vector<float> exact_inputs(test::Random& random, int tokens, const CodedSource& matrix) {
   const int width = matrix.columns();
+  const int limit = choose_layout(matrix, ops::WeightFormat::imported)->description.coding.limit;
   std::vector<float> x(tokens * width);
   for (int t = 0, power = 0; t < tokens; ++t) {
     for (int c = 0; c < width; ++c) {
       if (c % 32 == 0) power = random.between(-8, -5);
-      const int code = c % 32 == 0 || t == 1 ? 127 : random.between(-127, 127);
+      const int code = t == 2                  ? -limit
+                       : c % 32 == 0 || t == 1 ? limit
+                                               : random.between(-limit, limit);
       const int column = matrix.column_order().empty() ? c : matrix.column_order()[c];
       x[t * width + column] = std::ldexp(code, power);
     }
@@ -95,7 +99,9 @@ TEST(Imported, EveryCodingMatchesTheOracleAtRaggedShapes) {
   for (const Coding& coding : codings) {
     for (const auto [tokens, rows, columns] : {std::array{2, 64, 512},
                                                {3, 33, 576},
+                                               {4, 9, 288},
                                                {5, 17, 48},
+                                               {6, 9, 64},
                                                {7, 40, 960},
                                                {13, 9, 256},
                                                {145, 32, 32}}) {

@@ -2,11 +2,13 @@
 
 #include <array>
 #include <cmath>
+#include <numeric>
 
-#include "cpu/kernels/braid.h"
-#include "cpu/processor.h"
+#include "cpu/device.h"
+#include "cpu/runtime/processor.h"
 #include "support/instruction_sets.h"
 #include "support/random.h"
+#include "weights/rotated_source.h"
 
 namespace weir::cpu {
 namespace {
@@ -57,7 +59,7 @@ TEST_P(EveryKernel, ExtremeValuesGiveTheScalarBitsAtEveryLength) {
       for (const F16 half : halves) out.push_back(half.bits);
       return out;
     };
-    ASSERT_TRUE(test::same_bits(run(kernels), run(scalar::kernels))) << n;
+    ASSERT_TRUE(test::same_bits(run(kernels), run(reference::kernels))) << n;
   }
 }
 
@@ -66,9 +68,14 @@ TEST_P(EveryKernel, ANanIsNeverLost) {
     std::vector<float> x(64 * strip_rows, 1);
     x[at] = NAN;
     EXPECT_EQ(kernels.maximum(x.data(), 64), INFINITY);
-    RotatedBlock block{};
-    kernels.encode_rotated(x.data(), 64, block);
-    EXPECT_TRUE(std::isnan(block.scale));
+    InputBlock block{};
+    kernels.encode({InputCoding::rotated}, x.data(), block);
+    EXPECT_TRUE(std::isnan(block.scales[0]));
+    kernels.encode({InputCoding::grouped}, x.data(), block);
+    EXPECT_TRUE(std::isnan(block.scales[at / group_columns]));
+    const std::vector<float> ones(ops::page_size, 1);
+    EXPECT_TRUE(
+        std::isnan(kernels.weigh_codes({x.data(), 1, ones.data(), 1, block.codes, block.scales})));
     for (const auto pack : {kernels.pack_q4, kernels.pack_q8}) {
       std::vector<StripScales> strip(8);
       pack(x.data(), 64, reinterpret_cast<std::byte*>(strip.data()));
@@ -77,38 +84,53 @@ TEST_P(EveryKernel, ANanIsNeverLost) {
   }
 }
 
-// The largest codes and scales, all of one sign, are what would overflow a 16-bit sum.
-TEST_P(EveryKernel, TheLargestProductsDoNotSaturate) {
-  struct Case {
-    int bits;
-    int byte;
-    int code;
+TEST_P(EveryKernel, RoughWeightsAreWithinATenthOfAPerMilleAndHiddenOnesAreZero) {
+  const std::vector<float> ones(ops::page_size, 1);
+  std::vector<float> scores(ops::page_size, -INFINITY);
+  std::array<std::int8_t, ops::page_size> codes{};
+  float scale = 0;
+  const auto weigh = [&](float score) {
+    scores[5] = score;
+    return kernels.weigh_codes({scores.data(), 0, ones.data(), 1, codes.data(), &scale});
   };
-  for (const auto [bits, byte, code] :
-       {Case{4, 0x00, -8}, {4, 0xFF, 7}, {8, 0x7F, 127}, {8, 0x81, -127}}) {
-    const std::size_t stride = strip_bytes(bits, block_columns);
-    std::vector<std::byte> panel(panel_strips * stride, static_cast<std::byte>(byte));
-    for (int s = 0; s < panel_strips; ++s) {
-      auto& scales = *reinterpret_cast<StripScales*>(&panel[s * stride]);
-      std::ranges::fill(scales.block, 1);
-      std::memset(scales.group, -127, sizeof scales.group);
-    }
-    const std::size_t strand = panel.size();
-    std::vector<std::byte> braided(Braid::strands * strand);
-    for (std::size_t i = 0; i < panel.size(); ++i) {
-      braided[Braid(braided.data(), strand).line(i / line_bytes) - braided.data() +
-              i % line_bytes] = panel[i];
-    }
+  for (int i = 0; i < 6000; ++i) {
+    const float score = static_cast<float>(-i) / 100;
+    ASSERT_NEAR(weigh(score) / std::exp(double{score}), 1, 1.1e-4) << score;
+    ASSERT_EQ(std::accumulate(codes.begin(), codes.end(), 0), 127);
+  }
+  EXPECT_EQ(weigh(-INFINITY), 0);
+}
+
+class UniformCodes final : public RotatedSource {
+ public:
+  UniformCodes(int bits, int code) : RotatedSource(bits, panel_rows, block_columns), code_(code) {}
+
+  RotatedRows read_rotated(int /*first_row*/, int count) const override {
+    RotatedRows all(bits(), count, columns());
+    for (int i = 0; i < count * columns(); ++i) all.set_code(i / columns(), i % columns(), code_);
+    std::ranges::fill(all.group_scales, -127);
+    std::ranges::fill(all.block_scales, 1);
+    return all;
+  }
+
+ private:
+  int code_;
+};
+
+// The largest codes and scales, all of one sign, are what would overflow a byte or a 16-bit sum.
+TEST_P(EveryKernel, TheLargestProductsDoNotSaturate) {
+  const auto device = make_device(kernels, 1);
+  for (const auto& [bits, code] : {std::pair{4, -8}, {4, 7}, {8, 127}, {8, -127}}) {
+    const auto matrix = device->pack(UniformCodes(bits, code),
+                                     bits == 4 ? ops::WeightFormat::q4 : ops::WeightFormat::q8);
     for (const int tokens : {1, 7}) {
-      for (const float input : {127.F, -127.F}) {
-        std::vector<RotatedBlock> inputs(tokens);
-        for (RotatedBlock& block : inputs) {
-          kernels.encode_rotated(std::vector(block_columns, input).data(), block_columns, block);
-        }
+      const float limit = bits == 4 ? small_input_limit : 127;
+      for (const float input : {limit, -limit}) {
+        std::vector<float> x(tokens * block_columns);  // A first column alone rotates into all.
+        for (int t = 0; t < tokens; ++t) x[t * block_columns] = input;
         std::vector<float> out(tokens * panel_rows);
-        (bits == 4 ? kernels.multiply_q4 : kernels.multiply_q8)(
-            {braided.data(), block_columns, reinterpret_cast<std::byte*>(inputs.data()), 0, tokens,
-             out.data(), strand});
+        device->project({{x.data(), tokens, block_columns}},
+                        {{matrix.get(), {out.data(), tokens, panel_rows}}});
         const auto expected = static_cast<float>(-127.0 * block_columns * code * input);
         EXPECT_EQ(out, std::vector(out.size(), expected)) << bits << " bits, code " << code;
       }

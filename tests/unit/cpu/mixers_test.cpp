@@ -73,8 +73,11 @@ class DeltaCase {
     for (const ops::Segment& segment : segments) {
       device.gated_delta({{&segment, 1}}, &segment == folded ? fold : op);
     }
+    first_slot.assign(states.data(), states.data() + device.state_bytes(shape_));
     return out;
   }
+
+  std::vector<std::byte> first_slot;  ///< As the last run left it.
 
  private:
   Vector convolved(int token, int first, int count) const {
@@ -122,6 +125,39 @@ TEST(GatedDelta, MatchesTheOracleHoweverItIsCut) {
       return out;
     });
     EXPECT_LT(test::relative_error(whole, mixer.oracle()), 2e-6);
+  }
+}
+
+TEST(GatedDelta, ASlotsBytesDependOnItsTokensAlone) {
+  DeltaCase mixer({2, 4, 16, 32}, 45);
+  test::Random random(8);
+  test::on_every_device([&](ops::Device& device) {
+    std::vector<float> out = mixer.run(device, {{.rows = 45, .state_to = 0}});
+    const std::vector<std::byte> whole = mixer.first_slot;
+    for (int trial = 0; trial < 10; ++trial) {
+      std::vector<ops::Segment> segments;
+      for (int first = 0, slot = ops::no_slot; first < 45; first += segments.back().rows) {
+        const int rows = std::min(random.between(1, 1 + trial), 45 - first);
+        const int from = std::exchange(slot, first + rows == 45 ? 0 : random.between(0, 1));
+        segments.push_back(
+            {.first_row = first, .rows = rows, .state_from = from, .state_to = slot});
+      }
+      EXPECT_TRUE(test::same_bits(out, mixer.run(device, segments)));
+      EXPECT_TRUE(mixer.first_slot == whole);
+    }
+    return out;
+  });
+}
+
+TEST(GatedDelta, WritesItsStateOnceInABlockOfTokens) {
+  DeltaCase mixer({1, 1, 128, 128}, 3 * delta_block);
+  const auto device = make_device(kernels_for(Isa::automatic), 1);
+  std::vector<std::byte> before(sizeof(float) * 128 * 128);
+  for (int tokens = 1; tokens <= 3 * delta_block; ++tokens) {
+    mixer.run(*device, {{.rows = tokens, .state_to = 0}});
+    mixer.first_slot.resize(before.size());
+    EXPECT_EQ(std::exchange(before, mixer.first_slot) != mixer.first_slot,
+              tokens % delta_block == 0);
   }
 }
 
@@ -271,6 +307,7 @@ TEST(Attention, MatchesTheOracleHoweverItIsCut) {
         {{6, 1, 24, true, KvType::f32}, 3, {2, 60, 130, 131}},
         {{3, 3, 64, false, KvType::f32}, 32, {17, 128, 129}},
         {{4, 2, 128, true, KvType::q8}, 16, {1, 63, 64, 65, 70}},
+        {{2, 2, 72, false, KvType::q8}, 36, {5, 66}},
         {{2, 1, 24, false, KvType::q8}, 3, {2, 511, 513, 514, 520}},
         {{2, 1, 16, false, KvType::f16}, 8, {511, 512, 513, 1020, 1030, 1031, 1100}}}) {
     AttentionCase mixer(c.shape, c.angles, c.ends.back());
@@ -281,15 +318,17 @@ TEST(Attention, MatchesTheOracleHoweverItIsCut) {
     });
     // An f16 has 11 bits. A code has 8, for a range of about three deviations either way.
     EXPECT_LT(test::relative_error(whole, mixer.oracle(true)),
-              c.shape.kv_type == KvType::q8    ? 1.5e-2
+              c.shape.kv_type == KvType::q8    ? 2.5e-2
               : c.shape.kv_type == KvType::f16 ? 1e-3
                                                : 2e-6);
   }
 }
 
 TEST(Attention, SeesNothingBeforeItsWindowOrItsFirstPosition) {
-  for (const auto& [first_position, window] : {std::pair(1, 0), {0, 5}, {0, 64}, {3, 530}}) {
-    AttentionCase mixer({2, 1, 16, false, ops::KvType::f32}, 8, 1100);
+  using enum ops::KvType;
+  for (const auto& [first_position, window, type] :
+       {std::tuple(1, 0, f32), {0, 5, f32}, {0, 64, f32}, {3, 530, f32}, {1, 70, q8}}) {
+    AttentionCase mixer({2, 1, 16, false, type}, 8, 1100);
     mixer.first_position = first_position;
     mixer.window = window;
     const std::vector<float> whole = test::on_every_device([&](ops::Device& device) {
@@ -297,7 +336,8 @@ TEST(Attention, SeesNothingBeforeItsWindowOrItsFirstPosition) {
       EXPECT_TRUE(test::same_bits(out, mixer.run(device, {1, 70, 512, 520, 1035, 1048, 1100})));
       return out;
     });
-    EXPECT_LT(test::relative_error(whole, mixer.oracle(true)), 2e-6) << window;
+    EXPECT_LT(test::relative_error(whole, mixer.oracle(true)), type == q8 ? 2.5e-2 : 2e-6)
+        << window;
   }
 }
 

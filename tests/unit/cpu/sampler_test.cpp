@@ -1,4 +1,4 @@
-#include "cpu/sampler.h"
+#include "cpu/ops/sampler.h"
 
 #include <array>
 #include <cmath>

@@ -311,6 +311,21 @@ class Reader {
 };
 
 /// A prompt, and then steps of decode that a second sequence joins.
+/// Kernels that give q4's activations the whole range of a byte, as a GPU does.
+const cpu::Kernels& with_full_range() {
+  static const cpu::Kernels& plain = cpu::kernels_for(Isa::automatic, false);
+  static const cpu::Kernels changed = [] {
+    cpu::Kernels kernels = plain;
+    kernels.encode = [](const cpu::InputCoding& coding, const float* x, cpu::InputBlock& out) {
+      cpu::InputCoding full = coding;
+      full.limit = 127;
+      plain.encode(full, x, out);
+    };
+    return kernels;
+  }();
+  return changed;
+}
+
 Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
   const auto read = [=](ops::Device& device) {
     const bool lacks_it = quant == Quant::bf16 && !device.host();
@@ -328,6 +343,7 @@ Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
   std::ranges::replace(name, '-', '_');
   return {name, [=](cuda::Options options) {
             options.exact = quant == Quant::none;
+            options.host_kernels = &with_full_range();
             return ops::disagreement({"the logits", tolerance, read}, *cuda::make_device(options));
           }};
 }
@@ -425,8 +441,8 @@ std::vector<Check> gpu_checks() {
       whole_model("tiny-llama", Quant::q8, Kv::q8, rounded),
       {"ReplyBits", reply("tiny")},
       {"ReplyBitsWithExperts", reply("tiny-moe")},
-      without_warpgroups(whole_model("tiny", Quant::q4, Kv::f16, 0.04)),
-      without_warpgroups(whole_model("tiny-llama", Quant::q8, Kv::q8, 0.04)),
+      without_warpgroups(whole_model("tiny", Quant::q4, Kv::f16, rounded)),
+      without_warpgroups(whole_model("tiny-llama", Quant::q8, Kv::q8, rounded)),
       without_warpgroups({"ReplyBits", reply("tiny")}),
       without_warpgroups({"ReplyBitsWithExperts", reply("tiny-moe")}),
       agree("PrefillWithCublas", {ops::prompt_case(bf16, {1, 33, 2, 40, 35, 1}, 320, 76)},

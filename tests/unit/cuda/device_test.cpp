@@ -311,9 +311,9 @@ TEST_F(OnStandIn, AMatrixIsRepackedInPlaceAndItsMemoryIsReused) {
   test::MatrixInMemory whole(random, 70, 300);
   const test::MatrixInMemory part(random, 32, 300);
   const auto bytes = [&](const ops::Matrix& matrix) {
-    const auto memory = device->contents(matrix);
-    std::vector<std::byte> out(memory.size());
-    device->download(memory.data(), out);
+    std::vector<std::byte> out;
+    device->read_contents(matrix,
+                          [&](auto piece) { out.insert(out.end(), piece.begin(), piece.end()); });
     return out;
   };
   for (const auto format : {ops::WeightFormat::q4, ops::WeightFormat::exact}) {

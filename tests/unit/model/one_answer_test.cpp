@@ -74,7 +74,7 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
   test::Random random(std::strlen(shape) * 10 + static_cast<int>(quant));
   const std::vector<Token> tokens = random.tokens(random.between(66, longest), vocabulary);
 
-  const auto scalar = cpu::make_device(cpu::scalar::kernels, 1);
+  const auto scalar = cpu::make_device(cpu::kernels_for(Isa::scalar), 1);
   Decoder alone(*checkpoint, *scalar, {quant, kv}, capacity);
   const std::vector<float> definition = read_together(alone, {tokens}, longest, random);
   ASSERT_TRUE(std::ranges::all_of(definition, [](float x) { return std::isfinite(x) && x != 0; }));
@@ -100,6 +100,11 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
           << sequences.size() << " sequences";
     }
   }
+
+  const std::vector<system::CacheGroup> nodes = {{0, 32}, {1, 16}, {2, 16}};
+  const auto large = cpu::make_device(cpu::kernels_for(Isa::automatic), cpu::Topology(64, nodes));
+  Decoder crowded(*checkpoint, *large, {quant, kv}, capacity);
+  EXPECT_TRUE(test::same_bits(read_together(crowded, {tokens}, 60, random), definition));
 }
 
 }  // namespace

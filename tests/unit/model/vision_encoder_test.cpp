@@ -28,9 +28,9 @@ std::vector<float> encode(VisionEncoder& encoder, const Image& image, int band =
 }
 
 TEST(VisionEncoder, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
-  for (const Quant quant : {Quant::none, Quant::q8}) {
+  for (const Precision text : {Precision(Quant::none), {Quant::q8}, {Quant::q4, Kv::q8}}) {
     test::on_every_device([&](ops::Device& device) {
-      VisionEncoder encoder(tiny_vision(), device, quant);
+      VisionEncoder encoder(tiny_vision(), device, text);
       const std::vector<float> small = encode(encoder, noise(32, 96));
       std::vector<float> large = encode(encoder, noise(192, 96));
       EXPECT_TRUE(test::same_bits(encode(encoder, noise(32, 96)), small));
@@ -42,8 +42,8 @@ TEST(VisionEncoder, GivesTheSameBitsOnEverySetAndAfterAnyOtherImage) {
 
 TEST(VisionEncoder, GivesTheSameBitsInBandsOfAnySize) {
   const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 2);
-  for (const Quant quant : {Quant::none, Quant::q8}) {
-    VisionEncoder encoder(tiny_vision(), *cpu, quant);
+  for (const Precision text : {Precision(Quant::none), {Quant::q8}, {Quant::q4, Kv::q8}}) {
+    VisionEncoder encoder(tiny_vision(), *cpu, text);
     const Image image = noise(416, 352);  // 572 patches.
     const std::vector<float> whole = encode(encoder, image);
     encode(encoder, noise(352, 416));
@@ -54,14 +54,15 @@ TEST(VisionEncoder, GivesTheSameBitsInBandsOfAnySize) {
 
 TEST(VisionEncoder, StaysCloseAt8BitsAndGoesNoLower) {
   const auto cpu = cpu::make_device(cpu::kernels_for(Isa::automatic), 1);
-  const auto rows_at = [&](Quant quant) {
-    VisionEncoder encoder(tiny_vision(), *cpu, quant);
+  const auto rows_at = [&](Precision text) {
+    VisionEncoder encoder(tiny_vision(), *cpu, text);
     return encode(encoder, noise(96, 96));
   };
   const std::vector<float> exact = rows_at(Quant::none);
-  EXPECT_LT(
-      test::relative_error(rows_at(Quant::q8), std::vector<double>(exact.begin(), exact.end())),
-      0.03);
+  const std::vector<double> oracle(exact.begin(), exact.end());
+  EXPECT_LT(test::relative_error(rows_at(Quant::q8), oracle), 0.03);
+  EXPECT_LT(test::relative_error(rows_at({Quant::q4, Kv::q8}), oracle), 0.03);
+  EXPECT_FALSE(test::same_bits(rows_at({Quant::q4, Kv::q8}), rows_at(Quant::q8)));
   EXPECT_TRUE(test::same_bits(rows_at(Quant::q4), rows_at(Quant::q8)));
 }
 

@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
+#include "base/format.h"
 #include "os/descriptor.h"
 #include "os/file.h"
 #include "os/system.h"
@@ -71,6 +73,26 @@ TEST(System, TheTightestCgroupLimitsMemory) {
   root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
   root.write("sys/fs/cgroup/memory/memory.stat", "cache 5\ntotal_rss 100\n");
   EXPECT_EQ(system::available_memory(root.path()), 600);
+}
+
+TEST(System, CpusAreGroupedByNodeAndCache) {
+  const test::TemporaryFolder sysfs;
+  // As Linux numbers them: every core's first hardware thread, and then every core's second.
+  for (int cpu = 0; cpu < 16; ++cpu) {
+    const int core = cpu % 8;
+    const std::string at = concat("devices/system/cpu/cpu", cpu, '/');
+    for (const char* folder : {core < 4 ? "node2" : "node0", "cache/index3", "topology"}) {
+      std::filesystem::create_directories(sysfs.path() / at / folder);
+    }
+    sysfs.write(at + "cache/index3/shared_cpu_list", concat(core / 2 * 2, '-', core / 2 * 2 + 1));
+    sysfs.write(at + "topology/thread_siblings_list", concat(core, ',', core + 8));
+  }
+  std::vector<std::tuple<int, int, std::vector<int>>> found;
+  for (const auto& [node, cores, cpus] :
+       system::cache_groups({0, 1, 2, 6, 8, 9, 15}, sysfs.path())) {
+    found.emplace_back(node, cores, cpus);
+  }
+  EXPECT_EQ(found, (decltype(found){{0, 2, {6, 15}}, {2, 2, {0, 1, 8, 9}}, {2, 1, {2}}}));
 }
 
 TEST(System, DependableMemoryIgnoresWhatIsFree) {

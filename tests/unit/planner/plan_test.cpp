@@ -122,6 +122,20 @@ TEST(Plan, KeepsAQuantisedFileAsItIsAndSaysWhenThatCostsSomething) {
   EXPECT_TRUE(refused({}, {5 * gib}, "would fit with --quant q4", file(0)));
 }
 
+TEST(Plan, KeepsAsFewLayersCompactAsWillFit) {
+  const Sizes lattice = sizes_by_bits([](std::uint64_t bits) {
+    return model::Footprint{.widening = std::vector<std::uint64_t>(bits == 6 ? 11 : 0, 100 * mib),
+                            .weight_bytes = std::min<std::uint64_t>(bits, 4) * gib,
+                            .quantised_weights = 100,
+                            .widened_weights = 100};
+  });
+  EXPECT_EQ(planned({}, {5 * gib}, lattice).choice.compact_layers, 0);
+  const Explained tight = planned({}, {4 * gib - 250 * mib}, lattice);
+  EXPECT_EQ(tight.choice.compact_layers, 4);
+  EXPECT_NE(tight.notices.at(0).find("of 4 of 10 layers"), std::string::npos);
+  EXPECT_TRUE(refused({}, {3 * gib}, "weights 2.9 GiB", lattice));
+}
+
 TEST(Plan, StaysWithinWhatIsAvailableAndHoldsOneWholeContext) {
   for (std::uint64_t available = 4400 * mib; available < 40 * gib; available += available / 7) {
     const Explained plan = planned({}, {available});

@@ -4,10 +4,10 @@
 #define SIMDE_NO_INLINE  // Unrolled and inlined, the emulation takes a minute to compile.
 #include <simde/x86/avx512.h>
 
+#include "cpu/kernels/byte_table.h"
+#include "cpu/kernels/delta.h"
+#include "cpu/kernels/floats.h"
 #include "cpu/kernels/table.h"
-#include "cpu/vector/dot_kernels.h"
-#include "cpu/vector/float_kernels.h"
-#include "cpu/vector/imported_kernels.h"
 
 // What SIMDe 0.7.4 lacks.
 namespace {
@@ -46,13 +46,13 @@ Half half_of(const Whole& whole, int index) {
 
 #define WEIR_EMULATED_AVX512
 #define avx512 emulated_avx512
-#include "cpu/avx512/bytes.h"
+#include "cpu/isa/avx512/bytes.h"
 #undef avx512
 
 namespace weir::cpu::emulated_avx512 {
 
 extern constinit const Kernels kernels =
-    make_kernels<Lanes, VectorFloatKernels<Lanes>, VectorDotKernels<Lanes, Bytes>>(
-        Isa::avx512, "avx512", VectorImportedKernels<Lanes, Bytes>::multiply);
+    make_kernels<Lanes, VectorFloatKernels<Lanes>>(Isa::avx512, DeltaKernel<Lanes>::run);
+extern constinit const ByteKernels winograd = make_byte_kernels<Bytes, true>("avx512-winograd");
 
 }  // namespace weir::cpu::emulated_avx512

@@ -18,12 +18,12 @@ namespace {
 #define _mm256_dpbusd_avx_epi32 dpbusd
 #define _mm256_dpwssd_avx_epi32 dpwssd
 #define avx2 emulated_avx2
-#include "cpu/avx2/vnni.h"
+#include "cpu/isa/avx2/vnni.h"
 #undef avx2
-#include "cpu/vector/variant.h"
+#include "cpu/kernels/byte_table.h"
 
 namespace weir::cpu::emulated_avx2 {
 
-extern constinit const Variant vnni = make_variant<VnniLanes, VnniBytes>("avx2-vnni");
+extern constinit const ByteKernels vnni = make_byte_kernels<VnniBytes>("avx2-vnni");
 
 }  // namespace weir::cpu::emulated_avx2

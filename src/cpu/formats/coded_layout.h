@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "cpu/formats/codes.h"
+#include "cpu/formats/layout.h"
+
+namespace weir::cpu {
+
+/// What every layout of formats/codes.h shares, which is all but its packing.
+class CodedLayout : public Layout {
+ public:
+  void multiply(const Kernels& kernels, PanelProduct product) const final;
+
+ protected:
+  CodedLayout(const Coding& coding, bool rotated, int columns, std::vector<int> column_order = {});
+
+  const CodeFormat format_;
+  const int padded_columns_;
+};
+
+}  // namespace weir::cpu
