@@ -1,5 +1,6 @@
 """Runs a workload on one benchmark program, and reads what it printed."""
 
+import itertools
 import json
 import os
 import re
@@ -124,24 +125,19 @@ class LlamaBench(Program):
         return workload.streams == 1
 
     def tune(self, workload: Workload, trials: int, timeout: float) -> Program:
-        """A setting is kept if it makes a phase's fastest trial faster. One that fails is not."""
-        best = dict.fromkeys(workload.phases, "")
-        for phase in best:
-
-            def fastest(more: str, phase: str = phase) -> float:
-                rates = [0.0]
-                for _ in range(trials):
+        """Each setting takes turns with the best so far, since a machine's speed drifts."""
+        best = {phase: "" for phase in workload.phases}
+        for phase, setting in itertools.product(best, self.SETTINGS):
+            flag = setting.split()[0]
+            if not self.is_open(flag) or flag in best[phase].split():
+                continue
+            sums = {best[phase]: 0.0, f"{best[phase]} {setting}": 0.0}
+            for trial in range(trials):
+                for more in reversed(sums) if trial % 2 else sums:
                     record = Record("", False, workload, trials)
                     self.run([self.test(workload, phase) + more], record, timeout)
-                    rates.append(record.rate(phase) or 0)
-                return max(rates)
-
-            settings = [each for each in self.SETTINGS if self.is_open(each.split()[0])]
-            rate = fastest("") if settings else 0
-            for setting in settings:
-                more = f"{best[phase]} {setting}"
-                if setting.split()[0] not in best[phase] and (tried := fastest(more)) > rate:
-                    best[phase], rate = more, tried
+                    sums[more] += record.rate(phase) or 0
+            best[phase] = max(sums, key=sums.__getitem__)
         return LlamaBench(self.command, self.threads, best)
 
     def is_open(self, flag: str) -> bool:
