@@ -141,8 +141,7 @@ class CompactLayout final : public Layout {
 
   void pack(const Kernels&, const MatrixSource& source, int first_row, const Panel& panel,
             PanelRoom&) const override {
-    const int rows = std::min(panel_rows, source.rows() - first_row);
-    source.coded()->read_compact(first_row, {panel.plain, rows * form_.row_bytes});
+    source.coded()->read_compact(first_row, {panel.plain, description.size.plain});
   }
 
   const Layout& working() const override { return wide_; }
