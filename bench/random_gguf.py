@@ -1,6 +1,6 @@
-"""Writes a GGUF file of seeded random weights in a published Qwen3.5 shape, for timing.
+"""Writes a GGUF file of seeded random weights in a published shape, for timing.
 
-Weir, llama.cpp and ik_llama.cpp all load it. Q4_K_M and IQ4_XS are the mixtures of types that
+Weir and its rivals all load it. Q4_K_M and IQ4_XS are the mixtures of types that
 llama-quantize writes under those names. It needs the `gguf` package.
 """
 
@@ -25,7 +25,14 @@ CHAT_TEMPLATE = (
 ATTENTION_INTERVAL = 4
 HEAD_SIZE = 256
 STATE_SIZE = 128
+NORM = (0.75, 1.25)
 TAPS = 4
+STREAMS = 4
+INDEX_HEADS = 4
+INDEX_SIZE = 128
+NGRAM_HEADS = 16
+NGRAM_ROWS = 1_000_003  # For each head: a tenth of the 35B's, to spare the disk.
+TABLE = "per_layer_token_embd.weight"
 # For each type, where a block's f16 scales are, and their sizes relative to the first. The second
 # scale of a K type is that of its minimum, and centres the weights.
 SCALES: dict[Type, dict[int, float]] = {
@@ -54,10 +61,11 @@ class Shape:
     tied: bool = True
     experts: int = 0  # Each as wide as `ffn_width`, as is the shared one.
     active_experts: int = 0
+    rank: int = 0  # Of Qwen4's hyper-connections. Its indexer and its table go with them.
 
     @property
     def architecture(self) -> str:
-        return "qwen35moe" if self.experts else "qwen35"
+        return "qwen4exp" if self.rank else "qwen35moe" if self.experts else "qwen35"
 
 
 SHAPES = {
@@ -66,6 +74,7 @@ SHAPES = {
     "qwen3.5-4b": Shape(2560, 32, 16, 4, 32, 9216),
     "qwen3.5-9b": Shape(4096, 32, 16, 4, 32, 12288, tied=False),
     "qwen3.5-35b-a3b": Shape(2048, 40, 16, 2, 32, 512, tied=False, experts=256, active_experts=8),
+    "qwen4-35b-a3b": Shape(2048, 40, 16, 2, 32, 512, 16, 248320, False, 256, 8, rank=256),
     "tiny": Shape(256, 4, 2, 1, 4, 512, key_heads=2, vocabulary=512),
     "tiny-moe": Shape(256, 4, 4, 1, 4, 256, 2, 512, tied=False, experts=4, active_experts=2),
 }
@@ -92,8 +101,36 @@ def feed_forward(shape: Shape) -> Iterator[Tensor]:
         yield Tensor(f"ffn_down{suffix}.weight", (*count, hidden, width))
 
 
+def connection(shape: Shape, norm: str, hyper: str) -> Iterator[Tensor]:
+    width = STREAMS * shape.hidden
+    if not shape.rank:
+        yield Tensor(f"{norm}.weight", (shape.hidden,), NORM)
+        return
+    yield Tensor(f"{hyper}_norm.weight", (width,), NORM)
+    yield Tensor(f"{hyper}_down.weight", (shape.rank, width))
+    yield Tensor(f"{hyper}_up.weight", (width, shape.rank))
+    if norm != "output_norm":
+        yield Tensor(f"{hyper}_inject.weight", (STREAMS, width))
+
+
+def indexer(shape: Shape) -> Iterator[Tensor]:
+    for kind, heads in ("q", INDEX_HEADS), ("k", 1):
+        yield Tensor(f"indexer.{kind}_proj.weight", (heads * INDEX_SIZE, shape.hidden))
+        yield Tensor(f"indexer.{kind}_norm.weight", (INDEX_SIZE,), NORM)
+
+
+def ngrams(shape: Shape) -> Iterator[Tensor]:
+    width = STREAMS * shape.hidden
+    yield Tensor(TABLE, (NGRAM_HEADS * NGRAM_ROWS, shape.hidden // NGRAM_HEADS))
+    yield Tensor("blk.1.ple_key.weight", (width, shape.hidden))
+    yield Tensor("blk.1.ple_value.weight", (shape.hidden, shape.hidden))
+    yield Tensor("blk.1.ple_conv1d.weight", (width, TAPS), (-1, 1))
+    for kind in "key", "query", "conv":
+        yield Tensor(f"blk.1.ple_norm_{kind}.weight", (width,), NORM)
+
+
 def tensors(shape: Shape) -> Iterator[Tensor]:
-    hidden, norm = shape.hidden, (0.75, 1.25)
+    hidden = shape.hidden
     values = shape.value_heads * STATE_SIZE
     channels = 2 * shape.key_heads * STATE_SIZE + values
     queries, keys = shape.heads * HEAD_SIZE, shape.kv_heads * HEAD_SIZE
@@ -105,26 +142,29 @@ def tensors(shape: Shape) -> Iterator[Tensor]:
         Tensor("ssm_conv1d.weight", (channels, TAPS), (-1, 1)),
         Tensor("ssm_a", (shape.value_heads,), (-0.5, -0.01)),
         Tensor("ssm_dt.bias", (shape.value_heads,), (-3, -1)),
-        Tensor("ssm_norm.weight", (STATE_SIZE,), norm),
+        Tensor("ssm_norm.weight", (STATE_SIZE,), NORM),
         Tensor("ssm_out.weight", (hidden, values)),
     ]
     attention = [
         Tensor("attn_q.weight", (2 * queries, hidden)),
         Tensor("attn_k.weight", (keys, hidden)),
         Tensor("attn_v.weight", (keys, hidden)),
-        Tensor("attn_q_norm.weight", (HEAD_SIZE,), norm),
-        Tensor("attn_k_norm.weight", (HEAD_SIZE,), norm),
+        Tensor("attn_q_norm.weight", (HEAD_SIZE,), NORM),
+        Tensor("attn_k_norm.weight", (HEAD_SIZE,), NORM),
         Tensor("attn_output.weight", (hidden, queries)),
+        *(indexer(shape) if shape.rank else ()),
     ]
     common = [
-        Tensor("attn_norm.weight", (hidden,), norm),
-        Tensor("post_attention_norm.weight", (hidden,), norm),
+        *connection(shape, "attn_norm", "hc_attn"),
+        *connection(shape, "post_attention_norm", "hc_ffn"),
         *feed_forward(shape),
     ]
     yield Tensor("token_embd.weight", (shape.vocabulary, hidden))
     if not shape.tied:
         yield Tensor("output.weight", (shape.vocabulary, hidden))
-    yield Tensor("output_norm.weight", (hidden,), norm)
+    yield from connection(shape, "output_norm", "output_hc")
+    if shape.rank:
+        yield from ngrams(shape)
     for layer in range(shape.layers):
         for tensor in (delta if (layer + 1) % ATTENTION_INTERVAL else attention) + common:
             yield Tensor(f"blk.{layer}.{tensor.name}", tensor.shape, tensor.bounds)
@@ -133,6 +173,10 @@ def tensors(shape: Shape) -> Iterator[Tensor]:
 def stored_type(tensor: Tensor, shape: Shape, file_type: str) -> Type:
     if tensor.bounds:
         return Type.F32
+    if ".indexer." in tensor.name:
+        return Type.BF16
+    if tensor.name == TABLE:
+        return Type.Q4_0
     if file_type not in ("Q4_K_M", "IQ4_XS"):
         return Type[file_type]
     *_, layer, role, _ = ["", *tensor.name.split(".")]
@@ -210,6 +254,34 @@ def add_shape(writer: gguf.GGUFWriter, shape: Shape) -> None:
     writer.add_ssm_inner_size(shape.value_heads * STATE_SIZE)
 
 
+def add_qwen4_shape(writer: gguf.GGUFWriter, shape: Shape) -> None:
+    sizes = {
+        "hyper_connection.count": STREAMS,
+        "hyper_connection.low_rank": shape.rank,
+        "attention.indexer.head_count": INDEX_HEADS,
+        "attention.indexer.key_length": INDEX_SIZE,
+        "attention.indexer.top_k": 2048,
+        "embedding_length_per_layer_input": shape.hidden // NGRAM_HEADS,
+        "ple.ngram_size": 3,
+        "ple.heads_per_ngram": NGRAM_HEADS // 2,
+        "ple.conv_kernel": TAPS,
+        "ple.eos_token_id": shape.vocabulary - len(CONTROL_TOKENS),
+    }
+    for key, size in sizes.items():
+        writer.add_uint32(f"qwen4exp.{key}", size)
+    ratios = [0 if (layer + 1) % ATTENTION_INTERVAL else 4 for layer in range(shape.layers)]
+    writer.add_array("qwen4exp.attention.compress_ratios", ratios)
+    writer.add_array("qwen4exp.ple.layers", [1])
+    words = {
+        "layer_multipliers": [23703573157769, 20109073645365, 8052911324071],
+        "head_offsets": [NGRAM_ROWS * head for head in range(NGRAM_HEADS)],
+        "head_vocab_sizes": [NGRAM_ROWS - 2 * head for head in range(NGRAM_HEADS)],
+    }
+    kinds = gguf.GGUFValueType.ARRAY, gguf.GGUFValueType.UINT64
+    for key, values in words.items():
+        writer.add_key_value(f"qwen4exp.ple.{key}", values, *kinds)
+
+
 def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
     """Every byte, then pairs and triples of them, so that there are as many merges as in life."""
     stand_ins = itertools.count(256)  # GPT-2's spellings of the bytes that do not print.
@@ -239,6 +311,8 @@ def write(path: Path, name: str, shape: Shape, file_type: str) -> None:
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{file_type}"])
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     add_shape(writer, shape)
+    if shape.rank:
+        add_qwen4_shape(writer, shape)
     add_vocabulary(writer, shape.vocabulary)
     for tensor in tensors(shape):
         stored = stored_type(tensor, shape, file_type)

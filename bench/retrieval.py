@@ -52,10 +52,11 @@ def main() -> None:
     parser.add_argument("text", type=Path)
     parser.add_argument("--tokens", type=int, default=8000, help="of the text and its facts")
     parser.add_argument("--kv", nargs="+", default=["f16", "q8"])
+    parser.add_argument("--seed", type=int, default=0, help="of the facts")
     parser.add_argument("--weir", default=str(Path(__file__).resolve().parents[1] / "build/weir"))
     arguments, options = parser.parse_known_args()
     arguments.clients = 1
-    digits = random.Random(0)
+    digits = random.Random(arguments.seed)
     codes = {owner: digits.randrange(10000, 100000) for owner in OWNERS.split()}
     source = arguments.text.read_text("utf-8")[: 8 * arguments.tokens]
 

@@ -116,12 +116,12 @@ archive_of() {
 # Unpacks llama.cpp 1.0.0's converter into $venv/llama.cpp.
 install_converter() {
   local home=$venv/llama.cpp archive
-  if grep -qsxF "$llama_cpp" "$home/installed"; then return 0; fi
+  if grep -qsxF "$llama_cpp" "$home/installed" && [[ -f $home/convert_lora_to_gguf.py ]]; then return 0; fi
   say "unpacking the converter of $llama_cpp into $home"
   archive=$(archive_of "$llama_cpp")
   mkdir -p "$home"
   tar -xf "$archive" -C "$home" --strip-components 3 --wildcards \
-    '*/vendor/llama.cpp/'{conversion,convert_hf_to_gguf.py,gguf-py}
+    '*/vendor/llama.cpp/'{conversion,convert_{hf,lora}_to_gguf.py,gguf-py}
   echo "$llama_cpp" >"$home/installed"
 }
 

@@ -15,9 +15,11 @@
 namespace weir {
 
 struct ModelInfo {
-  std::string name;          ///< As it was given to Model::open.
-  std::string architecture;  ///< "qwen3_5", "qwen3_5_moe", "qwen3", "qwen3_moe" or "llama".
-  std::string shape;         ///< Its layers and widths, in words.
+  std::string name;  ///< As it was given to Model::open.
+  /// "qwen4", "qwen3_5", "qwen3_next", "qwen3_vl", "qwen3", "qwen2" or "llama", and then "_moe" if
+  /// it has experts.
+  std::string architecture;
+  std::string shape;  ///< Its layers and widths, in words.
   std::uint64_t parameters = 0;
   int vocabulary = 0;       ///< Token ids are below this.
   int context = 0;          ///< The most tokens that the model was made for.
@@ -25,23 +27,31 @@ struct ModelInfo {
   bool decider = false;     ///< It answers typed questions, and writes no text.
 };
 
+/// A LoRA adapter: a PEFT folder, or a GGUF file.
+struct Lora {
+  std::string path;
+  float scale = 1;
+};
+
 struct OpenOptions {
   /// The vision encoder's GGUF file, where it is not the model's own or beside it; or "none".
   std::string mmproj;
+  std::vector<Lora> lora;  ///< Merged into the weights as they are loaded.
+  float yarn = 1;  ///< Stretches the context by this factor. A model's files may ask for that too.
 };
 
 /// A checkpoint with its tokenizer and chat template. Opening one reads no weights: an Engine does.
 /// Copies share the same model, and every method may be called from any thread.
 class Model {
  public:
-  /// `name` is a folder, a file, a hub id, or "random:SHAPE". Of a hub model, this downloads the
-  /// small files and reads the headers of the rest: an Engine downloads those once it knows they
-  /// fit.
+  /// `name` is a folder, a file, a hub id, "ollama:NAME" or "random:SHAPE". Of a hub model, this
+  /// downloads the small files and reads the headers of the rest: an Engine downloads those once it
+  /// knows they fit.
   static Model open(std::string_view name, const Observer& observer = {},
                     const OpenOptions& options = {});
 
   /// Opens Qwen/Qwen3.5-0.8B. If the hub refuses it, says so and opens SmolLM2-360M-Instruct.
-  static Model open_default(const Observer& observer = {});
+  static Model open_default(const Observer& observer = {}, const OpenOptions& options = {});
 
   const ModelInfo& info() const;
 

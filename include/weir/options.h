@@ -17,7 +17,7 @@ enum class Quant {
 
 /// How attention's keys and values are kept.
 enum class Kv {
-  automatic,  ///< `f16`, or `f32` with Quant::none.
+  automatic,  ///< `f16`; `q8` for 4-bit weights on a CPU, and `f32` with Quant::none.
   f16,
   q8,  ///< 8 bits, with a scale for each position and head.
   f32,

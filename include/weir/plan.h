@@ -34,12 +34,16 @@ struct EngineInfo {
   std::uint64_t kv_bytes_per_token = 0;   ///< One position of one sequence.
   std::uint64_t kv_bytes = 0;             ///< For all sequences. A CPU takes it as they grow.
   std::uint64_t activation_bytes = 0;
+  /// If positive, memory holds only so many of each layer's experts, and `weight_bytes` counts
+  /// those.
+  int resident_experts = 0;
   std::uint64_t available_bytes = 0;       ///< The free memory that the plan was made for.
   std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
   /// A sentence for each thing that is slower, shorter or coarser than might be expected.
   std::vector<std::string> notices;
   /// Why `DeviceKind::automatic` took its device, by what it found of a GPU: "found", "no-driver",
-  /// "hidden", "no-kernels" or "unusable". Empty if a device was named.
+  /// "hidden", "no-kernels", "unusable", or "unsupported" if it cannot run this model. Empty if a
+  /// device was named.
   std::string gpu;
 
   // The vision encoder, if there is one.

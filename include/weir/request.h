@@ -33,6 +33,8 @@ struct Prompt {
   /// Later prompts are expected to part from this one there. They change no reply.
   std::vector<int> turns;
   std::vector<PromptImage> images;  ///< In order, each after a token of text.
+  /// A call opens only in the answer, with the token for that at the start of a line.
+  bool strict_calls = false;
 };
 
 /// How a token is sampled. An unset field takes the checkpoint's value, else the model family's.

@@ -133,6 +133,18 @@ inline void read(const Value& value, EngineOptions& options) {
   if (!options.draft_model.empty()) options.draft = Draft::model;
 }
 
+inline void read(const Value& value, Lora& adapter) {
+  Fields(value).take("path", adapter.path).take("scale", adapter.scale).finish();
+}
+
+inline void read(const Value& value, OpenOptions& options) {
+  Fields(value)
+      .take("mmproj", options.mmproj)
+      .take("lora", options.lora)
+      .take("yarn", options.yarn)
+      .finish();
+}
+
 inline void read(const Value& value, ToolChoice& target) {
   using enum ToolChoice::Kind;
   std::string word;

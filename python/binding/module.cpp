@@ -82,9 +82,9 @@ struct Ticket {
 
 class Session {
  public:
-  Session(nb::handle name, nb::handle mmproj, nb::handle options, nb::handle progress) {
+  Session(nb::handle name, nb::handle parts, nb::handle options, nb::handle progress) {
     const auto model_name = name.is_none() ? "" : parse<std::string>(name, "the model");
-    const auto encoder = parse<std::string>(mmproj, "mmproj");
+    const auto opening = parse<OpenOptions>(parts, "options");
     const auto settings = parse<EngineOptions>(options, "options");
     const auto loading = std::make_shared<nb::handle>(progress);
     const Observer observer{
@@ -98,9 +98,9 @@ class Session {
         }};
     const bool named = !name.is_none();
     engine_ = without_gil([&] {
-      return std::make_shared<Engine>(
-          named ? Model::open(model_name, observer, {encoder}) : Model::open_default(observer),
-          settings, observer);
+      return std::make_shared<Engine>(named ? Model::open(model_name, observer, opening)
+                                            : Model::open_default(observer, opening),
+                                      settings, observer);
     });
   }
 

@@ -15,7 +15,7 @@ class Session:
     def __init__(
         self,
         name: str | None,
-        mmproj: str,
+        opening: dict[str, Any],
         options: dict[str, Any],
         progress: Callable[[str, int, int], None],
         /,

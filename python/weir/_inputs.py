@@ -35,6 +35,9 @@ class LoadOptions(TypedDict, total=False):
     draft: Literal["auto", "none", "mtp", "lookup"] | PathName
     draft_tokens: int | None
     mmproj: PathName | None
+    lora: PathName | Sequence[PathName] | Mapping[PathName, float] | None
+    """One adapter or several, or each with its scale."""
+    yarn: float | None
 
 
 class Options(TypedDict, total=False):
@@ -94,11 +97,19 @@ def file_bytes(file: ImageFile) -> bytes:
     return file if isinstance(file, bytes) else Path(path_name(file)).read_bytes()
 
 
-def engine_fields(options: LoadOptions) -> dict[str, Any]:
+def adapters(lora: Any) -> list[dict[str, Any]]:
+    if not isinstance(lora, Mapping):
+        lora = dict.fromkeys(lora if isinstance(lora, list | tuple) else [lora] if lora else [])
+    return [{"path": path_name(path), "scale": scale} for path, scale in lora.items()]
+
+
+def load_fields(options: LoadOptions) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for opening the model, and those of its engine."""
     fields = {name: path_name(value) for name, value in options.items()}
     if options.get("draft") not in (None, "auto", "none", "mtp", "lookup"):
         fields["draft_model"] = fields.pop("draft")
-    return fields
+    opening = {name: fields.pop(name, None) for name in ("mmproj", "yarn")}
+    return opening | {"lora": adapters(fields.pop("lora", None))}, fields
 
 
 def request_fields(options: Json) -> dict[str, Any]:

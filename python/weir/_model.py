@@ -212,11 +212,10 @@ def load(
         _log_notices()
         progress(task, done, total)
 
-    fields = _inputs.engine_fields(options)
-    mmproj = fields.pop("mmproj", None) or ""
-    if mmproj and model is None:
+    opening, fields = _inputs.load_fields(options)
+    if opening["mmproj"] and model is None:
         raise ArgumentError("mmproj belongs to a GGUF model; name that too")
     try:
-        return Model(_core.Session(_inputs.path_name(model), mmproj, fields, report))
+        return Model(_core.Session(_inputs.path_name(model), opening, fields, report))
     finally:
         _log_notices()

@@ -1,6 +1,7 @@
 weir_layer(api
   USES base chat checkpoint cpu cuda decide engine hub image model ops planner text
   SOURCES
+    checkpoints.cpp
     decide.cpp
     devices.cpp
     drafters.cpp

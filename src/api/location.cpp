@@ -5,11 +5,12 @@
 namespace weir::api {
 
 hub::Location locate(std::string_view name, const Observer& observer) {
-  if (name.starts_with(random_prefix)) return {name};
+  if (name.starts_with(random_prefix) || name.starts_with(ollama_prefix)) return {name};
   if (const auto id = hub::find_id(name)) return hub::locate(*id, observer);
   if (name.find(':') != name.npos && name.find('/') == name.npos && !is_there(name)) {
     fail(ErrorKind::bad_model, "no downloaded model is called ", quote(name),
-         ", and Weir does not know Ollama's names; write the hub's, as OWNER/NAME:QUANT");
+         "; write the hub's name, as OWNER/NAME:QUANT, or for one in Ollama's store, "
+         "ollama:NAME:TAG");
   }
   return {name};
 }

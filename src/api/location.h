@@ -10,6 +10,7 @@
 namespace weir::api {
 
 inline constexpr std::string_view random_prefix = "random:";
+inline constexpr std::string_view ollama_prefix = "ollama:";
 
 /// Where a name leads. For a model on the hub, this downloads its small files.
 hub::Location locate(std::string_view name, const Observer& observer);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <tuple>
 
+#include "api/checkpoints.h"
 #include "api/images.h"
 #include "api/model_parts.h"
 #include "api/model_text.h"
@@ -27,12 +28,18 @@ std::string describe_shape(const checkpoint::Config& config) {
       std::tie(config.delta, config.attention, config.experts);
   const int recurrent = count_layers(config, checkpoint::Mixer::delta);
   std::string shape = concat("width ", config.hidden, ", ");
+  if (config.residual.streams > 1) shape += concat(config.residual.streams, " residual streams, ");
+  for (const checkpoint::NgramConfig& table : config.ngrams)
+    shape += concat("a table of ", table.rows, " n-grams, ");
   if (recurrent > 0) {
     shape += concat(recurrent, " delta layers (", delta.value_heads, " value and ", delta.key_heads,
                     " key heads), ");
   }
-  shape += concat(std::ssize(config.layers) - recurrent, " attention layers (", attention.heads,
-                  " query and ", attention.kv_heads, " KV heads of ", attention.head_size, "), ");
+  shape += concat(
+      std::ssize(config.layers) - recurrent, " attention layers (", attention.heads, " query and ",
+      attention.kv_heads, " KV heads of ", attention.head_size,
+      attention.indexer.heads > 0 ? concat(", seeing ", attention.indexer.budget, " tokens") : "",
+      "), ");
   return shape + (experts.count > 0
                       ? concat(experts.active, " of ", experts.count, " experts of ", experts.width)
                       : concat("FFN of ", config.ffn_width));
@@ -60,9 +67,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
   const Observer recorder{.notice = [&](std::string_view notice) { files->note(notice); }};
   const bool is_random = name.starts_with(api::random_prefix);
   std::unique_ptr<checkpoint::Checkpoint> checkpoint =
-      api::choose_vision(is_random ? checkpoint::make_random(name.substr(api::random_prefix.size()))
-                                   : checkpoint::open(location.path, *files),
-                         options.mmproj, *files);
+      api::open_checkpoint(name, location, options, *files);
   const checkpoint::Config& config = checkpoint->config();
   checkpoint::TextAssets text = checkpoint->text();
   drop_unsound_defaults(text.sampling, recorder);
@@ -107,9 +112,9 @@ Model Model::open(std::string_view name, const Observer& observer, const OpenOpt
   return model;
 }
 
-Model Model::open_default(const Observer& observer) {
+Model Model::open_default(const Observer& observer, const OpenOptions& options) {
   try {
-    return open(default_model, observer);
+    return open(default_model, observer, options);
   } catch (const Error& error) {
     // Without a network, whoever was given the fallback before can still start it.
     const bool offline = error.kind() == ErrorKind::network && is_cached(fallback_model);
@@ -117,7 +122,7 @@ Model Model::open_default(const Observer& observer) {
     notify(observer, offline ? "the hub cannot be reached for " : "the hub refused ", default_model,
            ", so the model is ", fallback_model);
   }
-  return open(fallback_model, observer);
+  return open(fallback_model, observer, options);
 }
 
 const ModelInfo& Model::info() const { return parts_->info; }

@@ -23,7 +23,7 @@ text::Tokenizer from_vocabulary(const checkpoint::StoredVocabulary& stored, bool
 text::Tokenizer read_tokenizer(const checkpoint::TextAssets& text, const checkpoint::Config& config,
                                const Observer& observer) {
   // A file of only a vocabulary has no layers, and so no family.
-  const bool is_qwen35 = config.family == checkpoint::Family::qwen3_5 && !config.layers.empty();
+  const bool is_qwen35 = traits(config.family).qwen35_tokens && !config.layers.empty();
   if (text.vocabulary) return from_vocabulary(*text.vocabulary, is_qwen35, observer);
   text::Amendments amendments{.is_qwen35 = is_qwen35, .observer = observer};
   for (const checkpoint::ListedToken& token : text.listed_tokens) {

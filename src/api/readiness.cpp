@@ -34,7 +34,8 @@ std::string ready_line(const EngineInfo& info) {
       " tuned=", std::ranges::count(info.weights, true, &WeightInfo::tuned), '/',
       info.weights.size(), " draft=", drafters.empty() ? "none" : drafters,
       info.without_mtp.empty() ? "" : " mtp=", info.without_mtp,
-      info.gpu.empty() ? "" : " gpu=", info.gpu);
+      info.gpu.empty() ? "" : " gpu=", info.gpu,
+      info.resident_experts > 0 ? concat(" resident_experts=", info.resident_experts) : "");
 }
 
 std::optional<std::string> api::slow_route_notice(const EngineInfo& info, Isa asked) {

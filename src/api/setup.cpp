@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "model/vision_encoder.h"
 #include "planner/explain.h"
+#include "weights/coded_source.h"
 #include "weir/image_file.h"
 
 namespace weir {
@@ -32,6 +33,25 @@ std::vector<std::string> prefill_whole_prompts(EngineOptions& options, int limit
   options.cache_size = 0;
   options.cache_dir.clear();
   return notices;
+}
+
+/// What the model or its drafter has that only a CPU runs, or nothing.
+std::string_view cpu_only_part(const checkpoint::Checkpoint& target, const api::Drafters& drafters,
+                               Quant quant) {
+  const auto* small = drafters.network
+                          ? std::get_if<engine::DraftNetwork::SmallModel>(&drafters.network->source)
+                          : nullptr;
+  for (const checkpoint::Checkpoint* model : {&target, small ? small->get() : &target}) {
+    if (model->config().family == checkpoint::Family::qwen4) return "Qwen4's layers";
+    bool is_rotated = false;
+    checkpoint::for_each_tensor(*model, [&](const checkpoint::TensorSpec& tensor) {
+      const Source source = model->matrix(tensor.name);
+      is_rotated |= source->coded() && source->coded()->basis().rotation;
+    });
+    if (is_rotated && quant == Quant::automatic)
+      return "rotated ternary weights, unless --quant converts them";
+  }
+  return {};
 }
 
 planner::Asked ask(const EngineOptions& options, const api::Drafters& drafters,
@@ -129,7 +149,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
     info.notices.insert(info.notices.end(), more.begin(), more.end());
   };
   info.options = choose_hardware(options);
-  OpenDevice open = open_device(info.options);
+  OpenDevice open = open_device(info.options, cpu_only_part(checkpoint, drafters, options.quant));
   device = std::move(open.device);
   info.options.device = open.kind;
   info.gpu = open.finding;
@@ -156,6 +176,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   info.available_bytes = room.available;
   precision.compact_layers = choice.compact_layers;
   precision.host_layers = choice.host_layers;
+  precision.resident_experts = info.resident_experts = choice.resident_experts;
   fixed_bytes = needs.fixed();
   paged_bytes = plan->paged_bytes;
   drafters.keep(choice, info);
@@ -168,6 +189,8 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   if (choice.host_layers > 0 || choice.compact_layers > 0) {
     target = model::measure_footprint(checkpoint, *device, precision);
   }
+  if (choice.resident_experts > 0)
+    target.weight_bytes = target.with_resident(choice.resident_experts);
   describe_sizes(std::move(target), needs, info);
   if (choice.quant == Quant::q4 && !sizes.is_quantised() && !parts_of(model).is_random) {
     note({"rounding to q4 at load costs quality; `weir quantize` makes a much better copy"});

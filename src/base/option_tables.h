@@ -65,6 +65,7 @@ void for_each_sampling_option(const auto& visit) {
 }
 
 inline constexpr int max_draft_tokens = 15;
+inline constexpr Range yarn_range{1, 64};
 
 /// Calls `visit(info, member)` for each of EngineOptions that users set. A std::uint64_t is a size
 /// in bytes, and a string is a path. An option's default is valid even if it is out of range.
@@ -74,7 +75,7 @@ void for_each_engine_option(const auto& visit) {
     visit(OptionInfo{name, help, range}, member);
   };
   row("quant", &E::quant, "The weights' precision; auto keeps a quantised file's, else q8 or q4");
-  row("kv", &E::kv, "The precision of the KV cache; auto is f16, or f32 at --quant none");
+  row("kv", &E::kv, "The precision of the KV cache; auto follows the weights'");
   row("device", &E::device, "Where the model runs");
   row("isa", &E::isa, "The CPU's instruction set; each gives the same bits");
   row("threads", &E::threads, "Worker threads", {1, 1024});

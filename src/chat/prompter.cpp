@@ -141,6 +141,7 @@ Prompt Prompter::render(const Conversation& conversation) const {
                        ? Prompt::Opening::answer
                        : opening_after(prompt.tokens, parts_->tokenizer);
   prompt.tools = conversation.tools;
+  prompt.strict_calls = parts_->traits.says_off;
   for (int i = 0; i < std::ssize(prompt.tokens); ++i) {
     if (prompt.tokens[i] == parts_->turn_token) prompt.turns.push_back(i);
   }

@@ -54,6 +54,7 @@ class ReplyReader::State {
         parser_(request.prompt.tools),
         stops_(request.stop),
         has_tools_(!request.prompt.tools.empty()),
+        strict_calls_(request.prompt.strict_calls),
         skips_special_(request.skip_special_tokens),
         tokens_until_armed_(request.min_tokens) {
     using enum Prompt::Opening;
@@ -66,7 +67,7 @@ class ReplyReader::State {
     if (!stop_string() && !read_think_tag(token, delta) && is_shown(token)) {
       const std::string_view bytes = tokenizer_.bytes(token);
       if (phase_ == Phase::undecided && !trim(bytes).empty()) phase_ = Phase::answer;
-      route(parser_.feed(decoder_.feed(bytes)), delta);
+      parse(decoder_.feed(bytes), bytes == call_open, delta);
     }
     return stop_string().has_value();
   }
@@ -110,8 +111,20 @@ class ReplyReader::State {
     return is_grounding_marker(spelling) || (has_tools_ && spelling == call_open);
   }
 
+  void parse(std::string_view text, bool is_call_token, Delta& delta) {
+    if (!strict_calls_) return route(parser_.feed(text), delta);
+    if (in_call() || (is_call_token && begins_line_ && !in_reasoning())) {
+      route(parser_.feed(text), delta);
+      if (!in_call()) route(parser_.finish(false), delta);
+    } else if (!text.empty()) {
+      write(text, delta);
+    }
+    if (!text.empty()) begins_line_ = text.ends_with('\n') || text == call_close;
+  }
+
   void end_section(bool cut_off, Delta& delta) {
-    route(parser_.feed(decoder_.flush()), delta);
+    parse(decoder_.flush(), false, delta);
+    begins_line_ = true;
     ToolParser::Events events = parser_.finish(cut_off);
     // A call that the limit cuts off has been streamed, and its markup is no part of the answer.
     if (cut_off && streams_call_) events.clear();
@@ -197,6 +210,8 @@ class ReplyReader::State {
   Margin answer_;
   StopStrings stops_;
   bool has_tools_;
+  bool strict_calls_;
+  bool begins_line_ = true;
   bool skips_special_;
   int tokens_until_armed_;
   Phase phase_ = Phase::answer;

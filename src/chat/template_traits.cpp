@@ -39,6 +39,8 @@ TemplateTraits probe_template(const jinja::Template& chat_template, std::string_
                                    .think = true,
                                    .reasoning_effort = std::string(effort_levels[level])});
   }
+  traits.says_off = source.find("reasoning_effort") != source.npos &&
+                    (source.find("'off'") != source.npos || source.find("\"off\"") != source.npos);
 
   const Message thinks = {"assistant", "A", "weir_probe"};
   const Conversation round = {

@@ -19,6 +19,9 @@ struct TemplateTraits {
   bool no_user = true;      ///< A conversation in which the user says nothing.
   bool tools = true;
   std::bitset<effort_levels.size()> efforts = ~0ULL;
+  /// It is Qwen4's, whose word for the effort "none" is "off", and whose model opens a call only as
+  /// Prompt::strict_calls says.
+  bool says_off = false;
 
   // How it rewrites what the model has written. By default, not at all.
   bool drops_thinking = false;     ///< From the turns before the last user message.

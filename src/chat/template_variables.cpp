@@ -279,6 +279,7 @@ void set_arguments(const std::string& json, Dict& variables) {
 }
 
 std::size_t effort_level(std::string_view effort) {
+  if (effort == "off") return 0;
   return std::find(effort_levels.begin(), effort_levels.end(), effort) - effort_levels.begin();
 }
 
@@ -307,7 +308,9 @@ void set_reasoning(const Conversation& conversation, const TemplateTraits& trait
     if (given->is_string()) level = effort_level(given->bytes());
   }
   if (level < effort_levels.size()) {
-    variables.set("reasoning_effort", std::string(effort_levels[nearest_effort(level, traits)]));
+    const bool is_off = level == 0 && traits.says_off;
+    variables.set("reasoning_effort",
+                  std::string(is_off ? "off" : effort_levels[nearest_effort(level, traits)]));
   }
 }
 

@@ -38,10 +38,6 @@ class Catalogue : public Checkpoint {
     return found->second;
   }
 
-  std::vector<float> vector(std::string_view name) const override {
-    return read_all(*matrix(name));
-  }
-
  private:
   Config config_;
   std::function<TextAssets()> text_;
@@ -55,6 +51,10 @@ std::unique_ptr<Checkpoint> make_catalogue(Config config,
                                            const std::function<Source(const TensorSpec&)>& find,
                                            std::function<TextAssets()> text) {
   return std::make_unique<Catalogue>(std::move(config), find, std::move(text));
+}
+
+std::vector<float> Checkpoint::vector(std::string_view name) const {
+  return read_all(*matrix(name));
 }
 
 std::vector<float> read_all(const MatrixSource& source) {

@@ -78,7 +78,8 @@ struct FoundVision {
 /// Values come as the forward pass uses them, so that it knows nothing of a format's habits:
 ///  - a norm's weights are the whole factor, with the 1 of a zero-centred norm added;
 ///  - "linear_attn.decay" stands for -exp(A_log);
-///  - "linear_attn.conv1d" is [channels * 4].
+///  - a "conv1d" is [channels * taps], and a bias is its module's name and ".bias";
+///  - matrices that some files fuse come apart, and "mtp.fc" is one even where they split it.
 ///
 /// Opening checks that every tensor which the config calls for is there, in the right shape.
 class Checkpoint {
@@ -89,14 +90,29 @@ class Checkpoint {
   virtual TextAssets text() const = 0;
 
   /// The source stays valid after the checkpoint is gone.
-  virtual std::shared_ptr<const MatrixSource> matrix(std::string_view name) const = 0;
-  virtual std::vector<float> vector(std::string_view name) const = 0;
+  virtual Source matrix(std::string_view name) const = 0;
+  std::vector<float> vector(std::string_view name) const;
 
   virtual FoundVision vision_encoder() const { return {}; }
   std::shared_ptr<const Vision> vision() const { return vision_encoder().vision; }
 
   /// Null unless the model is a decider.
   virtual const DecisionConfig* decision() const { return nullptr; }
+};
+
+/// Another checkpoint, of which a subclass changes some part.
+class ChangedCheckpoint : public Checkpoint {
+ public:
+  explicit ChangedCheckpoint(std::unique_ptr<Checkpoint> inner) : inner_(std::move(inner)) {}
+
+  const Config& config() const override { return inner_->config(); }
+  TextAssets text() const override { return inner_->text(); }
+  Source matrix(std::string_view name) const override { return inner_->matrix(name); }
+  FoundVision vision_encoder() const override { return inner_->vision_encoder(); }
+  const DecisionConfig* decision() const override { return inner_->decision(); }
+
+ protected:
+  const std::unique_ptr<const Checkpoint> inner_;
 };
 
 /// Opens a model's folder, one of its files, or a GGUF file.

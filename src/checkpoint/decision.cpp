@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "checkpoint/chatml.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/decision_formats.h"
 #include "checkpoint/json_file.h"
@@ -14,38 +15,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The frame that deciders are trained on, whatever template their backbone came with.
-constexpr std::string_view frame = R"({%- for message in messages -%}
-  {{- '<|im_start|>' + message.role + '\n' -}}
-  {%- if message.content is string -%}
-    {{- message.content -}}
-  {%- else -%}
-    {%- for part in message.content -%}
-      {{- part.text if part.type == 'text' else '<|vision_start|><|image_pad|><|vision_end|>' -}}
-    {%- endfor -%}
-  {%- endif -%}
-  {{- '<|im_end|>\n' -}}
-{%- endfor -%}
-{%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n<think>\n\n</think>\n\n' -}}{%- endif -%})";
-
-class DeciderCheckpoint final : public Checkpoint {
+class DeciderCheckpoint final : public ChangedCheckpoint {
  public:
   DeciderCheckpoint(std::unique_ptr<Checkpoint> tensors, DecisionConfig decision)
-      : tensors_(std::move(tensors)), decision_(std::move(decision)) {}
+      : ChangedCheckpoint(std::move(tensors)), decision_(std::move(decision)) {}
 
-  const Config& config() const override { return tensors_->config(); }
-  Source matrix(std::string_view name) const override { return tensors_->matrix(name); }
-  std::vector<float> vector(std::string_view name) const override { return tensors_->vector(name); }
   const DecisionConfig* decision() const override { return &decision_; }
 
   TextAssets text() const override {
-    TextAssets text = tensors_->text();
-    text.chat_template = frame;
+    TextAssets text = inner_->text();
+    // The frame that deciders are trained on, whatever template their backbone came with.
+    text.chat_template = chatml_template(R"({{- '<think>\n\n</think>\n\n' -}})");
     return text;
   }
 
  private:
-  std::unique_ptr<Checkpoint> tensors_;
   DecisionConfig decision_;
 };
 
@@ -158,6 +142,9 @@ std::unique_ptr<Checkpoint> make_decider(Decider decider, Config backbone,
   if (decider.readout->columns() != backbone.hidden) {
     damaged('\'', readout_file, "' has ", decider.readout->columns(),
             " columns, but the model's 'hidden_size' is ", backbone.hidden);
+  }
+  if (!decider.config.causal && backbone.attention.indexer.heads > 0) {
+    refuse_decision_format("a decider whose sparse attention is not causal");
   }
   backbone.readout = decider.readout->rows();
   backbone.causal = decider.config.causal;

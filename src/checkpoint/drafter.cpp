@@ -10,6 +10,7 @@ namespace {
 
 Config mtp_config(Config target) {
   target.layers.assign(1, {Mixer::attention});
+  target.ngrams.clear();
   use_experts(target, target.experts);
   return target;
 }
@@ -86,7 +87,7 @@ void for_each_mtp_tensor(const Config& target, const TensorVisitor& visit) {
     visit(spec);
   };
   as_next_layer({"mtp.pre_fc_norm_embedding", Role::norm, 1, target.hidden});
-  as_next_layer({"mtp.pre_fc_norm_hidden", Role::norm, 1, target.hidden});
+  as_next_layer({"mtp.pre_fc_norm_hidden", Role::norm, 1, target.residual_width()});
   as_next_layer({"mtp.fc", Role::projection, target.hidden, 2 * target.hidden});
   for_each_body_tensor(mtp_config(target), "mtp.", as_next_layer);
 }
@@ -120,10 +121,12 @@ DraftHead mtp_of(const Checkpoint& checkpoint) {
 void check_same_shape(const Config& made_for, const Config& target) {
   require_same("vocabulary", made_for.vocabulary, target.vocabulary);
   require_same("width", made_for.hidden, target.hidden);
-  if (!traits(target.family).mtp) {  // The head keeps a hidden state with the recurrent one.
-    fail(ErrorKind::bad_model, "an MTP head drafts only for Qwen3.5 and later; leave --draft out");
+  if (!traits(target.family)
+           .delta_layers) {  // The head keeps a hidden state with the recurrent one.
+    fail(ErrorKind::bad_model, "an MTP head drafts only for a hybrid model; leave --draft out");
   }
   require_same("depth", std::ssize(made_for.layers), std::ssize(target.layers));
+  require_same("count of residual streams", made_for.residual.streams, target.residual.streams);
   require_same("count of experts", made_for.experts.count, target.experts.count);
   require_same("count of attention heads", made_for.attention.heads, target.attention.heads);
 }
@@ -132,6 +135,7 @@ void check_match(const DraftHead& drafter, const Config& target) {
   if (!drafter.dflash) return check_same_shape(drafter.made_for, target);
   require_same("vocabulary", drafter.config.vocabulary, target.vocabulary);
   require_same("width", drafter.config.hidden, target.hidden);
+  require_same("count of residual streams", 1, target.residual.streams);
   const int depth = static_cast<int>(target.layers.size());
   if (drafter.dflash->target_depth > 0) require_same("depth", drafter.dflash->target_depth, depth);
   if (const int deepest = std::ranges::max(drafter.dflash->target_layers); deepest >= depth) {

@@ -70,10 +70,20 @@ bool is_mmproj(std::string_view path) {
   return !is_hidden(name) && name.ends_with(".gguf") && name.find("mmproj") != name.npos;
 }
 
+bool is_ngram_table(std::string_view path) {
+  std::string name = '-' + lower_name(path);
+  if (is_hidden(path) || !name.ends_with(".gguf")) return false;
+  std::ranges::replace_if(
+      name, [](char letter) { return letter == '.' || letter == '_'; }, '-');
+  const auto has = [&](const char* word) { return name.find(word) != name.npos; };
+  return (has("-ple-") && !has("-no-ple-")) || has("-ngram-") || has("-ngrams-");
+}
+
 bool is_gguf_companion(std::string_view path) {
   const std::string name = lower_name(path);
   const auto starts = {"mtp-", "dflash-", "dspark-", "eagle3-", "imatrix"};
-  return is_hidden(name) || is_mmproj(name) || name.ends_with("imatrix.gguf") ||
+  return is_hidden(name) || is_mmproj(name) || is_ngram_table(name) ||
+         name.ends_with("imatrix.gguf") ||
          std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(start); });
 }
 
@@ -93,6 +103,18 @@ std::string choose_mtp(std::string_view model, const std::vector<std::string>& p
     best = std::max(best, merit);
   }
   return chosen;
+}
+
+std::string choose_trailing_mtp(std::string_view model, const std::vector<std::string>& paths) {
+  constexpr std::string_view end = "-mtp.gguf";
+  const std::string own = lower_name(model);
+  for (const std::string& path : paths) {
+    const std::string name = lower_name(path);
+    if (name == own || !name.ends_with(end)) continue;
+    const std::string_view start = std::string_view(name).substr(0, name.size() - end.size());
+    if (own.starts_with(start) && word_ends.find(own[start.size()]) != word_ends.npos) return path;
+  }
+  return {};
 }
 
 bool is_side_shard(std::string_view path) {

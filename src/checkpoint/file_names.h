@@ -24,16 +24,26 @@ struct GgufName {
   int parts = 0;  ///< 0 if it is not named as a part.
 };
 
+/// Qwen4's own tokenizer is Python code. This folder of the model has an ordinary one.
+inline constexpr std::string_view plain_tokenizer_folder = "tokenizer-compat";
+
+/// Whether it names a GGUF file that holds only an n-gram table.
+bool is_ngram_table(std::string_view path);
+
 /// Whether it names a vision encoder's GGUF file.
 bool is_mmproj(std::string_view path);
 
 /// Whether it names a GGUF file that goes with a model and is none: a vision encoder, a drafter,
-/// calibration data or a hidden file.
+/// an n-gram table, calibration data or a hidden file.
 bool is_gguf_companion(std::string_view path);
 
 /// Of `paths`, the MTP head of a GGUF model: "mtp-NAME-QUANT.gguf" for "NAME-QUANT.gguf". The
 /// model's own quantisation is preferred, and then Q8_0. Empty if there is none.
 std::string choose_mtp(std::string_view model, const std::vector<std::string>& paths);
+
+/// Likewise, "NAME-mtp.gguf". Some publishers name a whole model so, which only its header or its
+/// size can tell.
+std::string choose_trailing_mtp(std::string_view model, const std::vector<std::string>& paths);
 
 /// Whether it names safetensors that hold a part of a model beside its main weights, as
 /// "model_mtp.safetensors" and "model_visual.safetensors" do.

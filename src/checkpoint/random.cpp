@@ -8,8 +8,11 @@
 #include "base/hex.h"
 #include "base/math.h"
 #include "checkpoint/catalogue.h"
+#include "checkpoint/chatml.h"
 #include "checkpoint/decision.h"
+#include "checkpoint/rope.h"
 #include "checkpoint/vision.h"
+#include "weights/coded_source.h"
 
 namespace weir::checkpoint {
 namespace {
@@ -37,6 +40,11 @@ constexpr NamedShape shapes[] = {
     {"qwen3.5-122b-a10b", qwen3_5, 3072, 48, 32, 2, 256, 64, 0, false, {256, 8, 1024, 1024}},
     {"qwen3.5-397b-a17b", qwen3_5, 4096, 60, 32, 2, 256, 64, 0, false, {512, 10, 1024, 1024}},
     {"qwen3.8-2.4t-a95b", qwen3_5, 8192, 92, 64, 4, 256, 128, 0, false, {512, 10, 2048, 2048}},
+    {"qwen4-35b-a3b", qwen4, 2048, 40, 16, 2, 256, 32, 0, false, {256, 8, 512, 512}},
+    {"qwen3.8-flash-next", qwen4, 2560, 48, 24, 2, 256, 48, 0, false, {512, 10, 640, 640}},
+    {"bonsai-2-4b", qwen3_5, 2560, 32, 16, 4, 256, 32, 9216, true},
+    {"bonsai-2-27b", qwen3_5, 5120, 64, 24, 4, 256, 48, 17408, false},
+    {"qwen3-next-80b-a3b", qwen3_next, 2048, 48, 16, 2, 256, 32, 0, false, {512, 10, 512, 512}},
     {"qwen3-0.6b", qwen3, 1024, 28, 16, 8, 128, 0, 3072, true},
     {"qwen3-30b-a3b", qwen3, 2048, 48, 32, 4, 128, 0, 0, false, {128, 8, 768, 0}},
     {"smollm2-135m", llama, 576, 30, 9, 3, 64, 0, 1536, true},
@@ -44,6 +52,8 @@ constexpr NamedShape shapes[] = {
     {"tiny", qwen3_5, 128, 4, 4, 2, 32, 4, 320, true},
     {"tiny-vision", qwen3_5, 128, 4, 4, 2, 32, 4, 320, true},
     {"tiny-moe", qwen3_5, 128, 4, 4, 2, 32, 6, 0, false, {8, 2, 64, 96}},
+    {"tiny-qwen4", qwen4, 128, 4, 4, 2, 32, 4, 0, false, {8, 2, 64, 96}},
+    {"tiny-bonsai", qwen3_5, 128, 4, 4, 2, 32, 4, 384, true},
     {"tiny-llama", llama, 96, 2, 6, 2, 16, 0, 160, false},
 };
 
@@ -63,6 +73,28 @@ constexpr NamedDecider deciders[] = {
     {"tiny-decider", "tiny", pplx},
 };
 
+// The 35B's are inferred from the sizes of its files.
+void add_qwen4_parts(Config& config, bool tiny) {
+  const bool is_35b = config.hidden == 2048;
+  if (is_35b) config.context = 1 << 20;
+  config.delta.sigmoid_gate = true;
+  config.residual = {4, tiny ? 24 : is_35b ? 256 : 320};
+  config.attention.indexer = tiny ? IndexerConfig{4, 16, 4, 16} : IndexerConfig{4, 128, 4, 2048};
+  constexpr int heads = 16;
+  NgramConfig table{
+      .layer = 1, .row_width = config.hidden / heads, .taps = 4, .boundary = tiny ? 256 : 248044};
+  for (int i = 0; i < 3; ++i) table.multipliers.push_back(math::random_bits(0, i) >> 20 | 1);
+  for (int i = 0; i < heads; ++i) {
+    table.heads.push_back({(tiny     ? 100
+                            : is_35b ? 10'000'000
+                                     : 20'000'000) +
+                               2 * i + 1,
+                           table.rows});
+    table.rows += table.heads.back().rows;
+  }
+  config.ngrams.push_back(std::move(table));
+}
+
 Config make_config(const NamedShape& shape) {
   const bool hybrid = traits(shape.family).delta_layers;
   const bool smol = shape.family == llama;
@@ -70,10 +102,10 @@ Config make_config(const NamedShape& shape) {
   const double theta = hybrid ? 1e7 : smol ? 1e5 : 1e6;
   Config config{
       .family = shape.family,
-      .vocabulary = tiny     ? 300
-                    : hybrid ? 248320
-                    : smol   ? 49152
-                             : 151936,
+      .vocabulary = tiny                                 ? 300
+                    : traits(shape.family).qwen35_tokens ? 248320
+                    : smol                               ? 49152
+                                                         : 151936,
       .hidden = shape.hidden,
       .ffn_width = shape.ffn_width,
       .context = tiny || smol ? 8192
@@ -82,17 +114,27 @@ Config make_config(const NamedShape& shape) {
       .epsilon = smol ? 1e-5F : 1e-6F,
       .tied_head = shape.tied_head,
       .layers = hybrid_layers(shape.layers, hybrid ? 4 : 1),
-      .attention = {shape.heads, shape.kv_heads, shape.head_size,
-                    traits(shape.family).gated_attention, traits(shape.family).qk_norm,
+      .attention = {shape.heads, shape.kv_heads, shape.head_size, hybrid,
+                    traits(shape.family).qk_norm,
                     rope_frequencies(theta, hybrid ? shape.head_size / 4 : shape.head_size)},
-      .mtp = traits(shape.family).mtp};
+      .mtp = hybrid};
   use_experts(config, shape.experts);
+  if (traits(shape.family).vision) {
+    config.attention.rope_axes =
+        interleaved_axes(shape.family, config.attention.rope_frequencies.size());
+  }
   if (hybrid) {
-    config.attention.rope_axes = interleaved_axes(config.attention.rope_frequencies.size(), {});
     config.delta = tiny ? DeltaConfig{2, shape.value_heads, 32, 32}
                         : DeltaConfig{16, shape.value_heads, 128, 128};
   }
+  if (shape.family == qwen4) add_qwen4_parts(config, tiny);
   return config;
+}
+
+std::uint64_t key_of(const TensorSpec& spec) {
+  std::uint64_t key = 0;
+  for (const char letter : spec.name) key = math::random_bits(key, letter);
+  return key;
 }
 
 // Each weight is centre + step * n, for a random odd n from -255 to 255. Such an n has the eight
@@ -101,10 +143,9 @@ class RandomMatrix : public MatrixSource {
  public:
   RandomMatrix(const TensorSpec& spec, float centre, float step)
       : MatrixSource(spec.rows, spec.columns, centre == 0 ? FloatType::bf16 : FloatType::f32),
+        key_(key_of(spec)),
         centre_(centre),
-        step_(step) {
-    for (const char letter : spec.name) key_ = math::random_bits(key_, letter);
-  }
+        step_(step) {}
 
   void read(int first_row, std::span<float> out) const override {
     constexpr std::size_t run = 256;
@@ -126,7 +167,7 @@ class RandomMatrix : public MatrixSource {
   }
 
  private:
-  std::uint64_t key_ = 0;
+  std::uint64_t key_;
   float centre_;
   float step_;
 };
@@ -135,21 +176,65 @@ Source make_tensor(const TensorSpec& spec) {
   switch (spec.role) {
     case Role::norm:
     case Role::delta_norm: return std::make_shared<RandomMatrix>(spec, 1, 0x1p-10F);
+    case Role::table: return std::make_shared<RandomMatrix>(spec, 0, 0x1p-7F);
     case Role::convolution: return std::make_shared<RandomMatrix>(spec, 0, 0x1p-8F);
     // With these a head's state lasts some tens of tokens.
     case Role::decay: return std::make_shared<RandomMatrix>(spec, -0.25F, 0x1p-10F);
     case Role::time_bias: return std::make_shared<RandomMatrix>(spec, -2, 0x1p-8F);
     default:
       // A deviation near 1 / sqrt(columns), so that a product is about as large as its input.
-      const int halvings = 7 + static_cast<int>(std::bit_width<unsigned>(spec.columns)) / 2;
+      const int halvings =
+          7 +
+          static_cast<int>(std::bit_width<unsigned>(spec.run > 0 ? spec.run : spec.columns)) / 2;
       return std::make_shared<RandomMatrix>(spec, 0, 1.0F / static_cast<float>(1 << halvings));
   }
+}
+
+// As a PQ2_0 tensor of Ternary Bonsai 2.
+class RandomTernary final : public CodedSource {
+ public:
+  RandomTernary(const TensorSpec& spec, std::shared_ptr<const InputRotation> rotation)
+      : CodedSource(spec.rows, spec.columns, {"PQ2_0", 2, 1, 32, 128}, {{}, std::move(rotation)}),
+        key_(key_of(spec)) {}
+
+  void read_codes(int first_row, std::span<CodedRow> out) const override {
+    const auto unit = static_cast<float>(1 << std::bit_width<unsigned>(columns()) / 2);
+    for (int row = first_row; CodedRow & coded : out) {
+      const std::uint64_t key = math::random_bits(key_, row++);
+      for (int first = 0; first < columns(); first += 8) {
+        const std::uint64_t word = math::random_bits(key, first);
+        const std::uint64_t codes = (word & 0x0101010101010101) + (word >> 1 & 0x0101010101010101);
+        std::memcpy(&coded.codes[first], &codes, sizeof codes);
+        if (first % 128 == 0)
+          coded.scales[first / 128] = (1 + static_cast<float>(word >> 58) / 64) / unit;
+      }
+    }
+  }
+
+ private:
+  std::uint64_t key_;
+};
+
+std::function<Source(const TensorSpec&)> ternary_tensors(int block) {
+  using Rotations = std::map<int, std::shared_ptr<const InputRotation>>;
+  return [block, by_width = Rotations()](const TensorSpec& spec) mutable -> Source {
+    if (!spec.is_matrix() || spec.role == Role::gate || spec.name.starts_with("mtp."))
+      return make_tensor(spec);
+    if (!by_width.contains(spec.columns)) {
+      std::vector<float> signs(spec.columns);
+      for (int i = 0; i < spec.columns; ++i)
+        signs[i] = math::random_bits(spec.columns, i) % 2 ? 1 : -1;
+      by_width[spec.columns] =
+          std::make_shared<InputRotation>(InputRotation{block, std::move(signs)});
+    }
+    return std::make_shared<RandomTernary>(spec, by_width[spec.columns]);
+  };
 }
 
 // Which of the published vision encoders a shape has, or one of no depth.
 VisionConfig vision_shape(const NamedShape& shape) {
   const int out = shape.hidden;
-  if (shape.name == "tiny-vision") {
+  if (shape.name == "tiny-vision" || shape.name == "tiny-qwen4") {
     return {.depth = 2,
             .width = 72,
             .heads = 3,
@@ -201,21 +286,10 @@ std::string byte_tokenizer(bool has_vision) {
                 R"(},"merges":[]}})");
 }
 
-constexpr std::string_view chat_template = R"({%- for message in messages -%}
-  {{- '<|im_start|>' + message.role + '\n' -}}
-  {%- for part in ([{'text': message.content}] if message.content is string else message.content) -%}
-    {{- part.text if 'text' in part else '<|vision_start|><|image_pad|><|vision_end|>' -}}
-  {%- endfor -%}
-  {{- '<|im_end|>\n' -}}
-{%- endfor -%}
-{%- if add_generation_prompt -%}
-  {{- '<|im_start|>assistant\n' -}}
-  {%- if enable_thinking -%}{{- '<think>\n' -}}{%- endif -%}
-{%- endif -%})";
-
 TextAssets make_text(bool has_vision) {
   return {.tokenizer_json = byte_tokenizer(has_vision),
-          .chat_template = std::string(chat_template),
+          .chat_template =
+              chatml_template(R"({%- if enable_thinking -%}{{- '<think>\n' -}}{%- endif -%})"),
           .eos_token = "<|im_end|>",
           .end_tokens = {256, 258},
           .is_stand_in = true};
@@ -225,8 +299,10 @@ std::unique_ptr<Checkpoint> make_model(const NamedShape& shape) {
   const Config config = make_config(shape);
   const VisionConfig encoder = vision_shape(shape);
   const bool has_vision = encoder.depth > 0;
-  auto text_model =
-      make_catalogue(config, make_tensor, [has_vision] { return make_text(has_vision); });
+  const int block = shape.hidden > 4096 ? 1024 : std::min(shape.hidden, 512);
+  const bool is_ternary = shape.name.find("bonsai") != shape.name.npos;
+  auto text_model = make_catalogue(config, is_ternary ? ternary_tensors(block) : make_tensor,
+                                   [has_vision] { return make_text(has_vision); });
   if (!has_vision) return text_model;
   return with_vision(std::move(text_model),
                      {std::make_shared<Vision>(encoder, config, make_module)});

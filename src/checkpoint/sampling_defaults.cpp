@@ -40,7 +40,14 @@ SamplingDefaults::SamplingDefaults(const Config& config, const TextAssets& text)
       answering_ = is_0_8b_or_2b ? row(1, 1, 20, 2) : answering_on_images_;
       break;
     }
+    case Family::qwen4:
+      thinking_ = row(1, 0.95F, 20, 0);
+      answering_ = answering_on_images_ = row(0.7F, 0.8F, 20, 1.5F);
+      break;
+    case Family::qwen2:
     case Family::qwen3:
+    case Family::qwen3_next:
+    case Family::qwen3_vl:
       thinking_ = row(0.6F, 0.95F, 20, 0);
       answering_ = answering_on_images_ = row(0.7F, 0.8F, 20, 0);
       break;

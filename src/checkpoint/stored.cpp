@@ -23,6 +23,10 @@ class FloatMatrix : public MatrixSource {
     }
   }
 
+  void expect(int first_row, int count) const override {
+    start_.expect(first_row, count, columns() * bytes_of(exact_type()));
+  }
+
  private:
   template <class T>
   void fetch(std::uint64_t first, std::span<T> out) const {

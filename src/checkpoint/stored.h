@@ -16,8 +16,6 @@ namespace weir::checkpoint {
 
 static_assert(std::endian::native == std::endian::little, "model files are little-endian");
 
-using Source = std::shared_ptr<const MatrixSource>;
-
 /// A value at any alignment.
 template <class T>
 T load(const void* bytes) {
@@ -39,6 +37,11 @@ struct Location {
     std::vector<T> values(count);
     file->read(offset + first * sizeof(T), std::as_writable_bytes(std::span(values)));
     return values;
+  }
+
+  /// Likewise some rows, as File::expect.
+  void expect(std::uint64_t first_row, std::uint64_t rows, std::uint64_t row_bytes) const {
+    file->expect(offset + first_row * row_bytes, rows * row_bytes);
   }
 };
 

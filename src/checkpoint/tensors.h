@@ -15,7 +15,8 @@ enum class Role {
   head,
   projection,  ///< Of a mixer, a dense FFN or a shared expert: every token reads it.
   expert,      ///< Of a routed expert.
-  gate,        ///< A few rows that steer: the routers, and the delta rule's `a` and `b`.
+  gate,   ///< A few rows that steer: the routers, the indexers, and the delta rule's `a` and `b`.
+  table,  ///< Of n-grams. It stays in its file.
   // Vectors.
   norm,
   delta_norm,  ///< The one norm of a hybrid model that is not zero-centred.
@@ -23,6 +24,8 @@ enum class Role {
   decay,
   time_bias,
   base_kernel,  ///< Of a DFlash2 convolution: [2 sides, taps, width].
+  bias,
+  injection,  ///< Of a hyper-connection: a row for each stream.
 };
 
 struct TensorSpec {
@@ -33,12 +36,13 @@ struct TensorSpec {
   int layer = -1;       ///< -1 outside the layers.
   int expert = -1;      ///< -1 unless the role is `expert`.
   bool in_ffn = false;  ///< Of a layer's dense FFN or its mixture of experts.
+  int run = 0;          ///< Of a convolution or an injection: the length of its rows in a file.
 
   bool is_matrix() const { return role < Role::norm; }
   std::uint64_t size() const { return static_cast<std::uint64_t>(rows) * columns; }
 };
 
-/// Visits the embedding, the layers in order, the last norm, and the head unless it is tied.
+/// Visits the embedding, the layers in order, the last connection, and the head unless it is tied.
 void for_each_tensor(const Config& config, const std::function<void(const TensorSpec&)>& visit);
 
 /// The name of the matrix that gives the logits.

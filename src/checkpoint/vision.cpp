@@ -21,6 +21,12 @@ void check(const VisionConfig& config, const Config& text) {
   if (config.width % (4 * config.heads) != 0 || config.width / config.heads > max_head_size) {
     unsupported("a vision encoder of width ", config.width, " with ", config.heads, " heads");
   }
+  const std::vector<int>& deep = config.deepstack;
+  if (deep.size() > text.layers.size() ||
+      std::ranges::adjacent_find(deep, std::greater_equal()) != deep.end() ||
+      (!deep.empty() && (deep.back() >= config.depth || text.residual.streams > 1))) {
+    unsupported("this vision encoder's deepstack layers");
+  }
   const bool normalises =
       std::ranges::all_of(config.mean, [](float mean) { return std::isfinite(mean); }) &&
       std::ranges::all_of(config.deviation, [](float size) { return std::isnormal(size); });
@@ -30,21 +36,14 @@ void check(const VisionConfig& config, const Config& text) {
   }
 }
 
-class WithVision final : public Checkpoint {
+class WithVision final : public ChangedCheckpoint {
  public:
   WithVision(std::unique_ptr<Checkpoint> inner, FoundVision encoder)
-      : inner_(std::move(inner)), encoder_(std::move(encoder)) {}
+      : ChangedCheckpoint(std::move(inner)), encoder_(std::move(encoder)) {}
 
   FoundVision vision_encoder() const override { return encoder_; }
 
-  const Config& config() const override { return inner_->config(); }
-  TextAssets text() const override { return inner_->text(); }
-  Source matrix(std::string_view name) const override { return inner_->matrix(name); }
-  std::vector<float> vector(std::string_view name) const override { return inner_->vector(name); }
-  const DecisionConfig* decision() const override { return inner_->decision(); }
-
  private:
-  std::unique_ptr<Checkpoint> inner_;
   FoundVision encoder_;
 };
 
@@ -66,9 +65,15 @@ void for_each_module(const VisionConfig& config,
     visit({at + "mlp.linear_fc2", linear, width, config.ffn_width});
   }
   const int merged = merged_patches * width;
-  visit({"merger.norm", norm, 1, width});
-  visit({"merger.linear_fc1", linear, merged, merged});
-  visit({"merger.linear_fc2", linear, config.output_width, merged});
+  const auto merger = [&](const std::string& at, int normed) {
+    visit({at + "norm", norm, 1, normed});
+    visit({at + "linear_fc1", linear, merged, merged});
+    visit({at + "linear_fc2", linear, config.output_width, merged});
+  };
+  for (std::size_t i = 0; i < config.deepstack.size(); ++i) {
+    merger(concat("deepstack_merger_list.", i, '.'), merged);
+  }
+  merger("merger.", width);
 }
 
 Vision::Vision(const VisionConfig& config, const Config& text,
@@ -87,6 +92,7 @@ std::uint64_t Vision::digest() const {
   add(config_.mean);
   add(config_.deviation);
   add(text_axes_);
+  if (!config_.deepstack.empty()) add(config_.deepstack);
   for (const auto& [name, module] : modules_) {
     for_each_band(*module.weights, [&](int, std::span<const float> values) {
       add(values);
@@ -124,16 +130,6 @@ FoundVision try_vision(const std::function<std::shared_ptr<const Vision>()>& ope
 std::unique_ptr<Checkpoint> with_vision(std::unique_ptr<Checkpoint> checkpoint,
                                         FoundVision encoder) {
   return std::make_unique<WithVision>(std::move(checkpoint), std::move(encoder));
-}
-
-std::vector<int> interleaved_axes(std::size_t frequencies, std::span<const std::int32_t> sections) {
-  constexpr std::array<std::int32_t, 3> usual{11, 11, 10};
-  if (sections.empty()) sections = usual;
-  std::vector<int> axes(frequencies);
-  for (int i = 0; i < std::ssize(axes); ++i) {
-    if (i % 3 < std::ssize(sections) && i / 3 < sections[i % 3]) axes[i] = i % 3;
-  }
-  return axes;
 }
 
 }  // namespace weir::checkpoint

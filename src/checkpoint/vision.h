@@ -40,6 +40,10 @@ struct VisionConfig {
   int max_pixels = max_vision_pixels;
   std::array<float, 3> mean{0.5F, 0.5F, 0.5F};
   std::array<float, 3> deviation{0.5F, 0.5F, 0.5F};
+
+  /// After the ith of these blocks, a merger of its own makes rows that are added after the text
+  /// model's layer i.
+  std::vector<int> deepstack;
 };
 
 /// A part of the vision encoder that has weights. "patch_embed.proj" is [width, (channel, y, x)]: a
@@ -100,9 +104,5 @@ std::unique_ptr<Checkpoint> with_vision(std::unique_ptr<Checkpoint> checkpoint,
 /// The vision encoder in an `mmproj` GGUF file. Throws unless it fits the text model.
 std::shared_ptr<const Vision> open_mmproj(const std::filesystem::path& path, const Config& text,
                                           ModelFiles& files);
-
-/// `AttentionConfig::rope_axes` for a Qwen3.5. Time, row and column take turns, until the row and
-/// the column each have their section's count of frequencies. No `sections` means [11, 11, 10].
-std::vector<int> interleaved_axes(std::size_t frequencies, std::span<const std::int32_t> sections);
 
 }  // namespace weir::checkpoint

@@ -118,9 +118,10 @@ bool holds_tasks(const std::string& path) {
   return is_task_file(path) || fs::is_directory(path, ignored);
 }
 
-void evaluate_tasks(const std::string& model_name, const std::string& path,
-                    const EngineOptions& options, std::optional<double> temperature, bool json) {
-  const Model model = Model::open(model_name, console_observer());
+void evaluate_tasks(const std::string& model_name, const OpenOptions& opening,
+                    const std::string& path, const EngineOptions& options,
+                    std::optional<double> temperature, bool json) {
+  const Model model = Model::open(model_name, console_observer(), opening);
   std::vector<DecisionTask> tasks = read_tasks(path, model, options);
   for (DecisionTask& task : tasks) task.request.temperature = temperature;
   Engine engine = load_engine(model, options);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/option.h"
+#include "weir/model.h"
 #include "weir/options.h"
 
 namespace weir::cli {
@@ -15,7 +16,8 @@ Option decision_temperature_option(std::optional<double>& temperature);
 bool holds_tasks(const std::string& path);
 
 /// Answers them, and prints the accuracy and the temperature that fits.
-void evaluate_tasks(const std::string& model_name, const std::string& path,
-                    const EngineOptions& options, std::optional<double> temperature, bool json);
+void evaluate_tasks(const std::string& model_name, const OpenOptions& opening,
+                    const std::string& path, const EngineOptions& options,
+                    std::optional<double> temperature, bool json);
 
 }  // namespace weir::cli

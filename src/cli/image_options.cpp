@@ -6,28 +6,10 @@
 
 namespace weir::cli {
 
-Option mmproj_option(std::string& mmproj) {
-  return {"--mmproj", "FILE",
-          "The vision encoder's GGUF, or none (the model's own, or one beside it)",
-          [&mmproj](const std::string& value) {
-            if (value.empty())
-              fail(ErrorKind::invalid_argument, "it is empty; give a file, or none");
-            mmproj = value;
-          },
-          Option::Kind::path};
-}
-
 Option image_pixels_option(int& pixels) {
   return count("--image-pixels",
                concat("Scale a larger image down to this area (", default_image_pixels, ')'),
                pixels, min_image_pixels);
-}
-
-Model open_model(const std::optional<std::string>& name, const std::string& mmproj,
-                 const Observer& observer) {
-  if (name) return Model::open(*name, observer, {mmproj});
-  const Model model = Model::open_default(observer);
-  return mmproj.empty() ? model : Model::open(model.info().name, observer, {mmproj});
 }
 
 std::string typed_path(std::string_view typed) {

@@ -14,10 +14,14 @@ weir_layer(cpu
     kernels/kernels.cpp
     ops/attention.cpp
     ops/delta.cpp
+    ops/expert_cache.cpp
     ops/feed_forward.cpp
+    ops/indexer.cpp
+    ops/ngrams.cpp
     ops/products.cpp
     ops/rowwise.cpp
     ops/sampler.cpp
+    ops/streams.cpp
     reference/kernels.cpp
     runtime/arena.cpp
     runtime/processor.cpp

@@ -8,10 +8,13 @@
 #include "base/format.h"
 #include "cpu/ops/attention.h"
 #include "cpu/ops/delta.h"
+#include "cpu/ops/expert_cache.h"
 #include "cpu/ops/feed_forward.h"
+#include "cpu/ops/ngrams.h"
 #include "cpu/ops/products.h"
 #include "cpu/ops/rowwise.h"
 #include "cpu/ops/sampler.h"
+#include "cpu/ops/streams.h"
 #include "cpu/runtime/arena.h"
 #include "os/system.h"
 
@@ -68,11 +71,17 @@ class CpuDevice final : public ops::Device {
   void discard(void* memory, std::size_t bytes) override { system::discard_pages(memory, bytes); }
 
   void read_contents(const ops::Matrix& matrix, const Reader& read) override {
-    const auto& packed = static_cast<const PackedMatrix&>(matrix);
-    const PanelSize& size = packed.layout->working().description.size;
+    const PackedMatrix& whole = packed(matrix);
+    const PanelSize& size = whole.layout->working().description.size;
+    const PanelSize& stored = whole.layout->description.size;
     std::vector<std::byte> codes(size.codes());
-    for (int index = 0; index < packed.panels(); ++index) {
-      const Panel panel = packed.layout->open(context_.kernels, packed.panel(index), rooms_[0]);
+    Scratch room;
+    for (int index = 0; index < whole.panels(); ++index) {
+      Panel panel = whole.deferred
+                        ? stored.locate(room.take<std::byte>(stored.total())[0], 0, 1, false)
+                        : whole.panel(index);
+      if (whole.deferred) pack_alone(*whole.deferred, index * panel_rows, *whole.layout, panel);
+      panel = whole.layout->open(context_.kernels, panel, rooms_[0]);
       for (int i = 0; i < size.groups * size.bits; ++i) {
         std::memcpy(&codes[i * slice_bytes],
                     Strands(size.bits).locate(panel, i / size.bits, i % size.bits), slice_bytes);
@@ -85,15 +94,9 @@ class CpuDevice final : public ops::Device {
   std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override {
     auto matrix = std::make_unique<PackedMatrix>(source, format);
     matrix->braided = context_.kernels.braids;
-    const Topology& topology = context_.pool.topology();
-    for (std::size_t i = 0; i < weights_.size(); ++i) {
-      const Topology::Node& node = topology.nodes[i];
-      const int first = topology.first_of(matrix->panels(), node.first_thread);
-      const int count =
-          topology.first_of(matrix->panels(), node.first_thread + node.threads) - first;
-      matrix->parts.push_back(
-          {first, count, weights_[i].allocate(count * matrix->layout->description.size.total())});
-    }
+    matrix->lay_out(context_.pool.topology(), [&](std::size_t node, std::size_t bytes) {
+      return weights_[node].allocate(bytes);
+    });
     context_.pool.run(matrix->panels(), [&](int panel, int thread) {
       matrix->layout->pack(context_.kernels, source, panel * panel_rows, matrix->panel(panel),
                            rooms_[thread]);
@@ -101,13 +104,21 @@ class CpuDevice final : public ops::Device {
     return matrix;
   }
 
+  std::unique_ptr<ops::Matrix> defer(const Source& source, ops::WeightFormat format) override {
+    auto matrix = std::make_unique<PackedMatrix>(*source, format);
+    matrix->braided = context_.kernels.braids;
+    matrix->deferred = source;
+    return matrix;
+  }
+
+  std::unique_ptr<ops::ExpertCache> cache_experts(std::span<const ops::FeedForward> routed,
+                                                  int resident) override {
+    return std::make_unique<ExpertCache>(context_, rooms_, routed, resident);
+  }
+
   void repack(const MatrixSource& source, ops::Matrix& matrix, int first_row) override {
     static_assert(ops::repack_rows == panel_rows);
-    const auto& packed = static_cast<PackedMatrix&>(matrix);
-    context_.pool.run(1, [&](int, int thread) {
-      packed.layout->pack(context_.kernels, source, 0, packed.panel(first_row / panel_rows),
-                          rooms_[thread]);
-    });
+    pack_alone(source, 0, *packed(matrix).layout, packed(matrix).panel(first_row / panel_rows));
   }
 
   void project(const ops::Input& input,
@@ -138,6 +149,13 @@ class CpuDevice final : public ops::Device {
   }
 
   void rowwise(const ops::Rowwise& op) override { cpu::rowwise(context_, op); }
+
+  void read_streams(const ops::StreamRead& op) override { streams_.read(op); }
+  void write_streams(const ops::StreamWrite& op) override { streams_.write(op); }
+
+  void inject_ngrams(const ops::Batch& batch, const ops::NgramInjection& op) override {
+    cpu::inject_ngrams(context_, batch, op);
+  }
 
   void normalise(const ops::Input& input, ops::Rows out) override {
     context_.pool.run(
@@ -174,12 +192,20 @@ class CpuDevice final : public ops::Device {
   }
 
  private:
+  void pack_alone(const MatrixSource& source, int first_row, const Layout& layout,
+                  const Panel& panel) {
+    context_.pool.run(1, [&](int, int thread) {
+      layout.pack(context_.kernels, source, first_row, panel, rooms_[thread]);
+    });
+  }
+
   Arena arena_;
   std::vector<Arena> weights_;  ///< For each node.
   Context context_;
   std::vector<PanelRoom> rooms_;
   Products products_{context_};
   FeedForward feed_forward_{context_, products_};
+  Streams streams_{context_, products_};
   Attention attention_{context_};
   std::vector<Sampler> samplers_;
   std::vector<Product> projections_;

@@ -267,7 +267,7 @@ PackedMatrix::PackedMatrix(const MatrixSource& source, WeightFormat chosen)
     reader.arithmetic = Arithmetic::f16;
     reader.bits = weights.codes.form.bits;
     weights.tile_bytes = weights.codes.form.tile_bytes();
-    column_order = source.coded()->column_order();
+    column_order = source.coded()->basis().order;
   } else if (format == WeightFormat::q4 || format == WeightFormat::q8) {
     reader.arithmetic = Arithmetic::int8;
     reader.bits = format == WeightFormat::q4 ? 4 : 8;

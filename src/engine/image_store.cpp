@@ -51,7 +51,8 @@ bool ImageStore::prepare(const Sequence& sequence, int count, Deadline deadline)
 
 void ImageStore::begin(const PromptImage& placed, const Hash& name) {
   const int rows = model::count_tokens(placed.image);
-  const auto embeddings = device_.allocate<float>(static_cast<std::size_t>(rows) * width_);
+  const auto embeddings =
+      device_.allocate<float>(static_cast<std::size_t>(rows) * width_ * encoder_->planes());
   encoder_->begin(placed.image, {embeddings.data(), rows, width_});
   held_.emplace(name, embeddings);
   begun_ = name;
@@ -96,7 +97,7 @@ std::vector<model::ImageSpan> ImageStore::spans(const Sequence& sequence) const 
     const bool is_ready = found != held_.end() && found->first != begun_;
     spans.push_back({placed.position, placed.image.height() / model::token_pixels,
                      placed.image.width() / model::token_pixels,
-                     is_ready ? found->second.data() : nullptr});
+                     is_ready ? found->second.data() : nullptr, encoder_->planes()});
   }
   return spans;
 }

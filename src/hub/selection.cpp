@@ -26,10 +26,20 @@ struct Gguf {
   std::string label;  ///< "UD-Q8_K_XL", with as much more of the stem as tells it from the others.
 };
 
+/// Whether it is "NAME-mtp.gguf", and far too small to be a whole model.
+bool is_trailing_mtp(const Listing& listing, const std::string& head) {
+  return lower_case(head).ends_with("-mtp.gguf") &&
+         std::ranges::any_of(listing, [&](const auto& entry) {
+           return entry.second.size > 2 * listing.at(head).size &&
+                  !choose_trailing_mtp(entry.first, {head}).empty();
+         });
+}
+
 std::vector<Gguf> gguf_models(const Listing& listing) {
   std::map<std::pair<std::string, int>, std::vector<std::string>> groups;
   for (const auto& [path, file] : listing) {
-    if (!path.ends_with(".gguf") || is_gguf_companion(path)) continue;
+    if (!path.ends_with(".gguf") || is_gguf_companion(path) || is_trailing_mtp(listing, path))
+      continue;
     const GgufName name(path);
     groups[{name.stem, name.parts}].push_back(path);
   }
@@ -78,12 +88,14 @@ std::vector<const Gguf*> default_gguf(const std::vector<Gguf>& models) {
   return usual.empty() ? match_gguf(models, "Q8_0") : usual;
 }
 
-/// A vision encoder and an MTP head for a model's file, each from its own folder or else the top
-/// one. The vision encoder is the first by name, which puts BF16 before F16 and Q8_0.
+/// A vision encoder, an MTP head and an n-gram table for a model's file, each from its own folder
+/// or else the top one. The vision encoder is the first by name, which puts BF16 before F16 and
+/// Q8_0. The table is the smallest.
 std::vector<std::string> select_companions(const Listing& listing, std::string_view model) {
   const auto folder_of = [](std::string_view path) { return path.substr(0, path.rfind('/') + 1); };
   std::string encoder;
   std::string head;
+  std::string table;
   for (const std::string_view folder : {folder_of(model), std::string_view()}) {
     std::vector<std::string> paths;
     for (const auto& [path, file] : listing) {
@@ -92,8 +104,17 @@ std::vector<std::string> select_companions(const Listing& listing, std::string_v
       if (encoder.empty() && is_mmproj(path)) encoder = path;
     }
     if (head.empty()) head = choose_mtp(model, paths);
+    if (const std::string other = choose_trailing_mtp(model, paths);
+        head.empty() && is_trailing_mtp(listing, other)) {
+      head = other;
+    }
+    std::erase_if(paths, [](const std::string& path) { return !is_ngram_table(path); });
+    if (table.empty() && !paths.empty()) {
+      table = std::ranges::min(paths, {},
+                               [&](const std::string& path) { return listing.at(path).size; });
+    }
   }
-  std::vector companions{encoder, head};
+  std::vector companions{encoder, head, table};
   std::erase(companions, "");
   return companions;
 }
@@ -142,6 +163,11 @@ Selection select_files(const Id& id, const Listing& listing) {
   for (const char* name : {"config.json", "tokenizer.json", "tokenizer_config.json", chat_template,
                            decision_config_file, readout_file, weights}) {
     if (listing.contains(name)) selection.essential.emplace_back(name);
+  }
+  for (const char* name : {"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
+                           "chat_template.jinja"}) {
+    const std::string path = concat(plain_tokenizer_folder, '/', name);
+    if (listing.contains(path)) selection.essential.push_back(path);
   }
   for (const char* name : optional_files) {
     if (listing.contains(name)) selection.optional.emplace_back(name);

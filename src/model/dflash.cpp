@@ -69,9 +69,9 @@ ops::Input Dflash::draft(const Step& step, std::span<const std::int32_t> rows) {
     const LayerWeights& layer = weights_.layers[i];
     stack_.set_causal(dflash_.layers[i].causal);
     stack_.set_window({.window = dflash_.layers[i].window});
-    around(convolutions_[i][0], {x, layer.input_layernorm},
+    around(convolutions_[i][0], {x, layer.to_mixer.norm},
            [&](const ops::Input& input, ops::Rows residual) { stack_.mix(i, input, residual); });
-    around(convolutions_[i][1], {x, layer.post_attention_layernorm},
+    around(convolutions_[i][1], {x, layer.to_ffn.norm},
            [&](const ops::Input& input, ops::Rows residual) { stack_.feed(i, input, residual); });
   }
   const ops::Rows picked{inner_.data(), static_cast<int>(rows.size()), x.width};

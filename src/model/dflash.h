@@ -66,8 +66,8 @@ class Dflash {
   Joiner features_;
   std::vector<Tap> taps_;
   std::vector<std::array<Convolution, 2>> convolutions_;  ///< Of attention, and of the FFN.
-  checkpoint::Source predecessors_;
-  checkpoint::Source successors_;
+  Source predecessors_;
+  Source successors_;
 
   ops::Array<float> inner_;
   ops::Array<float> outer_;

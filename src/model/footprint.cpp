@@ -1,5 +1,9 @@
 #include "model/footprint.h"
 
+#include <algorithm>
+#include <map>
+#include <numeric>
+
 #include "base/integers.h"
 #include "model/layout.h"
 #include "weights/coded_source.h"
@@ -13,10 +17,11 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
   const checkpoint::ExpertsConfig& experts = config.experts;
   Footprint footprint;
   if (device.host() && experts.count > 0) footprint.movable.resize(config.layers.size());
+  std::map<int, std::vector<std::uint64_t>> expert_bytes;  // By layer.
   std::uint64_t values = 0;
   std::uint64_t unpacked_bytes = 0;
   checkpoint::for_each_tensor(files, [&](const checkpoint::TensorSpec& tensor) {
-    if (!tensor.is_matrix()) return;
+    if (!tensor.is_matrix() || tensor.role == checkpoint::Role::table) return;
     const auto source = files.matrix(tensor.name);
     const bool is_quantised = source->coded() || source->rotated();
     values += tensor.size();
@@ -34,6 +39,10 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
       layer.bytes += placement.bytes;
       layer.host_bytes +=
           device.host()->place(*source, host_format(tensor, *source, precision.quant)).bytes;
+    }
+    if (tensor.expert >= 0 && !device.host()) {
+      expert_bytes.try_emplace(tensor.layer, experts.count).first->second[tensor.expert] +=
+          placement.bytes;
     }
     footprint.quantised_weights += is_quantised;
     footprint.converted_weights += is_quantised && placement.type != source->stored_type();
@@ -62,6 +71,15 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
   const std::uint64_t bytes = footprint.weight_bytes + footprint.host_bytes + unpacked_bytes;
   footprint.bits_per_weight = 8 * static_cast<double>(bytes) / static_cast<double>(values);
 
+  for (const auto& [layer, sizes] : expert_bytes) {
+    footprint.experts = experts.count;
+    footprint.active_experts = experts.active;
+    footprint.routed_bytes += std::reduce(sizes.begin(), sizes.end());
+    footprint.cell_bytes += std::ranges::max(sizes);
+    footprint.read_bytes = std::max(footprint.read_bytes,
+                                    std::min(4 * ops::ExpertCache::wave, experts.count) * sizes[0]);
+  }
+
   const SequenceLayout layout(config, precision, device);
   footprint.slot_bytes = layout.slot_bytes;
   footprint.page_bytes = layout.page_bytes;
@@ -70,7 +88,10 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
   const std::uint64_t ffn = experts.count == 0 ? config.ffn_width
                                                : experts.active * (experts.width + config.hidden) +
                                                      experts.shared_width + config.hidden;
-  footprint.row_bytes = sizeof(float) * (3 * config.hidden + layout.scratch_width + 2 * ffn);
+  const std::uint64_t residual = config.residual.streams == 1
+                                     ? 3 * config.hidden
+                                     : 3 * (config.residual_width() + config.hidden);
+  footprint.row_bytes = sizeof(float) * (residual + layout.scratch_width + 2 * ffn);
   footprint.log_bytes = sizeof(float) * layout.log_width;
   return footprint;
 }
@@ -88,7 +109,7 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
 Footprint measure_footprint(const checkpoint::DraftHead& drafter, const ops::Device& device,
                             Precision precision) {
   Footprint footprint = measure(drafter, drafter.config, device, precision);
-  const std::uint64_t row = sizeof(float) * drafter.config.hidden;
+  const std::uint64_t row = sizeof(float) * drafter.config.residual_width();
   // Its inputs are held twice, apart and joined, beside a few rows of its own.
   const std::uint64_t inputs = drafter.dflash ? drafter.dflash->target_layers.size() : 2;
   footprint.row_bytes = device.row_bytes(footprint.row_bytes + (2 * inputs + 4) * row);

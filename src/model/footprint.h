@@ -22,6 +22,12 @@ struct Footprint {
   std::vector<Movable> movable;  ///< For each layer, if there are experts and a host.
   /// What compact forms would save, by `compact_rank`. Empty if there are none.
   std::vector<std::uint64_t> widening;
+  /// If its routed experts can stay on disk: how many a layer has, and how many a token uses,
+  int experts = 0;
+  int active_experts = 0;
+  std::uint64_t routed_bytes = 0;  ///< what they all take,
+  std::uint64_t cell_bytes = 0;    ///< and room for one in every layer.
+  std::uint64_t read_bytes = 0;    ///< What the system holds of those that are on their way.
   std::uint64_t weight_bytes = 0;
   std::uint64_t host_bytes = 0;            ///< Of further weights, which Device::host holds.
   std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.
@@ -35,6 +41,11 @@ struct Footprint {
   int quantised_weights = 0;       ///< Matrices that the checkpoint holds quantised,
   int converted_weights = 0;       ///< those of them that become another type,
   int widened_weights = 0;         ///< and those that grow when they are kept as they are.
+
+  /// `weight_bytes`, with room for only so many of each layer's experts.
+  std::uint64_t with_resident(int count) const {
+    return weight_bytes - routed_bytes + count * cell_bytes;
+  }
 };
 
 Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops::Device& device,

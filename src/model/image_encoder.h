@@ -27,8 +27,12 @@ class ImageEncoder {
 
   virtual ~ImageEncoder() = default;
 
+  /// The sets of rows that it makes. The first is the embeddings, and each later one is added to
+  /// the residual stream after the next layer of the text model.
+  virtual int planes() const { return 1; }
+
   /// Starts to fill `out`, in the decoder's device memory, with a row for each token, in reading
-  /// order.
+  /// order. Further planes follow it.
   virtual void begin(const Image& image, ops::Rows out) = 0;
 
   /// Takes about this many patches, a multiple of the least, through one stage of the network.

@@ -16,7 +16,8 @@ struct SequenceLayout {
 
   SequenceLayout(const checkpoint::Config& config, Precision precision, const ops::Device& device);
 
-  std::vector<Offsets> offsets;  ///< For each layer.
+  std::vector<Offsets> offsets;          ///< For each layer.
+  std::vector<std::size_t> ngram_slots;  ///< Likewise, for each table.
   std::size_t slot_bytes = 0;
   std::size_t page_bytes = 0;
   int scratch_width = 0;  ///< Of the widest mixer, since they take turns.

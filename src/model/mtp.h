@@ -11,7 +11,9 @@ namespace weir::model {
 ///
 ///   h'_t = norm(Layer(fc · [norm(Embed[x_t]); norm(h_{t-1})]))
 ///
-/// and the target's head reads h'_t to predict x_{t+1}. A further draft takes h' for h.
+/// and the target's head reads h'_t to predict x_{t+1}. A further draft takes h' for h. With
+/// several streams, h and h' are all of them as the last layer leaves them, and `fc` takes each in
+/// turn.
 ///
 /// That row is kept at position t, and position 0 is never seen. So its keys and values depend only
 /// on the tokens up to their own position, and lie in the target's pages like any layer's. The last
@@ -31,7 +33,7 @@ class Mtp {
   void absorb(const Step& step, std::span<const ops::Segment> kept);
 
   /// Each segment is a sequence's newest token, with the slot of the state before it.
-  /// Returns h' for each.
+  /// Returns what the head reads, for each.
   ops::Rows begin(const Step& step);
 
   /// Each segment is the draft that followed, for the first few of those sequences.
@@ -39,6 +41,7 @@ class Mtp {
 
  private:
   float* saved(int slot) const;
+  ops::Rows part(int index, int count) const;
   ops::Rows run(const Step& step);
 
   const checkpoint::Config config_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/math.h"
+#include "checkpoint/rope.h"
 
 namespace weir::model {
 namespace {

@@ -16,7 +16,8 @@ Precision settle(Quant quant, Kv kv, const checkpoint::Checkpoint& checkpoint,
   if (kv != Kv::automatic || device.host()) return {quant, kv};
   std::int64_t majority = 0;
   checkpoint::for_each_tensor(checkpoint.config(), [&](const checkpoint::TensorSpec& tensor) {
-    if (quant != Quant::automatic || !tensor.is_matrix() || tensor.layer < 0) return;
+    if (quant != Quant::automatic || !is_packed(tensor, checkpoint.config()) || tensor.layer < 0)
+      return;
     const auto source = checkpoint.matrix(tensor.name);
     const int bits = source->coded()     ? source->coded()->coding().bits
                      : source->rotated() ? source->rotated()->bits()
@@ -56,7 +57,7 @@ ops::WeightFormat device_format(const checkpoint::TensorSpec& tensor, const Matr
 }
 
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config) {
-  return tensor.is_matrix() &&
+  return tensor.is_matrix() && tensor.role != Role::table &&
          (tensor.role != Role::embedding || tensor.name == checkpoint::head_name(config));
 }
 

@@ -19,6 +19,8 @@ struct Precision {
   /// The first layers, whose weights take their compact form if they have one. The head is last.
   int compact_layers = 0;
   int host_layers = 0;  ///< The first layers, whose experts are packed by Device::host.
+  /// If positive, each layer has room for only so many of its experts, and reads others from disk.
+  int resident_experts = 0;
 };
 
 /// As Precision does, but on a CPU, weights that mostly have 4 bits or fewer take 8-bit pages.
@@ -38,7 +40,8 @@ int compact_rank(const checkpoint::TensorSpec& tensor, const checkpoint::Config&
 ops::WeightFormat device_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
                                 const checkpoint::Config& config, Precision precision);
 
-/// Whether the matrix goes to the device. An embedding that is not also the head stays in its file.
+/// Whether the matrix goes to the device. An n-gram table stays in its file, and so does an
+/// embedding that is not also the head.
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);
 
 /// Whether the matrix is part of a mixture of experts that Device::host packs.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "model/layout.h"
-#include "model/mixers/mixer.h"
+#include "model/mixers/ngrams.h"
 #include "model/step.h"
 #include "model/weights.h"
 #include "ops/device.h"
@@ -26,7 +26,7 @@ class Staged {
   ops::Array<T> array_;
 };
 
-/// Writes each token's embedding to its row, or an image's in its place.
+/// Writes each token's embedding to each stream of its row, or an image's in its place.
 void embed(const Step& step, const MatrixSource& embedding, ops::Device& device, ops::Rows out);
 
 /// Asks for a copy of every row of the residual stream, as it is after one layer.
@@ -54,8 +54,8 @@ class Stack {
   /// caller fills. The step must outlast the calls that follow.
   ops::Rows begin(const Step& step);
 
-  /// Runs every layer, and returns the residual stream of the step's outputs. The last layer
-  /// finishes only those, unless it is tapped.
+  /// Runs every layer, and returns what Weights::norm and the head read of the step's outputs. The
+  /// last layer finishes only those, unless it is tapped.
   ops::Rows run(std::span<const Tap> taps = {});
 
   /// Moves recurrent states over rows that the last step logged, as if it had committed them.
@@ -72,6 +72,13 @@ class Stack {
   void set_causal(bool causal);
 
  private:
+  /// x += sublayer(input, sums), with whatever the connection puts around that.
+  template <class Sublayer>
+  void connect(const ops::Connection& connection, ops::Rows x,
+               std::span<const ops::Segment> segments, const Sublayer& sublayer);
+  ops::StreamRead read_streams(const ops::Connection& connection, ops::Rows x);
+  void add_ngrams(int layer, ops::Rows x);
+  void add_image_planes(int layer, ops::Rows x);
   void layer(int index, ops::Rows x);
   ops::Rows last_layer(ops::Rows x);
   ops::Rows keep_outputs(ops::Rows x);
@@ -80,13 +87,16 @@ class Stack {
 
   const checkpoint::Config& config_;
   const std::span<const LayerWeights> layers_;
+  const ops::Connection& to_head_;
   ops::Device& device_;
   const Room room_;
   std::vector<std::unique_ptr<Mixer>> mixers_;
+  std::vector<std::unique_ptr<NgramMixer>> ngrams_;
   bool has_slots_;
 
   ops::Array<float> residual_;
   ops::Array<float> kept_;
+  ops::Array<float> connected_;  ///< What passes between several streams and a sublayer.
   ops::Array<float> scratch_;
   ops::Array<float> rotations_;
   Staged<ops::Segment> device_segments_;

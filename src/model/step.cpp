@@ -47,8 +47,8 @@ void Step::add(std::span<const Token> new_tokens, ops::Segment segment,
   for (const ImageSpan& image : images) {
     const int first = std::max(image.position, segment.position);
     if (const int rows = std::min(image.end(), end) - first; rows > 0) {
-      patches.push_back({segment.first_row + first - segment.position, rows, image.embeddings,
-                         first - image.position});
+      patches.push_back(
+          {segment.first_row + first - segment.position, rows, image, first - image.position});
     }
   }
 }

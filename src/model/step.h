@@ -17,6 +17,7 @@ struct ImageSpan {
   int width = 0;
   /// A row for each token, in device memory. Only a step that reads some of them needs it.
   const float* embeddings = nullptr;
+  int planes = 1;  ///< Of such rows, as ImageEncoder::planes.
 
   int end() const { return position + height * width; }
 };
@@ -30,8 +31,12 @@ struct Step {
   struct Patch {
     int first_row = 0;
     int rows = 0;
-    const float* embeddings = nullptr;
+    ImageSpan image;
     int first_embedding = 0;
+
+    const float* embeddings(int plane, std::size_t width) const {
+      return image.embeddings + (plane * image.height * image.width + first_embedding) * width;
+    }
   };
 
   /// Appends a segment of these tokens. `sequence_pages` and `images` are all of its sequence's,

@@ -85,8 +85,8 @@ VisionEncoder::VisionEncoder(std::shared_ptr<const checkpoint::Vision> vision, o
 std::uint64_t VisionEncoder::activation_bytes(int pixels) const {
   const int patches = pixels / patch_pixels;
   // A product's input is held a second time, encoded.
-  const std::uint64_t floats =
-      patch_floats(config_) + shared_width(config_) + config_.output_width / merged_patches;
+  const std::uint64_t floats = patch_floats(config_) + shared_width(config_) +
+                               planes() * config_.output_width / merged_patches;
   return sizeof(float) * floats * patches +
          device_.page_bytes(shape_) * divide_up(patches, ops::page_size);
 }
@@ -119,12 +119,16 @@ bool VisionEncoder::advance(int band) {
   if (progress.stage == 0) {
     embed(at);
   } else if (progress.stage == last) {
-    merge(at);
+    merge(0, at);
   } else {
     constexpr std::array stages = {&VisionEncoder::project, &VisionEncoder::attend,
                                    &VisionEncoder::feed_forward};
     const int step = progress.stage - 1;
     (this->*stages[step % block_stages])(weights_->blocks[step / block_stages], at);
+    const auto deep = std::ranges::find(config_.deepstack, step / block_stages);
+    if (step % block_stages == block_stages - 1 && deep != config_.deepstack.end()) {
+      merge(1 + static_cast<int>(deep - config_.deepstack.begin()), at);
+    }
   }
 
   progress.done = (progress.done + at.x.count) % progress.patches;
@@ -200,14 +204,19 @@ void VisionEncoder::feed_forward(const BlockWeights& weights, const Activations&
 }
 
 /// A token's patches are neighbours, so they read as one row.
-void VisionEncoder::merge(const Activations& at) {
-  const ops::Rows out{progress_->out[at.first / merged_patches], at.x.count / merged_patches,
-                      progress_->out.width};
+void VisionEncoder::merge(int plane, const Activations& at) {
+  const auto& [norm, fc1, fc2] = weights_->mergers[plane];
+  const ops::Rows out{progress_->out[plane * progress_->out.count + at.first / merged_patches],
+                      at.x.count / merged_patches, progress_->out.width};
   const ops::Rows joined{at.normed.data, out.count, merged_patches * config_.width};
   const ops::Rows hidden{at.shared, joined.count, joined.width};
-  normalise(weights_->merger_norm, at.x, at.normed);
-  apply(weights_->merger_fc1, joined, hidden, ops::Activation::gelu_erf);
-  apply(weights_->merger_fc2, hidden, out);
+  if (plane == 0) {
+    normalise(norm, at.x, at.normed);
+  } else {
+    normalise(norm, {at.x.data, joined.count, joined.width}, joined);
+  }
+  apply(fc1, joined, hidden, ops::Activation::gelu_erf);
+  apply(fc2, hidden, out);
 }
 
 void VisionEncoder::normalise(const LayerNorm& norm, ops::Rows in, ops::Rows out) {

@@ -20,6 +20,8 @@ class VisionEncoder final : public ImageEncoder {
   /// What an image of this area takes while it is encoded, its embeddings included.
   std::uint64_t activation_bytes(int pixels) const;
 
+  int planes() const override { return 1 + static_cast<int>(config_.deepstack.size()); }
+
   /// Throws ErrorKind::resources if the memory that it needs is not free.
   void begin(const Image& image, ops::Rows out) override;
   bool advance(int band) override;
@@ -37,7 +39,7 @@ class VisionEncoder final : public ImageEncoder {
   void attend(const BlockWeights& weights, const Activations& at);
   void run_attention(const Activations& at, bool stores_only);
   void feed_forward(const BlockWeights& weights, const Activations& at);
-  void merge(const Activations& at);
+  void merge(int plane, const Activations& at);
 
   void normalise(const LayerNorm& norm, ops::Rows in, ops::Rows out);
   void add_bias(const Linear& linear, ops::Rows rows, ops::Activation activation = {});

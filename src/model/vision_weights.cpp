@@ -44,9 +44,11 @@ VisionWeights::VisionWeights(const checkpoint::Vision& vision, ops::Device& devi
                       linear(at + "attn.proj"), norm(at + "norm2"), linear(at + "mlp.linear_fc1"),
                       linear(at + "mlp.linear_fc2")});
   }
-  merger_norm = norm("merger.norm");
-  merger_fc1 = linear("merger.linear_fc1");
-  merger_fc2 = linear("merger.linear_fc2");
+  for (std::size_t plane = 0; plane <= vision.config().deepstack.size(); ++plane) {
+    const std::string at =
+        plane == 0 ? "merger." : concat("deepstack_merger_list.", plane - 1, '.');
+    mergers.push_back({norm(at + "norm"), linear(at + "linear_fc1"), linear(at + "linear_fc2")});
+  }
 }
 
 VisionFootprint::VisionFootprint(const checkpoint::Vision& vision, const ops::Device& device,

@@ -32,6 +32,13 @@ struct BlockWeights {
   Linear fc2;
 };
 
+/// Turns the patches of each token into its row.
+struct Merger {
+  LayerNorm norm;  ///< Over a patch, or in a deepstack merger, over all of a token's.
+  Linear fc1;
+  Linear fc2;
+};
+
 /// The vision encoder's precision beside the text model's. It is never coarser than `q8`: a vision
 /// encoder runs only in prefill, where 4 bits would gain little speed.
 inline Quant vision_quant(Quant text) {
@@ -45,9 +52,7 @@ struct VisionWeights {
   Linear patch_embed;
   std::vector<float> pos_embed;  ///< On the host.
   std::vector<BlockWeights> blocks;
-  LayerNorm merger_norm;
-  Linear merger_fc1;
-  Linear merger_fc2;
+  std::vector<Merger> mergers;  ///< For each plane.
 };
 
 /// What those would take, without loading them.

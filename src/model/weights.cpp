@@ -8,11 +8,11 @@ namespace {
 using checkpoint::TensorSpec;
 
 /// [channels][taps] to [taps][channels].
-std::vector<float> by_tap(const std::vector<float>& conv) {
-  const std::size_t channels = conv.size() / ops::conv_taps;
+std::vector<float> by_tap(const std::vector<float>& conv, int taps) {
+  const std::size_t channels = conv.size() / taps;
   std::vector<float> out(conv.size());
   for (std::size_t i = 0; i < conv.size(); ++i) {
-    out[i % ops::conv_taps * channels + i / ops::conv_taps] = conv[i];
+    out[i % taps * channels + i / taps] = conv[i];
   }
   return out;
 }
@@ -29,7 +29,11 @@ class Loader {
     for (std::size_t i = 0; i < config_.layers.size(); ++i) {
       weights_.layers.push_back(layer(concat(prefix, "layers.", i, '.'), config_.layers[i]));
     }
-    weights_.norm = norm(prefix + "norm");
+    if (config_.residual.streams == 1) {
+      weights_.norm = norm(prefix + "norm");
+    } else {
+      weights_.to_head = hyper_connection(prefix + "hyper_connection_mixer.");
+    }
     return std::move(weights_);
   }
 
@@ -44,29 +48,48 @@ class Loader {
     checkpoint::for_each_tensor(files, [&](const TensorSpec& tensor) {
       if (!tensor.is_matrix()) {
         std::vector<float> values = files.vector(tensor.name);
-        if (tensor.role == checkpoint::Role::convolution) values = by_tap(values);
+        if (tensor.role == checkpoint::Role::convolution) values = by_tap(values, tensor.run);
         weights_.vector_names[tensor.name] =
             weights_.vectors.emplace_back(device_.adopt<float>(values)).data();
+      } else if (tensor.role == checkpoint::Role::table) {
+        weights_.tables[tensor.layer] = files.matrix(tensor.name);
       } else if (is_packed(tensor, config_)) {
-        const auto source = files.matrix(tensor.name);
-        const Quant quant = precision_.quant;
-        const bool on_host = is_on_host(tensor, precision_);
-        auto packed =
-            on_host ? device_.host()->pack(*source, host_format(tensor, *source, quant))
-                    : device_.pack(*source, device_format(tensor, *source, config_, precision_));
-        auto& owners = on_host ? weights_.host_matrices : weights_.matrices;
-        weights_.matrix_names[tensor.name] = owners.emplace_back(std::move(packed)).get();
+        auto& owners = is_on_host(tensor, precision_) ? weights_.host_matrices : weights_.matrices;
+        weights_.matrix_names[tensor.name] =
+            owners.emplace_back(pack(tensor, files.matrix(tensor.name))).get();
         if (observer.progress) observer.progress("loading", done += 2 * tensor.size(), total);
       }
     });
+  }
+
+  std::unique_ptr<ops::Matrix> pack(const TensorSpec& tensor, const Source& source) const {
+    if (is_on_host(tensor, precision_)) {
+      return device_.host()->pack(*source, host_format(tensor, *source, precision_.quant));
+    }
+    const ops::WeightFormat format = device_format(tensor, *source, config_, precision_);
+    const bool stays = tensor.role == checkpoint::Role::expert && precision_.resident_experts > 0;
+    return stays ? device_.defer(source, format) : device_.pack(*source, format);
   }
 
   const ops::Matrix* matrix(const std::string& name) const { return weights_.matrix(name); }
   const float* vector(const std::string& name) const { return weights_.vector(name); }
   ops::Norm norm(const std::string& name) const { return {vector(name), config_.epsilon}; }
 
+  ops::Connection hyper_connection(const std::string& at) const {
+    const auto inject = weights_.vector_names.find(at + "block_inject_weight");
+    return {{vector(at + "hc_norm"), config_.epsilon, config_.residual.streams},
+            matrix(at + "input_mix_weight_down"),
+            matrix(at + "input_mix_weight_up"),
+            inject == weights_.vector_names.end() ? nullptr : inject->second};
+  }
+
+  ops::Connection connection(const std::string& plain, const std::string& hyper) const {
+    return config_.residual.streams == 1 ? ops::Connection{norm(plain)} : hyper_connection(hyper);
+  }
+
   LayerWeights layer(const std::string& at, const checkpoint::LayerConfig& kinds) {
-    LayerWeights layer{at, norm(at + "input_layernorm"), norm(at + "post_attention_layernorm")};
+    LayerWeights layer{at, connection(at + "input_layernorm", at + "attn_hyper_connection."),
+                       connection(at + "post_attention_layernorm", at + "mlp_hyper_connection.")};
     switch (kinds.ffn) {
       case checkpoint::Ffn::dense: layer.mlp = feed_forward(at + "mlp."); break;
       case checkpoint::Ffn::experts: layer.mlp = experts(at + "mlp."); break;
@@ -88,6 +111,10 @@ class Loader {
     if (config_.experts.shared_width > 0) {
       experts.shared_gate = matrix(at + "shared_expert_gate");
       experts.shared = feed_forward(at + "shared_expert.");
+    }
+    if (const int resident = precision_.resident_experts; resident > 0) {
+      experts.cache =
+          weights_.expert_caches.emplace_back(device_.cache_experts(routed, resident)).get();
     }
     return experts;
   }

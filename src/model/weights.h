@@ -16,8 +16,8 @@ namespace weir::model {
 
 struct LayerWeights {
   std::string prefix;  ///< Under which its mixer finds its own.
-  ops::Norm input_layernorm;
-  ops::Norm post_attention_layernorm;
+  ops::Connection to_mixer;
+  ops::Connection to_ffn;
   std::variant<ops::FeedForward, ops::Experts> mlp;
 };
 
@@ -25,9 +25,11 @@ struct LayerWeights {
 struct Weights {
   /// Rows are read from the checkpoint as tokens need them. That is exact even when a tied head is
   /// rounded, and takes no memory.
-  std::shared_ptr<const MatrixSource> embed_tokens;
+  Source embed_tokens;
+  std::unordered_map<int, Source> tables;  ///< Of n-grams, likewise, by layer.
   std::vector<LayerWeights> layers;
-  ops::Norm norm;
+  ops::Norm norm;           ///< Before the head. With several streams there is none,
+  ops::Connection to_head;  ///< and this joins them.
   const ops::Matrix* lm_head = nullptr;
 
   /// Any of them, by its whole name.
@@ -39,6 +41,7 @@ struct Weights {
   std::vector<std::unique_ptr<ops::Matrix>> host_matrices;  ///< Those that Device::host packed.
   std::vector<ops::Array<float>> vectors;
   std::vector<std::vector<ops::FeedForward>> experts;
+  std::vector<std::unique_ptr<ops::ExpertCache>> expert_caches;
   std::unordered_map<std::string, const ops::Matrix*> matrix_names;
   std::unordered_map<std::string, const float*> vector_names;
 };

@@ -13,12 +13,28 @@ enum class KvType {
   q8,
 };
 
+/// What chooses the keys of sparse attention. Block b is `ratio` tokens from position b · ratio on:
+///
+///   c_b = rope(k_norm(the mean of its tokens' index_k))       at the angles of its first token
+///   score_b = Σ_heads max(0, rope(q_norm(index_q)) · c_b)
+///
+/// A token sees the `blocks` finished blocks that score highest, the lower among equals, and the
+/// unfinished one. The pages keep each c_b and what it is made from, so a block can be reopened.
+struct IndexerShape {
+  int heads = 0;  ///< 0 if attention sees every key.
+  int head_size = 0;
+  int ratio = 0;  ///< It divides `page_size`.
+  int blocks = 0;
+  int turned = 0;  ///< The width of Attention::rotations.
+};
+
 struct AttentionShape {
   int heads = 0;
   int kv_heads = 0;
   int head_size = 0;
   bool gated = false;
   KvType kv_type = KvType::f16;
+  IndexerShape indexer;
 };
 
 /// Grouped-query attention between its projections. For each token and head:
@@ -43,6 +59,12 @@ struct Attention {
   bool outputs_only = false;
   int first_position = 0;  ///< No key before this one is seen, and no query lies before it.
   int window = 0;          ///< If positive, a query at p sees no key before p - window + 1.
+
+  // With an indexer, which goes with causal segments and no window.
+  Rows index_q;  ///< [tokens, heads * head_size] of the indexer
+  Rows index_k;  ///< [tokens, head_size]
+  Norm index_q_norm;
+  Norm index_k_norm;
 };
 
 }  // namespace weir::ops

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -39,6 +40,10 @@ struct Batch {
   const Segment* device_segments = nullptr;
   const std::int32_t* pages = nullptr;       ///< In device memory: every segment's page numbers.
   std::span<const std::int32_t> host_pages;  ///< The same numbers, in host memory.
+
+  const Segment& segment_of(int row) const {
+    return *(std::ranges::upper_bound(segments, row, {}, &Segment::first_row) - 1);
+  }
 };
 
 }  // namespace weir::ops

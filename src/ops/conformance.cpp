@@ -42,7 +42,7 @@ class RandomFloats final : public MatrixSource {
 class RandomCodes final : public CodedSource {
  public:
   RandomCodes(std::uint64_t key, int rows, int columns, const WeightKind& kind)
-      : CodedSource(rows, columns, kind.coding, kind.shuffled ? shuffle(key, columns) : Order()),
+      : CodedSource(rows, columns, kind.coding, {kind.shuffled ? shuffle(key, columns) : Order()}),
         key_(key) {}
 
   void read_codes(int first_row, std::span<CodedRow> out) const override {

@@ -14,6 +14,7 @@ struct DeltaShape {
   int value_size = 0;
   /// Value head j reads key head j % key_heads, not j / (value_heads / key_heads).
   bool tiled_heads = false;
+  bool sigmoid_gate = false;  ///< In place of silu(z).
 
   int value_width() const { return value_heads * value_size; }
   int channels() const { return 2 * key_heads * key_size + value_width(); }

@@ -17,6 +17,7 @@
 #include "ops/memory.h"
 #include "ops/rowwise.h"
 #include "ops/sample.h"
+#include "ops/streams.h"
 #include "weights/matrix_source.h"
 
 namespace weir::ops {
@@ -64,6 +65,11 @@ class Device {
   /// The contents are no longer needed, and take no memory until they are next written.
   virtual void discard(void* memory, std::size_t bytes) = 0;
   virtual std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) = 0;
+  /// As `pack`, for a routed expert that is packed only while an ExpertCache holds it. On a CPU.
+  virtual std::unique_ptr<Matrix> defer(const Source& source, WeightFormat format);
+  /// Room for `resident` of those experts at a time.
+  virtual std::unique_ptr<ExpertCache> cache_experts(std::span<const FeedForward> routed,
+                                                     int resident);
   /// Packs at most `repack_rows` rows over a matrix's own, from a multiple of that on. The source
   /// is plain floats of the type and width that the matrix was packed from.
   virtual void repack(const MatrixSource& source, Matrix& matrix, int first_row) = 0;
@@ -84,6 +90,11 @@ class Device {
   virtual void gated_delta(const Batch& batch, const GatedDelta& op) = 0;
   virtual void attend(const Batch& batch, const Attention& op) = 0;
   virtual void rowwise(const Rowwise& op) = 0;
+
+  // Only a CPU has these, or attention with an indexer.
+  virtual void read_streams(const StreamRead& op);
+  virtual void write_streams(const StreamWrite& op);
+  virtual void inject_ngrams(const Batch& batch, const NgramInjection& op);
 
   /// out = the input after its norm. `out` may be the input's own rows.
   virtual void normalise(const Input& input, Rows out) = 0;

@@ -48,6 +48,13 @@ class ForwardingDevice : public Device {
   std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) override {
     return inner_.pack(source, format);
   }
+  std::unique_ptr<Matrix> defer(const Source& source, WeightFormat format) override {
+    return inner_.defer(source, format);
+  }
+  std::unique_ptr<ExpertCache> cache_experts(std::span<const FeedForward> routed,
+                                             int resident) override {
+    return inner_.cache_experts(routed, resident);
+  }
   void repack(const MatrixSource& source, Matrix& matrix, int first_row) override {
     inner_.repack(source, matrix, first_row);
   }
@@ -69,6 +76,11 @@ class ForwardingDevice : public Device {
   }
   void attend(const Batch& batch, const Attention& op) override { inner_.attend(batch, op); }
   void rowwise(const Rowwise& op) override { inner_.rowwise(op); }
+  void read_streams(const StreamRead& op) override { inner_.read_streams(op); }
+  void write_streams(const StreamWrite& op) override { inner_.write_streams(op); }
+  void inject_ngrams(const Batch& batch, const NgramInjection& op) override {
+    inner_.inject_ngrams(batch, op);
+  }
   void normalise(const Input& input, Rows out) override { inner_.normalise(input, out); }
   void convolve(const BlockConvolution& op) override { inner_.convolve(op); }
   void gather(Rows in, const std::int32_t* indices, Rows out) override {

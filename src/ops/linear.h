@@ -46,6 +46,7 @@ constexpr int repack_rows = 32;
 struct Norm {
   const float* weights = nullptr;
   float epsilon = 0;
+  int groups = 1;  ///< Each of so many equal parts of x has its own mean.
 };
 
 /// What a product reads: each row of `x`, after `norm`.
@@ -72,6 +73,14 @@ struct FeedForward {
   const Matrix* down = nullptr;
 };
 
+/// Memory for some of one mixture's routed experts, which Device::defer left in their files.
+class ExpertCache {
+ public:
+  static constexpr int wave = 16;  ///< Experts that are read at once, while as many are fetched.
+
+  virtual ~ExpertCache() = default;
+};
+
 /// With p = softmax(router · x), and the `active` largest kept (the lower index among equals):
 ///
 ///   MoE(x) = Σ_kept w_e · FFN_e(x) + sigmoid(shared_gate · x) · FFN_shared(x)
@@ -85,6 +94,7 @@ struct Experts {
   bool renormalise = true;
   const Matrix* shared_gate = nullptr;  ///< Null if there is no shared expert.
   FeedForward shared;
+  ExpertCache* cache = nullptr;  ///< Null if all of them are packed. It changes no bit.
 };
 
 }  // namespace weir::ops

@@ -53,6 +53,18 @@ void TimedDevice::rowwise(const Rowwise& op) {
   time("rowwise", [&] { inner_.rowwise(op); });
 }
 
+void TimedDevice::read_streams(const StreamRead& op) {
+  time("read_streams", [&] { inner_.read_streams(op); });
+}
+
+void TimedDevice::write_streams(const StreamWrite& op) {
+  time("write_streams", [&] { inner_.write_streams(op); });
+}
+
+void TimedDevice::inject_ngrams(const Batch& batch, const NgramInjection& op) {
+  time("inject_ngrams", [&] { inner_.inject_ngrams(batch, op); });
+}
+
 void TimedDevice::normalise(const Input& input, Rows out) {
   time("normalise", [&] { inner_.normalise(input, out); });
 }

@@ -25,6 +25,9 @@ class TimedDevice final : public ForwardingDevice {
   void gated_delta(const Batch& batch, const GatedDelta& op) override;
   void attend(const Batch& batch, const Attention& op) override;
   void rowwise(const Rowwise& op) override;
+  void read_streams(const StreamRead& op) override;
+  void write_streams(const StreamWrite& op) override;
+  void inject_ngrams(const Batch& batch, const NgramInjection& op) override;
   void normalise(const Input& input, Rows out) override;
   void convolve(const BlockConvolution& op) override;
   void gather(Rows in, const std::int32_t* indices, Rows out) override;

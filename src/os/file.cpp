@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "os/system.h"
 
 namespace weir {
 namespace {
@@ -111,6 +112,10 @@ std::string File::read(std::uint64_t offset, std::size_t count) const {
   std::string bytes(count, '\0');
   read(offset, std::as_writable_bytes(std::span(bytes)));
   return bytes;
+}
+
+void File::expect(std::uint64_t offset, std::uint64_t count) const {
+  if (!is_remote()) system::read_ahead(descriptor_.get(), offset, count);
 }
 
 std::string read_text_file(const std::filesystem::path& path) {

@@ -46,6 +46,9 @@ class File {
   void read(std::uint64_t offset, std::span<std::byte> out) const;
   std::string read(std::uint64_t offset, std::size_t count) const;
 
+  /// Has the system start to read these bytes, and does not wait for them.
+  void expect(std::uint64_t offset, std::uint64_t count) const;
+
   /// Throws, now and ever after, if the file has been written to since it was opened. To rename it,
   /// remove it or put another in its place does no harm.
   void check_unchanged() const;

@@ -1,5 +1,6 @@
 #include "os/system.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -200,6 +201,17 @@ void confine_thread([[maybe_unused]] const std::vector<int>& cpus) {
   cpu_set_t set{};
   for (const int cpu : cpus) CPU_SET(cpu, &set);
   if (!cpus.empty()) ::sched_setaffinity(0, sizeof set, &set);
+#endif
+}
+
+void read_ahead([[maybe_unused]] int descriptor, [[maybe_unused]] std::uint64_t offset,
+                [[maybe_unused]] std::uint64_t count) {
+#ifdef __linux__
+  constexpr std::uint64_t most = 128 << 10;  // Linux cuts a request down to the disk's usual size.
+  for (const std::uint64_t end = offset + count; offset < end; offset += most) {
+    ::posix_fadvise(descriptor, static_cast<off_t>(offset),
+                    static_cast<off_t>(std::min(most, end - offset)), POSIX_FADV_WILLNEED);
+  }
 #endif
 }
 

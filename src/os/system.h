@@ -20,6 +20,9 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes, int node = any_node)
 /// Gives back the memory of the whole pages within a part of a reservation.
 void discard_pages(void* memory, std::size_t bytes);
 
+/// Starts to read a part of a file into the page cache, if the system can.
+void read_ahead(int descriptor, std::uint64_t offset, std::uint64_t count);
+
 /// Physical cores that this process may use, given its affinity mask and its cgroup's quota.
 int usable_cores();
 

@@ -80,6 +80,12 @@ std::vector<std::string> notices(const Plan& plan, const Sizes& sizes, const Ask
     say(host_experts(sizes, choice),
         " do not fit on the GPU, and run on the CPU, which is much slower");
   }
+  if (choice.resident_experts > 0) {
+    say("the experts take ", format_bytes(target.routed_bytes),
+        " and do not fit, so memory holds the ", choice.resident_experts, " of each layer's ",
+        target.experts,
+        " that are used most, and the others are read from disk, which is much slower");
+  }
   if (sizes.vision_bytes > 0 && !choice.vision) {
     say("memory is short, so none is set aside for the vision encoder; an image is refused unless ",
         format_bytes(sizes.vision_bytes), " is free when it comes");

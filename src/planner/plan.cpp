@@ -39,6 +39,25 @@ void move_experts_to_host(const Problem& problem, Choice& choice) {
   }
 }
 
+/// Waiting for the disk is then most of a step, so the weights may as well have their faster form.
+/// More streams would only want more experts. A little is kept for the context and the cache.
+void leave_experts_on_disk(const Problem& problem, Choice& choice) {
+  constexpr std::uint64_t most_kept = 1 << 30;
+  const model::Footprint& target = problem.sizes.at.at(choice.quant).target;
+  if (target.experts == 0 || problem.fits(modest(choice, problem.asked))) return;
+  Choice least = choice;
+  least.compact_layers = 0;
+  least.resident_experts = target.active_experts;
+  least.streams = problem.asked.streams.value_or(1);
+  const std::uint64_t needed = Needs(problem.sizes, modest(least, problem.asked)).total();
+  if (needed > problem.room.available) return;
+  const std::uint64_t spare = problem.room.available - needed;
+  choice = least;
+  choice.resident_experts += static_cast<int>(
+      std::min<std::uint64_t>((spare - std::min(spare / 8, most_kept)) / target.cell_bytes,
+                              target.experts - target.active_experts));
+}
+
 void run_fewer_streams(const Problem& problem, Choice& choice) {
   if (problem.asked.streams) return;
   Choice trial = choice;
@@ -53,8 +72,9 @@ void shorten_context(const Problem& problem, Choice& choice) {
                             std::min(choice.context, min_context));
 }
 
-constexpr std::array concessions = {round_coarser, keep_weights_compact, move_experts_to_host,
-                                    run_fewer_streams, shorten_context};
+constexpr std::array concessions = {round_coarser,        keep_weights_compact,
+                                    move_experts_to_host, leave_experts_on_disk,
+                                    run_fewer_streams,    shorten_context};
 
 Choice concede(const Problem& problem, Choice choice) {
   for (const auto concession : concessions) concession(problem, choice);
@@ -84,9 +104,11 @@ Choice with_optional_parts(const Problem& problem) {
     if (!is_offered) continue;
     wish.*part = true;
     const Choice with = concede(problem, wish);
-    const bool keeps_requests = with.streams == best.streams && with.context >= best.context / 2;
+    const bool keeps_requests = with.streams == best.streams && with.context >= best.context / 2 &&
+                                with.resident_experts >= best.resident_experts * 15 / 16;
     wish.*part = is_feasible(problem, with) && with.quant == best.quant &&
                  with.compact_layers == best.compact_layers &&
+                 (with.resident_experts > 0) == (best.resident_experts > 0) &&
                  (may_cost_requests || keeps_requests);
     if (wish.*part) best = with;
   }

@@ -47,6 +47,10 @@ Needs::Needs(const Sizes& sizes, const Choice& choice) {
     host += target.movable[layer].host_bytes;
   }
   for (int layer = 0; layer < choice.compact_layers; ++layer) weights -= target.widening[layer];
+  if (choice.resident_experts > 0) {
+    weights += target.with_resident(choice.resident_experts) - target.weight_bytes;
+    other += target.read_bytes;
+  }
   if (choice.vision) other += sizes.vision_bytes;
   if (choice.cache_dir) other += engine::Disk::buffer_bytes(page, slot);
   state = slot * choice.streams;

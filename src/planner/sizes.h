@@ -31,8 +31,9 @@ Sizes measure(const checkpoint::Checkpoint& checkpoint, const engine::DraftNetwo
 /// The parts that the planner has chosen to run, and how.
 struct Choice {
   Quant quant = Quant::automatic;
-  int compact_layers = 0;  ///< As in model::Precision,
-  int host_layers = 0;     ///< and likewise.
+  int compact_layers = 0;    ///< As in model::Precision,
+  int host_layers = 0;       ///< and likewise,
+  int resident_experts = 0;  ///< and likewise.
   int chunk = 0;
   int streams = 1;
   int context = 0;
@@ -57,7 +58,7 @@ struct Needs {
 
   std::uint64_t weights = 0;
   std::uint64_t activations = 0;
-  std::uint64_t other = 0;  ///< The vision encoder's share, and the cache folder's buffers.
+  std::uint64_t other = 0;  ///< The vision encoder's share, and buffers for what is on disk.
   std::uint64_t state = 0;
   std::uint64_t kv = 0;
   std::uint64_t host = 0;  ///< Of experts that are not on the device, and so not in the total.

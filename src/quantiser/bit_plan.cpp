@@ -36,6 +36,10 @@ BitPlan plan_bits(const checkpoint::Config& config, double bits_per_weight) {
   double spare_bytes = 0;
   checkpoint::for_each_tensor(config, [&](const TensorSpec& tensor) {
     if (!tensor.is_matrix()) return;
+    if (tensor.role == Role::table) {  // It takes no memory, so it is outside the budget.
+      plan[tensor.name] = bits_per_weight >= 8.5 ? 8 : 4;
+      return;
+    }
     const int bits = plan[tensor.name] = tensor.role == Role::gate ? 8 : 4;
     spare_bytes += static_cast<double>(tensor.size()) * bits_per_weight / 8 -
                    static_cast<double>(RotatedRows::bytes(bits, tensor.rows, tensor.columns));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/ops/streams.h"
 #include "os/system.h"
 
 namespace weir::quantiser {
@@ -101,6 +102,19 @@ void Calibrator::mix_experts(const ops::Input& input, const ops::Experts& weight
   }
   experts.routed = routed;
   inner_.mix_experts(input, experts, residual);
+  in_use_.clear();
+}
+
+void Calibrator::read_streams(const ops::StreamRead& op) {
+  ops::StreamRead rounded = op;
+  auto& [norm, down, up, inject] = rounded.connection;
+  const ops::Input input{op.streams, norm};
+  down = realise(down, measure_hessian(context_, input, damping_));
+  const HostRows low(op.streams.count, down->rows);
+  inner_.project(input, {{down, low.rows}});
+  cpu::activate_low_rank(context_, low.rows, norm.groups);
+  up = realise(up, measure_hessian(context_, {low.rows}, damping_));
+  inner_.read_streams(rounded);
   in_use_.clear();
 }
 

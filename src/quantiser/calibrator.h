@@ -37,6 +37,7 @@ class Calibrator final : public ops::ForwardingDevice {
                     ops::Rows residual) override;
   void mix_experts(const ops::Input& input, const ops::Experts& weights,
                    ops::Rows residual) override;
+  void read_streams(const ops::StreamRead& op) override;
 
  private:
   const ops::Matrix* realise(const ops::Matrix* noted, const Hessian& hessian);

@@ -13,6 +13,7 @@
 #include "quantiser/bit_plan.h"
 #include "quantiser/calibrator.h"
 #include "quantiser/rounding.h"
+#include "weights/views.h"
 
 namespace weir::quantiser {
 namespace {
@@ -49,9 +50,9 @@ class Inventory final : public checkpoint::Checkpoint {
   const checkpoint::Config& config() const override { return config_; }
   checkpoint::TextAssets text() const override { return inner_.text(); }
   checkpoint::FoundVision vision_encoder() const override { return inner_.vision_encoder(); }
-  std::vector<float> vector(std::string_view name) const override { return inner_.vector(name); }
-  std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
-    return sources_.at(std::string(name));
+  Source matrix(std::string_view name) const override {
+    const auto found = sources_.find(std::string(name));
+    return found != sources_.end() ? found->second : inner_.matrix(name);
   }
 
   const TensorSpec& spec(const MatrixSource& source) const { return specs_.at(&source); }
@@ -110,13 +111,16 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
 
   cpu::Context context(kernels, threads);
   std::uint64_t done = 0;
-  const auto round = [&](const MatrixSource& source, const Hessian& hessian) {
-    const TensorSpec& spec = inventory.spec(source);
-    RotatedRows rows = round_matrix(context, source, hessian, bits.at(spec.name));
+  const auto round_part = [&](const TensorSpec& spec, const MatrixSource& part,
+                              const Hessian& hessian) {
+    RotatedRows rows = round_matrix(context, part, hessian, bits.at(spec.name));
     writer.write(spec, rows);
     if (observer.progress)
-      observer.progress("quantising", done += 2 * spec.size(), 2 * inventory.weights());
+      observer.progress("quantising", done += 2 * part.size(), 2 * inventory.weights());
     return rows;
+  };
+  const auto round = [&](const MatrixSource& source, const Hessian& hessian) {
+    return round_part(inventory.spec(source), source, hessian);
   };
   Calibrator calibrator(*device, context, damping, round);
   model::Decoder decoder(
@@ -137,6 +141,15 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
       if (spec.is_matrix()) round(*inventory.matrix(spec.name), identity_hessian(spec.columns));
     });
   }
+  checkpoint::for_each_tensor(config, [&](const TensorSpec& spec) {
+    constexpr int band = 1 << 16;
+    for (int first = 0; spec.role == checkpoint::Role::table && first < spec.rows; first += band) {
+      const Source rows =
+          picked_rows(inventory.matrix(spec.name), std::min(band, spec.rows - first),
+                      [first](int row) { return first + row; });
+      round_part(spec, *rows, identity_hessian(spec.columns));
+    }
+  });
   writer.finish();
 }
 

@@ -32,6 +32,13 @@ CodedRow::CodedRow(const Coding& coding, int columns)
       sub_scales(codes.size() / coding.group),
       sub_offsets(sub_scales.size()) {}
 
+void ColumnBasis::undo(std::span<float> row) const {
+  if (rotation) rotation->undo(row.data());
+  if (order.empty()) return;
+  const std::vector stored(row.begin(), row.end());
+  for (std::size_t j = 0; j < order.size(); ++j) row[order[j]] = stored[j];
+}
+
 void CodedSource::read(int first_row, std::span<float> out) const {
   std::array<float, 256> levels;
   for (int code = 0; code < 1 << coding_.bits; ++code) levels[code] = coding_.level(code);
@@ -52,10 +59,10 @@ void CodedSource::read(int first_row, std::span<float> out) const {
       float minimum = coding_.offset == Coding::Offset::minimum ? row.offsets[span] : 0;
       if (coding_.has_sub_offsets()) minimum *= row.sub_offsets[group];
       for (int j = start; j < std::min(start + coding_.group, width); ++j) {
-        weights[column_order_.empty() ? j : column_order_[j]] =
-            step * (levels[row.codes[j]] - zero) - minimum;
+        weights[j] = step * (levels[row.codes[j]] - zero) - minimum;
       }
     }
+    basis_.undo(out.subspan(r * width, width));
   }
 }
 

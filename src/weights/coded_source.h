@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/half.h"
+#include "weights/input_rotation.h"
 #include "weights/matrix_source.h"
 
 namespace weir {
@@ -81,19 +82,27 @@ struct CompactForm {
   void (*unpack)(const std::byte* row, int columns, CodedRow& out);
 };
 
+/// What is done to an input, in this order, before it meets a row as that is stored.
+struct ColumnBasis {
+  /// Stored column j meets input column order[j], or column j if this is empty.
+  std::vector<int> order;
+  std::shared_ptr<const InputRotation> rotation;  ///< May be null.
+
+  bool operator==(const ColumnBasis&) const = default;
+
+  /// Turns a stored row into the one that meets the input itself.
+  void undo(std::span<float> row) const;
+};
+
 class CodedSource : public MatrixSource {
  public:
-  CodedSource(int rows, int columns, const Coding& coding, std::vector<int> column_order = {})
-      : MatrixSource(rows, columns, FloatType::f32),
-        coding_(coding),
-        column_order_(std::move(column_order)) {}
+  CodedSource(int rows, int columns, const Coding& coding, ColumnBasis basis = {})
+      : MatrixSource(rows, columns, FloatType::f32), coding_(coding), basis_(std::move(basis)) {}
 
   const CodedSource* coded() const final { return this; }
   std::string_view stored_type() const final { return coding_.name; }
   const Coding& coding() const { return coding_; }
-
-  /// Code j of a row belongs to column column_order()[j], or to column j if this is empty.
-  const std::vector<int>& column_order() const { return column_order_; }
+  const ColumnBasis& basis() const { return basis_; }
 
   /// Fills `out` with rows from `first_row` on. May be called from many threads at once.
   virtual void read_codes(int first_row, std::span<CodedRow> out) const = 0;
@@ -102,12 +111,12 @@ class CodedSource : public MatrixSource {
   /// If there is one, fills `out` with whole rows of it.
   virtual void read_compact(int /*first_row*/, std::span<std::byte> /*out*/) const {}
 
-  /// Decodes, with the columns in their true order.
+  /// Decodes, into the basis of the inputs.
   void read(int first_row, std::span<float> out) const final;
 
  private:
   Coding coding_;
-  std::vector<int> column_order_;
+  ColumnBasis basis_;
 };
 
 }  // namespace weir

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 
@@ -38,6 +39,9 @@ class MatrixSource {
   /// Fills `out` with whole rows from `first_row` on. May be called from many threads at once.
   virtual void read(int first_row, std::span<float> out) const = 0;
 
+  /// Says that these rows will soon be read, so that a disk can be fetching them meanwhile.
+  virtual void expect(int /*first_row*/, int /*count*/) const {}
+
   /// This source as its codes and scales, or null unless the file holds it quantised.
   virtual const CodedSource* coded() const { return nullptr; }
 
@@ -49,5 +53,7 @@ class MatrixSource {
   int columns_;
   FloatType exact_type_;
 };
+
+using Source = std::shared_ptr<const MatrixSource>;
 
 }  // namespace weir

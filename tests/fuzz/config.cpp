@@ -12,7 +12,7 @@ namespace {
 
 using namespace weir;
 
-checkpoint::Source make_weights(const checkpoint::TensorSpec& spec) {
+Source make_weights(const checkpoint::TensorSpec& spec) {
   const float sign = spec.role == checkpoint::Role::decay ? -1 : 1;
   return std::make_shared<ComputedSource>(
       spec.rows, spec.columns, FloatType::bf16, [sign](int row, std::span<float> out) {

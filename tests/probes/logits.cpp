@@ -1,5 +1,6 @@
-// logits MODEL QUANT CHUNK: reads lines of token ids, and runs them all at once. For each line in
-// turn it writes the logits that predict each token but the first, as f32.
+// logits MODEL QUANT CHUNK [YARN [ADAPTER SCALE]...]: reads lines of token ids, and runs them all
+// at once. For each line in turn it writes the logits that predict each token but the first, as
+// f32.
 
 #include <future>
 #include <iostream>
@@ -9,12 +10,14 @@
 #include "weir/weir.h"
 
 int main(int argc, char** argv) try {
-  if (argc != 4) return 2;
+  if (argc < 4) return 2;
   weir::EngineOptions options{.chunk = std::stoi(argv[3])};
   for (const weir::Quant quant : {weir::Quant::q8, weir::Quant::q4, weir::Quant::none}) {
     if (weir::to_string(quant) == argv[2]) options.quant = quant;
   }
-  weir::Engine engine(weir::Model::open(argv[1]), options);
+  weir::OpenOptions opening{.yarn = argc > 4 ? std::stof(argv[4]) : 1};
+  for (int i = 5; i + 1 < argc; i += 2) opening.lora.push_back({argv[i], std::stof(argv[i + 1])});
+  weir::Engine engine(weir::Model::open(argv[1], {}, opening), options);
 
   std::vector<std::future<std::string>> results;
   for (std::string line; std::getline(std::cin, line);) {

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from mock_hub import MockHub
+from pictures import QUESTION
 from program import Program
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -104,3 +105,16 @@ def hub(tmp_path):
 def cli(weir, hub):
     """Runs the program."""
     return Program(weir, hub)
+
+
+@pytest.fixture
+def ask_about(cli, tmp_path):
+    """The reply of `weir run --json` to a question about these files' contents."""
+
+    def call(model, files, *options):
+        for i, data in enumerate(files):
+            (tmp_path / f"{i}.image").write_bytes(data)
+        images = [f"--image={tmp_path}/{i}.image" for i in range(len(files))]
+        return cli.json("run", model, QUESTION, "--threads=1", *images, *options)
+
+    return call

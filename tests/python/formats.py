@@ -50,16 +50,55 @@ ARCHITECTURES = {
     "qwen3moe": ("qwen3_moe", EXPERTS | {"norm_topk_prob": True}),
     "llama": ("llama", {"rope_parameters": LLAMA3}),
 }
+QWEN4 = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 4,
+    "layer_types": ["linear_attention", "linear_attention", "full_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+    "hc_lowrank": 32,
+    "indexer_n_heads": 4,
+    "indexer_head_dim": 32,
+    "indexer_kv_heads": 1,
+    "indexer_compress_ratio": 4,
+    "indexer_budget": 32,
+    "output_gate_type": "sigmoid",
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1e4,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [3, 3, 2],
+    },
+}
+TABLE = {"ple_layer_ids": [2], "ngram_vocab_size_base": 100, "split_ngram_parts": 16}
+QWEN4_MOE = QWEN4 | TABLE | {"num_experts": 8, "num_experts_per_tok": 2}
+QWEN4_MOE |= {"moe_intermediate_size": 32, "shared_expert_intermediate_size": 32}
+# Likewise. Only llama.cpp's converter writes their GGUF files.
+RELATIVES = {
+    "qwen4": ("qwen4_text", QWEN4),
+    "qwen4moe": ("qwen4_moe_text", QWEN4_MOE),
+    "qwen4exp": ("qwen4_exp_text", QWEN4_MOE),
+    "qwen3next": ("qwen3_next", HYBRID | EXPERTS | {"shared_expert_intermediate_size": 512}),
+    "qwen2": ("qwen2", {}),
+}
 
 
 def make_model(architecture, **changes):
     """Every weight is random, the norms too, and exact in bf16."""
-    model_type, settings = ARCHITECTURES[architecture]
+    model_type, settings = (ARCHITECTURES | RELATIVES)[architecture]
     config = transformers.AutoConfig.for_model(model_type, **COMMON | settings | changes)
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    return redrawn(transformers.AutoModelForCausalLM.from_config(config))
+
+
+def redrawn(model):
     for name, weight in model.named_parameters():
         noise = torch.randn(weight.shape) * (0.06 if weight.ndim > 1 else 0.2)
+        if "ple." in name and weight.ndim > 1:
+            noise *= 4
         centre = weight.data if "norm" in name else 0
         weight.data = (centre + noise).bfloat16().float()
     return model

@@ -14,6 +14,8 @@ Turn = Image.Transpose
 STORED = {2: Turn.FLIP_LEFT_RIGHT, 3: Turn.ROTATE_180, 4: Turn.FLIP_TOP_BOTTOM, 5: Turn.TRANSPOSE}
 STORED |= {6: Turn.ROTATE_90, 7: Turn.TRANSVERSE, 8: Turn.ROTATE_270}
 
+QUESTION = "What colour is this?"
+
 
 def noise(width, height, mode="RGB", seed=0):
     size = width * height * Image.getmodebands(mode)

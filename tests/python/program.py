@@ -1,10 +1,30 @@
 """The command line, as the tests drive it."""
 
+import bisect
 import json
 import re
+import resource
 import subprocess
 
 READY = re.compile("^weir: ready .*\n", re.MULTILINE)
+
+
+def within(memory):
+    """Arguments for Popen that give the program so many bytes to plan for."""
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_RSS, (memory, memory))}
+
+
+def memory_for_experts(weir, count, *arguments):
+    """The least in which a plan holds so many of each layer's experts, or all of them."""
+
+    def holds(memory):
+        plan = subprocess.run(
+            [weir, "inspect", *map(str, arguments)], capture_output=True, **within(memory)
+        )
+        found = re.search(rb"resident_experts=(\d+)", plan.stdout)
+        return plan.returncode == 0 and (not found or int(found[1]) >= count)
+
+    return bisect.bisect(range(1 << 18), False, lo=90 << 10, key=lambda kib: holds(kib << 10)) << 10
 
 
 class Program:

@@ -52,11 +52,11 @@ class Answer:
 
 
 class Server:
-    def __init__(self, weir, model, *options, environment=None, wait=True):
+    def __init__(self, weir, model, *options, environment=None, wait=True, **start):
         command = [weir, "serve", model, "--port", "0", "--threads", "1", *map(str, options)]
         inherited = {key: value for key, value in os.environ.items() if key != "WEIR_API_KEY"}
         self.process = subprocess.Popen(
-            command, stderr=subprocess.PIPE, text=True, env=environment or inherited
+            command, stderr=subprocess.PIPE, text=True, env=environment or inherited, **start
         )
         self.log = []
         self.reader = threading.Thread(target=lambda: self.log.extend(self.process.stderr))

@@ -346,7 +346,7 @@ def test_bench_counts_the_bytes_of_each_decode_step(cli):
     sizes = ["--prompt", "10", "--generate", "4", "--repeat", "1"]
     line = cli.json("bench", TINY, *sizes, "--no-ceilings")
     seconds = line["predicted_ms"] / 1000
-    moved = 3 * (line["active_weight_bytes"] + 2 * line["state_bytes"])
+    moved = 3 * (line["active_weight_bytes"] + line["state_bytes"])
     moved += (11 + 12 + 13) * line["kv_bytes_per_token"]
     assert line["predicted_per_second"] * seconds == pytest.approx(3)
     assert line["decode_bytes_per_second"] * seconds == pytest.approx(moved)

@@ -95,13 +95,12 @@ def test_a_drafter_is_downloaded_only_to_run(cli, hub, repositories):
     assert cli.json("run", *model, *RUN, "--draft-tokens=2")["timings"]["draft_n_accepted"] > 0
 
 
-def test_removing_yarn_from_the_cached_config_works_as_the_error_says(cli, hub, repositories):
+def test_a_cached_config_can_be_edited(cli, hub, repositories):
     files = files_of(repositories / "safetensors")
     config = json.loads(files["config.json"])
-    stretched = config | {"rope_scaling": {"rope_type": "yarn", "factor": 4}}
+    stretched = config | {"rope_scaling": {"rope_type": "linear", "factor": 4}}
     snapshot = hub.publish("a/b", files | {"config.json": json.dumps(stretched).encode()})
-    line = cli.error(1, "run", "a/b", *RUN, after_notices=True)
-    assert f"remove it from '{snapshot}/config.json'" in line
+    assert "'linear'" in cli.error(1, "run", "a/b", *RUN, after_notices=True)
     (snapshot / "config.json").write_text(json.dumps(config))
     for _ in range(2):
         cli("run", "a/b", *RUN)
@@ -109,4 +108,4 @@ def test_removing_yarn_from_the_cached_config_works_as_the_error_says(cli, hub, 
 
 
 def test_ollamas_names_are_explained(cli):
-    assert "Ollama's names" in cli.error(1, "run", "qwen3.5:0.8b", "Hi")
+    assert "ollama:NAME:TAG" in cli.error(1, "run", "qwen3.5:0.8b", "Hi")

@@ -19,6 +19,7 @@ from formats import (
     write_folder,
 )
 from test_safetensors import FORMATS, quantise
+from test_transformers import assert_agrees, random_prompts, save, yarn
 
 CONVERTER = Path(sys.prefix) / "llama.cpp"  # scripts/test unpacks it.
 # The converter refuses a tokenizer that it has not seen before.
@@ -29,10 +30,11 @@ convert_hf_to_gguf.main()
 """
 
 
-def convert(folder, *options):
-    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+def convert(folder, *options, script=CONVERT):
+    if not (folder / "tokenizer_config.json").exists():
+        (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
     path = folder.with_name("converted.gguf")
-    command = [sys.executable, "-c", CONVERT, folder, "--outfile", path, *options]
+    command = [sys.executable, "-c", script, folder, "--outfile", path, *options]
     subprocess.run(command, check=True, cwd=CONVERTER)
     return path
 
@@ -80,6 +82,17 @@ def test_what_it_converts(probe, tmp_path, architecture, value_heads, kind):
     expected = tiled(source.tensors, 2, value_heads) if value_heads else source.tensors
     assert_close(loaded, expected, 1e-6 if kind == "bf16" else 0.01)
     np.testing.assert_allclose(loaded.frequencies, source.frequencies, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "changes"),
+    [("qwen3next", {"linear_num_value_heads": 6}), ("qwen2", yarn(4.0, beta_fast=16))],
+)
+def test_the_relatives_give_transformers_probabilities(probe, tmp_path, architecture, changes):
+    model = make_model(architecture, **changes)
+    options = ["--no-mtp"] * (architecture == "qwen3next")
+    path = convert(save(model, tmp_path / "model"), "--outtype", "f32", *options)
+    assert_agrees(probe, path, model, random_prompts()[-3:])
 
 
 def test_fp8_with_a_scale_for_each_tensor_and_expert_stays_fp8(probe, tmp_path):

@@ -19,7 +19,9 @@ import formats
 from drafters import Dflash, Mtp
 from formats import Type
 from pictures import data_url, encode, noise
+from program import memory_for_experts, within
 from serving import Server
+from test_transformers import save
 
 CHAT, COMPLETION = "/v1/chat/completions", "/v1/completions"
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
@@ -27,7 +29,7 @@ SMALL = {"hidden_size": 96, "intermediate_size": 160, "moe_intermediate_size": 6
 SMALL |= {"linear_key_head_dim": 32, "linear_value_head_dim": 32, "num_hidden_layers": 4}
 SMALL |= {"shared_expert_intermediate_size": 96}
 WORDS = ["fox", "owl", "hen", "the", "ran", "hid", "été", "雪", "and", "a", ",", ".\n"]
-QUICK = 12  # These seeds leave out the scalar kernels, which a sanitizer would make crawl.
+QUICK = 14  # These seeds leave out the scalar kernels, which a sanitizer would make crawl.
 SCHEMAS = [
     {"type": "object", "properties": {"name": {"enum": WORDS}, "age": {"type": "integer"}}},
     {"type": "array", "items": {"enum": ["one and the same", True]}, "minItems": 3},
@@ -55,6 +57,9 @@ def built_in(folder):
             path=name, drafters=["mtp", drafter], has_vision=name.endswith("vision")
         )
     yield SimpleNamespace(path="random:tiny-llama", drafters=[], has_vision=False)
+    # Its indexer sees 16 tokens, in blocks of 4 that drafts reopen and cache hits cut.
+    yield SimpleNamespace(path="random:tiny-qwen4", drafters=["mtp"], has_vision=True)
+    yield SimpleNamespace(path="random:tiny-bonsai", drafters=["mtp"], has_vision=False)
 
 
 def in_blocks(tensors):
@@ -93,6 +98,12 @@ def models(tmp_path_factory):
     found = list(built_in(tmp_path_factory.mktemp("built-in")))
     for architecture in "qwen35", "qwen35moe", "qwen3moe":
         found += from_files(tmp_path_factory.mktemp(architecture), architecture)
+    for architecture in "qwen3next", "qwen2":
+        folder = tmp_path_factory.mktemp(architecture)
+        small = {key: SMALL[key] for key in ("hidden_size", "head_dim")}
+        save(formats.make_model(architecture, **small), folder)
+        (folder / "chat_template.jinja").write_text(TEMPLATE)
+        found.append(SimpleNamespace(path=folder, drafters=[], has_vision=False))
     return [found[0], *found]  # The one that has_vision has the most to go wrong.
 
 
@@ -174,11 +185,18 @@ def check_seed(weir, models, seed, folder):
     """Returns what the replies really went through."""
     rng = random.Random(seed)
     model, precision = models[seed % len(models)], draw_precision(rng)
+    is_short = model.path == "random:tiny-moe"
+    if is_short and precision[1] == "auto":  # Less memory would mean coarser weights.
+        precision = ["--quant", "q8"]
     with Server(weir, model.path, *precision, "--draft", "none", "--cache-size", 0) as plain:
         cases = list(draw_cases(rng, model, plain))
     isas = instruction_sets()[seed < QUICK :]
     options = [model.path, *precision, *draw_path(rng, model, isas, folder)]
     seen = collections.Counter()
+    start = {}
+    if is_short:
+        options += ["--context", 2048]
+        start = within(memory_for_experts(weir, rng.choice([3, 5]), *options))
 
     def check(server, case):
         route, body, expected = case
@@ -187,9 +205,10 @@ def check_seed(weir, models, seed, folder):
         reused, accepted = (reply["timings"][key] > 0 for key in ("cache_n", "draft_n_accepted"))
         features = {"reuse": reused, "accepted drafts": accepted}
         features |= {"a schema": "response_format" in body, "an image": "image_url" in str(body)}
+        features["experts on disk"] = "resident_experts" in "".join(server.log)
         return frozenset(name for name, present in features.items() if present)
 
-    with Server(weir, *options) as server, ThreadPoolExecutor(6) as pool:
+    with Server(weir, *options, **start) as server, ThreadPoolExecutor(6) as pool:
         alone = rng.randrange(len(cases))
         seen.update(check(server, case) for case in cases[:alone])
         for route, body, _ in rng.sample(cases, 2):  # Clients that hang up.
@@ -221,5 +240,6 @@ def test_no_path_changes_a_bit(weir, models, seeds, tmp_path):
         {"reuse", "accepted drafts", "a schema"},
         {"reuse", "accepted drafts", "an image"},
         {"reuse", "a restart"},
+        {"experts on disk"},
     ]:
         assert any(features <= met for met in seen), f"no reply had {features}"

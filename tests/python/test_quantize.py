@@ -12,6 +12,7 @@ import torch
 from safetensors.numpy import load_file
 
 from formats import byte_tokenizer, make_model, stored_tensors, write_folder
+from program import within
 from serving import eventually
 
 TEXT = (Path(__file__).resolve().parents[2] / "LICENSE").read_text()
@@ -142,7 +143,7 @@ def test_version_1_opens_and_says_what_it_said(cli):
 @pytest.mark.parametrize(
     ("file", "damage", "words"),
     [
-        ("weir.json", lambda b: b.replace(b'"version": 1', b'"version": 2'), "upgrade Weir"),
+        ("weir.json", lambda b: b.replace(b'"version": 1', b'"version": 99'), "upgrade Weir"),
         ("weir.json", lambda b: b.replace(b'"key_heads": 1', b'"key_heads": 0'), "key_heads"),
         ("weir.json", lambda b: b.replace(b'"hidden": 64', b'"hidden": 99'), "embed_tokens"),
         ("weir.json", None, "run `weir quantize` again"),
@@ -255,17 +256,14 @@ def test_the_ready_line_and_the_slow_route(cli):
 
 
 def test_auto_takes_q4_where_the_machine_cannot_hold_q8(cli):
-    def limit(mib):
-        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_RSS, (mib << 20,) * 2)}
-
-    assert " weights=q8:187 " in cli("inspect", "random:qwen3.5-0.8b", **limit(2000))
-    assert " weights=q4:151," in cli("inspect", "random:qwen3.5-0.8b", **limit(800))
+    assert " weights=q8:187 " in cli("inspect", "random:qwen3.5-0.8b", **within(2000 << 20))
+    assert " weights=q4:151," in cli("inspect", "random:qwen3.5-0.8b", **within(800 << 20))
     assert "this machine can spare 800" in cli.log
 
 
 def test_what_cannot_fit_is_refused_before_loading(cli):
-    line = cli.error(1, "run", "random:qwen3.5-397b-a17b", "a", "--quant", "none")
-    assert "weights 73" in line
+    line = cli.error(1, "run", "random:qwen3.8-27b", "a", "--quant=none", **within(8 << 30))
+    assert "weights 47" in line
     assert "of memory is free" in line
 
 

@@ -16,10 +16,10 @@ CHUNK = 48
 LENGTHS = [1, 2, 3, 4, 47, 48, 49, 63, 64, 65, 129, 513]
 
 
-def weir_logprobs(probe, model, prompts, quant="none"):
+def weir_logprobs(probe, model, prompts, quant="none", yarn=1, lora=()):
     """After each token of each prompt, with the prompts run as one batch."""
     lines = "".join(" ".join(map(str, [*prompt, 0])) + "\n" for prompt in prompts)
-    command = [probe("logits"), model, quant, str(CHUNK)]
+    command = [probe("logits"), model, quant, str(CHUNK), str(yarn), *map(str, lora)]
     output = subprocess.run(command, input=lines.encode(), stdout=subprocess.PIPE, check=True)
     logits = np.frombuffer(output.stdout, np.float32).reshape(sum(map(len, prompts)), -1)
     return torch.tensor(logits).log_softmax(-1)
@@ -32,8 +32,13 @@ def reference_logprobs(model, prompts):
         )
 
 
-def assert_agrees(probe, folder, model, prompts):
-    difference = weir_logprobs(probe, folder, prompts) - reference_logprobs(model, prompts)
+def mean_kl(expected, actual):
+    return (expected.exp() * (expected - actual)).sum(-1).mean()
+
+
+def assert_agrees(probe, folder, model, prompts, **opening):
+    actual = weir_logprobs(probe, folder, prompts, **opening)
+    difference = actual - reference_logprobs(model, prompts)
     print(f"largest difference {difference.abs().max():.1e}")
     assert difference.abs().max() < TOLERANCE
 
@@ -73,6 +78,8 @@ MODELS = {
     "qwen3 experts": ("qwen3moe", torch.float32, {}),
     "experts not renormalised": ("qwen3moe", torch.float32, {"norm_topk_prob": False}),
     "llama": ("llama", torch.float16, {"hidden_size": 192}),
+    "qwen3-next": ("qwen3next", torch.bfloat16, {"linear_num_value_heads": 6}),
+    "qwen2.5": ("qwen2", torch.bfloat16, {}),
 }
 
 
@@ -81,6 +88,38 @@ def test_random_models(probe, tmp_path, name):
     architecture, dtype, changes = MODELS[name]
     model = make_model(architecture, **changes)
     assert_agrees(probe, save(model, tmp_path, dtype), model, random_prompts())
+
+
+def yarn(factor, **more):
+    stretch = {"rope_type": "yarn", "factor": factor, "original_max_position_embeddings": 256}
+    return {"rope_parameters": stretch | {"rope_theta": 1e4} | more}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        ("qwen35", yarn(4.0, partial_rotary_factor=0.25)),
+        ("qwen2", yarn(2.5, truncate=False, beta_fast=16, beta_slow=2)),
+        ("qwen3", yarn(4.0, attention_factor=1.3)),
+        ("llama", yarn(4.0, mscale=2.0, mscale_all_dim=1.0)),
+    ],
+)
+def test_yarn_from_a_config(probe, tmp_path, architecture, settings):
+    model = make_model(architecture, **settings)
+    assert_agrees(probe, save(model, tmp_path), model, random_prompts()[-3:])
+
+
+def test_yarn_as_an_option_and_in_a_copy(cli, probe, tmp_path):
+    plain = save(make_model("qwen3", max_position_embeddings=256), tmp_path / "plain")
+    model = make_model("qwen3", **yarn(4.0))
+    prompts = random_prompts()[-1:]
+    assert_agrees(probe, plain, model, prompts, yarn=4)
+    assert " context=256 " in cli("inspect", plain)
+    assert " context=1024 " in cli("inspect", plain, "--yarn=4")
+    cli("quantize", plain, tmp_path / "copy", "--yarn=4", "--quant=q8", "--calibration-tokens=64")
+    copied = weir_logprobs(probe, tmp_path / "copy", prompts, "auto")
+    assert mean_kl(reference_logprobs(model, prompts), copied) < 0.003
+    assert "by 4 already" in cli.error(2, "inspect", tmp_path / "copy", "--yarn=2")
 
 
 def test_a_nested_config_in_shards(probe, tmp_path):
@@ -137,4 +176,4 @@ def test_rounded_weights_stay_close(probe, tmp_path, quant, most):
     prompts = random_prompts()[-3:-1]
     expected = reference_logprobs(model, prompts)
     actual = weir_logprobs(probe, save(model, tmp_path), prompts, quant)
-    assert 0 < (expected.exp() * (expected - actual)).sum(-1).mean() < most
+    assert 0 < mean_kl(expected, actual) < most

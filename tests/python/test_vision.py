@@ -12,12 +12,21 @@ import transformers
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from formats import Type, byte_tokenizer, gguf_tensors, make_model, write_gguf
-from pictures import as_shown, encode, every_kind, halves, noise
+from formats import (
+    COMMON,
+    EXPERTS,
+    Type,
+    byte_tokenizer,
+    gguf_tensors,
+    make_model,
+    redrawn,
+    write_gguf,
+)
+from pictures import QUESTION, as_shown, encode, every_kind, halves, noise
+from test_llama_cpp_files import convert
 
 TOLERANCE = 1e-4  # At --quant none, with the decoding and the scaling.
 RED, GREEN, BLUE = (220, 30, 30), (30, 180, 50), (30, 60, 220)
-QUESTION = "What colour is this?"
 TEMPLATE = """{%- for message in messages %}{{ message.role }}:
 {%- if message.content is string %}{{ message.content }}{% else %}{% for part in message.content %}
 {{- '<|vision_start|><|image_pad|><|vision_end|>' if part.type == 'image' else part.text }}
@@ -26,19 +35,23 @@ TEMPLATE = """{%- for message in messages %}{{ message.role }}:
 TOWER = {"depth": 2, "hidden_size": 72, "num_heads": 3, "intermediate_size": 100}
 TOWER |= {"num_position_embeddings": 49, "out_hidden_size": 256}
 SETTINGS = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.3, 0.4, 0.5], "patch_size": 16}
+ROPE = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 3, 1]}
 LEAST, MOST = 4096, 200_000
 
 
-def write_seeing(folder):
+def write_seeing(folder, text=None, kind=transformers.Qwen3_5ForConditionalGeneration, **tower):
     """A random model with a tower, as transformers saves it."""
-    rope = {"rope_theta": 100.0, "partial_rotary_factor": 0.25, "mrope_section": [4, 3, 1]}
-    text = make_model("qwen35", rope_parameters=rope | {"rope_type": "default"})
-    tokens = {"vision_start_token_id": 257, "vision_end_token_id": 258, "image_token_id": 259}
-    config = transformers.Qwen3_5Config(
-        text_config=text.config.to_dict(), vision_config=TOWER, tie_word_embeddings=True, **tokens
+    text = text or make_model("qwen35", rope_parameters=ROPE | {"partial_rotary_factor": 0.25})
+    config = kind.config_class(
+        text_config=text.config.to_dict(),
+        vision_config=TOWER | {"out_hidden_size": text.config.hidden_size} | tower,
+        tie_word_embeddings=getattr(text.config, "tie_word_embeddings", False),
+        vision_start_token_id=257,
+        vision_end_token_id=258,
+        image_token_id=259,
     )
-    model = transformers.Qwen3_5ForConditionalGeneration(config)
-    model.model.language_model.load_state_dict(text.model.state_dict())
+    model = kind(config)
+    model.model.language_model.load_state_dict(text.base_model.state_dict())
     for name, weight in model.model.visual.named_parameters():
         spread = weight[0].numel() ** -0.5 * 1.5 if weight.ndim > 1 and "pos" not in name else 0.5
         centre = 1 if "norm" in name and "weight" in name else 0
@@ -60,19 +73,6 @@ def seeing(tmp_path_factory):
     return write_seeing(tmp_path_factory.mktemp("seeing"))
 
 
-@pytest.fixture
-def ask(cli, tmp_path):
-    """The reply of `weir run --json` to the question about these files' contents."""
-
-    def call(model, files, *options):
-        for i, data in enumerate(files):
-            (tmp_path / f"{i}.image").write_bytes(data)
-        images = [f"--image={tmp_path}/{i}.image" for i in range(len(files))]
-        return cli.json("run", model, QUESTION, "--threads=1", *images, *options)
-
-    return call
-
-
 EXACT = ["--temperature=1", "--top-k=0", "--presence-penalty=0", "--seed=1", "--logprobs"]
 EXACT += ["--max-tokens=12", "--ignore-eos", "--quant=none"]
 PAIR = [encode(noise(203, 131), "JPEG", orientation=6), encode(noise(40, 90, "RGBA"))]
@@ -80,7 +80,7 @@ PAIR = [encode(noise(203, 131), "JPEG", orientation=6), encode(noise(40, 90, "RG
 
 def reference_logprobs(folder, files, reply):
     """Of the reply's tokens, by transformers in f32."""
-    model = transformers.Qwen3_5ForConditionalGeneration.from_pretrained(folder, dtype="float32")
+    model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype="float32")
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     processor = transformers.Qwen2VLImageProcessor.from_pretrained(folder)
     images = processor([as_shown(data) for data in files], return_tensors="pt")
@@ -110,30 +110,63 @@ def difference(folder, files, reply):
     [[encode(noise(20, 30))], PAIR, [encode(noise(900, 500), "WEBP")]],
     ids=["scaled up", "two images", "scaled down to more than a span of pages"],
 )
-def test_log_probabilities_are_those_of_transformers(ask, seeing, files):
-    assert difference(seeing, files, ask(seeing, files, *EXACT, "--chunk=16")) < TOLERANCE
+def test_log_probabilities_are_those_of_transformers(ask_about, seeing, files):
+    assert difference(seeing, files, ask_about(seeing, files, *EXACT, "--chunk=16")) < TOLERANCE
 
 
-def test_the_comparison_depends_on_the_picture(ask, seeing):
-    reply = ask(seeing, [encode(noise(64, 64))], *EXACT)
+@pytest.mark.parametrize("name", ["Qwen3VL", "Qwen3VLMoe"])
+def test_qwen3_vl_with_its_deepstack_from_each_kind_of_file(ask_about, cli, tmp_path, name):
+    settings = COMMON | {"rope_parameters": ROPE}
+    if name.endswith("Moe"):
+        settings |= EXPERTS | {"moe_intermediate_size": 96}
+    torch.manual_seed(0)
+    text = getattr(transformers, f"{name}TextModel")
+    text = redrawn(text(text.config_class(**settings)))
+    kind = getattr(transformers, f"{name}ForConditionalGeneration")
+    folder = write_seeing(tmp_path / "m", text, kind, depth=3, deepstack_visual_indexes=[0, 2])
+    files = [encode(noise(160, 96))]
+    options = [*EXACT, f"--image-pixels={160 * 96}"]
+    reply = ask_about(folder, files, *options, "--chunk=16")
+    assert difference(folder, files, reply) < TOLERANCE
+
+    copy = tmp_path / "copy"
+    cli("quantize", folder, copy, "--quant=q8", "--calibration-tokens=64")
+    assert difference(folder, files, ask_about(copy, files, *options)) < 0.1
+    # Qwen's own files have the experts transposed, and the converter knows no other way.
+    released = shutil.copytree(folder, tmp_path / "released")
+    tensors = load_file(released / "model.safetensors")
+    turned = {k: v.mT.contiguous() for k, v in tensors.items() if ".experts." in k}
+    save_file(tensors | turned, released / "model.safetensors")
+    model = convert(released, "--outtype", "f32").rename(tmp_path / "m.gguf")
+    convert(released, "--outtype", "f32", "--mmproj").rename(tmp_path / "mmproj-m.gguf")
+    for path in released, model:
+        assert difference(folder, files, ask_about(path, files, *options)) < TOLERANCE
+
+
+def test_the_comparison_depends_on_the_picture(ask_about, seeing):
+    reply = ask_about(seeing, [encode(noise(64, 64))], *EXACT)
     assert difference(seeing, [encode(noise(64, 64).rotate(180))], reply) > 100 * TOLERANCE
 
 
-def test_the_practice_model_against_transformers(ask, assets):
+def test_the_practice_model_against_transformers(ask_about, assets):
     folder = assets / "practice-model/model"
-    assert difference(folder, PAIR, ask(folder, PAIR, *EXACT)) < TOLERANCE
+    assert difference(folder, PAIR, ask_about(folder, PAIR, *EXACT)) < TOLERANCE
 
 
-def test_the_practice_models_gguf_files_against_transformers(ask, assets):
+def test_the_practice_models_gguf_files_against_transformers(ask_about, assets):
     """The mmproj is rounded to F16, and would scale to other sizes than this."""
     folder, files = assets / "practice-model", [encode(noise(160, 96))]
-    reply = ask(folder / "gguf/practice-BF16.gguf", files, *EXACT, f"--image-pixels={160 * 96}")
+    reply = ask_about(
+        folder / "gguf/practice-BF16.gguf", files, *EXACT, f"--image-pixels={160 * 96}"
+    )
     assert difference(folder / "model", files, reply) < 10 * TOLERANCE
 
 
-def test_a_saved_cache_serves_only_the_same_picture_through_the_same_tower(ask, seeing, tmp_path):
+def test_a_saved_cache_serves_only_the_same_picture_through_the_same_tower(
+    ask_about, seeing, tmp_path
+):
     def cached(files, *options):
-        reply = ask(seeing, files, *EXACT, "--cache-dir", tmp_path / "cache", *options)
+        reply = ask_about(seeing, files, *EXACT, "--cache-dir", tmp_path / "cache", *options)
         return reply["timings"]["cache_n"]
 
     picture = [encode(noise(400, 400))]
@@ -188,9 +221,9 @@ def write_mmproj(path, seeing, name="seeing", **changes):
     return path
 
 
-def test_every_kind_of_file_gives_the_same_tower(ask, cli, seeing, tmp_path):
+def test_every_kind_of_file_gives_the_same_tower(ask_about, cli, seeing, tmp_path):
     def logprobs(model, *options):
-        return ask(model, PAIR, *EXACT, *options)["logprobs"]
+        return ask_about(model, PAIR, *EXACT, *options)["logprobs"]
 
     expected = logprobs(seeing)
     bare = edited(seeing, tmp_path / "bare", lambda name: name.removeprefix("model."))
@@ -323,35 +356,35 @@ def test_the_cache_folder_keeps_what_reads_an_image_differently_apart(
 GREEDY = ["--temperature=0", "--max-tokens=20"]
 
 
-def test_the_practice_model_names_colours_in_each_format_and_orientation(ask, assets):
+def test_the_practice_model_names_colours_in_each_format_and_orientation(ask_about, assets):
     model = assets / "practice-model/model"
     picture = halves(RED, BLUE)
     files = every_kind(picture)
     for kind in "JPEG", "PNG", "WEBP":
         files |= {f"{kind} {turn}": encode(picture, kind, turn) for turn in range(2, 9)}
-    replies = {name: ask(model, [data], *GREEDY)["text"] for name, data in files.items()}
+    replies = {name: ask_about(model, [data], *GREEDY)["text"] for name, data in files.items()}
     assert replies == dict.fromkeys(files, "It is red above blue.")
 
     clear = Image.new("RGBA", (100, 100), (0, 0, 0, 0))
     clear.paste((*GREEN, 255), (0, 50, 100, 100))
-    assert ask(model, [encode(clear)], *GREEDY)["text"] == "It is white above green."
+    assert ask_about(model, [encode(clear)], *GREEDY)["text"] == "It is white above green."
     grey = encode(halves((15,) * 3, (245,) * 3).convert("L"))
-    assert ask(model, [grey], *GREEDY)["text"] == "It is black above white."
+    assert ask_about(model, [grey], *GREEDY)["text"] == "It is black above white."
 
 
 @pytest.mark.parametrize("name", ["model", "gguf/practice-BF16.gguf", "gguf/practice-Q4_K_M.gguf"])
-def test_the_practice_model_tells_two_pictures_of_one_size_apart(ask, assets, name):
+def test_the_practice_model_tells_two_pictures_of_one_size_apart(ask_about, assets, name):
     """An mmproj file does not say how small the model's pictures were."""
     red, green = (encode(halves(colour, colour, (128, 128))) for colour in (RED, GREEN))
     model, options = assets / "practice-model" / name, [*GREEDY, "--image-pixels=16384"]
-    assert ask(model, [red, green], *options)["text"] == "They are red and green."
-    assert ask(model, [green, red], *options)["text"] == "They are green and red."
+    assert ask_about(model, [red, green], *options)["text"] == "They are red and green."
+    assert ask_about(model, [green, red], *options)["text"] == "They are green and red."
 
 
-def test_a_24_megapixel_photo_is_scaled_to_the_budget(ask, cli):
+def test_a_24_megapixel_photo_is_scaled_to_the_budget(ask_about, cli):
     photo = encode(halves(RED, BLUE, (6000, 4000)), "JPEG")
-    small = ask("random:tiny-vision", [photo], "--max-tokens=1", "--image-pixels=1024")
-    reply = ask("random:tiny-vision", [photo], "--max-tokens=1")
+    small = ask_about("random:tiny-vision", [photo], "--max-tokens=1", "--image-pixels=1024")
+    reply = ask_about("random:tiny-vision", [photo], "--max-tokens=1")
     assert "scaled from 6000 x 4000 to 1248 x 832" in cli.log
     assert reply["timings"]["prompt_n"] - small["timings"]["prompt_n"] == 39 * 26 - 1
 

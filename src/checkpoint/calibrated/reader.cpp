@@ -8,6 +8,7 @@
 #include "checkpoint/calibrated/vision_encoder.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/rope.h"
 #include "checkpoint/safetensors/container.h"
 #include "checkpoint/safetensors/text_files.h"
 #include "weights/rotated_source.h"
@@ -32,6 +33,12 @@ class StoredRotated final : public RotatedSource {
     block_scales_ = find(".block_scales", "F32", RotatedRows::blocks(columns()));
   }
 
+  void expect(int first_row, int count) const override {
+    codes_.expect(first_row, count, RotatedRows::row_bytes(bits(), columns()));
+    group_scales_.expect(first_row, count, RotatedRows::groups(columns()));
+    block_scales_.expect(first_row, count, sizeof(float) * RotatedRows::blocks(columns()));
+  }
+
   RotatedRows read_rotated(int first_row, int count) const override {
     RotatedRows stored(bits(), count, columns());
     const auto fill = [&](const Location& start, auto& values) {
@@ -50,17 +57,35 @@ class StoredRotated final : public RotatedSource {
   Location block_scales_;
 };
 
-template <class Enum>
-Enum read_name(const Cursor& value, std::span<const std::string_view> names) {
-  const auto found = std::ranges::find(names, value.text());
-  if (found == names.end())
+template <class Enum, class Name = std::identity>
+Enum read_name(const Cursor& value, const auto& known, Name name = {}) {
+  const auto found = std::ranges::find(known, value.text(), name);
+  if (found == std::end(known))
     damaged(quote(manifest_file), " names the unknown ", quote(value.text()));
-  return static_cast<Enum>(found - names.begin());
+  return static_cast<Enum>(found - std::begin(known));
 }
 
-Config read_config(const Cursor& manifest) {
+NgramConfig read_table(const Cursor& entry) {
+  NgramConfig table;
+  for_each_table_size(table, [&](std::string_view key, int& field, int min, int limit) {
+    field = static_cast<int>(entry[key].integer(min, limit));
+  });
+  // In halves, since not every reader of JSON keeps 64 bits.
+  for (const Cursor& halves : entry["multipliers"].items()) {
+    table.multipliers.push_back(static_cast<std::uint64_t>(halves["high"].integer(0, UINT32_MAX))
+                                    << 32 |
+                                halves["low"].integer(0, UINT32_MAX));
+  }
+  for (const Cursor& head : entry["heads"].items()) {
+    table.heads.push_back({size(head["rows"], max_table_rows),
+                           static_cast<int>(head["first_row"].integer(0, max_table_rows))});
+  }
+  return table;
+}
+
+Config read_config(const Cursor& manifest, int version) {
   Config config;
-  config.family = read_name<Family>(manifest["model"]["family"], family_names);
+  config.family = read_name<Family>(manifest["model"]["family"], families, &FamilyTraits::name);
   config.epsilon = static_cast<float>(manifest["model"]["epsilon"].number());
   for (const Cursor& layer : manifest["model"]["layers"].items()) {
     config.layers.push_back({read_name<Mixer>(layer, mixer_names)});
@@ -76,22 +101,29 @@ Config read_config(const Cursor& manifest) {
   }
   if (const std::size_t frequencies = config.attention.rope_frequencies.size();
       traits(config.family).vision && config.attention.rope_axes.size() != frequencies) {
-    config.attention.rope_axes = interleaved_axes(frequencies, {});
+    config.attention.rope_axes = interleaved_axes(config.family, frequencies);
   }
   const bool has_delta = count_layers(config, Mixer::delta) > 0;
   const bool has_experts = manifest["experts"]["count"].integer(0, max_experts) > 0;
   for_each_size(
-      config, [&](std::string_view section, std::string_view key, int& field, int min, int limit) {
+      config, version,
+      [&](std::string_view section, std::string_view key, int& field, int min, int limit) {
         const bool is_used = section == "delta"     ? has_delta
                              : section == "experts" ? has_experts && key != "shared_width"
-                                                    : !has_experts;
+                                                    : key == "ffn_width" && !has_experts;
         field = static_cast<int>(manifest[section][key].integer(is_used ? 1 : min, limit));
       });
-  for_each_switch(config, [&](std::string_view section, std::string_view key, bool& field) {
-    field = manifest[section][key].boolean();
-  });
+  for_each_switch(config, version,
+                  [&](std::string_view section, std::string_view key, bool& field) {
+                    field = manifest[section][key].boolean();
+                  });
   use_experts(config, config.experts);
-  config.mtp = traits(config.family).mtp && manifest["model"]["mtp"].boolean_or(false);
+  config.attention.rope_scale =
+      static_cast<float>(manifest["attention"]["rope_scale"].number_or(1));
+  config.attention.yarn_factor =
+      static_cast<float>(manifest["attention"]["yarn_factor"].number_or(1));
+  for (const Cursor& entry : manifest["ngrams"].items()) config.ngrams.push_back(read_table(entry));
+  config.mtp = traits(config.family).delta_layers && manifest["model"]["mtp"].boolean_or(false);
   check(config);
   return config;
 }
@@ -133,11 +165,12 @@ std::unique_ptr<Checkpoint> open(const fs::path& folder, ModelFiles& files) {
          ", so it was not written or copied to its end; run `weir quantize` again");
   }
   const Cursor manifest = read_json(folder / manifest_file);
-  if (const auto version = manifest["version"].integer(1, max); version > format_version) {
+  const int version = size(manifest["version"], max);
+  if (version > format_version) {
     fail(ErrorKind::bad_model, quote(folder.native()), " is in version ", version,
          " of Weir's format, and this Weir reads up to ", format_version, "; upgrade Weir");
   }
-  const Config config = read_config(manifest);
+  const Config config = read_config(manifest, version);
   StoredTensors tensors;
   for (int layer = -1; layer < std::ssize(config.layers); ++layer)
     tensors.add_file(files.open(folder / weights_file(layer)));

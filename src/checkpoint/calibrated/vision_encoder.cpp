@@ -29,6 +29,7 @@ VisionConfig read_shape(const Cursor& section) {
   });
   read_channels(section["mean"], config.mean);
   read_channels(section["deviation"], config.deviation);
+  config.deepstack = read_deepstack(section["deepstack"]);
   return config;
 }
 

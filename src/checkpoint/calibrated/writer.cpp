@@ -24,15 +24,29 @@ Json reals(std::span<const float> values) {
   return array;
 }
 
+Json describe(const NgramConfig& table) {
+  Json multipliers = Json::array();
+  for (const std::uint64_t value : table.multipliers) {
+    multipliers.push(Json::object({{"high", value >> 32}, {"low", value & UINT32_MAX}}));
+  }
+  Json heads = Json::array();
+  for (const auto [rows, first_row] : table.heads)
+    heads.push(Json::object({{"rows", rows}, {"first_row", first_row}}));
+  Json entry = Json::object({{"multipliers", multipliers}, {"heads", heads}});
+  for_each_table_size(table, [&](const char* key, int value, int, int) { entry.add(key, value); });
+  return entry;
+}
+
 Json describe(const Config& config) {
-  Json manifest = Json::object({{"format", "weir"}, {"version", format_version}});
-  for_each_size(config, [&](const char* section, const char* key, int value, int, int) {
+  const int version = version_for(config);
+  Json manifest = Json::object({{"format", "weir"}, {"version", version}});
+  for_each_size(config, version, [&](const char* section, const char* key, int value, int, int) {
     manifest.member(section).add(key, value);
   });
-  for_each_switch(config, [&](const char* section, const char* key, bool value) {
+  for_each_switch(config, version, [&](const char* section, const char* key, bool value) {
     manifest.member(section).add(key, value);
   });
-  manifest.member("model").add("family", family_names[static_cast<int>(config.family)]);
+  manifest.member("model").add("family", traits(config.family).name);
   if (config.mtp) manifest.member("model").add("mtp", true);
   manifest.member("model").add("epsilon", real(config.epsilon));
   Json layers = Json::array();
@@ -40,6 +54,12 @@ Json describe(const Config& config) {
   manifest.member("model").add("layers", layers);
   manifest.member("attention").add("rope_frequencies", reals(config.attention.rope_frequencies));
   manifest.member("attention").add("rope_axes", config.attention.rope_axes);
+  if (version < 2) return manifest;
+  manifest.member("attention").add("rope_scale", real(config.attention.rope_scale));
+  manifest.member("attention").add("yarn_factor", real(config.attention.yarn_factor));
+  Json tables = Json::array();
+  for (const NgramConfig& table : config.ngrams) tables.push(describe(table));
+  manifest.add("ngrams", tables);
   return manifest;
 }
 
@@ -49,6 +69,7 @@ Json describe(const VisionConfig& config) {
                               {"mean", reals(config.mean)},
                               {"deviation", reals(config.deviation)}});
   for_each_vision_size(config, [&](const char* key, int value, int) { vision.add(key, value); });
+  if (!config.deepstack.empty()) vision.add("deepstack", config.deepstack);
   return vision;
 }
 
@@ -88,12 +109,12 @@ struct Header {
     tensors.add(name, Json::object({{"dtype", type},
                                     {"shape", shape},
                                     {"data_offsets", Json::array({bytes, bytes + size})}}));
-    offsets[name] = bytes;
+    offsets[name] = {bytes, bytes + size};
     bytes += size;
   }
 
   Json tensors = Json::object();
-  std::map<std::string, std::uint64_t> offsets;
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> offsets;
   std::uint64_t bytes = 0;
 };
 
@@ -106,11 +127,10 @@ Writer::Writer(const Checkpoint& source, const std::filesystem::path& folder,
   for_each_stored_tensor(source.config(), [&](const TensorSpec& spec) {
     if (spec.is_matrix()) return;
     const std::vector<float> values = source.vector(spec.name);
-    put_tensor(spec.layer, spec.name, std::as_bytes(std::span(values)));
+    put_tensor(weights_file(spec.layer), spec.name, std::as_bytes(std::span(values)));
   });
   for (const VisionTensor& tensor : vision_tensors(source)) {
-    staging_.put(vision_file, unwritten_.at(tensor.name), tensor.bytes());
-    unwritten_.erase(tensor.name);
+    put_tensor(vision_file, tensor.name, tensor.bytes());
   }
 }
 
@@ -144,16 +164,17 @@ void Writer::start_files(const std::function<int(const TensorSpec&)>& bits_of) {
     const std::uint64_t length = text.size();
     text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
     staging_.put(file, 0, std::as_bytes(std::span(text)), header.bytes);
-    for (const auto& [name, offset] : header.offsets) unwritten_[name] = text.size() + offset;
+    for (const auto& [name, extent] : header.offsets) {
+      unwritten_[name] = {text.size() + extent.first, text.size() + extent.second};
+    }
   }
 }
 
 void Writer::write(const TensorSpec& matrix, const RotatedRows& rows) {
-  put_tensor(matrix.layer, matrix.name + ".codes", std::as_bytes(std::span(rows.codes)));
-  put_tensor(matrix.layer, matrix.name + ".group_scales",
-             std::as_bytes(std::span(rows.group_scales)));
-  put_tensor(matrix.layer, matrix.name + ".block_scales",
-             std::as_bytes(std::span(rows.block_scales)));
+  const std::string file = weights_file(matrix.layer);
+  put_tensor(file, matrix.name + ".codes", std::as_bytes(std::span(rows.codes)));
+  put_tensor(file, matrix.name + ".group_scales", std::as_bytes(std::span(rows.group_scales)));
+  put_tensor(file, matrix.name + ".block_scales", std::as_bytes(std::span(rows.block_scales)));
 }
 
 void Writer::finish() {
@@ -171,9 +192,12 @@ void Writer::finish() {
   staging_.commit();
 }
 
-void Writer::put_tensor(int layer, const std::string& name, std::span<const std::byte> bytes) {
-  staging_.put(weights_file(layer), unwritten_.at(name), bytes);
-  unwritten_.erase(name);
+void Writer::put_tensor(std::string_view file, const std::string& name,
+                        std::span<const std::byte> bytes) {
+  auto& [next, end] = unwritten_.at(name);
+  staging_.put(file, next, bytes);
+  next += bytes.size();
+  if (next == end) unwritten_.erase(name);
 }
 
 void Writer::put_text(std::string_view file, std::string_view text) {

@@ -20,6 +20,7 @@ class Writer {
   Writer(const Checkpoint& source, const std::filesystem::path& folder,
          const std::function<int(const TensorSpec&)>& bits_of);
 
+  /// A matrix may come in several parts, from its first row on.
   void write(const TensorSpec& matrix, const RotatedRows& rows);
 
   /// Every matrix must have been written.
@@ -27,12 +28,13 @@ class Writer {
 
  private:
   void start_files(const std::function<int(const TensorSpec&)>& bits_of);
-  void put_tensor(int layer, const std::string& name, std::span<const std::byte> bytes);
+  void put_tensor(std::string_view file, const std::string& name, std::span<const std::byte> bytes);
   void put_text(std::string_view file, std::string_view text);
 
   const Checkpoint& source_;
   StagingFolder staging_;
-  std::map<std::string, std::uint64_t> unwritten_;  ///< Each tensor's offset in its file.
+  /// Where the rest of each tensor begins and ends in its file.
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> unwritten_;
 };
 
 }  // namespace weir::checkpoint::calibrated

@@ -147,7 +147,7 @@ std::int64_t integer_at(const Field& field, std::size_t index, std::int64_t min,
     case i16: value = load<std::int16_t>(bytes); break;
     case u32: value = load<std::uint32_t>(bytes); break;
     case i32: value = load<std::int32_t>(bytes); break;
-    case u64: value = std::min(load<std::uint64_t>(bytes), largest_size); break;
+    case u64: value = std::min<std::uint64_t>(load<std::uint64_t>(bytes), INT64_MAX); break;
     case i64: value = load<std::int64_t>(bytes); break;
     default: expected(field, "a whole number");
   }
@@ -178,6 +178,12 @@ std::string Field::string() const {
 std::vector<std::int32_t> Field::integers(std::int32_t min, std::int32_t max) const {
   std::vector<std::int32_t> values(count);
   for (std::size_t i = 0; i < count; ++i) values[i] = integer_at(*this, i, min, max);
+  return values;
+}
+
+std::vector<std::uint64_t> Field::words() const {
+  std::vector<std::uint64_t> values(count);
+  for (std::size_t i = 0; i < count; ++i) values[i] = integer_at(*this, i, 0, INT64_MAX);
   return values;
 }
 

@@ -31,8 +31,9 @@ struct Field {
   double number() const;
   std::string string() const;
 
-  /// Both are empty if the field is absent.
+  /// These are empty if the field is absent.
   std::vector<std::int32_t> integers(std::int32_t min, std::int32_t max) const;
+  std::vector<std::uint64_t> words() const;
   std::vector<std::string> strings() const;
 };
 

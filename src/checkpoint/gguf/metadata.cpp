@@ -4,7 +4,7 @@
 
 #include "checkpoint/damage.h"
 #include "checkpoint/decision_formats.h"
-#include "checkpoint/vision.h"
+#include "checkpoint/rope.h"
 
 namespace weir::checkpoint::gguf {
 namespace {
@@ -24,26 +24,34 @@ struct ModelFields {
   }
 };
 
-Family find_family(const std::string& architecture) {
-  if (architecture == "qwen35" || architecture == "qwen35moe") return Family::qwen3_5;
-  if (architecture == "qwen3" || architecture == "qwen3moe") return Family::qwen3;
-  if (architecture == "llama") return Family::llama;
+Family find_family(const ModelFields& model) {
+  using enum Family;
+  constexpr std::pair<std::string_view, Family> known[] = {
+      {"qwen35", qwen3_5}, {"qwen3next", qwen3_next}, {"qwen3vl", qwen3_vl}, {"qwen3", qwen3}};
+  const std::string& architecture = model.architecture;
+  // Converters disagree on Qwen4's name.
+  if (architecture.starts_with("qwen") && model["hyper_connection.count"]) return qwen4;
+  for (const auto& [name, family] : known) {
+    if (architecture == name || architecture == concat(name, "moe")) return family;
+  }
+  if (architecture == "qwen2") return qwen2;
+  if (architecture == "llama") return llama;
   if (architecture == "clip") {
     fail(ErrorKind::bad_model,
          "this GGUF is a vision encoder (mmproj); name the model's main file");
   }
   if (architecture == "dflash") not_a_model("a DFlash drafter");
-  if (architecture == "qwen3next") unsupported("Qwen3-Next ('qwen3next')");
-  unsupported("the architecture ", quote(architecture),
-              ", only Qwen3.5, 3.6, 3.8, Qwen3 and Llama");
+  unsupported("the architecture ", quote(architecture), ", only ", known_families);
+}
+
+bool has_experts(const ModelFields& model) {
+  const Field count = model["expert_count"];
+  return model.architecture.ends_with("moe") || (count && count.number() != 0);
 }
 
 void refuse_other_uses(const ModelFields& model) {
   if (const Field decider = model["decision.type"]) {
     refuse_decision_format(concat("a GGUF file (", quote(decider.key), ')'));
-  }
-  if (const Field kind = model.contents["general.type"]; kind && kind.string() == "adapter") {
-    unsupported("LoRA adapters, so merge this one into its model");
   }
   if (const Field pooling = model["pooling_type"]; pooling && pooling.integer(-1, INT32_MAX) > 0) {
     not_for_chat(concat("it has a ", quote(pooling.key)));
@@ -54,24 +62,11 @@ void refuse_other_uses(const ModelFields& model) {
   if (model.contents.has_prefix("cls.")) not_for_chat("it has a classifier's head");
 }
 
-void refuse_variants(const ModelFields& model) {
-  const Field scaling = model["rope.scaling.type"];
-  if (scaling && scaling.string() == "yarn") unsupported("YaRN RoPE scaling");
-  if (scaling && scaling.string() != "none") {
-    unsupported("RoPE scaling of type ", quote(scaling.string()));
-  }
+void refuse_variants(const ModelFields& model, Family family) {
   const Field window = model["attention.sliding_window"];
   if (window && window.number() != 0)
     unsupported("sliding-window attention (", quote(window.key), ")");
-  if (model["attention.head_count_kv"].is_array) {
-    unsupported("a count of KV heads for each layer, as in Ollama's own exports");
-  }
-  const auto rotated = model.contents.fields.lower_bound("prism.hadamard.");
-  if (rotated != model.contents.fields.end() && rotated->first.starts_with("prism.hadamard.")) {
-    unsupported("rotated weights (", quote(rotated->first), ")");
-  }
-  const Field experts = model["expert_count"];
-  if (!model.architecture.ends_with("moe") && experts && experts.number() != 0) {
+  if (has_experts(model) && !model.architecture.ends_with("moe") && !traits(family).delta_layers) {
     unsupported("experts in the architecture ", quote(model.architecture));
   }
 }
@@ -113,10 +108,19 @@ std::vector<LayerConfig> read_layers(const ModelFields& model, Family family) {
 }
 
 AttentionConfig read_attention(const ModelFields& model, const Config& config) {
+  const FamilyTraits& family = traits(config.family);
   AttentionConfig attention{.heads = model.size("attention.head_count", max_heads),
-                            .gated = traits(config.family).gated_attention,
-                            .qk_norm = traits(config.family).qk_norm};
-  attention.kv_heads = model.size_or("attention.head_count_kv", max_heads, attention.heads);
+                            .gated = family.delta_layers,
+                            .qk_norm = family.qk_norm,
+                            .biased = config.family == Family::qwen2};
+  // Ollama gives each layer a count, which is 0 where there is no attention.
+  std::vector<std::int32_t> counts = model["attention.head_count_kv"].integers(0, max_heads);
+  if (counts.empty()) counts = {attention.heads};
+  attention.kv_heads = std::ranges::max(counts);
+  std::erase(counts, 0);
+  if (counts.empty() || std::ranges::min(counts) != attention.kv_heads) {
+    unsupported("layers with different counts of KV heads, or none ('attention.head_count_kv')");
+  }
   const int size =
       model.size_or("attention.key_length", max_head_size, config.hidden / attention.heads);
   attention.head_size = size;
@@ -128,14 +132,51 @@ AttentionConfig read_attention(const ModelFields& model, const Config& config) {
     unsupported("RoPE over part of a head in this architecture");
   const Field theta = model["rope.freq_base"];
   attention.rope_frequencies = rope_frequencies(theta ? theta.number() : 10000, turned);
-  if (attention.gated) {
-    attention.rope_axes =
-        interleaved_axes(turned / 2, model["rope.dimension_sections"].integers(0, max_head_size));
+  if (family.vision) {
+    attention.rope_axes = interleaved_axes(
+        config.family, turned / 2, model["rope.dimension_sections"].integers(0, max_head_size));
   }
   return attention;
 }
 
-DeltaConfig read_delta(const ModelFields& model) {
+void read_rope_scaling(const ModelFields& model, Config& config) {
+  const ModelFields scaling{model.contents, model.architecture + ".rope.scaling"};
+  const std::string type = scaling["type"] ? scaling["type"].string() : "none";
+  if (type == "none") return;
+  if (type != "yarn") unsupported("RoPE scaling of type ", quote(type));
+  const auto number = [&](std::string_view key, double absent) {
+    return scaling[key] ? scaling[key].number() : absent;
+  };
+  if (number("yarn_ext_factor", 1) != 1 || number("yarn_log_multiplier", 0) != 0) {
+    unsupported("this variant of YaRN ('yarn_ext_factor', 'yarn_log_multiplier')");
+  }
+  Yarn yarn{
+      .factor = scaling["factor"].number(),
+      .original_context = scaling.size_or("original_context_length", max_context, config.context),
+      .truncate = number("yarn_truncate", 1) != 0};
+  yarn.beta_fast = number("yarn_beta_fast", yarn.beta_fast);
+  yarn.beta_slow = number("yarn_beta_slow", yarn.beta_slow);
+  yarn.scale = number("yarn_attn_factor", yarn_scale(yarn.factor)) * number("attn_factor", 1);
+  stretch(config, yarn);
+}
+
+// One converter writes every ratio as 0, and then the file does not say. Both published models'
+// blocks have 4 tokens.
+IndexerConfig read_indexer(const ModelFields& model) {
+  std::vector<std::int32_t> ratios = model["attention.compress_ratios"].integers(0, max_width);
+  std::erase(ratios, 0);
+  if (ratios.empty()) ratios = {4};
+  if (std::ranges::min(ratios) != std::ranges::max(ratios)) {
+    unsupported("layers with different 'attention.compress_ratios'");
+  }
+  return {.heads = model.size("attention.indexer.head_count", max_heads),
+          .head_size = model.size("attention.indexer.key_length", max_head_size),
+          .ratio = ratios[0],
+          .budget = model.size("attention.indexer.top_k", max_width)};
+}
+
+DeltaConfig read_delta(const ModelFields& model, Family family) {
+  const Field reordered = model["ssm.v_head_reordered"];
   const int taps = model.size("ssm.conv_kernel", max_width);
   if (taps != 4) unsupported("a convolution of ", taps, " taps ('ssm.conv_kernel'), only 4");
   const int value_heads = model.size("ssm.time_step_rank", max_heads);
@@ -147,7 +188,8 @@ DeltaConfig read_delta(const ModelFields& model) {
           .value_heads = value_heads,
           .key_size = model.size("ssm.state_size", max_head_size),
           .value_size = values / value_heads,
-          .tiled_heads = true};
+          .tiled_heads = reordered ? reordered.integer(0, 1) == 1 : family != Family::qwen3_next,
+          .sigmoid_gate = family == Family::qwen4};
 }
 
 ExpertsConfig read_experts(const ModelFields& model, Family family) {
@@ -155,7 +197,7 @@ ExpertsConfig read_experts(const ModelFields& model, Family family) {
   return {.count = model.size("expert_count", max_experts),
           .active = model.size("expert_used_count", max_experts),
           .width = model.size("expert_feed_forward_length", max_width),
-          .shared_width = traits(family).shared_expert
+          .shared_width = traits(family).delta_layers
                               ? model.size("expert_shared_feed_forward_length", max_width)
                               : 0,
           .renormalise = !renormalise || renormalise.integer(0, 1) == 1};
@@ -198,8 +240,14 @@ Config read_shape(const ModelFields& model, Family family) {
   config.tied_head = !contents.tensors.contains("output.weight");
   config.layers = read_layers(model, config.family);
   config.attention = read_attention(model, config);
-  if (traits(family).delta_layers) config.delta = read_delta(model);
-  if (model.architecture.ends_with("moe")) {
+  read_rope_scaling(model, config);
+  if (traits(family).delta_layers) config.delta = read_delta(model, family);
+  if (family == Family::qwen4) {
+    config.residual = {model.size("hyper_connection.count", max_streams),
+                       model.size("hyper_connection.low_rank", max_width)};
+    config.attention.indexer = read_indexer(model);
+  }
+  if (has_experts(model)) {
     use_experts(config, read_experts(model, family));
   } else {
     config.ffn_width = model.size("feed_forward_length", max_width);
@@ -217,10 +265,39 @@ std::string read_name(const Contents& contents) {
 
 Config read_config(const Contents& contents) {
   const ModelFields model{contents, contents["general.architecture"].string()};
-  const Family family = find_family(model.architecture);
+  if (is_adapter(contents)) {
+    fail(ErrorKind::bad_model,
+         "this GGUF is a LoRA adapter; name its model, and give this to --lora");
+  }
+  const Family family = find_family(model);
   refuse_other_uses(model);
-  refuse_variants(model);
+  refuse_variants(model, family);
   return read_shape(model, family);
+}
+
+bool is_adapter(const Contents& contents) {
+  const Field kind = contents["general.type"];
+  return kind && kind.string() == "adapter";
+}
+
+bool lacks_block_size(const Contents& contents) {
+  const ModelFields model{contents, contents["general.architecture"].string()};
+  const std::vector<std::int32_t> ratios =
+      model["attention.compress_ratios"].integers(0, max_width);
+  return model["attention.indexer.top_k"] && std::ranges::count(ratios, 0) == std::ssize(ratios);
+}
+
+std::optional<NgramConfig> read_ngram_config(const Contents& contents) {
+  const ModelFields ple{contents, contents["general.architecture"].string() + ".ple"};
+  const std::vector<std::int32_t> layers = ple["layers"].integers(0, max_layers);
+  if (layers.empty()) return std::nullopt;
+  if (layers.size() > 1) unsupported("several n-gram tables in a GGUF");
+  NgramConfig table{.layer = layers[0],
+                    .taps = ple.size("conv_kernel", max_ngram),
+                    .boundary = static_cast<Token>(ple["eos_token_id"].integer(0, max_context)),
+                    .multipliers = ple["layer_multipliers"].words()};
+  table.set_heads(ple["head_vocab_sizes"].words(), ple["head_offsets"].words());
+  return table;
 }
 
 std::pair<Config, DflashConfig> read_dflash(const Contents& contents) {

@@ -18,4 +18,12 @@ std::pair<Config, DflashConfig> read_dflash(const Contents& contents);
 /// `rows` is the embedding's, which bounds the vocabulary.
 TextAssets read_text(const Contents& contents, int rows);
 
+bool is_adapter(const Contents& contents);
+
+/// Whether the model has an indexer, and its file does not say how many tokens a block has.
+bool lacks_block_size(const Contents& contents);
+
+/// All but the table's shape, if the model has one.
+std::optional<NgramConfig> read_ngram_config(const Contents& contents);
+
 }  // namespace weir::checkpoint::gguf

@@ -42,11 +42,11 @@ void unpack_q8_0(const Byte* in, const Block out) {
   std::transform(in + 2, in + 34, out.codes, [](Byte value) { return value ^ 0x80; });
 }
 
-// Q1_0 and Q2_0.
-template <int bits>
+// Q1_0, Q2_0 and PQ2_0.
+template <int bits, int count>
 void unpack_in_order(const Byte* in, const Block out) {
   *out.scale = half(in);
-  spread<bits, 1>(in + 2, out.codes, 128 / bits);
+  spread<bits, 1>(in + 2, out.codes, count);
 }
 
 void unpack_q2_k(const Byte* in, const Block out) {
@@ -100,10 +100,11 @@ void unpack_iq4_xs(const Byte* in, const Block out) {
   spread<4, 16>(in + 8, out.codes, 256);
 }
 
-// A byte is a fraction of 256, whose digits in base 3 are the codes.
-void unpack_tq1_0(const Byte* in, const Block out) {
+// TQ1_0 and PTQ1_0. A byte is a fraction of 256, whose digits in base 3 are the codes.
+template <int count>
+void unpack_base_3(const Byte* in, const Block out) {
   Byte* codes = out.codes;
-  for (const auto& [run, digits] : {std::pair{32, 5}, {16, 5}, {4, 4}}) {
+  for (const auto& [run, digits] : {std::pair{count / 8, 5}, {count / 16, 5}, {count / 64, 4}}) {
     for (int digit = 0, power = 1; digit < digits; ++digit, power *= 3) {
       for (int i = 0; i < run; ++i) *codes++ = (in[i] * power & 255) * 3 >> 8;
     }
@@ -165,12 +166,14 @@ constexpr TensorType types[] = {
     {14, 256, 210, {"Q6_K", 6, 32, 16, 256, Sub::int8}, unpack_q6_k},
     {20, 32, 18, tabled({"IQ4_NL"}, iq4_levels), unpack_32<4, false>},
     {23, 256, 136, tabled({"IQ4_XS", 4, 0, 32, 256, Sub::int8}, iq4_levels), unpack_iq4_xs},
-    {34, 256, 54, {"TQ1_0", 2, 1, 32, 256}, unpack_tq1_0},
+    {34, 256, 54, {"TQ1_0", 2, 1, 32, 256}, unpack_base_3<256>},
     {35, 256, 66, {"TQ2_0", 2, 1, 32, 256}, unpack_tq2_0},
     {39, 32, 17, tabled({"MXFP4"}, doubled_e2m1, FloatType::bf16), unpack_mxfp4},
     {40, 64, 36, nvfp4_coding(false), unpack_nvfp4},
-    {41, 128, 18, tabled({"Q1_0", 1, 0, 32, 128}, {-1, 1}), unpack_in_order<1>},
-    {42, 64, 18, {"Q2_0", 2, 1, 32, 64}, unpack_in_order<2>},
+    {41, 128, 18, tabled({"Q1_0", 1, 0, 32, 128}, {-1, 1}), unpack_in_order<1, 128>},
+    {42, 64, 18, {"Q2_0", 2, 1, 32, 64}, unpack_in_order<2, 64>},
+    {142, 128, 34, {"PQ2_0", 2, 1, 32, 128}, unpack_in_order<2, 128>},
+    {143, 128, 28, {"PTQ1_0", 2, 1, 32, 128}, unpack_base_3<128>},
     {43, 1, 1, {"FP8", 8, 0, 32, 256, Sub::none, {}, FloatType::f32, Coding::Levels::e4m3}},
     {19, 256, 50, lattice("IQ1_S", 3, 32, iq1_levels), unpack_iq1_s},
     {29, 256, 56, lattice("IQ1_M", 3, 16, iq1_levels), unpack_iq1_m},
@@ -221,6 +224,10 @@ class BlockMatrix : public CodedSource {
 
   std::optional<CompactForm> compact_form() const override {
     return type_.is_lattice() ? std::optional(form_) : std::nullopt;
+  }
+
+  void expect(int first_row, int count) const override {
+    start_.expect(first_row, count, form_.row_bytes);
   }
 
   void read_compact(int first_row, std::span<std::byte> out) const override {

@@ -12,6 +12,7 @@ constexpr std::uint64_t largest_header = 32 << 20;
 
 // 0 for a type that Weir never reads, which is harmless in a tensor that the model does not use.
 int element_bytes(std::string_view type) {
+  if (type == "I64") return 8;
   if (type == "F32" || type == "I32" || type == "U32") return 4;
   if (type == "BF16" || type == "F16") return 2;
   if (type == "U8" || type == "I8" || type == "F8_E4M3") return 1;

@@ -6,7 +6,9 @@
 #include "checkpoint/catalogue.h"
 #include "checkpoint/damage.h"
 #include "checkpoint/decision.h"
+#include "checkpoint/fused.h"
 #include "checkpoint/safetensors/config_json.h"
+#include "checkpoint/safetensors/ngram_table.h"
 #include "checkpoint/safetensors/quantised.h"
 #include "checkpoint/safetensors/shards.h"
 #include "checkpoint/safetensors/text_files.h"
@@ -27,6 +29,13 @@ std::optional<std::string> prefix_before(const StoredTensors& tensors, std::stri
       return prefix;
   }
   return std::nullopt;
+}
+
+// A norm is never quantised, so its name is always the same.
+std::string text_prefix(const Config& config, const StoredTensors& tensors) {
+  const char* norm =
+      config.residual.streams > 1 ? "attn_hyper_connection.hc_norm" : "input_layernorm";
+  return prefix_before(tensors, concat("layers.0.", norm, ".weight")).value_or("model.");
 }
 
 // The prefix of a stored head, in any format.
@@ -50,14 +59,13 @@ bool has_same_values(const MatrixSource& one, const MatrixSource& other) {
 class Weights {
  public:
   Weights(const Config& config, Quantisation quantisation, const StoredTensors& tensors)
-      : zero_centred_(traits(config.family).zero_centred_norms),
-        experts_(config.experts.count),
+      : config_(config),
         quantisation_(quantisation),
         tensors_(tensors),
-        // A norm is never quantised, so its name is always the same.
-        prefix_(prefix_before(tensors, "layers.0.input_layernorm.weight").value_or("model.")),
+        prefix_(text_prefix(config, tensors)),
         head_prefix_(head_prefix(tensors)),
-        mtp_prefix_(prefix_before(tensors, "mtp.norm.weight")) {
+        mtp_prefix_(prefix_before(tensors, "mtp.pre_fc_norm_hidden.weight")) {
+    if (!mtp_prefix_) mtp_prefix_ = prefix_before(tensors, "mtp.norm.weight");
     // MLX turns the convolution, and adds the 1 to the norms, with nothing else to show it.
     const StoredTensor* conv = tensors.find(prefix_ + "layers.0.linear_attn.conv1d.weight");
     if (conv && conv->shape.size() == 3 && conv->shape[2] == 1) unsupported("MLX checkpoints");
@@ -80,13 +88,12 @@ class Weights {
   }
 
   Source find(const TensorSpec& spec) const {
-    const std::string module = (spec.role == Role::head         ? head_prefix_
+    const std::string prefix = (spec.role == Role::head         ? head_prefix_
                                 : spec.name.starts_with("mtp.") ? mtp_prefix_
                                                                 : prefix_)
-                                   .value_or("") +
-                               spec.name;
+                                   .value_or("");
+    const std::string module = prefix + spec.name;
     const std::string parent = module.substr(0, module.rfind('.'));
-    refuse_bias(module, spec.rows);
     const int size = spec.columns;
     const auto vector = [&](const std::string& name, const Shape& shape) {
       return tensors_.at(name).of_shape(shape).floats(1, size);
@@ -94,31 +101,65 @@ class Weights {
     switch (spec.role) {
       case Role::norm:
       case Role::delta_norm: {
+        refuse_bias(module, 1);
         Source weights = vector(module + ".weight", {size});
-        if (spec.role == Role::delta_norm || !zero_centred_) return weights;
+        if (spec.role == Role::delta_norm || !traits(config_.family).delta_layers) return weights;
         return transformed(weights, [](float weight) { return 1 + weight; });
       }
-      case Role::convolution: return vector(module + ".weight", {size / 4, 1, 4});
+      case Role::convolution:
+        refuse_bias(module, size / spec.run);
+        return vector(module + ".weight", {size / spec.run, 1, spec.run});
+      case Role::injection: return linear(module, size / spec.run, spec.run);
+      case Role::bias:
       case Role::time_bias: return vector(module, {size});
       case Role::decay:
         return transformed(vector(parent + ".A_log", {size}),
                            [](float log) { return -static_cast<float>(math::exp(log)); });
+      case Role::table: return ngram_table(tensors_, quantisation_, module, size);
       case Role::expert: {
         const std::string experts = parent.substr(0, parent.rfind('.'));
         if (tensors_.find(experts + ".gate_up_proj")) return fused_expert(experts, spec);
-        [[fallthrough]];
+        break;
       }
-      default: return linear_weights(tensors_, quantisation_, module, spec.rows, spec.columns);
+      default: break;
     }
+    if (const auto part = fused_part(config_, spec)) {
+      Source& whole = wholes_[part->module];
+      if (!whole) whole = linear(prefix + part->module, part->rows, size);
+      return picked_rows(whole, spec.rows, part->row_of);
+    }
+    if (spec.name == "mtp.fc" && config_.family == Family::qwen4) {
+      return side_by_side(linear(module + "_embedding", spec.rows, size / 2),
+                          linear(module + "_hidden", spec.rows, size / 2));
+    }
+    return linear(module, spec.rows, size);
   }
 
  private:
+  Source linear(const std::string& module, int rows, int columns) const {
+    const bool is_read = config_.attention.biased && !module.ends_with("o_proj") &&
+                         module.find(".self_attn.") != module.npos;
+    if (!is_read) refuse_bias(module, rows);
+    return linear_weights(tensors_, quantisation_, module, rows, columns);
+  }
+
+  // Qwen3-VL's own files hold each expert's matrices transposed.
   Source fused_expert(const std::string& experts, const TensorSpec& spec) const {
-    const int parts = spec.name.ends_with("down_proj") ? 1 : 2;
+    const int count = config_.experts.count;
+    const int width = config_.experts.width;
+    const StoredTensor& gate_up = tensors_.at(experts + ".gate_up_proj");
+    const StoredTensor& down = tensors_.at(experts + ".down_proj");
+    const bool is_down = spec.name.ends_with("down_proj");
+    const int parts = is_down ? 1 : 2;
     const int part = spec.name.ends_with("up_proj") ? 1 : 0;
-    return tensors_.at(experts + (parts == 1 ? ".down_proj" : ".gate_up_proj"))
-        .of_shape({experts_, parts * spec.rows, spec.columns})
-        .floats(spec.rows, spec.columns, spec.expert * parts + part);
+    const StoredTensor& all = is_down ? down : gate_up;
+    if (gate_up.shape != Shape{count, config_.hidden, 2 * width} ||
+        down.shape != Shape{count, width, config_.hidden}) {
+      return all.of_shape({count, parts * spec.rows, spec.columns})
+          .floats(spec.rows, spec.columns, spec.expert * parts + part);
+    }
+    const Source stored = all.floats(spec.columns, parts * spec.rows, spec.expert);
+    return transposed(stored, part * spec.rows, spec.rows);
   }
 
   // AutoGPTQ gives every module a bias of zeros, which is harmless.
@@ -131,13 +172,13 @@ class Weights {
     }
   }
 
-  bool zero_centred_;
-  int experts_;
+  const Config& config_;
   Quantisation quantisation_;
   const StoredTensors& tensors_;
   std::string prefix_;
   std::optional<std::string> head_prefix_;
   std::optional<std::string> mtp_prefix_;
+  mutable std::map<std::string, Source> wholes_;  // Their parts share them.
 };
 
 // Qwen3-Embedding calls itself a causal model, and only sentence-transformers' files say otherwise.
@@ -178,6 +219,11 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
   if (!decider) refuse_other_uses(folder, json);
   const Quantisation quantisation = read_quantisation(json, folder);
   const StoredTensors tensors = read_tensors(folder, weights, files);
+  if (config.family == Family::qwen4) {
+    config.ngrams = read_ngram_configs(json["text_config"].or_else(json), tensors,
+                                       text_prefix(config, tensors));
+    check(config);
+  }
   const Weights stored(config, quantisation, tensors);
   if (!decider && !stored.has_head() && prefix_before(tensors, "score.weight")) {
     not_for_chat("it has a classifier's head");
@@ -189,7 +235,7 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
                "which is used");
   }
   // transformers drops the head's tensors when it saves a model, and keeps the config's key.
-  config.mtp = traits(config.family).mtp && stored.has_mtp();
+  config.mtp = traits(config.family).delta_layers && stored.has_mtp();
   FoundVision encoder = find_vision(folder, json, config, tensors, quantisation);
   const auto find = [&](const TensorSpec& spec) { return stored.find(spec); };
   const auto text = [folder] { return read_text_files(folder); };

@@ -29,8 +29,13 @@ struct StoredModule {
   const StoredTensor* find(std::string_view part) const {
     return tensors.find(concat(name, '.', part));
   }
+  /// The shards of a table share a scale, which goes by the table's name.
   const StoredTensor& operator[](std::string_view part) const {
-    return tensors.at(concat(name, '.', part));
+    const std::size_t shard = name.rfind(".shard_");
+    const StoredTensor* shared = shard == name.npos || find(part)
+                                     ? nullptr
+                                     : tensors.find(concat(name.substr(0, shard), '.', part));
+    return shared ? *shared : tensors.at(concat(name, '.', part));
   }
 };
 
@@ -101,6 +106,10 @@ class ByteMatrix : public CodedSource {
         height_(height),
         width_(width) {}
 
+  void expect(int first_row, int count) const override {
+    weights_.start.expect(first_row, count, columns());
+  }
+
   void read_codes(int first_row, std::span<CodedRow> out) const override {
     const std::uint64_t width = columns();
     auto codes = weights_.start.read<std::uint8_t>(first_row * width, out.size() * width);
@@ -141,6 +150,11 @@ class Nvfp4Matrix : public CodedSource {
         sub_scales_(module["weight_scale"].of_type("F8_E4M3").of_shape({rows(), columns() / 16})),
         global_(global.of_shape(Shape(global.shape.size(), 1)).floats(1, 1)) {
     if (columns() % 16 != 0) weights.refuse_shape("a multiple of 16 columns");
+  }
+
+  void expect(int first_row, int count) const override {
+    weights_.expect(first_row, count, columns() / 2);
+    sub_scales_.start.expect(first_row, count, columns() / 16);
   }
 
   void read_codes(int first_row, std::span<CodedRow> out) const override {
@@ -226,7 +240,7 @@ class PackedMatrix : public CodedSource {
   PackedMatrix(const StoredModule& module, const IntegerParts& parts, const Coding& coding,
                int group_length)
       : CodedSource(module.rows, module.columns, coding,
-                    checkpoint::column_order(parts.g_idx, module.columns, group_length)),
+                    {column_order(parts.g_idx, module.columns, group_length)}),
         packing_(parts.packing),
         zero_bias_(parts.zero_bias),
         group_length_(group_length),
@@ -261,7 +275,7 @@ class PackedMatrix : public CodedSource {
           for (int i = 0; i < word_codes; ++i) codes[word_codes * w + i] = code_at<Bits>(word, i);
         }
       }
-      const std::vector<int>& order = column_order();
+      const std::vector<int>& order = basis().order;
       if (order.empty()) std::copy_n(codes.begin(), columns(), out[r].codes.begin());
       for (std::size_t j = 0; j < order.size(); ++j) out[r].codes[j] = codes[order[j]];
 

@@ -5,6 +5,7 @@
 
 #include "base/option_tables.h"
 #include "checkpoint/damage.h"
+#include "checkpoint/file_names.h"
 #include "os/file.h"
 
 namespace weir::checkpoint {
@@ -73,18 +74,22 @@ std::vector<ListedToken> read_listed_tokens(const Cursor& by_id) {
 }
 
 TextAssets read_text_files(const fs::path& folder) {
-  if (!is_there(folder / "tokenizer.json")) {
+  const fs::path own = is_there(folder / plain_tokenizer_folder / "tokenizer.json")
+                           ? folder / plain_tokenizer_folder
+                           : folder;
+  if (!is_there(own / "tokenizer.json")) {
     fail(ErrorKind::bad_model, quote(folder.native()),
          " has no tokenizer.json; download it, or save the tokenizer there with transformers");
   }
   const Cursor config = read_json(folder / "config.json");
-  const Cursor tokenizer = read_optional_json(folder / "tokenizer_config.json");
-  const Cursor special = read_optional_json(folder / "special_tokens_map.json");
+  const Cursor tokenizer = read_optional_json(own / "tokenizer_config.json");
+  const Cursor special = read_optional_json(own / "special_tokens_map.json");
   const Cursor generation = read_optional_json(folder / "generation_config.json");
 
   TextAssets text;
-  text.tokenizer_json = read_text(folder / "tokenizer.json");
-  text.chat_template = read_template(folder, tokenizer);
+  text.tokenizer_json = read_text(own / "tokenizer.json");
+  text.chat_template = read_template(own, tokenizer);
+  if (!text.chat_template) text.chat_template = read_template(folder, tokenizer);
   text.bos_token = spelling(tokenizer["bos_token"].or_else(special["bos_token"]));
   text.eos_token = spelling(tokenizer["eos_token"].or_else(special["eos_token"]));
   text.sampling = read_sampling(generation);

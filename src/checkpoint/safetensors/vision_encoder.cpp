@@ -76,6 +76,13 @@ void read_channels(const Cursor& field, std::array<float, 3>& values) {
   for (int c = 0; c < 3; ++c) values[c] = static_cast<float>(items[c].number());
 }
 
+std::vector<int> read_deepstack(const Cursor& field) {
+  std::vector<int> blocks;
+  for (const Cursor& block : field.items())
+    blocks.push_back(static_cast<int>(block.integer(0, max_layers)));
+  return blocks;
+}
+
 FoundVision find_vision(const std::filesystem::path& folder, const Cursor& json, const Config& text,
                         const StoredTensors& tensors, const Quantisation& quantisation) {
   const std::string prefix = json["vision_config"] ? find_prefix(tensors) : "";
@@ -98,6 +105,8 @@ FoundVision find_vision(const std::filesystem::path& folder, const Cursor& json,
   };
   return try_vision([&] {
     VisionConfig config = read_shape(json["vision_config"]);
+    if (text.family == Family::qwen3_vl)
+      config.deepstack = read_deepstack(json["vision_config"]["deepstack_visual_indexes"]);
     read_processor(folder, config);
     return std::make_shared<const Vision>(config, text, find);
   });

@@ -15,4 +15,7 @@ void read_channels(const Cursor& field, std::array<float, 3>& values);
 FoundVision find_vision(const std::filesystem::path& folder, const Cursor& json, const Config& text,
                         const StoredTensors& tensors, const Quantisation& quantisation);
 
+/// A list of blocks, as VisionConfig::deepstack.
+std::vector<int> read_deepstack(const Cursor& field);
+
 }  // namespace weir::checkpoint

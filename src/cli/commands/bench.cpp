@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/open_options.h"
 #include "cli/provenance.h"
 #include "cli/reply_printer.h"
 #include "cli/shared_options.h"
@@ -77,6 +78,8 @@ class Bench final : public Command {
                  "Give no figure unless the CPUs' settings are known and steady",
                  require_telemetry_),
             path("--sysfs", "FOLDER", "Where those settings are read (/sys)", sysfs_),
+            lora_option(open_),
+            yarn_option(open_),
             flag("--json", "Print a JSON object for each repeat", json_),
         },
         watch_draft(engine_options(engine_options_)),
@@ -90,7 +93,7 @@ class Bench final : public Command {
       engine_options_.draft = Draft::none;
     }
     const Telemetry telemetry(sysfs_, require_telemetry_);
-    const Model model = Model::open(model_name_, console_observer());
+    const Model model = Model::open(model_name_, console_observer(), open_);
     validate({.prompt = {{0}}, .max_tokens = 0}, model, engine_options_);
     const Workload workload = fit_workload(model);
     plan(model, engine_options_);  // Refuses what cannot run, before the ceilings are measured.
@@ -231,6 +234,7 @@ class Bench final : public Command {
   }
 
   std::string model_name_;
+  OpenOptions open_;
   int prompt_ = 512;
   int generate_ = 128;
   int depth_ = 0;

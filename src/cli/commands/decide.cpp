@@ -6,6 +6,7 @@
 #include "cli/decisions.h"
 #include "cli/image_options.h"
 #include "cli/input.h"
+#include "cli/open_options.h"
 #include "cli/shared_options.h"
 #include "json/json.h"
 
@@ -19,7 +20,7 @@ class Decide final : public Command {
                   positional("FILE", Option::Kind::path,
                              "A System One request, or - for standard input", file_),
                   decision_temperature_option(temperature_), image_pixels_option(image_pixels_),
-                  mmproj_option(mmproj_),
+                  mmproj_option(open_), lora_option(open_), yarn_option(open_),
                   flag("--show-prompts", "Print each question's prompt as JSON, and decide nothing",
                        show_prompts_)},
                  engine_options(options_)});
@@ -32,7 +33,7 @@ class Decide final : public Command {
     for (const std::string& field : request.ignored) {
       notice(concat("the request's field ", quote(field), " has no effect"));
     }
-    const Model model = Model::open(model_name_, console_observer(), {mmproj_});
+    const Model model = Model::open(model_name_, console_observer(), open_);
     const std::vector<Prompt> prompts = decision_prompts(model, request, options_);
     if (show_prompts_) return show(request, prompts, model);
 
@@ -62,7 +63,7 @@ class Decide final : public Command {
   std::string file_;
   std::optional<double> temperature_;
   int image_pixels_ = 0;
-  std::string mmproj_;
+  OpenOptions open_;
   bool show_prompts_ = false;
   EngineOptions options_{.draft = Draft::none};
 };

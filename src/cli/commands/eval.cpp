@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "cli/decisions.h"
 #include "cli/input.h"
+#include "cli/open_options.h"
 #include "cli/shared_options.h"
 #include "json/json.h"
 #include "weir/evaluate.h"
@@ -28,6 +29,8 @@ class Eval final : public Command {
                 4),
           number("--windows", "The most windows to score", windows_),
           decision_temperature_option(temperature_),
+          lora_option(open_),
+          yarn_option(open_),
           flag("--json", "Print one JSON object", json_)},
          engine_options(options_)});
   }
@@ -38,13 +41,13 @@ class Eval final : public Command {
       fail(ErrorKind::invalid_argument, "--reference, --window and --windows go with a text, and ",
            "--decision-temperature with a .jsonl file of tasks");
     }
-    if (tasks) return evaluate_tasks(model_name_, text_file_, options_, temperature_, json_);
+    if (tasks) return evaluate_tasks(model_name_, open_, text_file_, options_, temperature_, json_);
 
     options_.streams = 1;
     options_.cache_size = options_.cache_size.value_or(0);
     const Observer observer = console_observer();
     const std::string text = read_document(text_file_);
-    const Model model = Model::open(model_name_, observer);
+    const Model model = Model::open(model_name_, observer, open_);
     const auto windows = make_windows(model, text, window_, windows_);
     validate({.prompt = {windows[0]}, .max_tokens = 0}, model, options_);
     std::optional<Model> reference_model;
@@ -82,6 +85,7 @@ class Eval final : public Command {
   }
 
   std::string model_name_;
+  OpenOptions open_;
   std::string text_file_;
   std::optional<std::string> reference_name_;
   std::optional<double> temperature_;

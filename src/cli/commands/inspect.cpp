@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/image_options.h"
+#include "cli/open_options.h"
 #include "cli/shared_options.h"
 #include "weir/plan.h"
 
@@ -95,13 +95,13 @@ class Inspect final : public Command {
   Options options() override {
     return join(
         {{model_argument(model_name_), flag("--all", "List every weight, not each kind once", all_),
-          mmproj_option(mmproj_),
+          mmproj_option(open_), lora_option(open_), yarn_option(open_),
           count("--streams", "Plan for this many requests at once", options_.streams, 1)},
          engine_options(options_)});
   }
 
   void run() override {
-    const Model model = Model::open(model_name_, console_observer(), {mmproj_});
+    const Model model = Model::open(model_name_, console_observer(), open_);
     const ModelInfo& about = model.info();
     print_text(Stream::output,
                fmt::format("{}\n{}, {} parameters, {}\nvocabulary {}, context {}\n\n", about.name,
@@ -115,7 +115,7 @@ class Inspect final : public Command {
 
  private:
   std::string model_name_;
-  std::string mmproj_;
+  OpenOptions open_;
   bool all_ = false;
   EngineOptions options_;
 };

@@ -2,8 +2,8 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/image_options.h"
 #include "cli/input.h"
+#include "cli/open_options.h"
 #include "cli/shared_options.h"
 
 namespace weir::cli {
@@ -22,7 +22,8 @@ class Quantize final : public Command {
           path("--calibration", "TEXTFILE",
                "Text like that which the model will meet; otherwise it writes its own",
                calibration_file_),
-          mmproj_option(mmproj_), flag("--no-mtp", "Leave the MTP head out", options_.no_mtp),
+          mmproj_option(open_), lora_option(open_), yarn_option(open_),
+          flag("--no-mtp", "Leave the MTP head out", options_.no_mtp),
           count("--calibration-tokens", "The most tokens of it to use (16384)",
                 options_.calibration_tokens, 1)},
          processor_options(options_.isa, options_.threads)});
@@ -31,13 +32,13 @@ class Quantize final : public Command {
   void run() override {
     if (calibration_file_) options_.calibration = read_document(*calibration_file_);
     const Observer observer = console_observer();
-    quantize(Model::open(model_name_, observer, {mmproj_}), folder_, options_, observer);
+    quantize(Model::open(model_name_, observer, open_), folder_, options_, observer);
     print_text(Stream::output, folder_ + '\n');
   }
 
  private:
   std::string model_name_;
-  std::string mmproj_;
+  OpenOptions open_;
   std::string folder_;
   std::optional<std::string> calibration_file_;
   QuantizeOptions options_;

@@ -12,6 +12,7 @@
 #include "cli/input.h"
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
+#include "cli/open_options.h"
 #include "cli/reply_printer.h"
 #include "cli/shared_options.h"
 #include "weir/engine.h"
@@ -54,7 +55,9 @@ class Run final : public Command {
             {"--image", "FILE", "Show the model this JPEG, PNG or WebP file; may be repeated",
              [this](const std::string& path) { image_files_.push_back(path); }, Option::Kind::path},
             image_pixels_option(image_pixels_),
-            mmproj_option(mmproj_),
+            mmproj_option(open_),
+            lora_option(open_),
+            yarn_option(open_),
             flag("--think", "Reason before answering", think_),
             flag("--no-think", "Answer at once", no_think_),
             flag("--raw", "Continue the text, with no chat template", raw_),
@@ -75,7 +78,7 @@ class Run final : public Command {
     }
     start_conversation();
     const std::optional<std::string> message = single_message();
-    const Model model = open_model(model_name_, mmproj_, console_observer());
+    const Model model = open_model(model_name_, open_, console_observer());
     for (const std::string& path : image_files_) attach(model, path);
     // A chat's options and system message are tried out too, before the weights are read.
     const Request request = request_for(model, message.value_or("?"));
@@ -233,7 +236,7 @@ class Run final : public Command {
   std::optional<std::string> schema_file_;
   std::vector<std::string> image_files_;
   int image_pixels_ = default_image_pixels;
-  std::string mmproj_;
+  OpenOptions open_;
   std::vector<MessageImage> attached_;  ///< For the next message.
   bool think_ = false;
   bool no_think_ = false;

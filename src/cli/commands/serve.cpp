@@ -11,6 +11,7 @@
 #include "cli/console.h"
 #include "cli/decisions.h"
 #include "cli/image_options.h"
+#include "cli/open_options.h"
 #include "cli/shared_options.h"
 #include "server/server.h"
 #include "weir/engine.h"
@@ -66,7 +67,9 @@ class Serve final : public Command {
             flag("--keep-billing-line", "Keep Claude Code's first line, which defeats the cache",
                  options_.keep_billing_line),
             image_pixels_option(options_.image_pixels),
-            mmproj_option(mmproj_),
+            mmproj_option(open_),
+            lora_option(open_),
+            yarn_option(open_),
             decision_temperature_option(options_.decision_temperature),
             stock_template_option(options_.departures),
         },
@@ -85,7 +88,7 @@ class Serve final : public Command {
       notice(message);
       notices.emplace_back(message);
     };
-    const Model model = open_model(model_name_, mmproj_, observer);
+    const Model model = open_model(model_name_, open_, observer);
     Engine engine(model, engine_options_, console_observer());
     std::ranges::copy(engine.info().notices, std::back_inserter(notices));
     server.serve(engine, std::move(notices));
@@ -108,7 +111,7 @@ class Serve final : public Command {
 
   std::optional<std::string> key_;
   std::optional<std::string> model_name_;
-  std::string mmproj_;
+  OpenOptions open_;
   server::ServerOptions options_;
   EngineOptions engine_options_;
 };

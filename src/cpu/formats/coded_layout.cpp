@@ -19,7 +19,12 @@ ScaleMap map_scales(const Coding& coding) {
   return map;
 }
 
-CodeFormat choose_format(const Coding& coding, bool rotated) {
+bool is_ternary(const Coding& coding, const ColumnBasis& basis) {
+  return coding.bits == 2 && coding.zero == 1 && coding.span >= ternary_columns && basis.rotation &&
+         basis.rotation->block >= ternary_columns;
+}
+
+CodeFormat choose_format(const Coding& coding, bool rotated, const ColumnBasis& basis) {
   const bool table = coding.levels == Coding::Levels::table;
   const auto [lowest, highest] = std::ranges::minmax(coding.table);
   // Only the rare lattice types have tables of 3 bits, so they all share the wide forms.
@@ -27,9 +32,9 @@ CodeFormat choose_format(const Coding& coding, bool rotated) {
   const CodeForm::Levels levels = !table ? CodeForm::plain
                                   : wide ? CodeForm::wide
                                          : CodeForm::narrow;
-  const CodeForm* form = std::ranges::find(
-      forms::all,
-      CodeForm{coding.bits, coding.group, levels, coding.sub_scale, coding.offset, rotated});
+  const CodeForm* form =
+      std::ranges::find(forms::all, CodeForm{coding.bits, coding.group, levels, coding.sub_scale,
+                                             coding.offset, rotated, is_ternary(coding, basis)});
   if (form == std::end(forms::all)) fail(ErrorKind::internal, "no panel holds ", coding.name);
   CodeFormat format{.form = static_cast<int>(form - forms::all),
                     .span = coding.span,
@@ -48,28 +53,29 @@ int padded(int columns, bool rotated) {
 }
 
 Layout::Description describe(const Coding& coding, bool rotated, int columns,
-                             std::vector<int> column_order) {
-  const CodeFormat format = choose_format(coding, rotated);
+                             const ColumnBasis& basis) {
+  const CodeFormat format = choose_format(coding, rotated, basis);
   const CodeForm& form = forms::all[format.form];
   const int groups = padded(columns, rotated) / group_columns;
   return {.type = coding.name,
-          .coding = {.kind = rotated ? InputCoding::rotated : InputCoding::grouped,
+          .coding = {.kind = rotated        ? InputCoding::rotated
+                             : form.ternary ? InputCoding::whole
+                                            : InputCoding::grouped,
                      .limit = form.is_small() ? small_input_limit : 127,
-                     .group = form.group,
+                     .group = form.ternary ? ternary_columns : form.group,
                      .bias = format.bias,
                      .is_signed = form.is_signed(),
                      .is_small = form.is_small()},
           .size = {std::size_t{1} * divide_up(groups, block_groups) * format.map.bytes, form.bits,
                    groups},
-          .column_order = std::move(column_order)};
+          .basis = basis};
 }
 
 }  // namespace
 
-CodedLayout::CodedLayout(const Coding& coding, bool rotated, int columns,
-                         std::vector<int> column_order)
-    : Layout(describe(coding, rotated, columns, std::move(column_order))),
-      format_(choose_format(coding, rotated)),
+CodedLayout::CodedLayout(const Coding& coding, bool rotated, int columns, const ColumnBasis& basis)
+    : Layout(describe(coding, rotated, columns, basis)),
+      format_(choose_format(coding, rotated, basis)),
       padded_columns_(padded(columns, rotated)) {}
 
 void CodedLayout::multiply(const Kernels& kernels, PanelProduct product) const {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "cpu/formats/codes.h"
 #include "cpu/formats/layout.h"
 
@@ -13,7 +11,7 @@ class CodedLayout : public Layout {
   void multiply(const Kernels& kernels, PanelProduct product) const final;
 
  protected:
-  CodedLayout(const Coding& coding, bool rotated, int columns, std::vector<int> column_order = {});
+  CodedLayout(const Coding& coding, bool rotated, int columns, const ColumnBasis& basis = {});
 
   const CodeFormat format_;
   const int padded_columns_;

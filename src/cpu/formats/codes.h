@@ -22,6 +22,11 @@ constexpr int group_quads = group_columns / quad_columns;
 /// The largest code of an activation that meets small codes. Others go up to 127.
 constexpr int small_input_limit = 120;
 
+/// Ternary weights that their file has rotated take one activation scale for a block, as q4 does,
+/// and are summed in 16 bits over so many columns.
+constexpr int ternary_columns = 128;
+constexpr int ternary_groups = ternary_columns / group_columns;
+
 /// What a kernel must know when it is compiled.
 struct CodeForm {
   enum Levels {
@@ -36,6 +41,7 @@ struct CodeForm {
   Coding::SubScale sub_scale = Coding::SubScale::none;
   Coding::Offset offset = Coding::Offset::none;
   bool rotated = false;
+  bool ternary = false;  ///< An integer sum runs over `ternary_columns`.
 
   constexpr bool is_signed() const { return levels == wide || bits == 8; }
   constexpr bool has_offset() const { return offset != Coding::Offset::none; }
@@ -53,32 +59,33 @@ constexpr auto zero_point = Coding::Offset::zero_point;
 
 /// Those that the formats need.
 constexpr CodeForm all[] = {
-    {4, 32, plain, int8, {}, true},    // q4
-    {8, 32, plain, int8, {}, true},    // q8
-    {4, 32},                           // Q4_0, symmetric INT4
-    {4, 16},                           // Symmetric INT4
-    {4, 32, plain, none, minimum},     // Q4_1
-    {4, 32, plain, int8, minimum},     // Q4_K
-    {4, 32, plain, none, zero_point},  // AWQ, GPTQ, INT4
-    {4, 16, plain, none, zero_point},  // Likewise
-    {5, 32},                           // Q5_0
-    {5, 32, plain, none, minimum},     // Q5_1
-    {5, 32, plain, int8, minimum},     // Q5_K
-    {6, 16, plain, int8},              // Q6_K
-    {8, 32},                           // Q8_0, symmetric INT8
-    {8, 32, plain, none, zero_point},  // GPTQ8, INT8
-    {3, 16, plain, int8},              // Q3_K
-    {2, 16, plain, uint4, minimum},    // Q2_K
-    {2, 32},                           // TQ1_0, TQ2_0, Q2_0
-    {1, 32, narrow},                   // Q1_0
-    {4, 32, narrow},                   // MXFP4
-    {4, 32, narrow, int8},             // IQ3_S
-    {4, 16, narrow, e4m3},             // NVFP4
-    {4, 16, narrow, e4m3_divided},     // Likewise
-    {4, 32, wide},                     // IQ4_NL
-    {4, 32, wide, int8},               // IQ4_XS, IQ3_XXS
-    {3, 32, wide, int8},               // IQ1_S, IQ2_XXS
-    {3, 16, wide, int8},               // IQ1_M, IQ2_XS, IQ2_S
+    {4, 32, plain, int8, {}, true},         // q4
+    {8, 32, plain, int8, {}, true},         // q8
+    {4, 32},                                // Q4_0, symmetric INT4
+    {4, 16},                                // Symmetric INT4
+    {4, 32, plain, none, minimum},          // Q4_1
+    {4, 32, plain, int8, minimum},          // Q4_K
+    {4, 32, plain, none, zero_point},       // AWQ, GPTQ, INT4
+    {4, 16, plain, none, zero_point},       // Likewise
+    {5, 32},                                // Q5_0
+    {5, 32, plain, none, minimum},          // Q5_1
+    {5, 32, plain, int8, minimum},          // Q5_K
+    {6, 16, plain, int8},                   // Q6_K
+    {8, 32},                                // Q8_0, symmetric INT8
+    {8, 32, plain, none, zero_point},       // GPTQ8, INT8
+    {3, 16, plain, int8},                   // Q3_K
+    {2, 16, plain, uint4, minimum},         // Q2_K
+    {2, 32},                                // TQ1_0, TQ2_0, Q2_0
+    {2, 32, plain, none, {}, false, true},  // Likewise, PQ2_0 and PTQ1_0, in a rotated basis
+    {1, 32, narrow},                        // Q1_0
+    {4, 32, narrow},                        // MXFP4
+    {4, 32, narrow, int8},                  // IQ3_S
+    {4, 16, narrow, e4m3},                  // NVFP4
+    {4, 16, narrow, e4m3_divided},          // Likewise
+    {4, 32, wide},                          // IQ4_NL
+    {4, 32, wide, int8},                    // IQ4_XS, IQ3_XXS
+    {3, 32, wide, int8},                    // IQ1_S, IQ2_XXS
+    {3, 16, wide, int8},                    // IQ1_M, IQ2_XS, IQ2_S
 };
 constexpr int count = sizeof all / sizeof(CodeForm);
 

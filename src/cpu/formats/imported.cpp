@@ -59,7 +59,7 @@ void put_codes(std::span<const CodedRow> rows, int groups, const Panel panel) {
 class ImportedLayout final : public CodedLayout {
  public:
   explicit ImportedLayout(const CodedSource& source)
-      : CodedLayout(source.coding(), false, source.columns(), source.column_order()),
+      : CodedLayout(source.coding(), false, source.columns(), source.basis()),
         coding_(source.coding()) {}
 
   void pack(const Kernels& kernels, const MatrixSource& source, int first_row, const Panel& panel,
@@ -133,7 +133,10 @@ class ImportedLayout final : public CodedLayout {
 class CompactLayout final : public Layout {
  public:
   CompactLayout(const CodedSource& source, const CompactForm& form, ImportedLayout wide)
-      : Layout({wide.description.type, wide.description.coding, {panel_rows * form.row_bytes}}),
+      : Layout({wide.description.type,
+                wide.description.coding,
+                {panel_rows * form.row_bytes},
+                wide.description.basis}),
         wide_(std::move(wide)),
         form_(form),
         coding_(source.coding()),

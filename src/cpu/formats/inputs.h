@@ -12,6 +12,7 @@ struct InputCoding {
   enum Kind {
     floats,   ///< As they are.
     rotated,  ///< Transformed, and rounded with one scale for the block.
+    whole,    ///< Rounded likewise, since their basis has spread their outliers already.
     grouped,  ///< Rounded with a scale for each 32 columns.
   };
 

@@ -3,6 +3,8 @@
 // Both are strips of 16 lanes, as StripProduct reads them. The keys' lanes are positions, so a
 // score needs no fold, and the values' lanes are dimensions. Codes are followed by each position's
 // scales.
+//
+// Sparse attention keeps both as plain rows instead, and gathers those that a query sees.
 #pragma once
 
 #include <algorithm>
@@ -23,6 +25,8 @@ inline int padded_size(const ops::AttentionShape& shape) {
   return round_up(shape.head_size, strip_rows);
 }
 
+inline bool is_sparse(const ops::AttentionShape& shape) { return shape.indexer.heads > 0; }
+
 /// Transforms a key or a query for coded pages, as far as it has whole runs of 64 dimensions. Their
 /// product stays as it was.
 inline void spread_outliers(const Kernels& kernels, float* x, int size) {
@@ -40,8 +44,11 @@ class PageHead {
   }
 
   PageHead(const ops::Attention& op, int page, int kv_head)
-      : size_(padded_size(op.shape)),
-        keys_(reinterpret_cast<Element*>(op.pages[page] + kv_head * bytes(op.shape))) {}
+      : PageHead(op.shape, op.pages[page] + kv_head * bytes(op.shape)) {}
+  PageHead(const ops::AttentionShape& shape, void* memory)
+      : size_(padded_size(shape)),
+        has_rows_(is_sparse(shape)),
+        keys_(static_cast<Element*>(memory)) {}
 
   Element* keys() const { return keys_; }
   Element* values() const { return keys_ + ops::page_size * size_; }
@@ -51,6 +58,7 @@ class PageHead {
   /// These take a padded vector, and room for as many floats.
   void put_key(const Kernels& kernels, int offset, const float* key, float* room) const {
     const Element* from = rounded(kernels, key, room, key_scales() + offset);
+    if (has_rows_) return put_row(from, keys(), offset);
     Element* to = keys() + offset / strip_rows * size_ * strip_rows + offset % strip_rows * run;
     for (int d = 0, size = size_; d < size; d += run) {
       std::memcpy(to + d * strip_rows, from + d, run * sizeof(Element));
@@ -59,6 +67,7 @@ class PageHead {
 
   void put_value(const Kernels& kernels, int offset, const float* value, float* room) const {
     const Element* from = rounded(kernels, value, room, value_scales() + offset);
+    if (has_rows_) return put_row(from, values(), offset);
     Element* to = values() + offset / run * run * strip_rows + offset % run;
     for (int d = 0, size = size_; d < size; d += strip_rows, to += ops::page_size * strip_rows) {
       for (int i = 0; i < strip_rows; ++i) to[i * run] = from[d + i];
@@ -76,7 +85,12 @@ class PageHead {
     return out;
   }
 
+  void put_row(const Element* from, Element* rows, int offset) const {
+    std::copy_n(from, size_, rows + offset * size_);
+  }
+
   int size_;
+  bool has_rows_;
   Element* keys_;
 };
 

@@ -46,8 +46,7 @@ class Layout {
     std::string_view type;
     InputCoding coding;
     PanelSize size;
-    /// The input column that each of the panel's columns meets; empty if they are in order.
-    std::vector<int> column_order;
+    ColumnBasis basis;
   };
 
   explicit Layout(Description about) : description(std::move(about)) {}

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cpu/formats/layout.h"
+#include "cpu/runtime/topology.h"
 #include "ops/linear.h"
 
 namespace weir::cpu {
@@ -31,9 +32,25 @@ struct PackedMatrix final : ops::Matrix {
                                            braided);
   }
 
+  /// Deals the panels out to the nodes. `memory_for(node, bytes)` gives each part its own.
+  void lay_out(const Topology& topology, const auto& memory_for) const {
+    parts.clear();
+    for (const Topology::Node& node : topology.nodes) {
+      const int first = topology.first_of(panels(), node.first_thread);
+      const int count = topology.first_of(panels(), node.first_thread + node.threads) - first;
+      parts.push_back(
+          {first, count, memory_for(parts.size(), count * layout->description.size.total())});
+    }
+  }
+
   const std::unique_ptr<const Layout> layout;
   bool braided = false;
-  std::vector<Part> parts;  ///< One for each node.
+  Source deferred;  ///< If an ExpertCache packs it, and later gives its parts to another.
+  mutable std::vector<Part> parts;  ///< One for each node.
 };
+
+inline const PackedMatrix& packed(const ops::Matrix& matrix) {
+  return static_cast<const PackedMatrix&>(matrix);
+}
 
 }  // namespace weir::cpu

@@ -20,7 +20,7 @@ template <class Bytes, bool Winograd>
 
   Ints sizes[block_groups];
   WEIR_UNROLL(g, block_groups) sizes[g] = L::largest_sizes(x + g * group_columns, group_columns);
-  if (rotated) {
+  if (coding.kind != InputCoding::grouped) {
     WEIR_UNROLL(g, block_groups) sizes[0] = larger(sizes[0], sizes[g]);
     WEIR_UNROLL(g, block_groups) sizes[g] = sizes[0];
   }
@@ -55,6 +55,13 @@ template <class Bytes, bool Winograd>
     out.starts[g] = -bias * sums[g] & mask;
     out.sums[g] = scales[g] * static_cast<float>(sums[g]);
   }
+  // A ternary sum starts from the first of its groups' starts.
+  const auto join = [&](std::int32_t* starts) {
+    for (int g = 0; coding.group == ternary_columns && g < block_groups; ++g) {
+      if (g % ternary_groups > 0) starts[g - g % ternary_groups] += starts[g];
+    }
+  };
+  join(out.starts);
   if constexpr (Winograd) {
     if (!coding.is_small) return;
     Ints shares[block_groups];
@@ -63,6 +70,7 @@ template <class Bytes, bool Winograd>
                   winograd::token_share<Bytes>(halves[2 * g + 1], bias);
     }
     fold_each(shares, add, out.starts + block_groups);
+    join(out.starts + block_groups);
   }
 }
 

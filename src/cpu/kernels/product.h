@@ -19,6 +19,7 @@ struct Scaling {
   bool rotated;
   bool lifted;
   bool started;  ///< The levels have a bias.
+  bool ternary;
   bool winograd = false;
 };
 
@@ -50,12 +51,13 @@ class CodeProduct {
     // A pair of products is at most 2 · 127 · level.
     const int depth = form.levels == CodeForm::narrow ? 4 : 128 >> form.bits;
     const int quads = form.group / quad_columns;
-    return {Operands::unsigned_levels, depth < quads ? depth : quads, form.rotated};
+    return {Operands::unsigned_levels, depth < quads ? depth : quads, form.rotated || form.ternary};
   }
 
   static constexpr Scaling scaling(CodeForm form, bool winograd = false) {
     const bool biased = form.is_signed() ? Bytes::signed_bias != 0 : !form.has_offset();
-    return {form.group, form.rotated, form.has_offset(), biased || winograd, winograd};
+    return {form.group,         form.rotated, form.has_offset(),
+            biased || winograd, form.ternary, winograd};
   }
 
   template <CodeForm Form>
@@ -168,6 +170,39 @@ class CodeProduct {
   [[gnu::always_inline]] static void expect_delivery(const Delivery& to, int first, int count) {
     for (int t = first; to.out && t < first + count; ++t) {
       WEIR_UNROLL(s, panel_strips) __builtin_prefetch(to.out + t * to.stride + s * strip_rows, 1);
+    }
+  }
+
+  template <class Dots, Scaling How, int Tokens, class Weights>
+  requires(How.ternary)
+      [[gnu::always_inline]] static void tile(Weights weights, const Tract& tract,
+                                              const InputBlock* inputs, float* sums) {
+    const float* before = (tract.is_first ? zeros : sums) + tract.row;
+    for (int first = 0; first < tract.groups; first += ternary_groups, before = sums + tract.row) {
+      Dots dots[Tokens][tract_vectors];
+      WEIR_UNROLL(t, Tokens) {
+        WEIR_UNROLL(v, tract_vectors) dots[t][v].start(Ints{});
+      }
+      WEIR_UNROLL(run, ternary_groups) {
+        add_group<Bytes, group_quads>(
+            dots, weights, 0, inputs->codes + (first + run) * group_columns, sizeof(InputBlock));
+        weights.advance();
+      }
+      const Factors<Bytes>& factors = weights.factors(first);
+      WEIR_UNROLL(v, tract_vectors) {
+        Ints start{};
+        if constexpr (How.winograd) {
+          WEIR_UNROLL(run, ternary_groups) start += weights.factors(first + run).start[v];
+        }
+        WEIR_UNROLL(t, Tokens) {
+          const std::int32_t* starts = inputs[t].starts + (How.winograd ? block_groups : 0);
+          const Ints total = dots[t][v].total() + (start + Bytes::splat_word(starts + first));
+          const int at = t * panel_rows + v * L::width;
+          L::store(sums + tract.row + at,
+                   L::fma(L::to_floats(total), factors.step[v] * inputs[t].scales[0],
+                          L::load(before + at)));
+        }
+      }
     }
   }
 

@@ -36,22 +36,27 @@ auto with_element(ops::KvType type, const Body& body) {
   return type == ops::KvType::f16 ? body(F16{}) : body(float{});
 }
 
-}  // namespace
-
-std::size_t Attention::page_bytes(const ops::AttentionShape& shape) {
+std::size_t kv_bytes(const ops::AttentionShape& shape) {
   return with_element(shape.kv_type, [&]<class Element>(Element) {
     return shape.kv_heads * PageHead<Element>::bytes(shape);
   });
 }
 
+}  // namespace
+
+std::size_t Attention::page_bytes(const ops::AttentionShape& shape) {
+  return kv_bytes(shape) + Indexer::page_bytes(shape);
+}
+
 void Attention::run(const ops::Batch& batch, const ops::Attention& op) {
+  if (is_sparse(op.shape))
+    indexer_.run(batch, op, {op.pages.base + kv_bytes(op.shape), op.pages.stride});
   with_element(op.shape.kv_type, [&]<class Element>(Element) { run_with<Element>(batch, op); });
 }
 
 /// Cuts the batch into tiles and tasks. Returns the floats that split tiles need for their spans.
 std::size_t Attention::plan(const ops::Batch& batch, const ops::Attention& op) {
   const ops::AttentionShape& shape = op.shape;
-  row_segments_.clear();
   tiles_.clear();
   tasks_.clear();
   split_tiles_.clear();
@@ -59,17 +64,23 @@ std::size_t Attention::plan(const ops::Batch& batch, const ops::Attention& op) {
   std::size_t saved = 0;
   const int max_tokens = std::max(1, tile_queries / group_size(shape));
   for (const ops::Segment& segment : batch.segments) {
-    row_segments_.insert(row_segments_.end(), segment.rows, &segment);
+    const int dense_rows = is_sparse(shape)
+                               ? Indexer::dense_positions(shape.indexer) - segment.position
+                               : segment.rows;
     const int queries = op.outputs_only ? segment.outputs : segment.rows;
-    bytes_ += page_bytes(shape) * divide_up(visible(segment, segment.rows - 1), page_size);
+    bytes_ += kv_bytes(shape) * divide_up(visible(op, segment, segment.rows - 1), page_size);
     for (int kv_head = 0; kv_head < shape.kv_heads; ++kv_head) {
       for (int first = segment.rows - queries, tokens = 0; first < segment.rows; first += tokens) {
         const int left_in_page = page_size - (segment.position + first) % page_size;
-        tokens = std::min({max_tokens, left_in_page, segment.rows - first});
+        const auto* blocks =
+            first < dense_rows ? nullptr : indexer_.chosen(segment.first_row + first);
+        tokens =
+            blocks ? 1
+                   : std::min({max_tokens, left_in_page, segment.rows - first, dense_rows - first});
         const int first_span = first_seen(op, segment, first) / span_size;
-        const int spans = divide_up(visible(segment, first), span_size) - first_span;
+        const int spans = divide_up(visible(op, segment, first), span_size) - first_span;
         const int tile = static_cast<int>(tiles_.size());
-        tiles_.push_back({&segment, kv_head, first, tokens, first_span, spans, saved});
+        tiles_.push_back({&segment, kv_head, first, tokens, first_span, spans, saved, blocks});
         const bool is_whole = queries > few_tokens || context_.pool.size() == 1;
         // Each task prepares the queries, so a long context's take several spans.
         const int each = is_whole ? spans : divide_up(spans, 8 * context_.pool.size());
@@ -93,7 +104,7 @@ void Attention::run_with(const ops::Batch& batch, const ops::Attention& op) {
 
   pool.run(op.k.count, [&](int row, int thread) {
     for (int head = 0; head < op.shape.kv_heads; ++head) {
-      store_token<Element>(context_, batch, op, *row_segments_[row], row, head,
+      store_token<Element>(context_, batch, op, batch.segment_of(row), row, head,
                            context_.scratch[thread]);
     }
   });

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "cpu/ops/indexer.h"
 #include "cpu/runtime/context.h"
 #include "ops/attention.h"
 #include "ops/batch.h"
@@ -12,7 +13,8 @@ namespace weir::cpu {
 ///
 /// A query has a softmax for each span of pages, and the spans' results merge in order. Pages and
 /// spans are fixed by absolute position, so the bits are the same whether one task walks a whole
-/// prompt or the threads share one token's long context.
+/// prompt or the threads share one token's long context. In sparse attention they are fixed by the
+/// place among the positions that a token sees.
 class Attention {
  public:
   static std::size_t page_bytes(const ops::AttentionShape& shape);
@@ -27,9 +29,10 @@ class Attention {
     int kv_head;
     int first;  ///< Within the segment.
     int tokens;
-    int first_span;     ///< Those before it are hidden from all its tokens.
-    int spans;          ///< From that one on.
-    std::size_t saved;  ///< Where its spans' results are kept, if they are computed apart.
+    int first_span;              ///< Those before it are hidden from all its tokens.
+    int spans;                   ///< From that one on.
+    std::size_t saved;           ///< Where its spans' results are kept, if they are computed apart.
+    const std::int32_t* blocks;  ///< If its one token sees only these, as Indexer::chosen has them.
   };
 
  private:
@@ -44,7 +47,7 @@ class Attention {
   std::size_t plan(const ops::Batch& batch, const ops::Attention& op);
 
   Context& context_;
-  std::vector<const ops::Segment*> row_segments_;
+  Indexer indexer_{context_};
   std::vector<Tile> tiles_;
   std::vector<Task> tasks_;
   std::vector<int> split_tiles_;

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 
+#include "cpu/formats/gathered_span.h"
 #include "cpu/formats/kv_pages.h"
 #include "cpu/ops/attention.h"
 
@@ -16,9 +18,11 @@ constexpr int span_size = span_pages * ops::page_size;
 
 inline int group_size(const ops::AttentionShape& shape) { return shape.heads / shape.kv_heads; }
 
-/// The positions that a segment's token may see.
-inline int visible(const ops::Segment& segment, int token) {
-  return segment.position + (segment.causal ? token + 1 : segment.rows + segment.later);
+/// How many positions a segment's token may see.
+inline int visible(const ops::Attention& op, const ops::Segment& segment, int token) {
+  const int all = segment.position + (segment.causal ? token + 1 : segment.rows + segment.later);
+  const auto [heads, head_size, ratio, blocks, turned] = op.shape.indexer;
+  return heads == 0 ? all : std::min(all, blocks * ratio + all % ratio);
 }
 
 /// The first of those that it does see.
@@ -69,7 +73,7 @@ class TileWork {
         width_(padded_size(op.shape)),
         group_(group_size(op.shape)),
         queries_(tile.tokens * group_),
-        positions_(visible(*tile.segment, tile.first + tile.tokens - 1)) {}
+        positions_(visible(op, *tile.segment, tile.first + tile.tokens - 1)) {}
 
   void run_all(Scratch& scratch) {
     const auto [first, next] = begin(scratch);
@@ -109,8 +113,15 @@ class TileWork {
     return op_.q[query_row(query)] + head(query) * size_ * (op_.shape.gated ? 2 : 1);
   }
 
+  int first_seen_by(int token) const {
+    return tile_.blocks && tile_.blocks[0] > 0
+               ? 0
+               : first_seen(op_, *tile_.segment, tile_.first + token);
+  }
+
   /// Past the last page, it is the last.
   PageHead<Element> page(int index) const {
+    if (gathered_) return gathered_->page();
     return {op_, pages_[std::min(index, (positions_ - 1) / page_size)], tile_.kv_head};
   }
   int positions_in(int page) const { return std::min(page_size, positions_ - page * page_size); }
@@ -123,9 +134,12 @@ class TileWork {
   std::array<Partial, 2> begin(Scratch& scratch) {
     const std::size_t partial = Partial::floats(queries_, width_);
     const auto [q, unrounded, scores, codes, q_scales, q_sums, page_scales, value_scales, first,
-                next] = scratch.take(queries_ * width_, width_, queries_ * score_stride,
-                                     queries_ * code_stride / sizeof(float), queries_, queries_,
-                                     queries_ * span_pages, span_size, partial, partial);
+                next, gathered] =
+        scratch.take(queries_ * width_, width_, queries_ * score_stride,
+                     queries_ * code_stride / sizeof(float), queries_, queries_,
+                     queries_ * span_pages, span_size, partial, partial,
+                     is_sparse(op_.shape) ? GatheredSpan<Element>::floats(op_.shape) : 0);
+    if (is_sparse(op_.shape)) gathered_.emplace(op_.shape, gathered);
     q_ = reinterpret_cast<Factor*>(q);
     scores_ = scores;
     coded_ = {q_scales, reinterpret_cast<std::int32_t*>(q_sums),
@@ -157,25 +171,38 @@ class TileWork {
 
   /// All the span's scores, then one softmax for each query, then all its values. Each product asks
   /// for the memory of the next.
-  void walk(int span, const Partial& result) const {
+  void walk(int span, const Partial& result) {
     const int start = (tile_.first_span + span) * span_pages;
-    const int first = std::max(start, first_seen(op_, *tile_.segment, tile_.first) / page_size);
+    const int first = std::max(start, first_seen_by(0) / page_size);
     const int end = std::min(start + span_pages, divide_up(positions_, page_size));
+    if (gathered_) list_rows(first * page_size, std::min(end * page_size, positions_));
     for (int index = first; index < end; ++index) {
+      if (gathered_) gathered_->gather_keys(index - first);
       score(index, index - first, index + 1 < end ? page(index + 1).keys() : page(first).values());
     }
     for (int token = 0, query = 0; token < tile_.tokens; ++token) {
       const int base = first * page_size;
-      const int last = std::min(visible(*tile_.segment, tile_.first + token), end * page_size);
-      const int hidden =
-          std::clamp(first_seen(op_, *tile_.segment, tile_.first + token), base, last);
+      const int last = std::min(visible(op_, *tile_.segment, tile_.first + token), end * page_size);
+      const int hidden = std::clamp(first_seen_by(token), base, last);
       for (int member = 0; member < group_; ++member, ++query) {
         weigh(query, hidden - base, last - base, end - first, result);
       }
     }
     for (int index = first; index < end; ++index) {
+      if (gathered_) gathered_->gather_values(index - first);
       blend(index, index - first, index + 1 < end ? page(index + 1).values() : page(end).keys(),
             result.out);
+    }
+  }
+
+  /// Finds where some of the positions that the tile sees really are.
+  void list_rows(int first, int end) {
+    const int run = tile_.blocks ? op_.shape.indexer.ratio : page_size;
+    gathered_->clear();
+    for (int at = first, block = first / run; at < end; at += run, ++block) {
+      const int position = tile_.blocks ? tile_.blocks[block] * run : at;
+      gathered_->add({op_, pages_[position / page_size], tile_.kv_head}, position % page_size,
+                     std::min(run, end - at));
     }
   }
 
@@ -261,6 +288,7 @@ class TileWork {
   const int group_;
   const int queries_;
   const int positions_;  ///< That the last query sees.
+  std::optional<GatheredSpan<Element>> gathered_;
   Factor* q_ = nullptr;
   float* scores_ = nullptr;
   struct {

@@ -271,6 +271,7 @@ class HeadsTask {
 
     if (is_fold()) return;
     const int channel = value_head(member) * size;
+    const auto gate = shape_.sigmoid_gate ? kernels_.sigmoid_gate : kernels_.silu_gate;
     for (int t = 0; t < tokens; ++t) {
       float* out = out_ + t * layout_.values;
       context_.normalise(out, op_.norm, out, size);
@@ -278,8 +279,7 @@ class HeadsTask {
     for (int t = 0, row = segment_.first_row + first; t < tokens; ++t, ++row) {
       look_ahead(op_.z, first + t, channel, size);
       look_ahead(op_.out, first + t, channel, size);
-      kernels_.silu_gate(op_.z[row] + channel, out_ + t * layout_.values, op_.out[row] + channel,
-                         size);
+      gate(op_.z[row] + channel, out_ + t * layout_.values, op_.out[row] + channel, size);
     }
   }
 

@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/ops/expert_cache.h"
+
 namespace weir::cpu {
 namespace {
 
 int choices_per_token(const ops::Experts& weights) {
   return weights.active + (weights.shared_gate ? 1 : 0);
+}
+
+const ops::FeedForward& expert_of(const ops::Experts& weights, int expert) {
+  return expert < std::ssize(weights.routed) ? weights.routed[expert] : weights.shared;
 }
 
 }  // namespace
@@ -35,28 +41,24 @@ void FeedForward::mixture(const ops::Input& input, const ops::Experts& weights,
       scratch_.take(residual.count * token_hidden, picks_.size() * residual.width);
   const ops::Rows outputs{memory, static_cast<int>(picks_.size()), residual.width};
   hidden_.resize(routed + 1);
-  inner_.clear();
-  outer_.clear();
+  uses_.resize(routed + 1);
+  used_.clear();
   for (int expert = 0; expert <= routed; ++expert) {
-    const int first = starts_[expert];
-    const int count = starts_[expert + 1] - first;
-    if (count == 0) continue;
-    const ops::FeedForward& ffn = expert < routed ? weights.routed[expert] : weights.shared;
-    const ops::Rows rows{hidden, count, ffn.up->rows};
-    hidden = rows[count];
-    hidden_[expert] = {rows};
-    // With a NaN, a token may choose one expert twice.
-    const bool takes_all =
-        count == residual.count &&
-        std::adjacent_find(&picks_[first], &picks_[first] + count) == &picks_[first] + count;
-    const int* picks = takes_all ? nullptr : &picks_[first];
-    inner_.push_back({&input, picks, ffn.up, ffn.gate, rows});
-    outer_.push_back({.input = &hidden_[expert],
-                      .weights = ffn.down,
-                      .out = {outputs[first], count, outputs.width}});
+    uses_[expert] = starts_[expert + 1] - starts_[expert];
+    if (uses_[expert] == 0) continue;
+    hidden_[expert] = {{hidden, uses_[expert], expert_of(weights, expert).up->rows}};
+    hidden = hidden_[expert].x[uses_[expert]];
+    used_.push_back(expert);
   }
-  products_.run(inner_);
-  products_.run(outer_);
+  const auto run = [&](std::span<const int> experts) {
+    run_experts(input, weights, experts, outputs);
+  };
+  if (weights.cache) {
+    static_cast<ExpertCache*>(weights.cache)->visit(uses_, residual.count, run);
+    if (weights.shared_gate) run(std::array{routed});
+  } else {
+    run(used_);
+  }
 
   context_.pool.run(residual.count, [&](int token, int) {
     for (const Choice& choice : std::span(choices_).subspan(token * per_token, per_token)) {
@@ -64,6 +66,26 @@ void FeedForward::mixture(const ops::Input& input, const ops::Experts& weights,
                              residual[token], residual.width);
     }
   });
+}
+
+void FeedForward::run_experts(const ops::Input& input, const ops::Experts& weights,
+                              std::span<const int> experts, ops::Rows outputs) {
+  inner_.clear();
+  outer_.clear();
+  for (const int expert : experts) {
+    const ops::FeedForward& ffn = expert_of(weights, expert);
+    const std::span picks(&picks_[starts_[expert]], uses_[expert]);
+    // With a NaN, a token may choose one expert twice.
+    const bool takes_all =
+        uses_[expert] == input.x.count && std::ranges::adjacent_find(picks) == picks.end();
+    inner_.push_back(
+        {&input, takes_all ? nullptr : picks.data(), ffn.up, ffn.gate, hidden_[expert].x});
+    outer_.push_back({.input = &hidden_[expert],
+                      .weights = ffn.down,
+                      .out = {outputs[starts_[expert]], uses_[expert], outputs.width}});
+  }
+  products_.run(inner_);
+  products_.run(outer_);
 }
 
 void FeedForward::route(const ops::Input& input, const ops::Experts& weights) {

@@ -25,6 +25,8 @@ class FeedForward {
   void route(const ops::Input& input, const ops::Experts& weights);
   void choose(float* logits, const ops::Experts& weights, Choice* choices) const;
   void group(int experts, int per_token);
+  void run_experts(const ops::Input& input, const ops::Experts& weights,
+                   std::span<const int> experts, ops::Rows outputs);
 
   Context& context_;
   Products& products_;
@@ -32,6 +34,8 @@ class FeedForward {
   std::vector<Choice>
       choices_;              ///< [token][choice]. A shared expert is the last expert and choice.
   std::vector<int> starts_;  ///< Where each expert's rows begin.
+  std::vector<int> uses_;    ///< How many it has.
+  std::vector<int> used_;    ///< The experts that have any.
   std::vector<int> picks_;   ///< The token of each row.
   std::vector<ops::Input> hidden_;  ///< Of each expert.
   std::vector<Product> inner_;

@@ -14,10 +14,6 @@ constexpr int tile_tokens = 12;                // A multiple of every kernel's t
 constexpr int least_slab = 48;                 // Enough to pay for unpacking a block.
 constexpr std::size_t slab_bytes = 640 << 10;  // Encoded inputs that stay in the L2 cache.
 
-const PackedMatrix& packed(const ops::Matrix& matrix) {
-  return static_cast<const PackedMatrix&>(matrix);
-}
-
 /// The entry that a task belongs to. Those with no tasks come before it.
 template <class Entry>
 const Entry& owner(const std::vector<Entry>& entries, int task) {
@@ -92,10 +88,7 @@ int Products::find_encoding(std::span<const Product> products, const Product& pr
   const Layout::Description& layout = packed(matrix).layout->description;
   const int count = static_cast<int>(encodings_.size());
   for (int i = count - 1; i >= 0 && encodings_[i].input == product.input; --i) {
-    if (encodings_[i].coding == layout.coding &&
-        std::ranges::equal(encodings_[i].column_order, layout.column_order)) {
-      return i;
-    }
+    if (encodings_[i].coding == layout.coding && *encodings_[i].basis == layout.basis) return i;
   }
   const ops::Rows x = product.input->x;
   // A thread that starts late must still find the rows as they were, and picks are gathered.
@@ -103,9 +96,8 @@ int Products::find_encoding(std::span<const Product> products, const Product& pr
     return other.input == product.input && (other.picks || overlap(other.out, x));
   };
   const bool is_shared = x.count > own_rows || std::ranges::any_of(products, needs_sharing);
-  const Encoding& encoding =
-      encodings_.emplace_back(Encoding{product.input, layout.coding, layout.column_order, is_shared,
-                                       encoded_bytes_, encoding_tasks_});
+  const Encoding& encoding = encodings_.emplace_back(Encoding{
+      product.input, layout.coding, &layout.basis, is_shared, encoded_bytes_, encoding_tasks_});
   if (is_shared) {
     encoded_bytes_ += round_up(encoding.block_stride() * encoding.blocks(), line_bytes);
     encoding_tasks_ += x.count;
@@ -125,15 +117,24 @@ int Products::slab_tokens(const Product& product, const Encoding& encoding) cons
   return round_up(divide_up(tokens, divide_up(tokens, most)), tile_tokens);
 }
 
+void Products::rotate(const InputRotation& rotation, float* row) const {
+  const int width = static_cast<int>(rotation.signs.size());
+  context_.kernels.scale(row, rotation.factor(), rotation.signs.data(), row, width);
+  const int run = rotation.block < rotation_columns ? 1 : std::min(rotation.block, block_columns);
+  for (int at = 0; run > 1 && at < width; at += run) context_.kernels.rotate(row + at, run);
+  rotation.butterflies(row, run);
+}
+
 void Products::encode(const Encoding& encoding, int token, std::byte* out, Scratch& scratch) const {
   const ops::Input& input = *encoding.input;
   const InputCoding& coding = encoding.coding;
   const int width = input.x.width;
   const int padded = round_up(width, block_columns);
-  const std::span order = encoding.column_order;
+  const std::span order = encoding.basis->order;
   const auto [row, unordered] = scratch.take(padded, order.size());
   context_.normalise(input.x[token], input.norm, order.empty() ? row : unordered, width);
   for (std::size_t i = 0; i < order.size(); ++i) row[i] = unordered[order[i]];
+  if (encoding.basis->rotation) rotate(*encoding.basis->rotation, row);
   std::fill(row + width, row + padded, 0.F);
   out += token * input_block_bytes(coding);
   for (int first = 0; first < width; first += block_columns, out += encoding.block_stride()) {

@@ -34,7 +34,7 @@ class Products {
   struct Encoding {
     const ops::Input* input;
     InputCoding coding;
-    std::span<const int> column_order;
+    const ColumnBasis* basis;
     /// Otherwise each thread encodes it for itself, which for a row or two is quicker than a job.
     bool is_shared;
     std::size_t offset;  ///< In the shared scratch.
@@ -78,6 +78,7 @@ class Products {
   int find_encoding(std::span<const Product> products, const Product& product,
                     const ops::Matrix& matrix);
   int slab_tokens(const Product& product, const Encoding& encoding) const;
+  void rotate(const InputRotation& rotation, float* row) const;
   void encode(const Encoding& encoding, int token, std::byte* out, Scratch& scratch) const;
   void find_inputs(const Plan& plan, int which, int first_token, int thread, PanelProduct& product);
   void multiply(const Plan& plan, int task, int thread);

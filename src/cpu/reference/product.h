@@ -22,9 +22,10 @@ struct BlockRow {
       const InputBlock& input = inputs[t];
       float& sum = sums[t * panel_rows + row];
       int total = 0;
-      for (int first = 0, group = 0; first < columns; first += form.group, ++group) {
+      const int length = form.ternary ? ternary_columns : form.group;
+      for (int first = 0, group = 0; first < columns; first += length, ++group) {
         int dot = 0;
-        for (int c = first; c < first + form.group; ++c) dot += levels[c] * input.codes[c];
+        for (int c = first; c < first + length; ++c) dot += levels[c] * input.codes[c];
         if (form.rotated) {
           total += dot * at<std::int8_t>(format.map.sub_scales, group);
           continue;

@@ -19,9 +19,12 @@ struct Context {
 
   /// out = norm(x), over n values.
   void normalise(const float* x, ops::Norm norm, float* out, int n) const {
-    const float factor =
-        norm.weights ? 1 / std::sqrt(kernels.sum_of_squares(x, n) / n + norm.epsilon) : 1;
-    kernels.scale(x, factor, norm.weights, out, n);
+    if (!norm.weights) return kernels.scale(x, 1, nullptr, out, n);
+    for (int at = 0, size = n / norm.groups; at < n; at += size) {
+      const float factor =
+          1 / std::sqrt(kernels.sum_of_squares(x + at, size) / size + norm.epsilon);
+      kernels.scale(x + at, factor, norm.weights + at, out + at, size);
+    }
   }
 
   const Kernels& kernels;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/integers.h"
 #include "checkpoint/catalogue.h"
 
 namespace weir::engine {
@@ -40,6 +41,21 @@ void add_weights(Digest& digest, const model::Weights& weights, ops::Device& dev
   });
 }
 
+/// A table is far too large to read. Training or rounding it changes nearly every row.
+void add_tables(Digest& digest, const model::Decoder& decoder) {
+  constexpr int sampled_rows = 1024;
+  for (const checkpoint::NgramConfig& config : decoder.config().ngrams) {
+    const MatrixSource& table = *decoder.weights().tables.at(config.layer);
+    std::vector<float> row(table.columns());
+    for (int at = 0; at < table.rows();
+         at += std::min(divide_up(table.rows(), sampled_rows), table.rows() - at)) {
+      table.read(at, row);
+      digest.add_host(row);
+    }
+    digest.add_host(std::as_bytes(std::span(&config.boundary, 1)));
+  }
+}
+
 void add_trial(Digest& digest, model::Decoder& decoder) {
   const ops::Store stores[] = {decoder.pages(), decoder.slots()};
   for (const ops::Store& store : stores) {
@@ -68,6 +84,11 @@ Hash fingerprint(model::Decoder& decoder, const model::Weights* draft_head) {
   if (draft_head) add_weights(digest, *draft_head, decoder.device());
   digest.add_host(decoder.config().attention.rope_frequencies);
   digest.add_host(std::vector{decoder.config().epsilon});
+  add_tables(digest, decoder);
+  // The trial is too short to meet the budget.
+  if (const int& budget = decoder.config().attention.indexer.budget; budget > 0) {
+    digest.add_host(std::as_bytes(std::span(&budget, 1)));
+  }
   add_trial(digest, decoder);
   return digest.value();
 }

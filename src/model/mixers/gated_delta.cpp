@@ -5,7 +5,8 @@ namespace {
 
 ops::DeltaShape delta_shape(const checkpoint::Config& config) {
   const checkpoint::DeltaConfig& delta = config.delta;
-  return {delta.key_heads, delta.value_heads, delta.key_size, delta.value_size, delta.tiled_heads};
+  return {delta.key_heads,  delta.value_heads, delta.key_size,
+          delta.value_size, delta.tiled_heads, delta.sigmoid_gate};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// A mixer is the half of a layer that looks at other tokens: attention, or the delta rule.
+// A mixer is the half of a layer that looks at other tokens: attention, or the delta rule. An
+// n-gram embedding is one too, which comes before its layer.
 #pragma once
 
 #include <cstddef>

@@ -244,6 +244,7 @@ ResponseFormat read_format(const Cursor& format, const Cursor& holder) {
 std::string read_effort(const Cursor& effort) {
   if (!effort) return {};
   if (effort.text() == "ultra") return "max";
+  if (effort.text() == "off") return "none";
   return effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
 }
 

@@ -171,5 +171,15 @@ TEST(ReplyReader, ACallThatIsCutOffIsNeverComplete) {
             R"(||f{"s": "va)");
 }
 
+TEST(ReplyReader, AStrictCallOpensOnlyInTheAnswerAndAtTheStartOfALine) {
+  const Request lenient = with_tool(Opening::reasoning);
+  Request strict = lenient;
+  strict.prompt.strict_calls = true;
+  const std::string sound = "Hm.</think>\n\nSo:\n" + call("a") + "\n" + call("b");
+  EXPECT_EQ(read(strict, sound), read(lenient, sound));
+  EXPECT_EQ(read(strict, call("a") + "</think>No."), call("a") + "|No.");
+  EXPECT_EQ(read(strict, "</think>As in " + call("a")), "|As in " + call("a"));
+}
+
 }  // namespace
 }  // namespace weir::chat

@@ -19,7 +19,7 @@ class RandomCodes final : public CodedSource {
  public:
   RandomCodes(test::Random& random, const Coding& how, int height, int width,
               std::vector<int> order = {})
-      : CodedSource(height, width, how, std::move(order)), stored_(height, CodedRow(how, width)) {
+      : CodedSource(height, width, how, {std::move(order)}), stored_(height, CodedRow(how, width)) {
     const int last_code = (1 << how.bits) - 1;
     const int last_sub = how.sub_scale == Sub::uint4 ? 15 : 255;
     for (int r = 0; r < height; ++r) {
@@ -58,7 +58,7 @@ std::vector<float> exact_inputs(test::Random& random, int tokens, const CodedSou
       const int code = t == 2                  ? -limit
                        : c % 32 == 0 || t == 1 ? limit
                                                : random.between(-limit, limit);
-      const int column = matrix.column_order().empty() ? c : matrix.column_order()[c];
+      const int column = matrix.basis().order.empty() ? c : matrix.basis().order[c];
       x[t * width + column] = std::ldexp(code, power);
     }
   }

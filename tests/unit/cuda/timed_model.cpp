@@ -54,7 +54,7 @@ std::unique_ptr<checkpoint::Checkpoint> make_checkpoint(const RandomModel& model
   if (model.layers > 0)
     config.layers.resize(std::min<std::size_t>(model.layers, config.layers.size()));
   std::uint64_t key = 0;
-  const auto find = [&](const TensorSpec& tensor) -> checkpoint::Source {
+  const auto find = [&](const TensorSpec& tensor) -> Source {
     const bool is_coded = tensor.is_matrix() && tensor.role != Role::gate &&
                           quant_of(model.format) == Quant::automatic;
     if (!is_coded) return whole->matrix(tensor.name);

@@ -18,7 +18,6 @@ class Retrained final : public checkpoint::Checkpoint {
 
   const checkpoint::Config& config() const override { return base_->config(); }
   checkpoint::TextAssets text() const override { return base_->text(); }
-  std::vector<float> vector(std::string_view name) const override { return base_->vector(name); }
   std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
     auto source = base_->matrix(name);
     if (name != name_) return source;

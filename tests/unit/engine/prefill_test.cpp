@@ -20,9 +20,6 @@ class Adapted final : public checkpoint::Checkpoint {
   std::shared_ptr<const MatrixSource> matrix(std::string_view name) const override {
     return inner_->matrix(stored(name));
   }
-  std::vector<float> vector(std::string_view name) const override {
-    return inner_->vector(stored(name));
-  }
 
  private:
   static std::string stored(std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "checkpoint/rope.h"
 #include "engine/rig.h"
 #include "engine/speculation/round.h"
 #include "engine/speculation/sliced_drafter.h"
@@ -27,7 +28,7 @@ TEST(Round, KeepsTheLongestPrefixThatTheTargetChose) {
 
 // The drafters.
 
-checkpoint::Source noise(const checkpoint::TensorSpec& spec) {
+Source noise(const checkpoint::TensorSpec& spec) {
   test::Random random(std::hash<std::string>()(spec.name));
   auto source = std::make_shared<test::MatrixInMemory>(random, spec.rows, spec.columns);
   for (float& value : source->values) value += spec.role == checkpoint::Role::norm ? 1 : 0;

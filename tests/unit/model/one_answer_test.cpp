@@ -60,12 +60,17 @@ std::vector<float> read_together(Decoder& decoder, const std::vector<std::vector
 class OneAnswer : public testing::TestWithParam<std::tuple<const char*, Quant, Kv>> {};
 
 INSTANTIATE_TEST_SUITE_P(Random, OneAnswer,
-                         testing::Combine(testing::Values("tiny", "tiny-moe", "tiny-llama"),
+                         testing::Combine(testing::Values("tiny", "tiny-moe", "tiny-llama",
+                                                          "tiny-qwen4"),
                                           testing::Values(Quant::none, Quant::q8, Quant::q4),
                                           testing::Values(Kv::automatic)));
 INSTANTIATE_TEST_SUITE_P(CodedKv, OneAnswer,
-                         testing::Combine(testing::Values("tiny", "tiny-llama"),
+                         testing::Combine(testing::Values("tiny", "tiny-llama", "tiny-qwen4"),
                                           testing::Values(Quant::q8), testing::Values(Kv::q8)));
+INSTANTIATE_TEST_SUITE_P(Ternary, OneAnswer,
+                         testing::Combine(testing::Values("tiny-bonsai"),
+                                          testing::Values(Quant::automatic),
+                                          testing::Values(Kv::q8)));
 
 TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
   const auto [shape, quant, kv] = GetParam();
@@ -77,7 +82,8 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
   const auto scalar = cpu::make_device(cpu::kernels_for(Isa::scalar), 1);
   Decoder alone(*checkpoint, *scalar, {quant, kv}, capacity);
   const std::vector<float> definition = read_together(alone, {tokens}, longest, random);
-  ASSERT_TRUE(std::ranges::all_of(definition, [](float x) { return std::isfinite(x) && x != 0; }));
+  ASSERT_TRUE(std::ranges::all_of(definition, [](float x) { return std::isfinite(x); }));
+  ASSERT_LT(std::ranges::count(definition, 0.F), std::ssize(definition) / 100);
 
   // tests/python/test_processors.py compares this between x86 and Arm.
   std::uint64_t digest = 0;
@@ -99,6 +105,15 @@ TEST_P(OneAnswer, AcrossInstructionSetsThreadsChunksAndCompanions) {
           << set.name << ", " << threads << " threads, chunks up to " << chunk << ", "
           << sequences.size() << " sequences";
     }
+  }
+
+  for (int resident = 1; resident < checkpoint->config().experts.count; resident += 3) {
+    const auto device = cpu::make_device(cpu::kernels_for(Isa::automatic), random.between(1, 3));
+    Precision precision{quant, kv};
+    precision.resident_experts = resident;
+    Decoder decoder(*checkpoint, *device, precision, capacity);
+    EXPECT_TRUE(test::same_bits(read_together(decoder, {tokens}, 2 * resident, random), definition))
+        << resident << " experts in memory";
   }
 
   const std::vector<system::CacheGroup> nodes = {{0, 32}, {1, 16}, {2, 16}};

@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "checkpoint/catalogue.h"
+#include "checkpoint/fused.h"
+#include "checkpoint/json_file.h"
+#include "checkpoint/lora/adapter.h"
+#include "checkpoint/safetensors/container.h"
+
+namespace weir::checkpoint::lora {
+namespace {
+
+/// Without what the classes around the model put before its own names.
+std::string_view bare_name(std::string_view name) {
+  for (const std::string_view wrapper : {"base_model.", "model.", "language_model."}) {
+    if (name.starts_with(wrapper)) return bare_name(name.substr(wrapper.size()));
+  }
+  return name;
+}
+
+void refuse_other_methods(const Cursor& settings) {
+  if (const std::string type = settings["peft_type"].text_or("LORA"); type != "LORA") {
+    unsupported("adapters of the type ", quote(type), ", only LoRA");
+  }
+  for (const char* key : {"use_dora", "use_qalora", "fan_in_fan_out"}) {
+    if (settings[key].boolean_or(false)) unsupported("adapters with ", quote(key));
+  }
+  for (const char* key : {"alora_invocation_tokens", "layer_replication", "arrow_config"}) {
+    if (settings[key]) unsupported("adapters with ", quote(key));
+  }
+  // These change the base weights too, and the adapter does not hold that change.
+  const Cursor start = settings["init_lora_weights"];
+  for (const char* method : {"pissa", "olora", "corda", "lora_ga"}) {
+    if (start.is_string() && start.text().starts_with(method)) {
+      unsupported("adapters that began as ", quote(start.text()),
+                  ", unless PEFT has converted them to plain LoRA");
+    }
+  }
+}
+
+class PeftReader {
+ public:
+  PeftReader(const std::filesystem::path& folder, const Config& config, ModelFiles& files)
+      : config_(config), settings_(read_json(folder / "adapter_config.json")) {
+    refuse_other_methods(settings_);
+    stored_.add_file(files.open(folder / "adapter_model.safetensors"));
+    for (const auto& [name, tensor] : stored_.by_name)
+      by_name_[std::string(bare_name(name))] = &tensor;
+  }
+
+  Change find(const TensorSpec& spec) {
+    if (spec.role == Role::injection) return pair(spec.name, spec.columns / spec.run, spec.run);
+    if (spec.role == Role::norm || spec.role == Role::delta_norm) {
+      const Source weights = whole(spec.name + ".weight", {spec.columns});
+      if (!weights || spec.role == Role::delta_norm || !traits(config_.family).delta_layers)
+        return {.replacement = weights};
+      return {.replacement = transformed(weights, [](float weight) { return 1 + weight; })};
+    }
+    if (!spec.is_matrix() || spec.role == Role::table) return {};
+    if (const auto part = fused_part(config_, spec)) {
+      Change change = pair(part->module, part->rows, spec.columns);
+      if (change.left) change.left = picked_rows(change.left, spec.rows, part->row_of);
+      return change;
+    }
+    Change change = spec.role == Role::embedding ? embedding_pair(spec)
+                                                 : pair(spec.name, spec.rows, spec.columns);
+    if (!change.left && spec.role == Role::expert) return stacked_pair(spec);
+    for (const char* part : {".weight", ".base_layer.weight"}) {
+      if (spec.layer >= 0 || change.replacement) break;
+      change.replacement = whole(spec.name + part, {spec.rows, spec.columns});
+    }
+    return change;
+  }
+
+  Change pair(const std::string& module, int rows, int columns) {
+    return pair(module, ".lora_A.weight", ".lora_B.weight", rows, columns);
+  }
+
+  /// Returns whether any was for a vision encoder that the model lacks.
+  bool refuse_leftovers(bool has_vision) const {
+    bool sees = false;
+    for (const auto& [name, tensor] : by_name_) {
+      if (used_.contains(tensor)) continue;
+      sees = !has_vision && name.starts_with("visual.");
+      if (!sees) refuse_leftover(tensor->name);
+    }
+    return sees;
+  }
+
+ private:
+  const StoredTensor* peek(const std::string& name) const {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? nullptr : found->second;
+  }
+
+  Source whole(const std::string& name, const Shape& shape) {
+    const StoredTensor* tensor = peek(name);
+    if (!tensor) return nullptr;
+    if (tensor->shape != shape) refuse_misfit(tensor->name, tensor->shape, shape);
+    used_.insert(tensor);
+    return tensor->floats(shape.size() == 1 ? 1 : static_cast<int>(shape[0]),
+                          static_cast<int>(shape.back()));
+  }
+
+  /// The pairs of `stack` matrices may lie in the two tensors together.
+  Change pair(const std::string& module, const char* a, const char* b, int rows, int columns,
+              int stack = 1) {
+    const StoredTensor* first = peek(module + a);
+    if (!first) return {};
+    if (!peek(module + b)) damaged("the adapter lacks the second half of ", quote(first->name));
+    const std::int64_t stored = first->shape.empty() ? 1 : first->shape[0];
+    const std::int64_t rank = std::clamp<std::int64_t>(stored / stack, 1, max_head_size);
+    Source right = whole(module + a, {rank * stack, columns});
+    const double divisor =
+        settings_["use_rslora"].boolean_or(false) ? std::sqrt(rank) : static_cast<double>(rank);
+    return {whole(module + b, {rows, rank * stack}), std::move(right),
+            static_cast<float>(alpha(first->name.substr(0, first->name.rfind(a))) / divisor)};
+  }
+
+  Change embedding_pair(const TensorSpec& spec) {
+    const Change turned =
+        pair(spec.name, ".lora_embedding_A", ".lora_embedding_B", spec.columns, spec.rows);
+    if (!turned.left) return {};
+    return {transposed(turned.right, 0, spec.rows),
+            transposed(turned.left, 0, turned.left->columns()), turned.scale};
+  }
+
+  /// PEFT wraps a layer's experts once for each of their two tensors. A is [expert][rank][columns],
+  /// and B [rows][rank][expert].
+  Change stacked_pair(const TensorSpec& spec) {
+    const std::string experts = spec.name.substr(0, spec.name.rfind(".experts.")) + ".experts";
+    const int count = config_.experts.count;
+    const int rows = (spec.name.ends_with("down_proj") ? 1 : 2) * spec.rows;
+    for (const std::string& module : {experts, experts + ".base_layer"}) {
+      const StoredTensor* a = peek(module + ".lora_A.weight");
+      const StoredTensor* b = peek(module + ".lora_B.weight");
+      if (!a || !b || a->shape.size() != 2 || b->shape.size() != 2 || a->shape[1] != spec.columns ||
+          b->shape[0] != rows)
+        continue;
+      const Change all =
+          pair(module, ".lora_A.weight", ".lora_B.weight", rows, spec.columns, count);
+      const int rank = all.right->rows() / count;
+      const int expert = spec.expert;
+      const int first = spec.name.ends_with("up_proj") ? spec.rows : 0;
+      const Source left =
+          picked_rows(all.left, spec.rows, [first](int row) { return first + row; });
+      return {picked_columns(left, rank, [=](int k) { return k * count + expert; }),
+              picked_rows(all.right, rank, [=](int k) { return expert * rank + k; }), all.scale};
+    }
+    return {};
+  }
+
+  /// A pattern's keys are the ends of modules' names.
+  double alpha(std::string_view module) const {
+    for (const Cursor& entry : settings_["alpha_pattern"].members()) {
+      const std::string& key = entry.key();
+      if (key.find_first_of("^$*+?()[]{}|\\") != key.npos || settings_["target_parameters"]) {
+        unsupported("the 'alpha_pattern' ", quote(key), " of this adapter");
+      }
+      if (module.ends_with('.' + key)) return entry.number();
+    }
+    return settings_["lora_alpha"].number_or(8);
+  }
+
+  const Config& config_;
+  const Cursor settings_;
+  StoredTensors stored_;
+  std::map<std::string, const StoredTensor*> by_name_;
+  std::set<const StoredTensor*> used_;
+};
+
+}  // namespace
+
+Adapter read_peft(const std::filesystem::path& folder, const Config& config, const Vision* vision,
+                  ModelFiles& files) {
+  for (const char* name : {"adapter_config.json", "adapter_model.safetensors"}) {
+    if (is_there(folder / name)) continue;
+    fail(ErrorKind::bad_model, quote(folder.native()), " has no ", name,
+         "; give --lora a folder that PEFT has saved, or a GGUF adapter");
+  }
+  PeftReader reader(folder, config, files);
+  Adapter adapter;
+  const auto keep = [&](const std::string& name, Change change) {
+    if (change.left || change.replacement) adapter.changes[name] = std::move(change);
+  };
+  for_each_tensor(config, [&](const TensorSpec& spec) { keep(spec.name, reader.find(spec)); });
+  if (vision) {
+    for_each_module(vision->config(), [&](const ModuleSpec& spec) {
+      const std::string name = "visual." + spec.name;
+      keep(name, reader.pair(name, spec.rows, spec.columns));
+    });
+  }
+  if (reader.refuse_leftovers(vision)) {
+    files.note("the adapter's changes to a vision encoder are not used, as the model has none");
+  }
+  return adapter;
+}
+
+}  // namespace weir::checkpoint::lora
