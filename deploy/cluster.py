@@ -291,6 +291,8 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         arguments.api_key = arguments.api_key.strip()
         if not arguments.api_key:
             parser.error("the API key is empty; give one, or leave it out")
+        if "\n" in arguments.api_key:
+            parser.error("a cluster takes one API key, since its router does not pass keys on")
         if arguments.no_api_key:
             parser.error("an API key and --no-api-key conflict; give one of them")
     elif not is_loopback(arguments.host) and not arguments.no_api_key:

@@ -2,7 +2,7 @@
 
 import { element, iconButton, toast } from "./dom.js";
 
-const TYPES = ["image/jpeg", "image/png", "image/webp"];
+const TYPES = ["image/jpeg", "image/png", "image/webp", "image/gif", "image/bmp"];
 
 export const thumbnail = (url) => element("img.thumbnail", { src: url, alt: "An attached image" });
 
@@ -55,7 +55,7 @@ export class ImageTray {
     for (const file of files) {
       const url = TYPES.includes(file.type) && (await dataUrl(file).catch(() => null));
       if (url) this.set([...this.urls, url]);
-      else toast(`${file.name} cannot be read as a JPEG, PNG or WebP image.`);
+      else toast(`${file.name} cannot be read as a JPEG, PNG, WebP, GIF or BMP image.`);
     }
   }
 }

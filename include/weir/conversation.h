@@ -61,6 +61,8 @@ struct Conversation {
   std::optional<int> max_image_pixels;
   /// The last message is the assistant's, and the reply goes on from its end.
   bool continue_final_message = false;
+  /// The JSON Schema of the answer, as text. If it has descriptions, the model is shown it.
+  std::string answer_schema;
 };
 
 }  // namespace weir

@@ -43,6 +43,12 @@ class Generation {
 
 /// A request that has been validated, with its schemas compiled. Copies share it.
 class PreparedRequest {
+ public:
+  /// The keywords that were passed over in schemas that are not strict, as in
+  /// "response_format#/properties/a/pattern" or "tools#NAME/properties/a/pattern".
+  std::span<const std::string> unenforced() const;
+
+ private:
   friend class Engine;
   struct State;
   explicit PreparedRequest(std::shared_ptr<const State> state) : state_(std::move(state)) {}

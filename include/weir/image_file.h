@@ -1,5 +1,6 @@
-// Images from JPEG, PNG and WebP files, on any thread. A file that is damaged, cut off, of another
-// format or too large throws `invalid_argument`, and one that free memory cannot hold `resources`.
+// Images from JPEG, PNG, WebP, GIF and BMP files, on any thread. A file that is damaged, cut off,
+// of another format or too large throws `invalid_argument`, and one that free memory cannot hold
+// `resources`.
 #pragma once
 
 #include <cstddef>
@@ -19,7 +20,7 @@ constexpr int min_image_pixels = 32 * 32;  ///< The smallest budget: one token.
 struct ImageLimits {
   std::size_t characters = 96'000'000;  ///< Of a data URL, or of bare base64.
   std::size_t bytes = 64'000'000;       ///< Of the file.
-  std::uint64_t pixels = 80'000'000;
+  std::uint64_t pixels = 80'000'000;    ///< A GIF or a BMP may have a third as many.
 };
 
 /// The picture as a viewer shows it: turned by its EXIF orientation, and over white where it is

@@ -21,10 +21,13 @@ struct ModelInfo {
   std::string architecture;
   std::string shape;  ///< Its layers and widths, in words.
   std::uint64_t parameters = 0;
-  int vocabulary = 0;       ///< Token ids are below this.
-  int context = 0;          ///< The most tokens that the model was made for.
-  bool has_vision = false;  ///< It takes images.
-  bool decider = false;     ///< It answers typed questions, and writes no text.
+  int vocabulary = 0;         ///< Token ids are below this.
+  int context = 0;            ///< The most tokens that the model was made for.
+  bool has_vision = false;    ///< It takes images.
+  bool decider = false;       ///< It answers typed questions, and writes no text.
+  std::string chat_template;  ///< Jinja. This and the next two are empty if it has none.
+  std::string bos_token;
+  std::string eos_token;
 };
 
 /// A LoRA adapter: a PEFT folder, or a GGUF file.
@@ -59,8 +62,12 @@ class Model {
   /// row.
   std::uint64_t digest() const;
 
-  /// As the `tokenizers` library encodes: a control token's spelling becomes that token.
-  std::vector<Token> tokenize(std::string_view text) const;
+  /// As the `tokenizers` library encodes: a control token's spelling becomes that token. The
+  /// frame is what the tokenizer puts around any text, such as Llama 3's BOS.
+  std::vector<Token> tokenize(std::string_view text, bool with_frame = true) const;
+
+  /// Whether Request::skip_special_tokens leaves the token out of a reply's text.
+  bool is_hidden(Token token) const;
 
   /// The tokens' bytes, joined. They may end inside a UTF-8 character.
   std::string detokenize(std::span<const Token> tokens) const;

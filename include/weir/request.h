@@ -27,14 +27,18 @@ struct Prompt {
     maybe_reasoning,  ///< The answer, unless the model opens a think block itself.
     reasoning,        ///< The prompt ends inside an open think block.
   } opening = Opening::text;
-  /// The conversation's tools. Only a call of one of these is read as a call.
+  /// The conversation's tools. With none, nothing is read as a call.
   std::vector<std::string> tools;
   /// The index of the first token of each turn, in order; the last is the turn to be written.
   /// Later prompts are expected to part from this one there. They change no reply.
   std::vector<int> turns;
   std::vector<PromptImage> images;  ///< In order, each after a token of text.
-  /// A call opens only in the answer, with the token for that at the start of a line.
-  bool strict_calls = false;
+  /// How the model opens a call.
+  enum class Calls {
+    tagged,  ///< With <tool_call>, which it may forget.
+    strict,  ///< Only in the answer, with the token for that at the start of a line.
+    bare,    ///< With no tag.
+  } calls = Calls::tagged;
 };
 
 /// How a token is sampled. An unset field takes the checkpoint's value, else the model family's.
@@ -56,9 +60,12 @@ struct ResponseFormat {
   enum class Kind {
     text,
     json_object,  ///< Any JSON object.
-    json_schema,  ///< JSON that `schema` accepts. A keyword that cannot be enforced is refused.
+    json_schema,  ///< JSON that `schema` accepts.
+    pattern,      ///< Text that the regular expression in `schema` matches as a whole.
   } kind = Kind::text;
   std::string schema;  ///< A JSON Schema, as text.
+  /// A keyword that cannot be enforced is refused. Otherwise PreparedRequest::unenforced has it.
+  bool strict = true;
 };
 
 /// Which of the conversation's tools the reply calls. It is enforced token by token.
@@ -70,6 +77,8 @@ struct ToolChoice {
     named,      ///< One call, of the tool `name`, and no other answer.
   } kind = Kind::automatic;
   std::string name;
+  bool only_offered =
+      false;  ///< Even a model that decides cannot call a tool that it was not given.
 };
 
 struct Request {
@@ -80,9 +89,10 @@ struct Request {
   bool ignore_eos = false;        ///< End tokens are sampled like any other, and end nothing.
   /// Special tokens give no text, but for the markers around boxes and the objects in them.
   bool skip_special_tokens = true;
-  std::vector<std::string> stop;  ///< The answer ends before the first of these.
-  std::optional<int> logprobs;    ///< Score each token of the reply, with this many alternatives.
-  bool score_prompt = false;      ///< Score the prompt's tokens too. `max_tokens` may then be 0.
+  std::vector<std::string> stop;   ///< The answer ends before the first of these.
+  std::vector<Token> stop_tokens;  ///< Each ends the reply as an end token does.
+  std::optional<int> logprobs;     ///< Score each token of the reply, with this many alternatives.
+  bool score_prompt = false;       ///< Score the prompt's tokens too. `max_tokens` may then be 0.
 
   ResponseFormat response_format;
   ToolChoice tool_choice;
@@ -106,6 +116,13 @@ enum class FinishReason {
   length,      ///< `max_tokens`, or a full context.
   cancelled,   ///< Generation::cancel.
   tool_calls,  ///< An end token, after one or more complete calls.
+};
+
+/// Why Weir closed the reasoning, where the model had not.
+enum class ReasoningClosed {
+  budget,  ///< Request::thinking_budget was spent.
+  loop,    ///< It repeated itself.
+  ended,   ///< The model would have ended its turn with no answer.
 };
 
 /// The names are llama.cpp's.
@@ -170,6 +187,7 @@ struct Reply {
   int reasoning_end = 0;  ///< How many of `tokens` had been sampled when `reasoning` last grew.
   int text_end = 0;       ///< The same for `text`.
   bool cut_call = false;  ///< A tool call began and was never complete.
+  std::optional<ReasoningClosed> reasoning_closed;
 };
 
 }  // namespace weir

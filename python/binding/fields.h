@@ -210,6 +210,7 @@ inline void read(const Value& value, Conversation& conversation) {
       .take("think", conversation.think)
       .take("template_arguments", conversation.template_arguments)
       .take("reasoning_effort", conversation.reasoning_effort)
+      .take("answer_schema", conversation.answer_schema)
       .take("max_image_pixels", conversation.max_image_pixels)
       .take("continue_final_message", conversation.continue_final_message);
 }

@@ -53,6 +53,8 @@ inline nb::object to_python(const Reply& reply) {
   fields["prompt_logprobs"] = to_python(reply.prompt_logprobs);
   fields["finish_reason"] = to_python(name_of(reply.finish_reason));
   fields["cache_miss"] = reply.cache_miss ? to_python(to_string(*reply.cache_miss)) : nb::none();
+  fields["reasoning_closed"] =
+      reply.reasoning_closed ? to_python(name_of(*reply.reasoning_closed)) : nb::none();
   fields["timings"] = timings;
   return fields;
 }

@@ -126,6 +126,7 @@ def chat_fields(options: ChatOptions) -> tuple[dict[str, Any], dict[str, Any]]:
     request = request_fields(options)
     plain = ("think", "reasoning_effort", "max_image_pixels", "continue_final_message")
     chat = {name: request.pop(name, None) for name in plain}
+    chat["answer_schema"] = request.get("schema")
     if (arguments := request.pop("template_arguments", None)) is not None:
         chat["template_arguments"] = to_json(mapping(arguments, "template_arguments"))
     tools = [mapping(tool, "each tool") for tool in request.pop("tools", None) or ()]

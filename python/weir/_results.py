@@ -77,6 +77,8 @@ class Reply:
     timings: Timings
     cache_miss: str | None
     """Why the prompt did not simply carry on from earlier work."""
+    reasoning_closed: Literal["budget", "loop", "ended"] | None = None
+    """Why Weir closed the reasoning, where the model had not."""
 
     @property
     def message(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@
 #include "api/pending.h"
 #include "api/verify.h"
 #include "base/error.h"
+#include "chat/answer_grammar.h"
 #include "engine/cache/folder.h"
 #include "ops/timed_device.h"
 
@@ -67,6 +68,11 @@ struct PreparedRequest::State {
   const Engine::Parts* engine;
   api::Compiled compiled;
 };
+
+std::span<const std::string> PreparedRequest::unenforced() const {
+  const auto& grammar = state_->compiled.grammar;
+  return grammar ? grammar->unenforced : std::span<const std::string>();
+}
 
 PreparedRequest Engine::prepare(Request request) const {
   return PreparedRequest(std::make_shared<PreparedRequest::State>(PreparedRequest::State{

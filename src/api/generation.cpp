@@ -40,6 +40,7 @@ void Generation::State::on_finish(const engine::Outcome& outcome) {
   reply_.cut_call = calls_begun_ > std::ssize(reply_.tool_calls);
   reply_.timings = outcome.timings;
   reply_.cache_miss = outcome.cache_miss;
+  reply_.reasoning_closed = outcome.reasoning_closed;
   on_delta_ = nullptr;
   result_.resolve(std::move(reply_));
 }

@@ -35,6 +35,7 @@ engine::Job make_job(const Compiled& compiled, int choice, const Model& model, i
       .score_from = request.score_prompt ? std::optional(1) : std::nullopt,
       .call_token = parts.tokenizer.find(chat::call_open),
   };
+  std::ranges::copy(request.stop_tokens, std::back_inserter(goal.end_tokens));
   const std::optional<std::uint64_t> seed = goal.sampling.seed;
   goal.sampling.seed = seed ? choice_seed(*seed, choice) : fresh_seed();
   if (compiled.grammar) {

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "base/option_tables.h"
+#include "chat/tags.h"
 #include "checkpoint/tensors.h"
 
 namespace weir {
@@ -73,6 +74,8 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
   drop_unsound_defaults(text.sampling, recorder);
   const text::Tokenizer tokenizer = api::make_tokenizer(text, config, recorder);
   const std::vector<Token> end_tokens = api::find_end_tokens(text, tokenizer, config.family);
+  const std::string source = text.chat_template.value_or("");
+  const chat::Prompter prompter(tokenizer, {source, text.bos_token, text.eos_token});
   return Model(std::make_shared<Parts>(Parts{
       .info = {.name = std::string(name),
                .architecture = architecture(config),
@@ -81,13 +84,18 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
                .vocabulary = config.vocabulary,
                .context = config.context,
                .has_vision = checkpoint->vision() != nullptr,
-               .decider = checkpoint->decision() != nullptr},
+               .decider = checkpoint->decision() != nullptr,
+               .chat_template = source,
+               .bos_token = text.bos_token,
+               .eos_token = text.eos_token.empty() && !end_tokens.empty()
+                                ? std::string(tokenizer.bytes(end_tokens[0]))
+                                : text.eos_token},
       .checkpoint = std::move(checkpoint),
       .is_random = is_random,
       .tokenizer = tokenizer,
-      .prompter = {tokenizer, {text.chat_template.value_or(""), text.bos_token, text.eos_token}},
+      .prompter = prompter,
       .end_tokens = end_tokens,
-      .constraints = {tokenizer, text.chat_template.value_or(""), end_tokens},
+      .constraints = {tokenizer, prompter.call_form(), end_tokens},
       .sampling = {config, text},
       .location = std::move(location),
       .options = std::move(options),
@@ -145,9 +153,11 @@ std::uint64_t Model::digest() const {
   return digest;
 }
 
-std::vector<Token> Model::tokenize(std::string_view text) const {
-  return parts_->tokenizer.encode_document(text);
+std::vector<Token> Model::tokenize(std::string_view text, bool with_frame) const {
+  return with_frame ? parts_->tokenizer.encode_document(text) : parts_->tokenizer.encode(text);
 }
+
+bool Model::is_hidden(Token token) const { return chat::is_hidden(parts_->tokenizer, token); }
 
 std::string Model::detokenize(std::span<const Token> tokens) const {
   return parts_->tokenizer.decode(tokens);

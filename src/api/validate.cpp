@@ -100,6 +100,7 @@ api::Compiled api::compile(Request request, const Model& model, const EngineOpti
   check_images(request.prompt, info);
   for (const auto& [token, bias] : request.sampling.logit_bias)
     check_token({"logit_bias"}, token, info);
+  for (const Token token : request.stop_tokens) check_token({"stop_tokens"}, token, info);
   check_length(request, options.context > 0 ? options.context : info.context, info);
   auto grammar = parts_of(model).constraints.compile(request);
   return {std::move(request), std::move(grammar)};

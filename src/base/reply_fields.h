@@ -17,6 +17,15 @@ constexpr std::string_view name_of(FinishReason reason) {
   return {};
 }
 
+constexpr std::string_view name_of(ReasoningClosed cause) {
+  switch (cause) {
+    case ReasoningClosed::budget: return "budget";
+    case ReasoningClosed::loop: return "loop";
+    case ReasoningClosed::ended: return "ended";
+  }
+  return {};
+}
+
 /// Calls `visit(name, value)` for each field, in order.
 void for_each_field(const Timings& timings, const auto& visit) {
   visit("cache_n", timings.cache_n);

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <optional>
+#include <string>
+#include <vector>
 
 #include "chat/call_grammar.h"
 #include "grammar/grammar.h"
@@ -12,13 +13,14 @@ namespace weir::chat {
 /// model is free.
 struct AnswerGrammar {
   grammar::Grammar grammar;
-  grammar::Term whole{};            ///< The answer, from its first byte.
-  grammar::Term after_reasoning{};  ///< The same, after the blank line that follows </think>.
-  grammar::Term calls{};            ///< The rest of a free answer, from its first <tool_call>.
+  grammar::Term whole{};                ///< The answer, from its first byte.
+  grammar::Term after_reasoning{};      ///< The same, after the blank line that follows </think>.
+  grammar::Term calls{};                ///< The rest of a free answer, from its first <tool_call>.
+  bool spells_calls = false;            ///< `whole` has calls whose tags are no tokens.
+  std::vector<std::string> unenforced;  ///< As in PreparedRequest.
 };
 
-/// `form` is unset for a model that has no tokens for calls. Throws ErrorKind::invalid_argument for
-/// what cannot be enforced.
-AnswerGrammar answer_grammar(const Request& request, std::optional<CallForm> form);
+/// Throws ErrorKind::invalid_argument for what cannot be enforced.
+AnswerGrammar answer_grammar(const Request& request, CallStyle style);
 
 }  // namespace weir::chat

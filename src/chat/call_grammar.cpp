@@ -1,7 +1,9 @@
 #include "chat/call_grammar.h"
 
 #include <map>
+#include <set>
 #include <string>
+#include <utility>
 
 #include "grammar/json.h"
 #include "grammar/pattern.h"
@@ -22,8 +24,8 @@ struct Unambiguous {
 
 const Unambiguous& unambiguous() {
   static const Unambiguous texts = [] {
-    const std::string inline_ends = R"(</parameter>\s*(<parameter=|</function>|</tool_call>)|)"
-                                    R"(</function>\s*</tool_call>)";
+    const std::string inline_ends = R"(</parameter>\s*(<parameter=|</function>)|)"
+                                    R"(</(parameter|function)>\s*(</[^>\n]*>\s*)*</tool_call>)";
     const std::string line_ends = R"((^|\n)</parameter>|\n</tool_call>|\n<parameter=)";
     Budget budget;
     return Unambiguous{compile_pattern(R"(^[^<>\n]{1,60}$)", budget),
@@ -110,8 +112,11 @@ class XmlArguments {
   }
 
   Term block(Term key, Term text) {
-    return grammar_.sequence({grammar_.literal("<parameter="), key, grammar_.literal(">\n"), text,
-                              grammar_.literal("\n</parameter>\n")});
+    // Models give an empty string no line of its own.
+    const Term lines = grammar_.sequence(text, grammar_.literal("\n"));
+    return grammar_.sequence({grammar_.literal("<parameter="), key, grammar_.literal(">\n"),
+                              grammar_.may_end(text) ? grammar_.optional(lines) : lines,
+                              grammar_.literal("</parameter>\n")});
   }
 
   Term value(Values::Id id, std::string_view name) {
@@ -138,11 +143,12 @@ class XmlArguments {
 };
 
 Term arguments(Grammar& grammar, std::string_view schema, const ToolSchema* strict_tool,
-               CallForm form, ToolStrings& strings, Budget& budget) {
+               CallForm form, ToolStrings& strings, Budget& budget, std::set<std::string>& waived) {
   const JsonOptions options{.lenient = !strict_tool, .any_order = true, .strings = &strings.json()};
   JsonTerms json(grammar, schema, options, budget);
   const Term objects = json.objects();
-  if (form == CallForm::json) return objects;
+  waived = json.waived();
+  if (form != CallForm::xml) return objects;
   return XmlArguments(grammar, json, strict_tool, strings, budget).any();
 }
 
@@ -153,12 +159,16 @@ std::string schema_of(const ToolSchema& tool) {
 
 }  // namespace
 
-Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm form) {
+Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallStyle style,
+                  std::vector<std::string>& unenforced) {
+  const CallForm form = style.form;
   Budget strict_budget;
   Budget lenient_budget;
   Budget own_budget;
   ToolStrings strings(grammar, form);
-  const Term any_arguments = arguments(grammar, any_object, nullptr, form, strings, own_budget);
+  std::set<std::string> waived;
+  const Term any_arguments =
+      arguments(grammar, any_object, nullptr, form, strings, own_budget, waived);
   std::vector<Term> calls;
   for (const auto& [tool, rigour] : tools) {
     const std::string& name = tool.name();
@@ -167,25 +177,30 @@ Term call_grammar(Grammar& grammar, const std::vector<Callable>& tools, CallForm
     try {
       if (rigour != Rigour::none) {
         values = arguments(grammar, schema_of(tool), strict ? &tool : nullptr, form, strings,
-                           strict ? strict_budget : lenient_budget);
+                           strict ? strict_budget : lenient_budget, waived);
       }
     } catch (const Error& error) {
       if (strict) {
         throw Error(error.kind(), concat("strict tool ", quote(name), ": ", error.what()),
                     {"tools"});
       }
+      waived = {"#"};
     }
+    for (const std::string& path : std::exchange(waived, {}))
+      unenforced.push_back(concat("tools#", name, path.substr(1)));
     calls.push_back(
         form == CallForm::xml
             ? grammar.sequence({grammar.literal(concat("<function=", name, ">\n")), values,
                                 grammar.literal("</function>")})
             : grammar.sequence({grammar.literal("{\"name\": "), json_literal(grammar, name),
-                                grammar.literal(", \"arguments\": "), values,
-                                grammar.literal("}")}));
+                                grammar.literal(form == CallForm::bare ? ", \"parameters\": "
+                                                                       : ", \"arguments\": "),
+                                values, grammar.literal("}")}));
   }
-  return grammar.sequence({grammar.literal(concat(opening_symbol, '\n')),
-                           grammar.choice(std::move(calls)),
-                           grammar.literal(concat('\n', closing_symbol))});
+  const Term call = grammar.choice(std::move(calls));
+  if (form == CallForm::bare) return call;
+  return grammar.sequence({grammar.literal(concat(style.opening(), '\n')), call,
+                           grammar.literal(concat('\n', style.closing()))});
 }
 
 }  // namespace weir::chat

@@ -5,11 +5,11 @@
 #include <mutex>
 #include <optional>
 
-#include "base/ascii.h"
 #include "base/utf8.h"
 #include "chat/answer_grammar.h"
 #include "chat/reply_reader.h"
 #include "chat/tags.h"
+#include "chat/thinking_watch.h"
 #include "grammar/matcher.h"
 
 namespace weir::chat {
@@ -24,8 +24,8 @@ struct Constraints::Parts {
   std::optional<Token> think_opens;
   std::optional<Token> call_opens;
   std::optional<Token> call_closes;
-  std::optional<CallForm> form;
-  std::vector<Token> think_ending;  ///< What closes the reasoning when the budget is spent.
+  CallStyle style;
+  std::vector<Token> think_ending;  ///< What Weir writes to close the reasoning.
   /// [n]: the tokens but `call_opens` that spell the rest of <tool_call> after n of its bytes.
   std::array<std::vector<Token>, call_open.size()> call_spellers;
 
@@ -33,8 +33,8 @@ struct Constraints::Parts {
 
   /// What a token is to a grammar. It is empty for one that no grammar allows.
   std::string_view symbols(Token token) const {
-    if (token == call_opens) return opening_symbol;
-    if (token == call_closes) return closing_symbol;
+    if (token == call_opens) return style.opening();
+    if (token == call_closes) return style.closing();
     const std::string_view bytes = tokenizer.bytes(token);
     const bool is_text = !tokenizer.is_control(token) && !ends(token) &&
                          bytes.find(opening_symbol) == bytes.npos &&
@@ -63,7 +63,17 @@ constexpr int answer_room = 512;
 
 /// Only what a reader needs in order to tell where the reasoning and the calls are.
 Request outline(const Request& request) {
-  return {.prompt = {.opening = request.prompt.opening, .tools = request.prompt.tools}};
+  const Prompt& prompt = request.prompt;
+  return {.prompt = {.opening = prompt.opening, .tools = prompt.tools, .calls = prompt.calls},
+          .response_format = {request.response_format.kind},
+          .tool_choice = request.tool_choice,
+          .strict_tools = request.strict_tools};
+}
+
+std::optional<int> thinking_budget(const Request& request, int max_tokens, int ending) {
+  if (!request.thinking_budget) return std::nullopt;
+  return std::min(*request.thinking_budget,
+                  max_tokens - std::min(max_tokens / 2, answer_room) - ending);
 }
 
 class ReplyGuide final : public engine::Guide {
@@ -72,18 +82,18 @@ class ReplyGuide final : public engine::Guide {
              AnswerGrammar answer, int max_tokens)
       : model_(std::move(model)),
         reader_(model_->tokenizer, outline(request)),
+        thinking_(thinking_budget(request, max_tokens, std::ssize(model_->think_ending)),
+                  !request.ignore_eos),
+        stop_tokens_(request.stop_tokens),
         after_reasoning_(answer.after_reasoning),
         calls_(answer.calls),
         governs_calls_(!request.prompt.tools.empty() &&
                        (request.tool_choice.kind == ToolChoice::Kind::none ||
                         answer.whole != Term::nothing || answer.calls != Term::nothing)),
+        spells_calls_(answer.spells_calls),
         one_call_(!request.parallel_tool_calls),
         may_think_(request.prompt.opening == Prompt::Opening::maybe_reasoning),
         mask_((model_->tokenizer.size() + 63) / 64) {
-    if (request.thinking_budget) {
-      const int room = std::min(max_tokens / 2, answer_room) + std::ssize(model_->think_ending);
-      thinking_left_ = std::min(*request.thinking_budget, max_tokens - room);
-    }
     if (answer.whole != Term::nothing || answer.calls != Term::nothing) {
       matcher_.emplace(std::move(answer.grammar), model_->index());
     }
@@ -91,25 +101,38 @@ class ReplyGuide final : public engine::Guide {
   }
 
   std::span<const std::uint64_t> allowed() override {
-    if (forced_.empty() && must_stop_thinking()) {
-      if (const std::vector<Token> next = character_endings(); !next.empty()) return only(next);
-      forced_ = model_->think_ending;
+    if (!closed_ && reader_.in_reasoning() && !reader_.in_tool_call()) {
+      if (const auto cause = ends_early_ ? ReasoningClosed::ended : thinking_.verdict()) {
+        if (const std::vector<Token> next = character_endings(); !next.empty()) return only(next);
+        closed_ = cause;
+        forced_ = model_->think_ending;
+        owes_answer_ = true;
+      }
     }
     if (!forced_.empty()) return only(forced_.first(1));
     if (state_ && !reader_.in_reasoning()) {
       follow_grammar(*state_);
-    } else if (state_ || governs_calls_) {
+    } else if (one_call_ && !reader_.tool_calls().empty()) {
+      return only(model_->end_tokens);  // The call had no tag to start a grammar.
+    } else if (state_ || governs_calls_ || owes_answer_) {
       leave_free();
     } else {
-      // This is the only way to hold a model to one call if it has no tokens for their tags.
-      const bool done = one_call_ && !reader_.tool_calls().empty();
-      return done ? only(model_->end_tokens) : std::span<const std::uint64_t>();
+      return {};
     }
-    if (governs_calls_ && !reader_.in_tool_call()) forbid(model_->call_spellers[tag_bytes_]);
+    if (owes_answer_) forbid(model_->end_tokens);
+    const bool may_spell = reader_.in_tool_call() || (spells_calls_ && !reader_.in_reasoning());
+    if (governs_calls_ && !may_spell) forbid(model_->call_spellers[tag_bytes_]);
     return mask_;
   }
 
+  bool overrules_end(Token token) override {
+    ends_early_ = reader_.in_reasoning() && !closed_ && !reader_.in_tool_call() &&
+                  !reader_.considers_call() && std::ranges::count(stop_tokens_, token) == 0;
+    return ends_early_;
+  }
+
   void accept(Token token) override {
+    if (forced_.empty()) owes_answer_ = false;
     if (!forced_.empty()) forced_ = forced_.subspan(1);
     may_think_ = false;
     if (model_->ends(token)) return;  // Under ignore_eos.
@@ -118,7 +141,7 @@ class ReplyGuide final : public engine::Guide {
     reader_.read(token, ignored);
     note_tag(token);
     if (was_reasoning) {
-      note_reasoning(token);
+      thinking_.read(token, model_->tokenizer.bytes(token));
       if (!reader_.in_reasoning() && state_) state_ = matcher_->start(after_reasoning_);
     } else if (!reader_.in_reasoning()) {
       if (!state_ && calls_ != Term::nothing && token == model_->call_opens) {
@@ -128,12 +151,9 @@ class ReplyGuide final : public engine::Guide {
     }
   }
 
- private:
-  bool must_stop_thinking() const {
-    return thinking_left_ && *thinking_left_ <= 0 && reader_.in_reasoning() &&
-           !reader_.in_tool_call();
-  }
+  std::optional<ReasoningClosed> reasoning_closed() const override { return closed_; }
 
+ private:
   void follow_grammar(Matcher::State state) {
     try {
       mask_ = matcher_->mask(state);
@@ -163,23 +183,14 @@ class ReplyGuide final : public engine::Guide {
     }
   }
 
-  void note_reasoning(Token token) {
-    if (!thinking_left_) return;
-    --*thinking_left_;
-    std::string_view rest = open_character_ += model_->tokenizer.bytes(token);
-    while (!rest.empty() && !is_cut_short(rest)) {
-      rest.remove_prefix(first_character(rest).size);
-    }
-    open_character_ = std::string(rest);
-  }
-
   /// The one-byte tokens that go on with the reasoning's last character, if that is cut short.
   std::vector<Token> character_endings() const {
+    const std::string& open = thinking_.open_character();
     std::vector<Token> tokens;
-    for (int byte = 0x80; byte < 0xC0 && !open_character_.empty(); ++byte) {
+    for (int byte = 0x80; byte < 0xC0 && !open.empty(); ++byte) {
       const std::string next(1, static_cast<char>(byte));
       const auto token = model_->tokenizer.find(next);
-      if (token && first_character(open_character_ + next).size > open_character_.size()) {
+      if (token && first_character(open + next).size > open.size()) {
         tokens.push_back(*token);
       }
     }
@@ -198,31 +209,33 @@ class ReplyGuide final : public engine::Guide {
 
   const std::shared_ptr<Constraints::Parts> model_;
   ReplyReader reader_;
+  ThinkingWatch thinking_;
+  const std::vector<Token> stop_tokens_;
   std::optional<Matcher> matcher_;
   const Term after_reasoning_;
   const Term calls_;
   const bool governs_calls_;  ///< A call may begin only where a grammar takes it.
+  const bool spells_calls_;
   const bool one_call_;
 
   std::optional<Matcher::State> state_;  ///< Unset while the answer is free.
   bool may_think_;                       ///< The next token may open the reasoning.
   std::size_t tag_bytes_ = 0;            ///< How much of <tool_call> the text ends with.
-  std::optional<int> thinking_left_;
-  std::string open_character_;  ///< The reasoning's last bytes, if they are part of a character.
+  bool ends_early_ = false;              ///< The model has tried to end its turn in the reasoning.
+  std::optional<ReasoningClosed> closed_;
+  bool owes_answer_ = false;  ///< Nothing has been written since Weir closed the reasoning.
   std::span<const Token> forced_;
   TokenMask mask_;
 };
 
-bool needs_grammar(const Request& request) {
-  return request.response_format.kind != ResponseFormat::Kind::text ||
-         request.tool_choice.kind != ToolChoice::Kind::automatic || !request.strict_tools.empty() ||
-         (!request.parallel_tool_calls && !request.prompt.tools.empty());
+bool may_think(const Prompt& prompt) {
+  return prompt.opening == Prompt::Opening::reasoning ||
+         prompt.opening == Prompt::Opening::maybe_reasoning;
 }
 
 }  // namespace
 
-Constraints::Constraints(text::Tokenizer tokenizer, std::string_view chat_template,
-                         std::vector<Token> end_tokens)
+Constraints::Constraints(text::Tokenizer tokenizer, CallForm form, std::vector<Token> end_tokens)
     : parts_(new Parts{std::move(tokenizer), std::move(end_tokens)}) {
   const text::Tokenizer& tokens = parts_->tokenizer;
   parts_->think_opens = tokens.find(think_open);
@@ -238,15 +251,16 @@ Constraints::Constraints(text::Tokenizer tokenizer, std::string_view chat_templa
       }
     }
   }
-  if (parts_->call_opens && parts_->call_closes) {
-    const bool xml = chat_template.find("<function=") != chat_template.npos;
-    parts_->form = xml ? CallForm::xml : CallForm::json;
-  }
+  const bool is_trained = form == CallForm::xml || form == CallForm::json;
+  parts_->style = {form, is_trained && parts_->call_opens && parts_->call_closes};
 }
 
 std::shared_ptr<const AnswerGrammar> Constraints::compile(const Request& request) const {
-  if (!needs_grammar(request) && !request.thinking_budget) return nullptr;
-  return std::make_shared<AnswerGrammar>(answer_grammar(request, parts_->form));
+  AnswerGrammar answer = answer_grammar(request, parts_->style);
+  const bool is_free = answer.whole == Term::nothing && answer.calls == Term::nothing &&
+                       request.tool_choice.kind != ToolChoice::Kind::none;
+  if (is_free && !may_think(request.prompt) && !request.thinking_budget) return nullptr;
+  return std::make_shared<AnswerGrammar>(std::move(answer));
 }
 
 std::unique_ptr<engine::Guide> Constraints::guide(const Request& request,

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
 #include <vector>
 
+#include "chat/tags.h"
 #include "engine/job.h"
 #include "text/tokenizer.h"
 #include "weir/request.h"
@@ -12,13 +12,12 @@ namespace weir::chat {
 
 struct AnswerGrammar;
 
-/// Enforces a request's response format, tool settings and thinking budget on one model.
+/// Enforces a request's response format, tool settings and thinking budget on one model, and
+/// closes reasoning that would leave no answer.
 /// Copies share their tables, and every method may be called from any thread.
 class Constraints {
  public:
-  /// The template's source shows in which form the model writes calls.
-  Constraints(text::Tokenizer tokenizer, std::string_view chat_template,
-              std::vector<Token> end_tokens);
+  Constraints(text::Tokenizer tokenizer, CallForm form, std::vector<Token> end_tokens);
 
   /// What the guides of all of a request's replies share, or null if it needs no guide. Throws
   /// ErrorKind::invalid_argument if the request asks for what cannot be enforced.

@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "chat/fitting.h"
 #include "chat/images.h"
 #include "chat/tags.h"
 #include "chat/template_traits.h"
@@ -112,19 +113,17 @@ Prompter::Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template)
   parts_ = std::make_shared<const Parts>(std::move(parts));
 }
 
-text::MarkedText Prompter::render_text(const Conversation& conversation) const {
+text::MarkedText Prompter::fit_and_render(Conversation& conversation) const {
   const auto& chat_template = parts_->chat_template;
   if (!chat_template) {
     fail(ErrorKind::bad_model, parts_->why_none, "; --raw continues plain text without one");
   }
-  const auto render = [&](const Conversation& shown) {
-    return chat_template->render(template_variables(shown, parts_->traits, parts_->constants));
-  };
-  if (!conversation.continue_final_message) return render(conversation);
-
-  Conversation before = conversation;
-  const std::string prefill = take_prefill(before);
-  text::MarkedText text = render(before);
+  check(conversation);
+  const std::string prefill = conversation.continue_final_message ? take_prefill(conversation) : "";
+  fit(conversation, parts_->traits);
+  text::MarkedText text =
+      chat_template->render(template_variables(conversation, parts_->traits, parts_->constants));
+  if (!conversation.continue_final_message) return text;
   if (trim(text.bytes()).ends_with(think_open)) {
     fail_field({"messages"}, " cannot be continued while the model reasons ",
                "first; turn thinking off, or end with the user's message");
@@ -133,15 +132,17 @@ text::MarkedText Prompter::render_text(const Conversation& conversation) const {
   return text;
 }
 
-Prompt Prompter::render(const Conversation& conversation) const {
-  Prompt prompt;
-  prompt.tokens = parts_->tokenizer.encode(render_text(conversation));
+CallForm Prompter::call_form() const { return parts_->traits.calls; }
+
+Prompt Prompter::render(Conversation conversation) const {
+  Prompt prompt{.tools = conversation.tools};
+  prompt.tokens = parts_->tokenizer.encode(fit_and_render(conversation));
   place_images(conversation, parts_->tokenizer, prompt);
   prompt.opening = conversation.continue_final_message
                        ? Prompt::Opening::answer
                        : opening_after(prompt.tokens, parts_->tokenizer);
-  prompt.tools = conversation.tools;
-  prompt.strict_calls = parts_->traits.says_off;
+  if (call_form() == CallForm::bare) prompt.calls = Prompt::Calls::bare;
+  if (parts_->traits.says_off) prompt.calls = Prompt::Calls::strict;
   for (int i = 0; i < std::ssize(prompt.tokens); ++i) {
     if (prompt.tokens[i] == parts_->turn_token) prompt.turns.push_back(i);
   }

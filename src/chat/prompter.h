@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "chat/tags.h"
 #include "text/marked_text.h"
 #include "text/tokenizer.h"
 #include "weir/conversation.h"
@@ -26,16 +27,22 @@ class Prompter {
 
   /// The conversation, ready for the assistant's turn. Throws ErrorKind::invalid_argument if it
   /// cannot be rendered, and ErrorKind::bad_model if the template is missing or unreadable.
-  Prompt render(const Conversation& conversation) const;
+  Prompt render(Conversation conversation) const;
 
   /// The text that `render` encodes.
-  text::MarkedText render_text(const Conversation& conversation) const;
+  text::MarkedText render_text(Conversation conversation) const {
+    return fit_and_render(conversation);
+  }
+
+  CallForm call_form() const;
 
   /// How many of a prompt's first tokens the template writes before any conversation, such as its
   /// sentences on reasoning effort.
   int preamble(std::span<const Token> prompt) const;
 
  private:
+  text::MarkedText fit_and_render(Conversation& conversation) const;
+
   struct Parts;
   std::shared_ptr<const Parts> parts_;
 };

@@ -12,22 +12,28 @@
 namespace weir::chat {
 namespace {
 
-/// These are part of an answer that says where something is in an image.
-bool is_grounding_marker(std::string_view spelling) {
-  return spelling.starts_with("<|box_") || spelling.starts_with("<|quad_") ||
-         spelling.starts_with("<|object_ref_");
+/// A call with no opening tag would escape a grammar that the tag starts.
+bool reads_untagged(const Request& request) {
+  using enum ToolChoice::Kind;
+  if (request.prompt.calls == Prompt::Calls::bare) return request.tool_choice.kind != none;
+  return request.prompt.calls == Prompt::Calls::tagged && request.tool_choice.kind == automatic &&
+         request.strict_tools.empty() && request.response_format.kind == ResponseFormat::Kind::text;
 }
 
 /// Holds the blanks at the end of a stream back, so that they can be dropped if a tag follows.
 class Margin {
  public:
-  /// What can be passed on. With `trim_start`, the stream's leading blanks are dropped.
+  /// What can be passed on. With `trim_start`, the stream's leading blanks are dropped, but
+  /// for the indentation of a new line.
   std::string feed(std::string_view text, bool trim_start) {
     const std::string_view solid = trim_right(text);
     std::string out;
     if (!solid.empty()) {
       out = take_blanks().append(solid);
-      if (!started_ && trim_start) out = std::string(trim_left(out));
+      if (!started_ && trim_start) {
+        const std::size_t first = out.find_first_not_of(blanks), feed = out.rfind('\n', first);
+        out.erase(0, feed == out.npos ? first : feed + 1);
+      }
       started_ = true;
     }
     blanks_ += text.substr(solid.size());
@@ -54,19 +60,24 @@ class ReplyReader::State {
         parser_(request.prompt.tools),
         stops_(request.stop),
         has_tools_(!request.prompt.tools.empty()),
-        strict_calls_(request.prompt.strict_calls),
+        strict_calls_(request.prompt.calls == Prompt::Calls::strict),
+        reads_untagged_(reads_untagged(request)),
+        has_format_(request.response_format.kind != ResponseFormat::Kind::text),
+        blanks_decide_(request.prompt.opening == Prompt::Opening::answer),
         skips_special_(request.skip_special_tokens),
         tokens_until_armed_(request.min_tokens) {
     using enum Prompt::Opening;
     if (think_ && request.prompt.opening == reasoning) phase_ = Phase::reasoning;
-    if (think_ && request.prompt.opening == maybe_reasoning) phase_ = Phase::undecided;
+    if (think_ && (request.prompt.opening == maybe_reasoning || blanks_decide_))
+      phase_ = Phase::undecided;
   }
 
   bool read(Token token, Delta& delta) {
     if (tokens_until_armed_ > 0) --tokens_until_armed_;
     if (!stop_string() && !read_think_tag(token, delta) && is_shown(token)) {
       const std::string_view bytes = tokenizer_.bytes(token);
-      if (phase_ == Phase::undecided && !trim(bytes).empty()) phase_ = Phase::answer;
+      if (phase_ == Phase::undecided && (blanks_decide_ || !trim(bytes).empty()))
+        phase_ = Phase::answer;
       parse(decoder_.feed(bytes), bytes == call_open, delta);
     }
     return stop_string().has_value();
@@ -75,6 +86,12 @@ class ReplyReader::State {
   FinishReason finish(FinishReason reason, Delta& delta) {
     const bool cut_off = reason != FinishReason::stop;
     end_section(cut_off, delta);
+    if (cut_off) retract_calls(delta);
+    for (ToolCall& call : std::exchange(considered_, {})) {
+      call_ = std::move(call);
+      announce_call(delta);
+      complete_call(delta);
+    }
     if (!ends_on_tag_) pass_to_answer(answer_.take_blanks(), delta);
     stops_.flush(delta.text);
     if (stop_string()) return FinishReason::stop;
@@ -85,6 +102,7 @@ class ReplyReader::State {
   const std::vector<ToolCall>& calls() const { return calls_; }
   bool in_reasoning() const { return phase_ == Phase::reasoning; }
   bool in_call() const { return parser_.in_call(); }
+  bool considers_call() const { return !considered_.empty(); }
 
  private:
   enum class Phase { undecided, reasoning, answer };
@@ -96,7 +114,6 @@ class ReplyReader::State {
       phase_ = Phase::reasoning;
     } else if (token == think_->close) {
       end_section(false, delta);
-      recovered_ = calls_;
       phase_ = Phase::answer;
     } else {
       return false;
@@ -106,12 +123,18 @@ class ReplyReader::State {
   }
 
   bool is_shown(Token token) const {
-    if (!skips_special_ || !tokenizer_.is_special(token) || in_call()) return true;
+    if (!skips_special_ || !is_hidden(tokenizer_, token) || in_call()) return true;
     const std::string_view spelling = tokenizer_.bytes(token);
-    return is_grounding_marker(spelling) || (has_tools_ && spelling == call_open);
+    const bool may_stop = tokens_until_armed_ == 0 && !in_reasoning();
+    return (has_tools_ && spelling == call_open) || (may_stop && stops_.has(spelling));
   }
 
   void parse(std::string_view text, bool is_call_token, Delta& delta) {
+    if (has_format_ && answer_.started() && !in_call()) {  // A document holds no calls.
+      route(parser_.finish(false), delta);
+      return write(text, delta);
+    }
+    parser_.read_untagged(reads_untagged_ && !in_reasoning());
     if (!strict_calls_) return route(parser_.feed(text), delta);
     if (in_call() || (is_call_token && begins_line_ && !in_reasoning())) {
       route(parser_.feed(text), delta);
@@ -140,12 +163,20 @@ class ReplyReader::State {
         case Kind::begin: begin_call(text, delta); break;
         case Kind::arguments: add_arguments(text, delta); break;
         case Kind::end: end_call(delta); break;
+        case Kind::source:
+          if (in_reasoning()) considered_text_ += text;
+          break;
         case Kind::abandon: streams_call_ = false; write(text, delta);
       }
     }
   }
 
   void write(std::string_view text, Delta& delta) {
+    if (!trim(text).empty()) retract_calls(delta);
+    if (in_reasoning() && considers_call()) {
+      considered_text_ += text;
+      return;
+    }
     if (in_reasoning()) {
       delta.reasoning += reasoning_.feed(text, true);
       return;
@@ -162,11 +193,17 @@ class ReplyReader::State {
     stops_.feed(text, tokens_until_armed_ == 0, delta.text);
   }
 
-  /// A call in the reasoning waits until it is complete, as it may prove to be a mention. So does
-  /// a later one, as it may prove to be the same call again.
+  /// The model has gone on, so the reasoning's calls were only part of its thoughts.
+  void retract_calls(Delta& delta) {
+    considered_.clear();
+    delta.reasoning += reasoning_.feed(std::exchange(considered_text_, {}), true);
+  }
+
   void begin_call(const std::string& name, Delta& delta) {
     call_ = {.name = name};
-    if (!in_reasoning() && recovered_.empty()) announce_call(delta);
+    if (in_reasoning()) return;
+    retract_calls(delta);
+    announce_call(delta);
   }
 
   void announce_call(Delta& delta) {
@@ -187,16 +224,13 @@ class ReplyReader::State {
   }
 
   void end_call(Delta& delta) {
-    (in_reasoning() ? reasoning_ : answer_).take_blanks();
+    if (in_reasoning()) return considered_.push_back(std::exchange(call_, {}));
+    answer_.take_blanks();
+    complete_call(delta);
+  }
+
+  void complete_call(Delta& delta) {
     ends_on_tag_ = true;
-    const auto same = std::find_if(recovered_.begin(), recovered_.end(), [&](const ToolCall& call) {
-      return call.name == call_.name && call.arguments == call_.arguments;
-    });
-    if (same != recovered_.end()) {
-      recovered_.erase(same);
-      return;
-    }
-    if (!streams_call_) announce_call(delta);
     current_piece(delta).complete = true;
     streams_call_ = false;
     calls_.push_back(std::exchange(call_, {}));
@@ -211,6 +245,9 @@ class ReplyReader::State {
   StopStrings stops_;
   bool has_tools_;
   bool strict_calls_;
+  bool reads_untagged_;
+  bool has_format_;
+  bool blanks_decide_;  ///< Thinking is off, so only the very first token can open a block.
   bool begins_line_ = true;
   bool skips_special_;
   int tokens_until_armed_;
@@ -221,7 +258,9 @@ class ReplyReader::State {
   bool streams_call_ = false;
   int announced_ = 0;
   std::vector<ToolCall> calls_;
-  std::vector<ToolCall> recovered_;  ///< The reasoning's calls that the answer has not repeated.
+  /// The calls that the reasoning ends with, and their text. They count if nothing follows.
+  std::vector<ToolCall> considered_;
+  std::string considered_text_;
 };
 
 ReplyReader::ReplyReader(text::Tokenizer tokenizer, const Request& request)
@@ -241,5 +280,6 @@ const std::optional<std::string>& ReplyReader::stop_string() const { return stat
 const std::vector<ToolCall>& ReplyReader::tool_calls() const { return state_->calls(); }
 bool ReplyReader::in_reasoning() const { return state_->in_reasoning(); }
 bool ReplyReader::in_tool_call() const { return state_->in_call(); }
+bool ReplyReader::considers_call() const { return state_->considers_call(); }
 
 }  // namespace weir::chat

@@ -17,8 +17,7 @@ namespace weir::chat {
 /// A think or call tag gives no text where it does its work.
 class ReplyReader {
  public:
-  /// Of the request, it keeps `prompt.opening`, `prompt.tools`, `stop`, `min_tokens` and
-  /// `skip_special_tokens`.
+  /// It keeps no reference to the request.
   ReplyReader(text::Tokenizer tokenizer, const Request& request);
   ~ReplyReader();
   ReplyReader(ReplyReader&&) noexcept;
@@ -38,8 +37,9 @@ class ReplyReader {
   /// The calls that are complete.
   const std::vector<ToolCall>& tool_calls() const;
 
-  bool in_reasoning() const;  ///< A think block is open.
-  bool in_tool_call() const;  ///< A call, or what may prove to be one, is open.
+  bool in_reasoning() const;    ///< A think block is open.
+  bool in_tool_call() const;    ///< A call, or what may prove to be one, is open.
+  bool considers_call() const;  ///< The reasoning ends with a call, which counts if the reply ends.
 
  private:
   class State;

@@ -44,6 +44,10 @@ void StopStrings::feed(std::string_view text, bool armed, std::string& out) {
   held_.erase(0, held_.size() - keep);
 }
 
+bool StopStrings::has(std::string_view string) const {
+  return std::ranges::count(patterns_, string, &Pattern::text) > 0;
+}
+
 void StopStrings::flush(std::string& out) {
   out += std::exchange(held_, {});
   for (Pattern& pattern : patterns_) pattern.state = 0;

@@ -21,6 +21,7 @@ class StopStrings {
   /// Appends what is held. No string is then matched across this point.
   void flush(std::string& out);
 
+  bool has(std::string_view string) const;
   const std::optional<std::string>& matched() const { return matched_; }
 
  private:

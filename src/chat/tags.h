@@ -13,6 +13,21 @@ inline constexpr std::string_view think_close = "</think>";
 inline constexpr std::string_view call_open = "<tool_call>";
 inline constexpr std::string_view call_close = "</tool_call>";
 
+/// How a model writes a call.
+enum class CallForm {
+  xml,     ///< Between the tags, <function=NAME> and a <parameter=KEY> for each argument: Qwen3.5.
+  json,    ///< Between the tags, {"name": ..., "arguments": ...}: Qwen3.
+  taught,  ///< The same, since Weir's own prompt says so: its template has no tools.
+  bare,    ///< With no tags, {"name": ..., "parameters": ...}: Llama 3.1.
+};
+
+/// Special tokens give no text, but for those that say where something is in an image.
+inline bool is_hidden(const text::Tokenizer& tokenizer, Token token) {
+  const std::string_view spelling = tokenizer.bytes(token);
+  return tokenizer.is_special(token) && !spelling.starts_with("<|box_") &&
+         !spelling.starts_with("<|quad_") && !spelling.starts_with("<|object_ref_");
+}
+
 /// Only these tokens open and close reasoning: their spellings in other tokens are text.
 struct ThinkTokens {
   Token open;

@@ -31,9 +31,14 @@ TemplateTraits probe_template(const jinja::Template& chat_template, std::string_
       source.find("developer") != source.npos && shows({{marked("developer"), user}});
   traits.late_system = shows({{system, user, assistant, marked("system"), user}});
   traits.no_user = shows({{marked("system"), assistant}});
-  traits.tools = shows({{user}, {R"({"type": "function", "function": {"name": "weir_probe",
+  const bool has_tools = shows({{user}, {R"({"type": "function", "function": {"name": "weir_probe",
       "description": "D", "parameters": {"type": "object", "required": ["a"],
       "properties": {"a": {"type": "string", "description": "D"}}}}})"}});
+  const auto mentions = [&](std::string_view text) { return source.find(text) != source.npos; };
+  traits.calls = !has_tools                                             ? CallForm::taught
+                 : mentions("<function=")                               ? CallForm::xml
+                 : !mentions(call_open) && mentions(R"("parameters":)") ? CallForm::bare
+                                                                        : CallForm::json;
   for (std::size_t level = 0; level < effort_levels.size(); ++level) {
     traits.efforts[level] = shows({.messages = {marked("user")},
                                    .think = true,

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <string_view>
 
+#include "chat/tags.h"
 #include "jinja/template.h"
 
 namespace weir::chat {
@@ -17,10 +18,10 @@ struct TemplateTraits {
   bool developer_role = true;
   bool late_system = true;  ///< A system message that is not the first message.
   bool no_user = true;      ///< A conversation in which the user says nothing.
-  bool tools = true;
+  CallForm calls = CallForm::json;
   std::bitset<effort_levels.size()> efforts = ~0ULL;
   /// It is Qwen4's, whose word for the effort "none" is "off", and whose model opens a call only as
-  /// Prompt::strict_calls says.
+  /// Prompt::Calls::strict says.
   bool says_off = false;
 
   // How it rewrites what the model has written. By default, not at all.

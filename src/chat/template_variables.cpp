@@ -7,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/utf8.h"
+#include "chat/fitting.h"
 #include "chat/images.h"
 #include "chat/tags.h"
 #include "jinja/json.h"
@@ -127,59 +128,10 @@ Dict message_value(const Message& message, PastCalls& past_calls) {
   return value;
 }
 
-void check(const Conversation& conversation, const TemplateTraits& traits) {
-  const auto& messages = conversation.messages;
-  if (messages.empty()) fail_field({"messages"}, " is empty; a conversation needs at least one");
-  constexpr std::array roles = {"system", "developer", "user", "assistant", "tool"};
-  for (int i = 0; i < std::ssize(messages); ++i) {
-    if (std::find(roles.begin(), roles.end(), messages[i].role) == roles.end()) {
-      fail_field({"messages", i, "role"}, " is ", quote(messages[i].role),
-                 "; use system, developer, user, assistant or tool");
-    }
-    check_images(messages[i], i);
-    if (!traits.tools && !messages[i].tool_calls.empty()) {
-      fail_field({"messages", i, "tool_calls"},
-                 " cannot be used: this model's chat template has no tools");
-    }
-  }
-  if (!traits.tools && !conversation.tools.empty()) {
-    fail_field({"tools"}, " cannot be used: this model's chat template has no place for them");
-  }
-}
-
-bool is_instruction(const Message& message) {
-  return message.role == "system" || message.role == "developer";
-}
-
-bool is_query(const Message& message) {
-  const std::string_view content = trim(message.content);
-  return message.role == "user" &&
-         !(content.starts_with("<tool_response>") && content.ends_with("</tool_response>"));
-}
-
-std::vector<Message> fit_messages(const Conversation& conversation, const TemplateTraits& traits) {
-  std::vector<Message> messages;
-  for (Message message : conversation.messages) {
-    if (message.role == "developer" && !traits.developer_role) message.role = "system";
-    if (is_instruction(message) && !messages.empty() && !traits.late_system) {
-      if (is_instruction(messages.back())) {
-        messages.back().content += "\n\n" + message.content;
-        continue;
-      }
-      // Moved to the top, it would change the prompt's start, and all would be read again.
-      if (conversation.departures.late_system) message.role = "user";
-    }
-    messages.push_back(std::move(message));
-  }
-  if (!traits.no_user && std::none_of(messages.begin(), messages.end(), is_query)) {
-    messages.insert(std::find_if_not(messages.begin(), messages.end(), is_instruction), {"user"});
-  }
-  return messages;
-}
-
 /// Moves the think block into the content, where the template leaves it alone.
 void keep_think_block(const Message& message, Dict& value) {
-  const std::string_view answer = trim_left(message.content);
+  std::string_view answer = trim(message.content).empty() ? "" : std::string_view(message.content);
+  while (answer.starts_with('\n')) answer.remove_prefix(1);
   MarkedText content("<think>\n");
   content.append(from_model(trim(message.reasoning), {call_open, call_close}).text());
   // Between any content and a call, the template itself breaks the line.
@@ -238,7 +190,7 @@ class ThinkBlockRule {
 
 Value messages_value(const Conversation& conversation, const TemplateTraits& traits,
                      const Dict& variables) {
-  const std::vector<Message> messages = fit_messages(conversation, traits);
+  const std::vector<Message>& messages = conversation.messages;
   const auto after_query = std::find_if(messages.rbegin(), messages.rend(), is_query).base();
   const ThinkBlockRule rule(conversation.departures, traits, variables);
   PastCalls past_calls(conversation.departures.json_literals && traits.python_literals);
@@ -318,7 +270,6 @@ void set_reasoning(const Conversation& conversation, const TemplateTraits& trait
 
 Dict template_variables(const Conversation& conversation, const TemplateTraits& traits,
                         Dict constants) {
-  check(conversation, traits);
   Dict variables = std::move(constants);
   variables.set("tools", tools_value(conversation.tools));
   set_arguments(conversation.template_arguments, variables);

@@ -7,7 +7,7 @@
 namespace weir::chat {
 
 /// `constants`, and the conversation as transformers would give it to a template, with what came
-/// from a user marked. What the template could not render is first put in a form that it can.
+/// from a user marked.
 jinja::Dict template_variables(const Conversation& conversation, const TemplateTraits& traits,
                                jinja::Dict constants);
 

@@ -1,6 +1,7 @@
 #include "chat/tool_parser.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "base/ascii.h"
@@ -16,6 +17,19 @@ constexpr std::string_view function_close = "</function>";
 
 /// No name, and no run of blanks between tags, is longer. This keeps looking ahead linear.
 constexpr std::size_t longest_run = 256;
+
+constexpr int max_stray_tags = 8;
+
+/// A placeholder in an explanation, such as "..." or "tool name", is not one.
+bool is_tool_name(std::string_view name) {
+  const auto is_word = [](unsigned char letter) {
+    return std::isalnum(letter) || letter == '_' || letter >= 0x80;
+  };
+  const auto is_part = [&](char letter) {
+    return is_word(letter) || std::string_view("-.:/").find(letter) != std::string_view::npos;
+  };
+  return !name.empty() && is_word(name.front()) && std::ranges::all_of(name, is_part);
+}
 
 std::string escaped(std::string_view text) {
   std::string out;
@@ -67,10 +81,47 @@ class ToolParser::Scan {
 
   std::optional<std::string_view> parameter() { return name("<parameter=", '>'); }
 
+  /// Takes </tool_call>, and the closing tags that models invent before it.
+  bool call_end() {
+    Scan in = *this;
+    for (int strays = 0; !in.spaces().word(call_close); ++strays) {
+      const auto tag = in.name("</", '>');
+      if (!tag || tag == "parameter" || strays == max_stray_tags) return false;
+    }
+    at_ = in.at_;
+    return true;
+  }
+
   /// Whether what follows is what may come between two parameters.
   bool goes_on_with_call() const {
     Scan in = *this;
-    return in.spaces().parameter() || in.word(function_close) || in.word(call_close);
+    return in.spaces().parameter() || in.word(function_close) || in.call_end();
+  }
+
+  bool is_at_object() const {
+    Scan in = *this;
+    return in.spaces().word("{") && (in.spaces().word("\"") || in.word("'") || in.word("}"));
+  }
+
+  /// The NAME of <function=NAME>, if arguments or the call's end follow.
+  std::optional<std::string_view> xml_header() {
+    auto tool = name("<function=", '>');
+    if (!tool || !(goes_on_with_call() || is_at_object())) return std::nullopt;
+    const bool is_quoted = tool->size() > 2 && tool->starts_with('"') && tool->ends_with('"');
+    return is_quoted ? tool->substr(1, tool->size() - 2) : trim(*tool);
+  }
+
+  /// The NAME of {"name": NAME, "arguments": {, of which it leaves the last brace.
+  std::optional<std::string_view> json_header() {
+    const auto token = [&](std::string_view text) { return spaces().word(text); };
+    if (!token("{")) return std::nullopt;
+    if (token(R"("type")") && !(token(":") && token(R"("function")") && token(",")))
+      return std::nullopt;
+    if (!token(R"("name")") || !token(":")) return std::nullopt;
+    const auto tool = spaces().name("\"", '"');
+    const bool fits =
+        tool && token(",") && (token(R"("arguments")") || token(R"("parameters")")) && token(":");
+    return fits && Scan(spaces()).word("{") ? tool : std::nullopt;
   }
 
  private:
@@ -100,11 +151,16 @@ ToolParser::Events ToolParser::finish(bool cut_off) {
   ended_ = !cut_off;
   events_ = feed({});
   at_ = buffer_.size();
-  if (state_ != State::closing) give_up();
+  if (state_ == State::closing) {
+    emit(Kind::source, buffer_);
+  } else {
+    give_up();
+  }
   buffer_.clear();
   start_ = at_ = 0;
   state_ = State::text;
   ended_ = false;
+  prose_ = {};
   call_ = {};
   return std::exchange(events_, {});
 }
@@ -122,37 +178,73 @@ bool ToolParser::step() {
 }
 
 bool ToolParser::read_text() {
+  if (!prose_.has_begun) return read_bare_call();
   for (; (at_ = buffer_.find('<', at_)) != buffer_.npos; ++at_) {
-    if (scan(at_).word(call_open) || starved_) break;
+    pass_text();
+    if (opens_call(at_) || starved_) break;
   }
   at_ = std::min(at_, buffer_.size());
-  emit(Kind::text, std::string_view(buffer_).substr(start_, at_ - start_));
-  start_ = at_;
+  pass_text();
   if (starved_ || at_ == buffer_.size()) return false;
-  at_ += call_open.size();
+  if (buffer_.compare(at_, call_open.size(), call_open) == 0) at_ += call_open.size();
   state_ = State::opening;
   return true;
 }
 
+bool ToolParser::opens_call(std::size_t at) {
+  const bool may_lack_tag = reads_untagged_ && prose_.line.empty() && !prose_.in_fence;
+  return scan(at).word(call_open) || (may_lack_tag && offered(scan(at).xml_header()));
+}
+
+void ToolParser::pass_text() {
+  const auto text = std::string_view(buffer_).substr(start_, at_ - start_);
+  for (const char letter : text) {
+    if (letter == '\n') {
+      prose_.line.clear();
+    } else if (prose_.line.size() < 3 && (prose_.line += letter) == "```") {
+      prose_.in_fence = !prose_.in_fence;
+    }
+  }
+  emit(Kind::text, text);
+  start_ = at_;
+}
+
+/// Llama puts a semicolon between two.
+bool ToolParser::read_bare_call() {
+  Scan in = scan(at_).spaces();
+  if (reads_untagged_) in.word(";");
+  const bool is_call = reads_untagged_ && offered(Scan(in).json_header());
+  if (starved_) return false;
+  if (is_call) {
+    at_ = in.position();
+    state_ = State::opening;
+  }
+  prose_.has_begun = !is_call;
+  return true;
+}
+
 bool ToolParser::read_opening() {
-  Scan xml = scan(at_).spaces();
-  Scan json = xml;
-  Scan object = xml;
-  const ToolSchema* xml_tool = xml_header(xml);
-  const ToolSchema* json_tool = json_header(json);
-  const bool is_object = object.word("{") && object.spaces().word("\"");
+  const Scan first = scan(at_).spaces();
+  Scan xml = first;
+  Scan json = first;
+  const auto plausible = [&](auto name) {
+    return name && (offered(name) || is_tool_name(*name)) ? name : std::nullopt;
+  };
+  const auto xml_name = plausible(xml.xml_header());
+  const auto json_name = plausible(json.json_header());
+  const bool is_object = (xml_name ? xml : first).is_at_object();
   if (starved_) return false;
 
-  if (xml_tool) {
+  if (xml_name && !is_object) {
+    begin_call(*xml_name);
     at_ = xml.position();
-    begin_call(*xml_tool);
     emit(Kind::arguments, "{");
     state_ = State::parameters;
   } else if (is_object) {
-    // With the usual header the arguments can stream. Any other object is read whole.
-    at_ = json_tool ? json.position() : scan(at_).spaces().position();
-    if (json_tool) begin_call(*json_tool);
-    call_.is_json = true;
+    // After a header the arguments can stream. Any other object is read whole.
+    if (xml_name || json_name) begin_call(xml_name ? *xml_name : *json_name);
+    at_ = (xml_name ? xml.spaces() : json_name ? json : first).position();
+    call_.closer = xml_name ? function_close : "}";
     state_ = State::json;
   } else {
     give_up();
@@ -160,26 +252,11 @@ bool ToolParser::read_opening() {
   return true;
 }
 
-const ToolSchema* ToolParser::xml_header(Scan& in) const {
-  const ToolSchema* tool = tool_named(in.name("<function=", '>'));
-  return tool && in.goes_on_with_call() ? tool : nullptr;
-}
-
-/// Leaves `in` at the brace that opens the arguments.
-const ToolSchema* ToolParser::json_header(Scan& in) const {
-  const auto key = [&](std::string_view before, std::string_view name) {
-    return in.spaces().word(before) && in.spaces().word(name) && in.spaces().word(":");
-  };
-  if (!key("{", "\"name\"")) return nullptr;
-  const ToolSchema* tool = tool_named(in.spaces().name("\"", '"'));
-  return tool && key(",", "\"arguments\"") && Scan(in.spaces()).word("{") ? tool : nullptr;
-}
-
 bool ToolParser::read_parameter() {
   Scan in = scan(at_).spaces();
   const auto key = in.parameter();
   if (key) in.word("\n");
-  const bool closed = !key && (in.word(function_close) || Scan(in).word(call_close));
+  const bool closed = !key && (in.word(function_close) || Scan(in).call_end());
   const bool ended = !key && !closed && in.at_end();
   if (starved_) return false;
 
@@ -233,7 +310,7 @@ std::optional<std::size_t> ToolParser::value_end(std::size_t at) {
   // end.
   bool fits = false;
   if (in.word(function_close)) {
-    fits = in.spaces().word(call_close) || in.at_end();
+    fits = in.call_end() || in.spaces().at_end();
   } else if (starts_line && in.word(call_close)) {
     fits = in.spaces().word(call_open) || in.at_end();
   } else if (const auto key = starts_line ? in.parameter() : std::nullopt) {
@@ -260,17 +337,9 @@ bool ToolParser::read_json() {
   const std::size_t known = call_.held.size();
   bool closed = false;
   for (; at_ < buffer_.size() && !closed; ++at_) {
-    const char byte = buffer_[at_];
-    if (!call_.in_string && byte == '<') break;
-    // Models leave line breaks in strings unescaped.
-    const bool needs_escape = call_.in_string && static_cast<unsigned char>(byte) < ' ';
-    call_.held += needs_escape ? escaped({&byte, 1}) : std::string(1, byte);
-    if (std::exchange(call_.after_backslash, false)) continue;
-    call_.after_backslash = call_.in_string && byte == '\\';
-    call_.in_string ^= byte == '"';
-    if (call_.in_string) continue;
-    call_.depth += (byte == '{') - (byte == '}');
-    closed = call_.depth == 0;
+    if (!call_.mender.in_string() && buffer_[at_] == '<') break;
+    call_.mender.feed(buffer_[at_], call_.held);
+    closed = call_.mender.open_braces() == 0;
   }
   if (call_.tool) emit(Kind::arguments, std::string_view(call_.held).substr(known));
   if (!closed && at_ == buffer_.size()) return false;
@@ -284,12 +353,12 @@ void ToolParser::close_json() {
   if (call_.tool) return end_call();
 
   const Json& name = (*object)["name"];
-  const ToolSchema* tool = name.is_string() ? tool_named(name.text()) : nullptr;
+  const bool is_named = name.is_string() && (offered(name.text()) || is_tool_name(name.text()));
   Json arguments = (*object)[object->find("arguments") ? "arguments" : "parameters"];
   if (arguments.is_string()) arguments = json::try_parse(arguments.text()).value_or(false);
   if (arguments.is_null()) arguments = Json::object();
-  if (!tool || !arguments.is_object()) return give_up();
-  begin_call(*tool);
+  if (!is_named || !arguments.is_object()) return give_up();
+  begin_call(name.text());
   emit(Kind::arguments, arguments.dump(json::python_style));
   end_call();
 }
@@ -297,15 +366,14 @@ void ToolParser::close_json() {
 /// What is left of a call that is complete. Any of it may be missing.
 bool ToolParser::read_closing() {
   Scan in = scan(at_);
-  Scan brace = in;
-  if (call_.is_json && brace.spaces().word("}")) in = brace;
-  Scan tag = in;
-  const bool closed = tag.spaces().word(call_close);
-  Scan header = tag;
-  const bool another_function = !closed && xml_header(header);
+  if (Scan closer = in; !call_.closer.empty() && closer.spaces().word(call_.closer)) in = closer;
+  const bool closed = in.call_end();
+  const bool another_function = !closed && offered(Scan(in).spaces().xml_header());
   if (starved_) return false;
 
-  start_ = at_ = (closed || another_function ? tag : in).position();
+  at_ = (another_function ? in.spaces() : in).position();
+  emit(Kind::source, std::string_view(buffer_).substr(start_, at_ - start_));
+  start_ = at_;
   state_ = another_function ? State::opening : State::text;
   call_ = {};
   return true;
@@ -313,16 +381,16 @@ bool ToolParser::read_closing() {
 
 ToolParser::Scan ToolParser::scan(std::size_t from) { return {*this, from}; }
 
-const ToolSchema* ToolParser::tool_named(std::optional<std::string_view> name) const {
+const ToolSchema* ToolParser::offered(std::optional<std::string_view> name) const {
   if (!name || name->empty()) return nullptr;
-  const auto tool = std::find_if(tools_.begin(), tools_.end(),
-                                 [&](const ToolSchema& known) { return known.name() == *name; });
+  const auto tool = std::ranges::find(tools_, *name, &ToolSchema::name);
   return tool == tools_.end() ? nullptr : &*tool;
 }
 
-void ToolParser::begin_call(const ToolSchema& tool) {
-  call_.tool = &tool;
-  emit(Kind::begin, tool.name());
+void ToolParser::begin_call(std::string_view name) {
+  const ToolSchema* known = offered(name);
+  call_.tool = known ? *known : ToolSchema::unknown(name);
+  emit(Kind::begin, name);
 }
 
 void ToolParser::end_call() {
@@ -336,6 +404,7 @@ void ToolParser::give_up() {
        std::string_view(buffer_).substr(start_, at_ - start_));
   start_ = at_;
   state_ = State::text;
+  prose_.has_begun = true;
   call_ = {};
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/json_mender.h"
 #include "chat/tool_schema.h"
 
 namespace weir::chat {
@@ -15,6 +16,9 @@ namespace weir::chat {
 ///
 ///     <tool_call>\n<function=NAME>\n<parameter=KEY>\nVALUE\n</parameter>\n</function>\n</tool_call>
 ///     <tool_call>\n{"name": NAME, "arguments": OBJECT}\n</tool_call>
+///
+/// A call of a known tool may lack its opening tag: in XML at the start of a line, outside a code
+/// fence, and in JSON at the start of the stream.
 ///
 /// It decides nothing until it has seen all the text that the decision rests on, so the events,
 /// once neighbours of a kind are joined, are the same however the stream is split.
@@ -26,6 +30,7 @@ class ToolParser {
       begin,      ///< A call begins; the text is the tool's name.
       arguments,  ///< More of its arguments.
       end,        ///< It is complete, and its arguments are a valid JSON object.
+      source,     ///< Follows `end`; the text is what the model wrote for the call.
       abandon,    ///< It will never be complete; the text is what the model wrote for it.
     };
 
@@ -45,6 +50,8 @@ class ToolParser {
   /// Ends the stream; another may follow. Closing tags are implied only if it was not `cut_off`.
   Events finish(bool cut_off);
 
+  void read_untagged(bool reads) { reads_untagged_ = reads; }
+
   bool in_call() const { return state_ != State::text; }
 
  private:
@@ -54,6 +61,7 @@ class ToolParser {
   /// Each step takes what it can from the buffer, and returns false if it needs more.
   bool step();
   bool read_text();
+  bool read_bare_call();
   bool read_opening();
   bool read_parameter();
   bool read_value();
@@ -61,15 +69,15 @@ class ToolParser {
   bool read_closing();
 
   Scan scan(std::size_t from);
-  const ToolSchema* tool_named(std::optional<std::string_view> name) const;
-  const ToolSchema* xml_header(Scan& in) const;
-  const ToolSchema* json_header(Scan& in) const;
+  const ToolSchema* offered(std::optional<std::string_view> name) const;
+  bool opens_call(std::size_t at);
   std::optional<std::size_t> value_end(std::size_t at);
 
   void add_to_value(std::string_view text);
   void close_value();
   void close_json();
-  void begin_call(const ToolSchema& tool);
+  void pass_text();
+  void begin_call(std::string_view name);
   void end_call();
   void give_up();
   void emit(Event::Kind kind, std::string_view text);
@@ -84,19 +92,25 @@ class ToolParser {
   bool ended_ = false;    ///< The model has ended the stream: no more will come.
   bool starved_ = false;  ///< A scan in this step met the end of the buffer.
 
+  bool reads_untagged_ = true;
+
+  /// What the stream's text has been so far.
+  struct Prose {
+    bool has_begun = false;
+    bool in_fence = false;
+    std::string line;  ///< The first bytes of its last line.
+  } prose_;
+
   /// The call that is being read.
   struct Call {
-    const ToolSchema* tool = nullptr;  ///< Set once `begin` has been emitted.
-    bool is_json = false;
+    std::optional<ToolSchema> tool;  ///< Set once `begin` has been emitted.
+    std::string_view closer;         ///< What may follow arguments in JSON.
     std::string held;  ///< The XML value whose type is not yet known, or the JSON so far.
 
     std::set<std::string, std::less<>> parameters;
     ParameterTypes types;
     bool streams_string = false;
-
-    int depth = 0;
-    bool in_string = false;
-    bool after_backslash = false;
+    JsonMender mender;
   } call_;
 };
 

@@ -1,11 +1,12 @@
 #include "chat/tool_schema.h"
 
 #include <algorithm>
+#include <functional>
 #include <span>
 
 #include "base/ascii.h"
 #include "base/utf8.h"
-#include "chat/tags.h"
+#include "chat/json_mender.h"
 #include "json/parse.h"
 
 namespace weir::chat {
@@ -51,44 +52,92 @@ Json resolve(const Json& reference, const Json& root) {
   return target;
 }
 
-/// `visits` is how many more schemas may be looked at, since references can form rings.
-unsigned types_allowed(const Json& schema, const Json& root, int& visits) {
-  if (!schema.is_object() || --visits < 0) return any;
-  const auto allowed = [&](const Json& part) { return types_allowed(part, root, visits); };
-  unsigned types = any;
-  const auto narrow = [&](const Json& choices, const auto& types_of) {
-    unsigned either = 0;
-    for (const Json& choice : items_of(choices)) either |= types_of(choice);
-    if (either != 0) types &= either;
-  };
-  if (schema["type"].is_string()) types &= type_named(schema["type"]);
-  if (const Json* constant = schema.find("const")) types &= type_of(*constant);
-  narrow(schema["type"], type_named);
-  narrow(schema["enum"], type_of);
-  narrow(schema["anyOf"], allowed);
-  narrow(schema["oneOf"], allowed);
-  for (const Json& part : items_of(schema["allOf"])) types &= allowed(part);
-  types &= allowed(resolve(schema["$ref"], root));
-  return schema["nullable"].truthy() ? types | null : types;
-}
+/// Follows references and unions, but only so far, since they can form rings.
+class TypeReader {
+ public:
+  explicit TypeReader(const Json& root) : root_(root) {}
+
+  std::vector<std::string> words;
+
+  unsigned of_value(const Json& schema) {
+    if (!schema.is_object() || --visits_ < 0) return any;
+    unsigned types =
+        combined(schema, [&](const Json& part) { return of_value(part); }).value_or(any);
+    const auto narrow = [&](std::span<const Json> choices, const auto& types_of) {
+      unsigned either = 0;
+      for (const Json& choice : choices) either |= types_of(choice);
+      if (either != 0) types &= either;
+    };
+    const auto listed = [&](const Json& value) {
+      if (value.is_string()) words.push_back(value.text());
+      return type_of(value);
+    };
+    if (schema["type"].is_string()) types &= type_named(schema["type"]);
+    if (const Json* constant = schema.find("const")) types &= listed(*constant);
+    narrow(items_of(schema["type"]), type_named);
+    narrow(items_of(schema["enum"]), listed);
+    return schema["nullable"].truthy() ? types | null : types;
+  }
+
+  /// Nothing if no part of the object's schema declares it.
+  std::optional<unsigned> of_property(const Json& schema, std::string_view name) {
+    if (!schema.is_object() || --visits_ < 0) return std::nullopt;
+    const auto types = combined(schema, [&](const Json& part) { return of_property(part, name); });
+    const Json* own = schema["properties"].find(name);
+    return own ? of_value(*own) & types.value_or(any) : types;
+  }
+
+ private:
+  using Read = std::function<std::optional<unsigned>(const Json&)>;
+
+  /// Of the schemas that this one applies to the same value.
+  std::optional<unsigned> combined(const Json& schema, const Read& read) {
+    std::optional<unsigned> all;
+    const auto narrow = [&](std::optional<unsigned> types) {
+      if (types) all = all.value_or(any) & *types;
+    };
+    narrow(read(resolve(schema["$ref"], root_)));
+    for (const Json& part : items_of(schema["allOf"])) narrow(read(part));
+    for (const char* key : {"anyOf", "oneOf"}) {
+      std::optional<unsigned> either;
+      for (const Json& part : items_of(schema[key])) {
+        if (const auto types = read(part)) either = either.value_or(0) | *types;
+      }
+      narrow(either);
+    }
+    return all;
+  }
+
+  const Json& root_;
+  int visits_ = 400;
+};
 
 }  // namespace
 
 bool ParameterTypes::must_be_string(std::string_view start) const {
   constexpr std::size_t longest_word = std::string_view("false").size();
+  if (!words_.empty() && (start.empty() || start.starts_with('"'))) return false;
   return types_ == string ||
          ((types_ & ~(null | boolean)) == string && start.size() > longest_word);
 }
 
 std::optional<std::string> ParameterTypes::convert(std::string_view value) const {
-  std::string_view json = trim(value);
+  std::string json(trim(value));
   // Qwen3.5's template shows the model Python's spellings.
-  json = json == "True" ? "true" : json == "False" ? "false" : json == "None" ? "null" : json;
+  if (json == "True" || json == "False" || json == "None")
+    json = json == "None" ? "null" : lower_case(json);
+  if (!(types_ & string) && (json.ends_with(']') || json.ends_with('}'))) json = mend_json(json);
   json::Limits limits = json::strict_limits;
   --limits.max_depth;  // The value goes inside the object of arguments.
   const auto parsed = json::try_parse(json, limits);
-  if (!parsed || ((types_ & string) && !(types_ & type_of(*parsed) & ~string))) return std::nullopt;
-  return std::string(json);
+  if (!parsed) return std::nullopt;
+  const auto is_listed = [&](std::string_view word) {
+    return std::ranges::count(words_, word) > 0;
+  };
+  const bool is_quoted_word =
+      value.starts_with('"') && is_listed(parsed->text()) && !is_listed(value);
+  if (is_quoted_word || !(types_ & string) || (types_ & type_of(*parsed) & ~string)) return json;
+  return std::nullopt;
 }
 
 ToolSchema::ToolSchema(std::string_view tool_json) {
@@ -99,15 +148,19 @@ ToolSchema::ToolSchema(std::string_view tool_json) {
   object_ = root_.find("properties") ? root_ : resolve(root_["$ref"], root_);
 }
 
+ToolSchema ToolSchema::unknown(std::string_view name) {
+  return ToolSchema(Json::object({{"name", name}}).dump());
+}
+
 bool ToolSchema::declares(std::string_view parameter) const {
-  return object_["properties"].find(parameter) != nullptr;
+  return TypeReader(root_).of_property(root_, parameter).has_value();
 }
 
 ParameterTypes ToolSchema::types(std::string_view parameter) const {
-  int visits = 200;
-  const Json& schema =
-      declares(parameter) ? object_["properties"][parameter] : root_["additionalProperties"];
-  return ParameterTypes(types_allowed(schema, root_, visits));
+  TypeReader reader(root_);
+  const auto declared = reader.of_property(root_, parameter);
+  const unsigned types = declared ? *declared : reader.of_value(root_["additionalProperties"]);
+  return ParameterTypes(types, std::move(reader.words));
 }
 
 std::vector<std::string> ToolSchema::required() const {

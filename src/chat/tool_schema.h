@@ -25,7 +25,9 @@ class ParameterTypes {
   };
 
   ParameterTypes() = default;
-  explicit ParameterTypes(unsigned types) : types_(types) {}
+  /// `words` are the strings that its schema lists.
+  explicit ParameterTypes(unsigned types, std::vector<std::string> words = {})
+      : types_(types), words_(std::move(words)) {}
 
   /// Whether a value that starts like this is a string, however it goes on.
   bool must_be_string(std::string_view start) const;
@@ -35,12 +37,14 @@ class ParameterTypes {
 
  private:
   unsigned types_ = any;
+  std::vector<std::string> words_;
 };
 
 /// What the parser needs to know of one tool. A schema that makes no sense allows anything.
 class ToolSchema {
  public:
   explicit ToolSchema(std::string_view tool_json);
+  static ToolSchema unknown(std::string_view name);
 
   const std::string& name() const { return name_; }
   const Json& parameters() const { return root_; }  ///< Null if it has none.

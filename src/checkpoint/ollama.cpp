@@ -88,7 +88,7 @@ class OllamaModel final : public ChangedCheckpoint {
     }
     lacks_template_ = traits(config().family).chatml_ends && !inner_->text().chat_template;
     if (lacks_template_) {
-      files.note("the model's GGUF has no chat template, so it gets plain ChatML, without tools");
+      files.note("the model's GGUF has no chat template, so it gets plain ChatML");
     }
   }
 

@@ -48,6 +48,7 @@ Json to_json(const Reply& reply, bool with_logprobs) {
       {"finish_reason", name_of(reply.finish_reason)},
       {"timings", to_json(reply.timings)},
   });
+  if (reply.reasoning_closed) members.add("reasoning_closed", name_of(*reply.reasoning_closed));
   if (with_logprobs) {
     std::vector<float> logprobs;
     logprobs.reserve(reply.logprobs.size());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/salt.h"
 #include "decide/request.h"
 #include "json/parse.h"
 
@@ -76,6 +77,9 @@ Question read_question(const Cursor& field, PassageReader& passages) {
 void read_settings(const Cursor& root, DecisionRequest& request) {
   if (const Cursor model = root["model"]) model.text();
   if (const Cursor salt = root["cache_salt"]) request.cache_salt = salt.text();
+  for (const std::string_view key : user_fields) {
+    request.cache_salt = narrow_salt(request.cache_salt, key, root[key].text_or(""));
+  }
   if (root["videos"].value().truthy()) {
     root["videos"].refuse("is not supported; send frames as images");
   }
@@ -83,8 +87,9 @@ void read_settings(const Cursor& root, DecisionRequest& request) {
     thinking.refuse("must be false, since a decision generates nothing");
   }
   for (const Cursor& member : root.members()) {
-    if (member && !is_among(member.key(), {"model", "state", "questions", "images", "videos",
-                                           "assets", "thinking", "cache_salt"})) {
+    if (member &&
+        !is_among(member.key(), {"model", "state", "questions", "images", "videos", "assets",
+                                 "thinking", "cache_salt", "user", "safety_identifier"})) {
       request.ignored.push_back(member.key());
     }
   }

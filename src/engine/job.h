@@ -24,8 +24,14 @@ class Guide {
   /// Bit t admits token t, and an empty mask admits all. It must stay valid until `accept`.
   virtual std::span<const std::uint64_t> allowed() = 0;
 
+  /// May turn down an end token that was sampled. The same logits are then sampled under a new
+  /// mask.
+  virtual bool overrules_end(Token /*token*/) { return false; }
+
   /// The token that was sampled, unless it ended the reply.
   virtual void accept(Token token) = 0;
+
+  virtual std::optional<ReasoningClosed> reasoning_closed() const { return std::nullopt; }
 };
 
 /// How a job ended, if it did not fail.
@@ -33,6 +39,7 @@ struct Outcome {
   FinishReason reason = FinishReason::stop;
   Timings timings;
   std::optional<CacheMiss> cache_miss;
+  std::optional<ReasoningClosed> reasoning_closed;
 };
 
 /// Receives a job's results, on the engine's thread. An exception fails that job alone.

@@ -51,7 +51,14 @@ int sample(Outputs outputs, ops::Rows logits, ops::Device& device, Speculator& s
       Sequence& sequence = *outputs[params[i].row].sequence;
       const int before = sequence.length();
       speculator.simulate(sequence, samples[i]);
-      sequence.guard([&] { sequence.take(samples[i]); });
+      sequence.guard([&] {
+        if (sequence.overrules(samples[i])) {
+          ops::SamplingParams again = sequence.sampling_at(sequence.first_wanted());
+          again.row = params[i].row;
+          device.sample(logits, {&again, 1}, {&samples[i], 1});
+        }
+        sequence.take(samples[i]);
+      });
       generated += sequence.length() - before;
     }
   }

@@ -43,6 +43,16 @@ ops::SamplingParams Sequence::sampling_at(int position) {
   return {.logprobs = generation()->logprobs.value_or(0), .forced = tokens_[position + 1]};
 }
 
+bool Sequence::is_end(Token token) const {
+  return std::ranges::count(generation()->end_tokens, token) > 0;
+}
+
+bool Sequence::overrules(const ops::Sample& sample) {
+  const Token token = sample.choice.token;
+  return !in_prompt(wanted_) && generation()->guide && is_end(token) &&
+         generation()->guide->overrules_end(token);
+}
+
 void Sequence::take(std::span<const float> logits) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     fail_not_finite();
@@ -78,7 +88,7 @@ void Sequence::append(const ScoredToken& choice) {
   if (replied() == 0) first_token_ = last_token_;
   tokens_.push_back(choice.token);
   keys_.push_back(choice.token);
-  const bool ends = std::ranges::count(generation()->end_tokens, choice.token) > 0;
+  const bool ends = is_end(choice.token);
   if (job_.sink->on_token(choice, ends) || ends) return finish(FinishReason::stop);
   if (replied() == generation()->max_tokens) return finish(FinishReason::length);
   processor_->accept(choice.token);
@@ -107,7 +117,10 @@ bool Sequence::start(const Reuse& reuse) {
 }
 
 void Sequence::finish(FinishReason reason) {
-  if (!done()) outcome_ = {reason, timings(), reuse_ ? reuse_->miss : std::nullopt};
+  if (done()) return;
+  const Guide* guide = generation() ? generation()->guide.get() : nullptr;
+  outcome_ = {reason, timings(), reuse_ ? reuse_->miss : std::nullopt,
+              guide ? guide->reasoning_closed() : std::nullopt};
 }
 
 void Sequence::fail(std::exception_ptr failure) {

@@ -48,6 +48,9 @@ class Sequence {
   /// How to sample at that position or a later one. In the prompt, that only scores its token.
   ops::SamplingParams sampling_at(int position);
 
+  /// Whether the first wanted position must be sampled again, as its guide will not end there.
+  bool overrules(const ops::Sample& sample);
+
   /// Each takes the result for the first wanted position, and may end the job.
   void take(const ops::Sample& sample);
   void take(std::span<const float> logits);
@@ -87,6 +90,7 @@ class Sequence {
 
   /// Whether the logits at this position predict a token of the prompt.
   bool in_prompt(int position) const { return position + 1 < std::ssize(job_.prompt); }
+  bool is_end(Token token) const;
   [[noreturn]] void fail_not_finite() const;
   void append(const ScoredToken& choice);
   Timings timings() const;

@@ -1,8 +1,8 @@
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+find_package(ICU REQUIRED COMPONENTS uc)
 
 weir_layer(grammar
   USES base json
-  LIBRARIES PkgConfig::UTF8PROC
+  LIBRARIES ICU::uc
   SOURCES char_set.cpp dfa.cpp document.cpp formats.cpp grammar.cpp json.cpp matcher.cpp numbers.cpp
-          pattern.cpp pattern_syntax.cpp schema.cpp shape.cpp spelling.cpp strings.cpp
+          pattern.cpp pattern_syntax.cpp schema.cpp sets.cpp shape.cpp spelling.cpp strings.cpp
           token_index.cpp values.cpp)

@@ -1,9 +1,8 @@
 #include "grammar/char_set.h"
 
-#include <utf8proc.h>
+#include <unicode/uset.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/utf8.h"
 #include "grammar/limits.h"
@@ -12,22 +11,6 @@ namespace weir::grammar {
 namespace {
 
 constexpr Range surrogates{0xD800, 0xDFFF};
-
-/// Every two-letter general category, such as "Lu".
-const std::map<std::string_view, std::vector<Range>>& categories() {
-  static const auto table = [] {
-    std::map<std::string_view, std::vector<Range>> found;
-    char32_t first = 0;
-    for (char32_t next = 1; next <= last_char + 1; ++next) {
-      if (next > last_char || utf8proc_category(next) != utf8proc_category(first)) {
-        found[utf8proc_category_string(first)].push_back({first, next - 1});
-        first = next;
-      }
-    }
-    return found;
-  }();
-  return table;
-}
 
 }  // namespace
 
@@ -57,19 +40,20 @@ CharSet CharSet::of(std::u32string_view letters) {
   return CharSet(std::move(ranges));
 }
 
-std::optional<CharSet> CharSet::category(std::string_view name) {
-  static constexpr std::pair<std::string_view, std::string_view> long_names[] = {
-      {"Letter", "L"},    {"Uppercase_Letter", "Lu"}, {"Lowercase_Letter", "Ll"}, {"Mark", "M"},
-      {"Number", "N"},    {"Decimal_Number", "Nd"},   {"Punctuation", "P"},       {"Symbol", "S"},
-      {"Separator", "Z"}, {"Space_Separator", "Zs"},  {"Control", "Cc"}};
-  for (const auto& [long_name, short_name] : long_names) {
-    if (name == long_name) name = short_name;
-  }
+std::optional<CharSet> CharSet::property(std::string_view name) {
+  if (name.find_first_of("\\[]{}") != name.npos) return std::nullopt;
+  const std::string source = concat("\\p{", name, '}');
+  const std::u16string units(source.begin(), source.end());
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUSetPointer set(
+      uset_openPattern(units.data(), static_cast<int>(units.size()), &status));
+  if (U_FAILURE(status)) return std::nullopt;
   std::vector<Range> ranges;
-  for (const auto& [category, members] : categories()) {
-    if (category.starts_with(name)) ranges.insert(ranges.end(), members.begin(), members.end());
+  for (int i = 0; i < uset_getRangeCount(set.getAlias()); ++i) {
+    UChar32 first = 0, last = 0;
+    uset_getItem(set.getAlias(), i, &first, &last, nullptr, 0, &status);
+    ranges.push_back({static_cast<char32_t>(first), static_cast<char32_t>(last)});
   }
-  if (name.empty() || ranges.empty()) return std::nullopt;
   return CharSet(std::move(ranges));
 }
 

@@ -27,8 +27,8 @@ class CharSet {
   static CharSet all() { return {{0, last_char}}; }
   static CharSet of(std::u32string_view letters);
 
-  /// A general category, as in \p{Lu}, \p{L} or \p{Letter}.
-  static std::optional<CharSet> category(std::string_view name);
+  /// A Unicode property, as in \p{Lu}, \p{Emoji} or \p{Script=Han}.
+  static std::optional<CharSet> property(std::string_view name);
 
   /// Ascending, and no two touch.
   const std::vector<Range>& ranges() const { return ranges_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 
 #include "json/parse.h"
 
@@ -26,6 +27,24 @@ std::string unescape(std::string_view step) {
     }
   }
   return name;
+}
+
+/// The address that a reference means, by RFC 3986, less its fragment.
+std::string address_of(std::string_view reference, std::string_view base) {
+  reference = reference.substr(0, reference.find('#'));
+  if (reference.empty()) return std::string(base);
+  if (reference.find(':') < reference.find('/')) return std::string(reference);
+  if (reference.starts_with("//")) return concat(base.substr(0, base.find(':') + 1), reference);
+  const std::size_t host = base.find("//");
+  const std::size_t root = host == base.npos ? 0 : std::min(base.find('/', host + 2), base.size());
+  const std::filesystem::path path = root > 0 && root == base.size() ? "/" : base.substr(root);
+  return concat(base.substr(0, root),
+                (path.parent_path() / reference).lexically_normal().generic_string());
+}
+
+/// With its '#', or empty.
+std::string_view fragment_of(std::string_view reference) {
+  return reference.substr(std::min(reference.find('#'), reference.size()));
 }
 
 Json parse_schema(std::string_view text) try {
@@ -110,17 +129,60 @@ std::vector<Document::Id> Document::members(Id object, bool literal) {
   return ids;
 }
 
+void Document::index(Id schema, std::string base) {
+  const Json& json = nodes_[schema].json;
+  const std::string& own = json["$id"].text();
+  if (schema == root || (!own.empty() && !own.starts_with('#'))) {
+    bases_[schema] = base = address_of(own, base);
+    addresses_.emplace(base, schema);
+  }
+  budget_.spend(base.size() / 16);
+  if (own.starts_with('#'))
+    addresses_.emplace(base + own, schema);  // An anchor of the older drafts.
+  for (const char* key : {"$anchor", "$dynamicAnchor"}) {
+    if (json[key].is_string()) addresses_.emplace(concat(base, '#', json[key].text()), schema);
+  }
+  ++dynamic_anchors_[json["$dynamicAnchor"].text()];
+
+  constexpr std::string_view named =
+      " properties patternProperties $defs definitions dependentSchemas dependencies ";
+  constexpr std::string_view plain =
+      " items prefixItems additionalItems unevaluatedItems contains additionalProperties "
+      "unevaluatedProperties propertyNames allOf anyOf oneOf not if then else ";
+  for (const std::string& key : json.keys()) {
+    const auto is_in = [word = concat(' ', key, ' ')](std::string_view list) {
+      return list.find(word) != list.npos;
+    };
+    if (!is_in(named) && !is_in(plain)) continue;
+    const Id id = child(schema, json[key], key, false);
+    const std::vector<Id> inner = json[key].is_array()                    ? elements(id)
+                                  : json[key].is_object() && is_in(named) ? members(id)
+                                                                          : std::vector{id};
+    for (const Id each : inner) index(each, base);
+  }
+}
+
+Document::Id Document::resolve_dynamic(Id from, std::string_view reference) {
+  const Id target = resolve(from, reference);
+  const std::string& name = nodes_[target].json["$dynamicAnchor"].text();
+  if (!name.empty() && fragment_of(reference) == '#' + name && dynamic_anchors_[name] > 1) {
+    refuse("several dynamic anchors have its name; use '$ref'");
+  }
+  return target;
+}
+
 Document::Id Document::resolve(Id from, std::string_view reference) {
-  if (reference != "#" && !reference.starts_with("#/")) {
-    refuse("only references like '#/$defs/name' are followed, not ", quote(reference));
-  }
-  // "#" is the nearest subschema that has an address of its own.
-  Id target = from;
-  for (; target != root; target = nodes_[target].parent) {
-    const Json& address = nodes_[target].json["$id"];
-    if (address.is_string() && !address.text().starts_with('#')) break;
-  }
-  for (std::string_view rest = reference.substr(1); !rest.empty();) {
+  if (bases_.empty()) index(root, "");
+  while (!bases_.contains(from)) from = nodes_[from].parent;
+  const std::string_view fragment = fragment_of(reference);
+  const bool is_anchor = fragment.size() > 1 && fragment[1] != '/';
+  const auto found =
+      addresses_.find(concat(address_of(reference, bases_[from]), is_anchor ? fragment : ""));
+  if (found == addresses_.end())
+    refuse(quote(reference), " is not in this document, and nothing is fetched");
+  Id target = found->second;
+  for (std::string_view rest = is_anchor || fragment.empty() ? "" : fragment.substr(1);
+       !rest.empty();) {
     const std::string_view step = rest.substr(1, rest.find('/', 1) - 1);
     rest.remove_prefix(1 + step.size());
     std::optional<Id> next = find(target, unescape(step));

@@ -46,17 +46,26 @@ class Document {
   std::vector<Id> elements(Id array, bool literal = false);
   std::vector<Id> members(Id object, bool literal = false);
 
-  /// What a `$ref` in the subschema `from` points at.
+  /// What a `$ref` in the subschema `from` points at, within the document.
   Id resolve(Id from, std::string_view reference);
+
+  /// Likewise a `$dynamicRef`, unless the path that led to it could change that.
+  Id resolve_dynamic(Id from, std::string_view reference);
 
   std::string path(Id id) const;  ///< Such as "#/properties/name".
 
  private:
   Id child(Id parent, const Json& json, std::string_view key, bool literal);
+  void index(Id schema, std::string base);
 
   Budget& budget_;
   std::deque<Node> nodes_;
   std::map<std::pair<const Json*, bool>, Id> ids_;
+
+  // These are filled when the first reference is followed.
+  std::map<Id, std::string> bases_;      ///< Of the root, and of each subschema with an `$id`.
+  std::map<std::string, Id> addresses_;  ///< Of those, and of each anchor.
+  std::map<std::string, int> dynamic_anchors_;  ///< How many have each name.
 };
 
 }  // namespace weir::grammar

@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::size_t max_terms = 1 << 21;
 
-std::uint32_t id(Term term) { return static_cast<std::uint32_t>(term); }
-
 std::uint64_t pack(Extent extent) { return std::uint64_t{extent.min} << 32 | extent.max; }
 Extent unpack(std::uint64_t bits) {
   return {static_cast<std::uint32_t>(bits >> 32), static_cast<std::uint32_t>(bits)};
@@ -70,9 +68,15 @@ Term Grammar::collect(std::size_t keep, Term live) {
   // A term is younger than its parts, so one pass marks and one copies.
   std::vector<Node> old = nodes_;
   const auto parts = [](Key& key, auto visit) {
-    const bool two = key.kind == Kind::sequence || key.kind == Kind::choice;
+    const bool two =
+        key.kind == Kind::sequence || key.kind == Kind::choice || key.kind == Kind::item;
     if (two || key.kind == Kind::repeat) visit(key.a);
-    if (two) visit(key.b);
+    if (two || key.kind == Kind::set) visit(key.b);
+    if (key.kind != Kind::item) return;
+    auto [text, set] = unpack(key.c);
+    visit(text);
+    visit(set);
+    key.c = pack({text, set});
   };
   std::vector<bool> needed(old.size());
   needed[id(live)] = true;
@@ -228,8 +232,14 @@ Grammar::Runs Grammar::runs(Term term, const CharSet& letters, const ByteSet& le
   Runs best;
   for (Term head : options) {
     Term rest = Term::empty;
-    for (; node(head).key.kind == Kind::sequence; head = Term{node(head).key.a}) {
-      rest = sequence(Term{node(head).key.b}, rest);
+    for (;; head = Term{node(head).key.a}) {
+      const Key key = node(head).key;
+      const bool is_new_item = key.kind == Kind::item && Term{key.b} == Term::nothing;
+      if (key.kind == Kind::sequence) {
+        rest = sequence(Term{key.b}, rest);
+      } else if (!is_new_item || may_end(Term{key.a})) {
+        break;
+      }
     }
     if (node(head).key.kind != Kind::text) continue;
     const Runs found = text_runs(node(head).key, letters, horizon);
@@ -331,7 +341,8 @@ void Grammar::derive(Term term, Term rest, std::uint8_t byte, Budget& budget) {
     const Term a{key.a};
     const Term b{key.b};
     switch (key.kind) {
-      case Kind::end: return;
+      case Kind::end:
+      case Kind::set: return;
       case Kind::bytes: found_.push_back(rest); return;
       case Kind::sequence:
         if (first(a)[byte]) derive(a, sequence(b, rest), byte, budget);
@@ -354,19 +365,26 @@ void Grammar::derive(Term term, Term rest, std::uint8_t byte, Budget& budget) {
         }
         return;
       case Kind::members: derive_members(key, rest, byte, budget); return;
+      case Kind::item: derive_item(key, rest, byte, budget); return;
     }
   }
 }
 
-Term Grammar::derivative(Term term, std::uint8_t byte, Budget& budget) {
-  found_.clear();
+Term Grammar::derivative(Term term, std::uint8_t byte, Budget& budget, bool remembers) {
+  const std::size_t outer = found_.size();  // An item takes derivatives of its own.
+  remembers_ = remembers;
   derive(term, Term::empty, byte, budget);
-  if (found_.size() <= 1) return found_.empty() ? Term::nothing : found_[0];
+  if (found_.size() <= outer + 1) {
+    const Term only = found_.size() == outer ? Term::nothing : found_.back();
+    found_.resize(outer);
+    return only;
+  }
 
   // Parses that are at the same place go on as one, above a choice of their stacks. Otherwise each
   // level of an ambiguous recursion would double their number.
   std::vector<Term> parses;
-  for (const Term each : found_) flatten(each, parses);
+  for (const Term each : std::span(found_).subspan(outer)) flatten(each, parses);
+  found_.resize(outer);
   budget.spend(4 * parses.size());
   std::map<Term, std::vector<Term>> stacks;
   for (const Term parse : parses) {

@@ -8,6 +8,7 @@
 #include <deque>
 #include <map>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -24,10 +25,13 @@ enum class Term : std::uint32_t {
   empty,    ///< The empty string.
 };
 
+constexpr std::uint32_t id(Term term) { return static_cast<std::uint32_t>(term); }
+
 /// How characters become bytes.
 enum class Spelling {
-  raw,   ///< UTF-8.
-  json,  ///< The inside of a JSON string.
+  raw,        ///< UTF-8.
+  json,       ///< The inside of a JSON string.
+  canonical,  ///< The same, with one way to write each character.
 };
 
 /// The parts of an object, or of a call. None of its terms may hold the empty string.
@@ -43,6 +47,15 @@ struct Members {
   bool any_order = false;  ///< For up to 64 named members. Otherwise: as listed, then the others.
 };
 
+/// Items of which no two have the same text. None of its terms may hold the empty string.
+struct Distinct {
+  std::vector<Term> items;  ///< By position. The last is for all later ones too.
+  Term separator;
+  Extent length;  ///< Its `min` is at least 1.
+
+  Term item(std::size_t index) const { return items[std::min(index, items.size() - 1)]; }
+};
+
 class Grammar {
  public:
   Grammar();
@@ -56,6 +69,8 @@ class Grammar {
   Term optional(Term term) { return choice({Term::empty, term}); }
   Term repeat(Term term, Extent count);  ///< `term` may not hold the empty string.
   Term members(Members members);
+  /// Each item within the least length must hold more strings than there are items before it.
+  Term distinct(Distinct set);
 
   /// The strings of `dfa` that have such a length in characters.
   Term text(Dfa dfa, Extent length, Spelling spelling, Budget& budget);
@@ -73,7 +88,13 @@ class Grammar {
   /// Every byte that the term may begin with, and perhaps more.
   const ByteSet& first(Term term) const { return node(term).first; }
 
-  Term derivative(Term term, std::uint8_t byte, Budget& budget);
+  /// Only if it `remembers` does a set learn what its items were. Otherwise many texts lead to one
+  /// term, which may let the item that is being read come again.
+  Term derivative(Term term, std::uint8_t byte, Budget& budget, bool remembers = false);
+  bool has_sets() const { return !sets_.empty(); }
+
+  /// Whether the term holds at least so many strings.
+  bool holds(Term term, std::size_t count, Budget& budget);
 
   /// What is known, without deriving, of the runs of some characters that a term may begin with.
   struct Runs {
@@ -92,11 +113,26 @@ class Grammar {
   Term collect(std::size_t keep, Term live);
 
  private:
-  enum class Kind : std::uint8_t { end, bytes, sequence, choice, repeat, rule, text, members };
+  enum class Kind : std::uint8_t {
+    end,
+    bytes,
+    sequence,
+    choice,
+    repeat,
+    rule,
+    text,
+    members,
+    set,
+    item
+  };
 
   /// bytes: the set's hash in `c`. sequence, choice: terms `a` and `b`. repeat: term `a`, extent
   /// `c`. rule: index `a`. text: index `a`, state `b`, extent `c`. members: index `a`, count `b`,
   /// and in `c` a bit for each that was written, or the index of the next.
+  ///
+  /// set, which is only ever part of an item: index `a`, the term `b` of the items so far, and
+  /// their count `c`. item: what is left of it in `a`, and of those that it may not be in `b`; in
+  /// `c`, its text so far above its set.
   struct Key {
     Kind kind;
     std::uint32_t a = 0;
@@ -134,17 +170,25 @@ class Grammar {
   Runs text_runs(const Key& key, const CharSet& letters, std::uint32_t horizon) const;
   Term members_at(std::uint32_t index, std::uint32_t count, std::uint64_t progress);
 
+  Term next_item(std::uint32_t index, Term seen, std::uint32_t count, Budget& budget);
+  Term item_at(Term left, Term banned, Term text, Term set, Budget& budget);
+  bool exceeds(Term term, Term finite, Budget& budget);
+  std::string spelling_of(Term text) const;
+
   /// Adds to `found_` the derivatives of `term`, each followed by `rest`.
   void derive(Term term, Term rest, std::uint8_t byte, Budget& budget);
   void derive_members(const Key& key, Term rest, std::uint8_t byte, Budget& budget);
+  void derive_item(const Key& key, Term rest, std::uint8_t byte, Budget& budget);
 
   std::vector<Node> nodes_;
   std::vector<Term> table_;  ///< Open addressing; `nothing` marks a free slot.
   std::vector<Term> rules_;
   std::deque<Text> texts_;
   std::deque<Members> members_;
+  std::deque<Distinct> sets_;
   std::map<std::pair<CharSet, Spelling>, Term> spelt_;
   std::vector<Term> found_;
+  bool remembers_ = false;  ///< Of the derivative that is being taken.
 };
 
 }  // namespace weir::grammar

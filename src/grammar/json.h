@@ -26,13 +26,17 @@ struct JsonOptions {
 /// ErrorKind::invalid_argument for a schema that cannot be enforced, naming the place.
 ///
 /// White space is one optional space after a colon; and after a comma, or inside a bracket, one
-/// space or one indented new line.
+/// space or one indented new line. Within an item of a set it is one space after a colon or a
+/// comma.
 class JsonTerms {
  public:
   JsonTerms(Grammar& grammar, std::string_view schema, JsonOptions options, Budget& budget);
 
   Term document();  ///< The schema's values. It throws if there is none.
   Term objects();   ///< Only those that are objects. It throws if there is none.
+
+  /// The paths of the keywords that were passed over.
+  const std::set<std::string>& waived() const { return schema_.waived(); }
 
   // The parts, for notations that embed JSON.
 
@@ -41,24 +45,32 @@ class JsonTerms {
   Term all_but_strings(Values::Id id);
 
  private:
-  Term scalars(const Shape& shape, bool with_strings);
+  struct Spacing {
+    Term inside;  ///< A bracket.
+    Term comma;
+    Term colon;
+  };
+
+  Term scalars(const Values::Value& value, bool with_strings);
   Term containers(const Values::Value& value);
   bool has_container(const Values::Value& value);
-  Term string(const StringShape& shape);
-  Term array(const Values::Array& array);
-  Term object(const Values::Object& object);
-  Term bracketed(std::string_view open, Term items, bool may_be_empty, std::string_view close);
+  Term number(const NumberShape& shape, bool canonical);
+  Term string(const StringShape& shape, bool canonical);
+  Term items(const Values::Array& array, Term comma);
+  Term set(const Values::Array& array, Term comma);
+  void check_set(const Values::Array& array);
+  Term object(const Values::Object& object, bool canonical);
+  Term bracketed(std::string_view brackets, Term items, bool may_be_empty, bool canonical);
 
   Grammar& grammar_;
   JsonOptions options_;
   Budget& budget_;
   Schema schema_;
   Values values_;
-  Term space_;
-  Term comma_;
-  Term colon_;
+  Spacing free_;
+  Spacing canonical_;
   std::vector<Term> rules_;  ///< By kind of value.
-  std::map<NumberShape, Term> numbers_;
+  std::map<std::pair<NumberShape, bool>, Term> numbers_;
   StringTerms own_strings_;
 };
 

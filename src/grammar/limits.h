@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 
 #include "base/error.h"
 
@@ -39,6 +40,15 @@ class Budget {
       refuse("it is too complex; simplify its patterns, bounds or unions");
     }
     left_ -= steps;
+  }
+
+  /// Returns work(budget), which cannot spend more than half of what is left.
+  auto with_half(const auto& work) {
+    const std::size_t kept = left_ / 2;
+    left_ -= kept;
+    const auto restore = [kept](std::size_t* left) { *left += kept; };
+    const std::unique_ptr<std::size_t, decltype(restore)> guard(&left_, restore);
+    return work(*this);
   }
 
  private:

@@ -14,7 +14,8 @@ Matcher::Matcher(Grammar grammar, std::shared_ptr<const TokenIndex> tokens)
     : grammar_(std::move(grammar)),
       grammar_size_(grammar_.size()),
       tokens_(std::move(tokens)),
-      path_(tokens_->depth() + 1) {
+      path_(tokens_->depth() + 1),
+      token_(path_.size(), '\0') {
   forget();
 }
 
@@ -45,7 +46,17 @@ Matcher::State Matcher::learn(State state, std::uint8_t byte, Budget& budget) {
   return next_[slot(state, byte)] = next;
 }
 
+/// Unlike a transition, this lets a set remember its items.
+Term Matcher::follow(Term term, std::string_view bytes) {
+  for (const std::uint8_t byte : bytes) {
+    Budget budget(step_budget);
+    term = grammar_.derivative(term, byte, budget, true);
+  }
+  return term;
+}
+
 Matcher::State Matcher::advance(State state, std::string_view bytes) {
+  if (grammar_.has_sets()) return start(follow(term_of(state), bytes));
   for (const std::uint8_t byte : bytes) {
     Budget budget(step_budget);
     state = step(state, byte, budget);
@@ -64,7 +75,13 @@ void Matcher::walk(const std::vector<TokenIndex::Node>& trie, State state, std::
       i = node.past;
       continue;
     }
-    if (node.token >= 0) allow(mask, node.token);
+    token_[node.depth] = static_cast<char>(node.byte);
+    if (node.token >= 0) {
+      // Only after a comma can it matter what the item before was.
+      const std::string_view bytes(token_.data(), node.depth + 1);
+      const bool is_sure = !grammar_.has_sets() || bytes.find(',') == bytes.npos;
+      if (is_sure || follow(term_of(state), bytes) != Term::nothing) allow(mask, node.token);
+    }
     path_[node.depth + 1] = next;
     ++i;
   }

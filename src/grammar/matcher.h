@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -49,6 +50,7 @@ class Matcher {
     const State next = next_[slot(state, byte)];
     return next != unknown ? next : learn(state, byte, budget);
   }
+  Term follow(Term term, std::string_view bytes);
   State learn(State state, std::uint8_t byte, Budget& budget);
   void forget();
 
@@ -63,7 +65,8 @@ class Matcher {
   std::unordered_map<Term, State> states_;
   std::vector<State> next_;  ///< [state][byte].
   std::unordered_map<State, TokenMask> masks_;
-  std::vector<State> path_;  ///< A walk's state at each depth.
+  std::vector<State> path_;  ///< A walk's state at each depth,
+  std::string token_;        ///< and its bytes.
 };
 
 }  // namespace weir::grammar

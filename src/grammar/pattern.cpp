@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "grammar/pattern_syntax.h"
 
@@ -218,7 +219,44 @@ class Determiniser {
   std::unordered_map<std::uint64_t, Id> steps_;
 };
 
+/// The parts of a pattern that has no alternatives, or null.
+std::vector<Pattern>* sequence_of(Pattern& pattern) {
+  return pattern.parts.size() == 1 ? &pattern.parts[0].parts : nullptr;
+}
+
+bool repeats_letter(const Pattern& part) {
+  return part.kind == Kind::repeat && part.parts[0].kind == Kind::letter;
+}
+
 }  // namespace
+
+std::vector<StringShape> compile_bounded_pattern(std::string_view source, Budget& budget) {
+  Pattern pattern = parse_pattern(source, budget);
+  auto* const whole = sequence_of(pattern);
+  if (!whole || whole->size() < 2 || (*whole)[0].kind != Kind::start ||
+      (*whole)[1].kind != Kind::ahead)
+    return {};
+  auto* const ahead = sequence_of((*whole)[1].parts[0]);
+  if (!ahead || ahead->size() < 2 || ahead->size() > 3) return {};
+  Pattern& run = ahead->front();
+  Pattern& tail = (*ahead)[ahead->size() - 2];
+  const bool has_tail = &tail != &run;
+  const bool ends =
+      ahead->back().kind == Kind::not_ahead && ahead->back().parts[0].letters == CharSet::all();
+  if (!ends || !repeats_letter(run) || run.max == unbounded ||
+      (has_tail && !(repeats_letter(tail) && tail.min == 0 && tail.max == 1))) {
+    return {};
+  }
+  const Extent length{std::exchange(run.min, 0), std::exchange(run.max, unbounded)};
+  std::vector<StringShape> shapes;
+  for (std::uint32_t extra = 0; extra <= has_tail; ++extra) {
+    if (has_tail) tail.min = tail.max = extra;
+    const Nfa nfa(pattern, budget);
+    shapes.push_back({std::make_shared<Dfa>(Determiniser(nfa, budget).run()),
+                      {length.min + extra, length.max + extra}});
+  }
+  return shapes;
+}
 
 Dfa compile_pattern(std::string_view source, Budget& budget) {
   const Nfa nfa(parse_pattern(source, budget), budget);

@@ -181,7 +181,9 @@ class Parser {
     const bool negated = skip(U"P{");
     if (!negated && !skip(U"p{")) return std::nullopt;
     const std::string name = name_before('}');
-    const auto letters = CharSet::category(name);
+    budget_.spend(name.find('=') == name.npos ? 2'000
+                                              : 200'000);  // Some are a search of all Unicode.
+    const auto letters = CharSet::property(name);
     if (!letters) refuse("the Unicode property ", quote(name), " is not supported");
     return negated ? ~*letters : *letters;
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "grammar/document.h"
 #include "grammar/formats.h"
@@ -12,6 +13,8 @@ namespace weir::grammar {
 namespace {
 
 using Id = Document::Id;
+
+constexpr std::size_t max_waived = 64;
 
 bool is_true(const Json& json) { return json.is_boolean() && json.truthy(); }
 bool is_false(const Json& json) { return json.is_boolean() && !json.truthy(); }
@@ -30,6 +33,16 @@ Shape with_property(std::string_view name, bool present) {
                                        present}}}}};
 }
 
+Id place_of(const Demands& demands) {
+  return demands.empty() || demands[0] == impossible ? Document::root : demands[0].schema;
+}
+
+/// A subschema that fails has evaluated nothing.
+void forget_evaluation(Shape& shape) {
+  for (ArrayShape& array : shape.arrays) array.evaluated = 0;
+  for (ObjectShape& object : shape.objects) object.evaluated = {};
+}
+
 [[noreturn]] void refuse_negation() {
   refuse("it is not supported under 'not', 'if', or a 'oneOf' whose branches may overlap");
 }
@@ -39,7 +52,11 @@ Shape with_property(std::string_view name, bool present) {
 class Schema::Reader {
  public:
   Reader(std::string_view text, bool lenient, Budget& budget)
-      : document_(text, budget), lenient_(lenient), budget_(budget) {}
+      : document_(text, budget),
+        lenient_(lenient),
+        budget_(budget),
+        tracks_evaluation_(document_[Document::root].json.dump().find("\"unevaluated") !=
+                           std::string::npos) {}
 
   const Shape& shape(const Demands& demands) {
     if (demands.size() == 1) return shape(demands[0]);
@@ -53,6 +70,13 @@ class Schema::Reader {
     fail(ErrorKind::invalid_argument, "the schema cannot be enforced at ",
          quote(document_.path(id)), ": ", reason.what());
   }
+
+  void waive(Id id, const Refusal& reason) {
+    if (!lenient_) reject(id, reason);
+    if (waived.size() < max_waived) waived.insert(document_.path(id));
+  }
+
+  std::set<std::string> waived;
 
  private:
   /// One keyword of a subschema. Its reader returns the values that satisfy it or, if `negated`,
@@ -98,7 +122,7 @@ class Schema::Reader {
     if (document_[id].literal) return equal_to({id});
     if (json.is_boolean()) return json.truthy() == negated ? Shape{} : Shape::anything();
     if (!json.is_object()) {
-      if (!lenient_) reject(id, Refusal("a schema must be an object or a boolean"));
+      waive(id, Refusal("a schema must be an object or a boolean"));
       return Shape::anything();
     }
     Shape shape = negated ? Shape{} : Shape::anything();
@@ -106,13 +130,20 @@ class Schema::Reader {
       const auto at = document_.find(id, name);
       if (!at) continue;
       try {
-        const Shape part = (this->*reader)({name, document_[*at].json, *at, id, negated, shape});
-        combine(shape, part, !negated);
+        Shape part = (this->*reader)({name, document_[*at].json, *at, id, negated, shape});
+        if (reader == &Reader::unevaluated && !negated) {
+          shape = std::move(part);
+        } else {
+          combine(shape, part, !negated);
+        }
       } catch (const Refusal& reason) {
-        if (!lenient_) reject(*at, reason);
+        waive(*at, reason);
         if (negated) return Shape::anything();
       }
     }
+    if (is_true(json["nullable"]))
+      shape.has_null = !negated;  // OpenAPI's, which Zod's helpers write.
+    if (negated) forget_evaluation(shape);
     return shape;
   }
 
@@ -233,13 +264,8 @@ class Schema::Reader {
     return narrow(&Shape::objects, {{.size = allowed}}, keyword.negated);
   }
 
-  Shape unsupported(const Keyword& keyword) {
-    // `"uniqueItems": false` and `"unevaluatedItems": true` ask for nothing.
-    const bool idle = keyword.name == "uniqueItems"
-                          ? is_false(keyword.value)
-                          : keyword.name.starts_with("unevaluated") && is_true(keyword.value);
-    if (!idle) refuse("this keyword is not supported; remove it, and check the reply instead");
-    return nothing_asked(keyword);
+  Shape unsupported(const Keyword&) {
+    refuse("this keyword is not supported; remove it, and check the reply instead");
   }
 
   static Shape nothing_asked(const Keyword& keyword) {
@@ -270,11 +296,19 @@ class Schema::Reader {
 
   std::shared_ptr<const Dfa> matching(std::string_view source) {
     std::shared_ptr<const Dfa>& texts = patterns_[std::string(source)];
-    if (!texts) texts = std::make_shared<Dfa>(compile_pattern(source, budget_));
+    const auto compile = [&](Budget& budget) {
+      return std::make_shared<Dfa>(compile_pattern(source, budget));
+    };
+    if (!texts) texts = lenient_ ? budget_.with_half(compile) : compile(budget_);
     return texts;
   }
 
   Shape pattern(const Keyword& keyword) {
+    if (!keyword.negated && as_string(keyword.value).starts_with("^(?=")) {
+      const auto [entry, added] = bounded_patterns_.try_emplace(keyword.value.text());
+      if (added) entry->second = compile_bounded_pattern(entry->first, budget_);
+      if (!entry->second.empty()) return narrow(&Shape::strings, entry->second, false);
+    }
     auto texts = matching(as_string(keyword.value));
     if (keyword.negated) texts = std::make_shared<Dfa>(texts->complement(budget_));
     return narrow(&Shape::strings, {{texts}}, keyword.negated);
@@ -286,6 +320,14 @@ class Schema::Reader {
     const Dfa* texts = format_strings(name);
     if (!texts) return nothing_asked(keyword);  // The standard makes it an annotation.
     if (keyword.negated) refuse_negation();
+    const auto agrees = [&](const StringShape& strings) {
+      return !strings.automaton(budget_).intersect(*texts, budget_).empty();
+    };
+    // The standard makes a pattern an assertion, so it wins.
+    if (sibling(keyword, "pattern").is_string() &&
+        std::ranges::none_of(keyword.so_far.strings, agrees)) {
+      return Shape::anything();
+    }
     return narrow(&Shape::strings, {{.formats = {texts}}}, false);
   }
 
@@ -296,6 +338,7 @@ class Schema::Reader {
     ArrayShape array;
     if (keyword.name == "prefixItems" || keyword.value.is_array()) {
       for (const Id item : document_.elements(keyword.id)) array.prefix.push_back(demand(item));
+      if (tracks_evaluation_) array.evaluated = array.prefix.size();
     } else {
       const bool old_style = keyword.name == "additionalItems";
       const Json& tuple = sibling(keyword, old_style ? "items" : "prefixItems");
@@ -305,8 +348,26 @@ class Schema::Reader {
         return Shape::anything();
       }
       array.rest = demand(keyword.id);
+      if (tracks_evaluation_) array.evaluated = unbounded;
     }
     return narrow(&Shape::arrays, {array}, false);
+  }
+
+  Shape unique_items(const Keyword& keyword) {
+    if (is_false(keyword.value)) return nothing_asked(keyword);
+    if (keyword.negated) refuse_negation();
+    return narrow(&Shape::arrays, {{.unique = true}}, false);
+  }
+
+  Shape contains(const Keyword& keyword) {
+    if (keyword.negated) refuse_negation();
+    const auto count = [&](std::string_view name, std::uint32_t absent) {
+      return sibling(keyword, name).is_null() ? absent : as_count(sibling(keyword, name));
+    };
+    const Extent extent{count("minContains", 1), count("maxContains", unbounded)};
+    if (extent.empty()) return narrow(&Shape::arrays, {}, false);
+    return narrow(&Shape::arrays,
+                  {{.contains = {{demand(keyword.id), demand(keyword.id, true), extent}}}}, false);
   }
 
   Shape properties(const Keyword& keyword) {
@@ -316,6 +377,7 @@ class Schema::Reader {
       const Property property{document_[id].key, demand(id, keyword.negated), keyword.negated};
       if (keyword.negated) failing.add({.objects = {{.properties = {property}}}}, budget_);
       object.properties.push_back(property);
+      if (tracks_evaluation_) object.evaluated.names.push_back(property.name);
     }
     return keyword.negated ? failing : narrow(&Shape::objects, {object}, false);
   }
@@ -346,6 +408,7 @@ class Schema::Reader {
     if (keyword.name == "patternProperties") {
       for (const Id id : document_.members(keyword.id)) {
         add({matching(document_[id].key)}, demand(id));
+        if (tracks_evaluation_) object.evaluated.patterns.push_back(matching(document_[id].key));
       }
     } else if (keyword.name == "propertyNames") {
       Dfa banned = Dfa::anything();
@@ -356,6 +419,7 @@ class Schema::Reader {
       add({std::make_shared<Dfa>(std::move(banned))}, {impossible});
     } else {
       add(unlisted_names(keyword), demand(keyword.id));
+      object.evaluated.all = tracks_evaluation_;
     }
     return narrow(&Shape::objects, {object}, false);
   }
@@ -391,10 +455,50 @@ class Schema::Reader {
     return all;
   }
 
+  /// unevaluatedItems and unevaluatedProperties. It returns the whole shape, since each of its
+  /// parts has evaluated something else.
+  Shape unevaluated(const Keyword& keyword) {
+    const Demands value = demand(keyword.id);
+    if (keyword.negated && !value.empty()) refuse_negation();
+    if (keyword.negated) return {};
+    Shape shape = keyword.so_far;
+    if (keyword.name == "unevaluatedItems") {
+      for (ArrayShape& array : shape.arrays) close(array, value);
+    } else {
+      for (ObjectShape& object : shape.objects) close(object, value);
+    }
+    return shape;
+  }
+
+  void close(ArrayShape& array, const Demands& value) {
+    if (array.evaluated == unbounded) return;
+    if (array.contains && !value.empty()) refuse("it is not supported beside 'contains'");
+    budget_.spend(array.prefix.size());
+    for (std::size_t i = array.evaluated; i < array.prefix.size(); ++i)
+      array.prefix[i] = array.prefix[i] + value;
+    array.rest = array.rest + value;
+    array.evaluated = unbounded;
+  }
+
+  void close(ObjectShape& object, const Demands& value) {
+    const Evaluated evaluated = std::exchange(object.evaluated, {.all = true});
+    if (evaluated.all) return;
+    object.invites_others = true;
+    if (value.empty()) return;
+    NameRule rule{.except = evaluated.names, .value = value[0]};
+    std::ranges::sort(rule.except);
+    for (const auto& pattern : evaluated.patterns) {
+      rule.names = std::make_shared<Dfa>(
+          (rule.names ? *rule.names : Dfa::anything()).minus(*pattern, budget_));
+    }
+    object.rules.push_back(std::make_shared<NameRule>(std::move(rule)));
+  }
+
   // Keywords that combine schemas.
 
   Shape reference(const Keyword& keyword) {
-    return copy({document_.resolve(keyword.schema, as_string(keyword.value)), keyword.negated});
+    const auto resolve = keyword.name == "$ref" ? &Document::resolve : &Document::resolve_dynamic;
+    return copy({(document_.*resolve)(keyword.schema, as_string(keyword.value)), keyword.negated});
   }
 
   Shape negation(const Keyword& keyword) { return copy({keyword.id, !keyword.negated}); }
@@ -403,15 +507,26 @@ class Schema::Reader {
   Shape junction(const Keyword& keyword) {
     const bool both = (keyword.name == "allOf") != keyword.negated;
     Shape all = both ? Shape::anything() : Shape{};
-    for (const Id id : document_.elements(keyword.id))
-      combine(all, shape(Demand{id, keyword.negated}), both);
+    for (const Id id : document_.elements(keyword.id)) {
+      const Shape& branch = shape(Demand{id, keyword.negated});
+      // A value that meets several branches has been evaluated by them all.
+      if (tracks_evaluation_ && !both && !keyword.negated) {
+        all.add(all.intersect({.arrays = branch.arrays, .objects = branch.objects}, budget_),
+                budget_);
+      }
+      combine(all, branch, both);
+    }
     return all;
   }
 
   Shape condition(const Keyword& keyword) {
     const auto then = document_.find(keyword.schema, "then");
     const auto otherwise = document_.find(keyword.schema, "else");
-    if (!then && !otherwise) return nothing_asked(keyword);
+    if (!then && !otherwise) {
+      Shape any = nothing_asked(keyword);
+      if (tracks_evaluation_ && !keyword.negated) any.add(shape(Demand{keyword.id}), budget_);
+      return any;
+    }
     const auto branch = [&](std::optional<Id> id, bool unmet) {
       return shape(Demand{keyword.id, unmet})
           .intersect(shape(Demand{id.value_or(Document::always), keyword.negated}), budget_);
@@ -423,8 +538,17 @@ class Schema::Reader {
 
   /// Each branch, less the others where it cannot be shown to differ from them.
   Shape one_of(const Keyword& keyword) {
-    if (lenient_) return junction(keyword);
     if (keyword.negated) refuse_negation();
+    if (!lenient_) return exclusive(keyword);
+    try {
+      return budget_.with_half([&](Budget&) { return exclusive(keyword); });
+    } catch (const Refusal& reason) {
+      waive(keyword.id, reason);
+      return junction(keyword);
+    }
+  }
+
+  Shape exclusive(const Keyword& keyword) {
     // OpenAPI's tag must be present, though Pydantic does not require one that has a default.
     const Json& tag = sibling(keyword, "discriminator")["propertyName"];
     const Shape tagged = tag.is_string() ? having(Json::array({tag}), false) : Shape::anything();
@@ -480,10 +604,12 @@ class Schema::Reader {
   }
 
   /// In the order in which they are read. `properties` comes before `required`, since it sets the
-  /// order of the output, and `oneOf` is last, so that all the others help to tell branches apart.
+  /// order of the output. `oneOf` is late, so that the others help to tell branches apart, and what
+  /// is unevaluated is known last.
   static constexpr std::pair<std::string_view, Shape (Reader::*)(const Keyword&)> keywords[] = {
       {"type", &Reader::type},
       {"$ref", &Reader::reference},
+      {"$dynamicRef", &Reader::reference},
       {"const", &Reader::constant},
       {"enum", &Reader::constant},
       {"minimum", &Reader::bound},
@@ -514,22 +640,23 @@ class Schema::Reader {
       {"anyOf", &Reader::junction},
       {"not", &Reader::negation},
       {"if", &Reader::condition},
-      {"uniqueItems", &Reader::unsupported},
-      {"contains", &Reader::unsupported},
-      {"unevaluatedItems", &Reader::unsupported},
-      {"unevaluatedProperties", &Reader::unsupported},
-      {"$dynamicRef", &Reader::unsupported},
+      {"uniqueItems", &Reader::unique_items},
+      {"contains", &Reader::contains},
       {"$recursiveRef", &Reader::unsupported},
       {"oneOf", &Reader::one_of},
+      {"unevaluatedItems", &Reader::unevaluated},
+      {"unevaluatedProperties", &Reader::unevaluated},
   };
 
   Document document_;
   const bool lenient_;
   Budget& budget_;
+  const bool tracks_evaluation_;  ///< Some keyword asks what the others have evaluated.
   std::map<Demand, Shape> shapes_;
   std::map<Demands, Shape> joint_;
   std::set<Demand> open_;  ///< Being read.
   std::map<std::string, std::shared_ptr<const Dfa>> patterns_;
+  std::map<std::string, std::vector<StringShape>> bounded_patterns_;
 };
 
 Schema::Schema(std::string_view text, bool lenient, Budget& budget)
@@ -539,9 +666,14 @@ Schema::~Schema() = default;
 
 const Shape& Schema::shape(const Demands& demands) { return reader_->shape(demands); }
 
+void Schema::waive(const Demands& demands, const Refusal& reason) {
+  reader_->waive(place_of(demands), reason);
+}
+
+const std::set<std::string>& Schema::waived() const { return reader_->waived; }
+
 void Schema::reject(const Demands& demands, const Refusal& reason) const {
-  const bool placed = !demands.empty() && demands[0] != impossible;
-  reader_->reject((placed ? demands : root())[0].schema, reason);
+  reader_->reject(place_of(demands), reason);
 }
 
 }  // namespace weir::grammar

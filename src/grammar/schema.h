@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,12 @@ class Schema {
 
   /// The values that meet all the demands. The reference lasts as long as the schema.
   const Shape& shape(const Demands& demands);
+
+  /// As `reject`, but a lenient schema only notes it.
+  void waive(const Demands& demands, const Refusal& reason);
+
+  /// The paths of what has been passed over so far.
+  const std::set<std::string>& waived() const;
 
   /// Throws that the demands cannot be enforced, with the path of the first.
   [[noreturn]] void reject(const Demands& demands, const Refusal& reason) const;

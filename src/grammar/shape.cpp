@@ -21,7 +21,8 @@ std::size_t weight(const ArrayShape& shape) {
 }
 
 std::size_t weight(const ObjectShape& shape) {
-  std::size_t sum = 2 + shape.rules.size();
+  std::size_t sum =
+      2 + shape.rules.size() + shape.evaluated.names.size() + shape.evaluated.patterns.size();
   for (const Property& p : shape.properties) sum += 1 + weight(p.value) + p.name.size() / 32;
   return sum;
 }
@@ -32,12 +33,19 @@ bool is_whole(const NumberShape& shape) { return shape == NumberShape{}; }
 bool is_whole(const StringShape& shape) { return shape == StringShape{}; }
 
 bool is_whole(const ArrayShape& shape) {
-  return shape.prefix.empty() && shape.rest.empty() && shape.length == Extent{};
+  return shape.prefix.empty() && shape.rest.empty() && shape.length == Extent{} && !shape.unique &&
+         !shape.contains;
 }
 
 bool is_whole(const ObjectShape& shape) {
   return shape.properties.empty() && shape.rules.empty() && shape.size == Extent{};
 }
+
+// Whether a part says what has been evaluated, which a wider part would not.
+
+bool evaluates(const auto&) { return false; }
+bool evaluates(const ArrayShape& shape) { return shape.evaluated > 0 || shape.contains; }
+bool evaluates(const ObjectShape& shape) { return !shape.evaluated.empty(); }
 
 // The intersection of two parts, or nothing if it is plainly empty.
 
@@ -74,8 +82,15 @@ std::optional<StringShape> meet(StringShape a, const StringShape& b, Budget& bud
 }
 
 std::optional<ArrayShape> meet(const ArrayShape& a, const ArrayShape& b, Budget& budget) {
-  ArrayShape both{.rest = a.rest + b.rest, .length = a.length & b.length};
+  ArrayShape both{.rest = a.rest + b.rest,
+                  .length = a.length & b.length,
+                  .unique = a.unique || b.unique,
+                  .contains = a.contains ? a.contains : b.contains,
+                  .evaluated = std::max(a.evaluated, b.evaluated)};
   if (both.length.empty()) return std::nullopt;
+  if (both.contains && (both.unique || (b.contains && both.contains != b.contains))) {
+    refuse("an array can have only one 'contains', and then no 'uniqueItems'");
+  }
   for (std::size_t i = 0; i < std::max(a.prefix.size(), b.prefix.size()); ++i) {
     both.prefix.push_back(a.item(i) + b.item(i));
     budget.spend(weight(both.prefix.back()));
@@ -101,14 +116,17 @@ std::optional<ObjectShape> meet(ObjectShape a, const ObjectShape& b, Budget&) {
   a.rules.insert(a.rules.end(), b.rules.begin(), b.rules.end());
   a.lists_properties |= b.lists_properties;
   a.invites_others |= b.invites_others;
+  a.evaluated.all |= b.evaluated.all;
+  std::ranges::copy(b.evaluated.names, std::back_inserter(a.evaluated.names));
+  std::ranges::copy(b.evaluated.patterns, std::back_inserter(a.evaluated.patterns));
   return a;
 }
 
 template <class Part>
 void append(std::vector<Part>& parts, Part part) {
   // Every keyword leaves the other types whole, so unions would fill with copies of "any".
-  if (!parts.empty() && is_whole(parts.front())) return;
-  if (is_whole(part)) parts.clear();
+  if (!parts.empty() && is_whole(parts.front()) && !evaluates(part)) return;
+  if (is_whole(part)) std::erase_if(parts, [](const Part& other) { return !evaluates(other); });
   if (parts.size() == max_alternatives) refuse("it has over ", max_alternatives, " alternatives");
   parts.push_back(std::move(part));
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,9 +54,20 @@ struct StringShape {
 };
 
 struct ArrayShape {
+  /// So many of the items meet a demand.
+  struct Contains {
+    Demands meeting;
+    Demands failing;
+    Extent count;
+    bool operator==(const Contains&) const = default;
+  };
+
   std::vector<Demands> prefix;
   Demands rest;
   Extent length;
+  bool unique = false;
+  std::optional<Contains> contains;
+  std::uint32_t evaluated = 0;  ///< The first items, which `unevaluatedItems` leaves alone.
 
   const Demands& item(std::size_t index) const {
     return index < prefix.size() ? prefix[index] : rest;
@@ -77,12 +89,22 @@ struct NameRule {
   bool covers(const std::string& name) const;
 };
 
+/// The properties that `unevaluatedProperties` leaves alone.
+struct Evaluated {
+  bool all = false;
+  std::vector<std::string> names;
+  std::vector<std::shared_ptr<const Dfa>> patterns;
+
+  bool empty() const { return !all && names.empty() && patterns.empty(); }
+};
+
 struct ObjectShape {
   std::vector<Property> properties;  ///< In the schema's order.
   std::vector<std::shared_ptr<const NameRule>> rules;
   Extent size;
   bool lists_properties = false;  ///< The schema has `properties`.
   bool invites_others = false;    ///< It speaks of other properties too.
+  Evaluated evaluated;
 };
 
 /// The union of all its parts. As constructed, it holds no value.

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "json/json.h"
+
 namespace weir::grammar {
 namespace {
 
@@ -68,6 +70,15 @@ Term spell(Grammar& grammar, const CharSet& letters, Spelling spelling) {
     return grammar.choice(std::move(options));
   }
   add(CharSet{{0x20, 0x7F}} & ~CharSet::of(U"\"\\"), 0, {{7, 0}});
+  if (spelling == Spelling::canonical) {
+    for (char letter = 0; letter <= '\\'; ++letter) {
+      std::string escaped;
+      json::escape(escaped, {&letter, 1});
+      if (escaped.size() > 1 && letters.contains(letter))
+        options.push_back(grammar.literal(escaped));
+    }
+    return grammar.choice(std::move(options));
+  }
   add({{0, 0x1F}, {0x7F, 0xFFFF}}, 0, {backslash, letter_u, nibble, nibble, nibble, nibble});
   add({{0x10000, last_char}}, 0x10000,
       {backslash,

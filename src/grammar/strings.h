@@ -15,14 +15,14 @@ class StringTerms {
   StringTerms(Grammar& grammar, Spelling spelling, std::optional<Dfa> within = {})
       : grammar_(grammar), spelling_(spelling), within_(std::move(within)) {}
 
-  /// The shape's strings, without quotes.
-  Term term(StringShape shape, Budget& budget);
+  /// The shape's strings, without quotes. Only those of JSON can be `canonical`.
+  Term term(StringShape shape, Budget& budget, bool canonical = false);
 
  private:
   Grammar& grammar_;
   Spelling spelling_;
   std::optional<Dfa> within_;
-  std::map<StringShape, Term> of_any_length_;
+  std::map<std::pair<StringShape, bool>, Term> of_any_length_;
 };
 
 }  // namespace weir::grammar

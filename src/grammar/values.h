@@ -15,9 +15,12 @@ class Values {
   using Id = std::size_t;
 
   struct Array {
-    std::vector<Id> prefix;
-    Id rest;
+    /// By position, and the last is for all later ones too. None is needed as a match.
+    std::vector<Id> items;
+    std::vector<Id> matches;  ///< Likewise those that `contains` counts. Empty without it.
     Extent length;
+    Extent count;  ///< Of matches.
+    bool unique;
   };
 
   struct Object {
@@ -39,24 +42,25 @@ class Values {
 
   struct Value {
     Demands demands;
+    bool canonical;      ///< It is in a set, so equal values must have equal texts.
     const Shape* shape;  ///< For null, the booleans, numbers and strings.
     std::vector<Array> arrays;
     std::vector<Object> objects;
   };
 
-  Values(Schema& schema, bool lenient, Budget& budget);
+  Values(Schema& schema, Budget& budget);
 
   const std::vector<Value>& all() const { return values_; }
 
  private:
-  Id find(const Demands& demands);
-  Array resolve(const ArrayShape& shape);
-  Object resolve(const ObjectShape& shape);
-  std::vector<Object::Others> other_names(const ObjectShape& shape);
+  Id find(const Demands& demands, bool canonical);
+  Array resolve(const ArrayShape& shape, const Value& owner);
+  Object resolve(const ObjectShape& shape, const Value& owner);
+  std::vector<Object::Others> other_names(const ObjectShape& shape, bool canonical);
 
-  bool lenient_;
+  Schema& schema_;
   Budget& budget_;
-  std::map<Demands, Id> ids_;
+  std::map<std::pair<Demands, bool>, Id> ids_;
   std::vector<Value> values_;
 };
 

@@ -7,7 +7,7 @@ pkg_check_modules(webp REQUIRED IMPORTED_TARGET libwebpdemux libwebp)
 weir_layer(image
   USES base os
   LIBRARIES JPEG::JPEG OpenSSL::Crypto PNG::PNG PkgConfig::exif PkgConfig::webp
-  SOURCES codecs.cpp image_file.cpp raster.cpp resize.cpp)
+  SOURCES codecs.cpp image_file.cpp legacy_codecs.cpp raster.cpp resize.cpp)
 
 # A photo's every pixel passes through these files' loops, which GCC vectorises only at -O3.
 set_source_files_properties(raster.cpp resize.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -25,11 +25,6 @@ namespace {
 using namespace std::string_view_literals;
 using enum Raster::Colours;
 
-[[noreturn]] void damaged(std::string_view format, std::string_view cause) {
-  fail(ErrorKind::invalid_argument, "the ", format, " image cannot be read (", cause,
-       "); send the whole file, or save it again");
-}
-
 const std::uint8_t* octets(std::string_view bytes) {
   return reinterpret_cast<const std::uint8_t*>(bytes.data());
 }
@@ -194,15 +189,23 @@ Raster decode_webp(std::string_view bytes, std::uint64_t max_pixels) {
 
 }  // namespace
 
+void damaged(std::string_view format, std::string_view cause) {
+  fail(ErrorKind::invalid_argument, "the ", format, " image cannot be read (", cause,
+       "); send the whole file, or save it again");
+}
+
 Raster decode(std::string_view bytes, std::uint64_t max_pixels) {
   if (bytes.starts_with("\xFF\xD8\xFF")) return decode_jpeg(bytes, max_pixels);
   if (bytes.starts_with("\x89PNG")) return decode_png(bytes, max_pixels);
   if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") {
     return decode_webp(bytes, max_pixels);
   }
+  if (bytes.starts_with("GIF8")) return decode_legacy("GIF", bytes, max_pixels);
+  if (bytes.starts_with("BM")) return decode_legacy("BMP", bytes, max_pixels);
   fail(ErrorKind::invalid_argument,
-       bytes.empty() ? "the image is empty; send the whole file"
-                     : "the image is not a JPEG, PNG or WebP file; convert it to one of those");
+       bytes.empty()
+           ? "the image is empty; send the whole file"
+           : "the image is not a JPEG, PNG, WebP, GIF or BMP file; convert it to one of those");
 }
 
 }  // namespace weir::image

@@ -28,8 +28,9 @@ const std::string& Cursor::key() const { return std::get<std::string>(step_->nam
 
 Cursor Cursor::operator[](std::string_view key) const {
   if (*this) expect(Kind::object);
-  if (!step_) document_->on_read(key);
-  return child(value()[key], std::string(key));
+  const Json& member = value()[key];
+  document_->on_read(value(), member);
+  return child(member, std::string(key));
 }
 
 std::vector<Cursor> Cursor::members() const {

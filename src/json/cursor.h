@@ -35,8 +35,8 @@ class Document {
 
   virtual std::exception_ptr error(const Cursor& at, const Fault& fault) const = 0;
 
-  /// Called with the key whenever a member of the root is asked for.
-  virtual void on_read(std::string_view /*key*/) {}
+  /// Called whenever an object is asked for a member, which is null if it has none such.
+  virtual void on_read(const Json& /*object*/, const Json& /*member*/) {}
 
  private:
   Json root_;

@@ -151,6 +151,11 @@ Json Json::without_nulls(int levels) const {
   return kept;
 }
 
+bool Json::has_text_under(std::string_view key) const {
+  return ((*this)[key].is_string() && (*this)[key].truthy()) ||
+         std::ranges::any_of(items(), [&](const Json& item) { return item.has_text_under(key); });
+}
+
 void Json::push(Json item) { own_contents().items.push_back(std::move(item)); }
 
 Json& Json::member(std::string_view key) {

@@ -99,6 +99,9 @@ class Json {
   /// This value, less the members that are null in its outermost `levels` of objects.
   Json without_nulls(int levels = 1) const;
 
+  /// Whether an object, at any depth, has text under this key.
+  bool has_text_under(std::string_view key) const;
+
   void push(Json item);
   /// As in Python, a repeated key keeps its first position and takes the new value.
   void add(std::string_view key, Json value) { member(key) = std::move(value); }

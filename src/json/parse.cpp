@@ -46,6 +46,7 @@ class Builder {
 
   Json root;
   std::optional<ParseError> error;
+  std::vector<FieldPath> repeated;
 
   bool read(std::string_view text) {
     if (limits_.strict && text.starts_with('\xEF')) {
@@ -109,9 +110,24 @@ class Builder {
     } else if (auto& [container, key] = open_.back(); container.is_array()) {
       container.push(std::move(value));
     } else {
+      const std::size_t before = container.keys().size();
       container.add(key, std::move(value));
+      if (container.keys().size() == before) note_repeat();
     }
     return true;
+  }
+
+  void note_repeat() {
+    constexpr std::size_t most = 16, longest_key = 100;
+    if (repeated.size() == most) return;
+    FieldPath& path = repeated.emplace_back();
+    for (const auto& [container, key] : open_) {
+      if (container.is_array()) {
+        path.emplace_back(static_cast<int>(container.items().size()));
+      } else {
+        path.emplace_back(key.substr(0, longest_key));
+      }
+    }
   }
 
   bool open(Json container) {
@@ -133,10 +149,11 @@ class Builder {
 
 }  // namespace
 
-Json parse(std::string_view text, const Limits& limits) {
+Json parse(std::string_view text, const Limits& limits, std::vector<FieldPath>* repeated) {
   Builder builder(limits);
   builder.read(text);
   if (builder.error) throw ParseError(*builder.error);
+  if (repeated) *repeated = std::move(builder.repeated);
   return std::move(builder.root);
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "json/json.h"
 #include "weir/error.h"
@@ -35,8 +36,9 @@ struct ParseError : Error {
   std::size_t position;  ///< Of a fault in the syntax: the bytes read, the faulty one included.
 };
 
-/// Throws a ParseError.
-Json parse(std::string_view text, const Limits& limits = {});
+/// Throws a ParseError. Of a repeated key the last value counts, and `repeated` gets the first few.
+Json parse(std::string_view text, const Limits& limits = {},
+           std::vector<FieldPath>* repeated = nullptr);
 
 std::optional<Json> try_parse(std::string_view text, const Limits& limits = strict_limits);
 

@@ -1,6 +1,7 @@
 #include "server/call.h"
 
 #include "base/ascii.h"
+#include "base/salt.h"
 #include "server/decoding.h"
 #include "server/exchange.h"
 #include "server/relay.h"
@@ -85,6 +86,7 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
       if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
         Task task = (*decide)(exchange_->head(), std::move(text), context);
         if (task.decision) ignored_ = task.decision->ignored;
+        if (task.decision) separate(task.decision->cache_salt);
         task_ = std::move(task);
       } else {
         json = Body::parse(decode_json(std::move(text)));
@@ -92,8 +94,9 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
           answer_ = (*compute)(Cursor(json), context).dump();
         } else {
           task_ = std::get<Route::Translate>(route_->handler)(Cursor(json), context);
+          separate(task_->request.cache_salt);
         }
-        ignored_ = json->ignored();
+        ignored_ = json->take_ignored();
       }
     } catch (const std::exception&) {
       failure_ = std::current_exception();
@@ -101,6 +104,11 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
     if (json) field_names_ = json->field_names();
     service_.transport.post(
         [self = shared_from_this()] { self->refusing([&] { self->proceed(); }); });
+  }
+
+  /// Those who hold different keys share nothing in the cache.
+  void separate(std::string& salt) const {
+    salt = narrow_salt(std::move(salt), "key", service_.guard.key_of(exchange_->head()));
   }
 
   void proceed() {

@@ -49,16 +49,26 @@ void Exchange::add_headers(const Headers& headers) {
   headers_.insert(headers_.end(), headers.begin(), headers.end());
 }
 
-void Exchange::report_ignored(const std::vector<std::string>& paths) {
-  constexpr std::size_t max_shown = 16;
-  if (paths.empty()) return;
-  std::string list;
-  for (std::size_t i = 0; i < std::min(paths.size(), max_shown); ++i) {
-    list += concat(i > 0 ? "," : "", word(paths[i]));
+void Exchange::report_ignored(std::span<const std::string> paths) {
+  for (const std::string& path : paths) {
+    const std::size_t mark = path.find('#');
+    const auto renamed =
+        mark == path.npos ? field_names_.end() : field_names_.find(path.substr(0, mark));
+    ignored_.push_back(
+        word(renamed == field_names_.end() ? path : renamed->second + path.substr(mark)));
   }
-  if (paths.size() > max_shown) list += ",...";
+}
+
+void Exchange::settle_ignored() {
+  constexpr std::size_t max_shown = 16;
+  if (ignored_.empty()) return;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(ignored_.size(), max_shown); ++i)
+    list += concat(i > 0 ? "," : "", ignored_[i]);
+  if (ignored_.size() > max_shown) list += ",...";
+  ignored_.clear();
   headers_.emplace_back("X-Weir-Ignored", list);
-  note("ignored=" + list);
+  notes_.insert(0, " ignored=" + list);
 }
 
 ApiError Exchange::explain(const std::exception_ptr& failure) const {
@@ -75,6 +85,7 @@ void Exchange::note(const ApiError& error) {
 
 void Exchange::respond(HttpResponse response) {
   if (over_) return;
+  settle_ignored();
   response.headers.insert(response.headers.end(), headers_.begin(), headers_.end());
   if (response.status == 429 || response.status == 503) {
     response.headers.emplace_back("Retry-After", "1");
@@ -97,6 +108,7 @@ void Exchange::refuse(const ApiError& error) {
 
 void Exchange::begin_stream() {
   if (over_) return;
+  settle_ignored();
   add_headers({{"Content-Type", "text/event-stream; charset=utf-8"},
                {"Cache-Control", "no-cache"},
                {"X-Accel-Buffering", "no"}});
@@ -119,6 +131,7 @@ void Exchange::abandon() {
 
 void Exchange::finish(int status) {
   over_ = true;
+  settle_ignored();
   service_.in_flight -= std::exchange(places_, 0);
   const auto took = std::chrono::round<std::chrono::milliseconds>(Clock::now() - arrival_);
   service_.log(concat(word(head_.method), ' ', word(head_.path), ' ', status, " id=", id_,

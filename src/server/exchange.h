@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,8 +29,9 @@ class Exchange {
   void hold_places(int places);
 
   void add_headers(const Headers& headers);
-  /// Tells the client and the log of fields that had no effect.
-  void report_ignored(const std::vector<std::string>& paths);
+  /// Tells the client and the log of fields that had no effect. A '#' may follow the library's name
+  /// for one.
+  void report_ignored(std::span<const std::string> paths);
   void set_field_names(FieldNames names) { field_names_ = std::move(names); }
   /// Whatever was thrown, in the client's dialect and with its names for fields.
   ApiError explain(const std::exception_ptr& failure) const;
@@ -48,6 +50,7 @@ class Exchange {
   void abandon();
 
  private:
+  void settle_ignored();
   void finish(int status);
 
   Service& service_;
@@ -58,6 +61,7 @@ class Exchange {
   std::atomic<bool> over_ = false;
   Headers headers_;
   FieldNames field_names_;
+  std::vector<std::string> ignored_;
   std::string notes_;
   int places_ = 0;
 };

@@ -45,7 +45,7 @@ Guard::Guard(const ServerOptions& options, bool loopback)
     if (origin.ends_with('/')) origin.remove_suffix(1);
     origins_.push_back(lower_case(origin));
   }
-  if (!options.api_key.empty()) key_digest_ = digest(options.api_key);
+  for (const std::string& key : options.api_keys) key_digests_.push_back(digest(key));
 }
 
 void Guard::check_site(const HttpHead& head) const {
@@ -65,17 +65,19 @@ void Guard::check_site(const HttpHead& head) const {
   }
 }
 
-bool Guard::has_key(const HttpHead& head) const {
-  if (key_digest_.empty()) return true;
-  const auto matches = [&](std::string_view key) {
-    return !key.empty() &&
-           CRYPTO_memcmp(digest(key).data(), key_digest_.data(), key_digest_.size()) == 0;
-  };
+std::string_view Guard::key_of(const HttpHead& head) const {
   constexpr std::string_view scheme = "bearer ";
   const std::string_view authorization = head.header("authorization");
   const bool is_bearer = lower_case(authorization.substr(0, scheme.size())) == scheme;
-  return (is_bearer && matches(trim(authorization.substr(scheme.size())))) ||
-         matches(head.header("x-api-key"));
+  std::string_view found;
+  for (const std::string_view key :
+       {head.header("x-api-key"), is_bearer ? trim(authorization.substr(scheme.size())) : ""}) {
+    const std::string given = digest(key);
+    for (const std::string& known : key_digests_) {
+      if (CRYPTO_memcmp(given.data(), known.data(), known.size()) == 0) found = known;
+    }
+  }
+  return found;
 }
 
 void Guard::check_key(const HttpHead& head) const {

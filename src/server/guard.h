@@ -18,14 +18,15 @@ class Guard {
   void check_site(const HttpHead& head) const;
 
   /// Takes a bearer token or `x-api-key`, in a time that says nothing of the key.
-  bool has_key(const HttpHead& head) const;  ///< True too if the server has none.
+  std::string_view key_of(const HttpHead& head) const;  ///< Its digest, or empty.
+  bool has_key(const HttpHead& head) const { return key_digests_.empty() || !key_of(head).empty(); }
   void check_key(const HttpHead& head) const;
 
  private:
   bool loopback_;
   std::vector<std::string> hosts_;
   std::vector<std::string> origins_;
-  std::string key_digest_;
+  std::vector<std::string> key_digests_;
 };
 
 /// What a browser needs to read the answer to a request that `check_site` let through.

@@ -12,7 +12,7 @@ namespace weir::server {
 struct ServerOptions {
   std::string host = "127.0.0.1";
   int port = 8080;                           ///< 0 takes any free port.
-  std::string api_key;                       ///< Empty lets anyone in, but only on loopback,
+  std::vector<std::string> api_keys;         ///< None lets anyone in, but only on loopback,
   bool no_api_key = false;                   ///< unless this is set.
   std::vector<std::string> allowed_hosts;    ///< Besides loopback's names. "*" is any.
   std::vector<std::string> allowed_origins;  ///< Besides the server's own. "*" is any.

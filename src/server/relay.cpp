@@ -63,6 +63,7 @@ void Relay::submit_choices() {
     if (!counts) throw;
     return post([this, counts = *counts] { refuse_overflow(counts); });
   }
+  post([this, first = requests.front()] { exchange_->report_ignored(first.unenforced()); });
   for (int choice = 0; choice < task_.choices() && !exchange_->over(); ++choice) {
     const Generation generation =
         service_.engine->submit(requests[choice / task_.n], listener(choice), choice % task_.n);
@@ -196,6 +197,8 @@ void Relay::note_totals() {
       "prompt=", usage.prompt, " cached=", usage.cached, " generated=", usage.generated, " finish=",
       name_of(reported_reason(first)), " prompt_ms=", std::lround(first.timings.prompt_ms),
       " tokens_per_second=", std::round(first.timings.predicted_per_second * 10) / 10));
+  if (first.reasoning_closed)
+    exchange_->note(concat("reasoning_closed=", name_of(*first.reasoning_closed)));
   if (first.cache_miss) exchange_->note(concat("cache_miss=\"", to_string(*first.cache_miss), '"'));
 }
 

@@ -23,6 +23,7 @@ constexpr std::array routes = {
     Route{"/v1/responses/render", render_response},
     Route{"/tokenize", tokenize},
     Route{"/detokenize", detokenize},
+    Route{"/tokenizer_info", describe_tokenizer},
     Route{"/health", describe_health, true},
     Route{"/metrics", describe_metrics},
     Route{"/version", describe_version},

@@ -35,7 +35,7 @@ Server::Server(const ServerOptions& options, std::function<void(std::string_view
                            .started = unix_time(),
                            .transport = Transport(transport_options(options))}) {
   Service& service = *service_;
-  const bool is_open = !service.transport.is_loopback() && options.api_key.empty();
+  const bool is_open = !service.transport.is_loopback() && options.api_keys.empty();
   if (is_open && !options.no_api_key) {
     fail(ErrorKind::invalid_argument, "anyone who can reach ", quote(options.host),
          " could use the server; set --api-key or WEIR_API_KEY, or allow that with --no-api-key");

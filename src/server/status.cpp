@@ -68,6 +68,16 @@ HttpResponse describe_version(const Service&, const HttpHead&) {
   return answer(Json::object({{"version", version()}}));
 }
 
+HttpResponse describe_tokenizer(const Service& service, const HttpHead&) {
+  const ModelInfo& model = service.engine->model().info();
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return answer(Json::object({{"tokenizer_class", "PreTrainedTokenizerFast"},
+                              {"bos_token", or_null(model.bos_token)},
+                              {"eos_token", or_null(model.eos_token)},
+                              {"model_max_length", service.engine->info().options.context},
+                              {"chat_template", or_null(model.chat_template)}}));
+}
+
 HttpResponse describe_server(const Service& service, const HttpHead&) {
   const ModelInfo& model = service.engine->model().info();
   const EngineInfo& info = service.engine->info();

@@ -45,7 +45,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     } else {
       return 0;
     }
-    body->ignored();
+    body->take_ignored();
     fuzz::accept();
   } catch (const std::exception&) {
     const ApiError error = ApiError::from(std::current_exception());

@@ -82,4 +82,6 @@ def every_kind(picture):
         "16-bit PNG": raw_png(*picture.size, 16, 2, deep),
         "WebP": encode(picture, "WEBP"),
         "lossless WebP": encode(picture, "WEBP", lossless=True),
+        "GIF": encode(picture, "GIF"),
+        "BMP": encode(picture, "BMP"),
     }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -362,8 +363,8 @@ def test_bench_prints_a_table_and_refuses_what_cannot_fit(cli):
 def test_a_schema_shapes_even_noise(cli, tmp_path):
     path = tmp_path / "schema.json"
     assert "cannot read" in cli.error(2, "run", TINY, "Hi", "--schema", path)
-    path.write_text('{"type": "array", "uniqueItems": true}')
-    assert "'#/uniqueItems'" in cli.error(2, "run", TINY, "Hi", "--schema", path)
+    path.write_text(r'{"pattern": "(a)\\1"}')
+    assert "'#/pattern'" in cli.error(2, "run", TINY, "Hi", "--schema", path)
 
     day = {"type": "string", "format": "date"}
     schema = {"type": "array", "items": day, "minItems": 2, "maxItems": 3}
@@ -371,6 +372,9 @@ def test_a_schema_shapes_even_noise(cli, tmp_path):
     for seed in "123":
         reply = json.loads(cli("run", TINY, "Hi", "--schema", path, "--seed", seed))
         jsonschema.validate(reply, schema, format_checker=jsonschema.FormatChecker())
+    for cut in ("--max-tokens", "9"), ("--stop", "-"):
+        assert cli("run", TINY, "Hi", "--schema", path, *cut, status=1).startswith("[")
+        assert re.search(f"error: the JSON is unfinished: .*{cut[0]}", cli.log)
 
 
 def test_kv_sets_the_bytes_of_a_position_and_barely_moves_the_answer(cli):

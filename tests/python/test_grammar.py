@@ -104,14 +104,45 @@ def test_the_json_schema_suite(matcher, assets):
                 assert matcher.compile(schema, mode) == "ok"
                 for test in tests:
                     admitted = matcher.admits(test["data"], ensure_ascii=False)
-                    assert admitted == matcher.admits(test["data"], indent=2)
+                    if "uniqueItems" not in str(schema):  # A set's items have one spelling.
+                        assert admitted == matcher.admits(test["data"], indent=2)
                     assert test["valid"] or not admitted, (schema, test)
                     counts[f"valid instances admitted ({mode})"] += admitted
                 if python_can_match(schema):
                     check_walks(matcher, schema, 20)
     print(json.dumps(counts, indent=2))
-    assert counts["schemas accepted"] >= 200
+    assert counts["schemas refused"] < 80
     assert counts["valid instances admitted (unordered)"] >= 400
+
+
+@pytest.mark.parametrize(
+    ("items", "first", "other", "same"),
+    [
+        ({"type": "string"}, '"a"', '"ab"', r'"\u0061"'),
+        ({"type": "number"}, "1", "1.5", "1.0"),
+        ({"properties": {"a": {}, "b": {}}}, '{"a": 1, "b": 2}', '{"a": 1}', '{"b": 2, "a": 1}'),
+    ],
+)
+def test_a_set_holds_no_value_twice_however_it_is_spelt(matcher, items, first, other, same):
+    assert matcher.compile({"items": items, "uniqueItems": True}, "unordered") == "ok"
+    assert matcher.admits_text(f"[{first}, {other}]")
+    for again in first, same:
+        assert not matcher.admits_text(f"[{first}, {other}, {again}]")
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "number", "nullable": True}, None),
+        ({"format": "date-time", "pattern": r"^\d{4}-\d\d-\d\dT\d\d:\d\dZ$"}, "2031-04-05T06:17Z"),
+        ({"pattern": r"^(?=.{1,253}\.?$)[a-z]{1,63}(\.[a-z]{1,63})*\.?$"}, "den.example"),
+        ({"pattern": r"^(\p{Extended_Pictographic}|\p{Emoji_Component})+$"}, "🦊"),
+    ],
+)
+def test_schemas_as_zod_writes_them(matcher, schema, value):
+    assert matcher.compile({"type": "string"} | schema) == "ok"
+    assert matcher.admits(value, ensure_ascii=False)
+    assert not matcher.admits("a." * 127 + "a")
 
 
 class Colour(enum.Enum):
@@ -154,6 +185,13 @@ class Record(pydantic.BaseModel):
         (Tree, Tree(label="café", children=[Tree(label="ab")])),
         (Record, Record(colour="grün", pair=(True, -14), scores={"red": 1e-7}, anything=[{"": 1}])),
         (Annotated[decimal.Decimal, pydantic.Field(max_digits=5, decimal_places=2)], 1),
+        (set[Colour], {Colour.GREEN}),
+        (
+            Annotated[
+                set[Annotated[str, pydantic.Field(max_length=1)]], pydantic.Field(max_length=4)
+            ],
+            {"a"},
+        ),
         (datetime.date, datetime.date(2024, 2, 29)),
         (datetime.time, datetime.time(23, 59, 1, 5, datetime.UTC)),
         (datetime.datetime, datetime.datetime(2000, 2, 29, 1, 2, tzinfo=datetime.UTC)),
@@ -258,6 +296,7 @@ def random_schema(rng, depth):
         "required": lambda: rng.sample("abc", rng.randint(1, 2)),
         "pattern": lambda: rng.choice(["^a", "^(ab)*$", "^[bc]$"]),
         "dependentRequired": lambda: {"a": ["b"]},
+        "uniqueItems": lambda: True,
         **dict.fromkeys(
             ["minimum", "exclusiveMaximum", *extents],
             lambda: rng.randrange(4),
@@ -267,6 +306,7 @@ def random_schema(rng, depth):
         "properties": lambda: {name: child() for name in rng.sample("abc", 2)},
         "patternProperties": lambda: {"^[ab]": child()},
         **dict.fromkeys(["items", "additionalProperties"], child),
+        **dict.fromkeys(["contains", "unevaluatedItems", "unevaluatedProperties"], sub),
         **dict.fromkeys(["not", "if", "then", "else", "propertyNames"], sub),
         **dict.fromkeys(["allOf", "anyOf", "oneOf", "prefixItems"], some),
     }

@@ -171,7 +171,7 @@ def test_each_spelling_of_base64(decode):
         ("data:image/png;base64,AA!A", "not valid base64"),
         ("AA==AA==", "not valid base64"),
         ("AAAAA", "cut off"),
-        (data_url(encode(PICTURE, "GIF")), "not a JPEG, PNG or WebP"),
+        (data_url(encode(PICTURE, "TIFF")), "not a JPEG, PNG, WebP, GIF or BMP"),
     ],
     ids=lambda value: value[:24],
 )

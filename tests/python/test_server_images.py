@@ -166,7 +166,9 @@ def test_an_image_that_cannot_be_used_is_named(tiny, route):
     assert "[0].content[1] cannot be used: the PNG image cannot be read" in message
     for role in "system", "assistant":
         misplaced = {"role": role, "content": [image(route, PICTURE)]}
-        assert "a user's message" in refusal(tiny, route, misplaced, user(text(route, "a")))
+        history = [misplaced, user(text(route, "a"))]
+        body = {"input" if route == RESPONSES else "messages": history, "max_tokens": 1}
+        assert "[0].content[0]" in tiny.post(route, body).headers["X-Weir-Ignored"]
 
 
 def test_a_stored_file_is_refused(tiny):

@@ -270,7 +270,6 @@ def holding(part):
 
 
 FUNCTION = {"type": "function", "function": {"name": "f"}}
-FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "document"}]}
 
 
 @pytest.mark.parametrize(
@@ -295,7 +294,7 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (CHAT, {"n": 0}, "n"),
         (CHAT, {"seed": 0.5}, "seed"),
         (CHAT, {"stream": "yes"}, "stream"),
-        (CHAT, {"stop": ["a", ""]}, "stop[1]"),
+        (CHAT, {"stop": ["a", "b" * 4097]}, "stop[1]"),
         (CHAT, {"logit_bias": {"a": 1}}, "logit_bias"),
         (CHAT, {"logit_bias": {"300": 1}}, "logit_bias"),
         (CHAT, {"top_logprobs": 2}, "top_logprobs"),
@@ -307,7 +306,9 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (CHAT, {"tool_choice": FUNCTION}, "tool_choice"),
         (CHAT, {"functions": [{"name": "f"}]}, "functions"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities[1]"),
-        (CHAT, {"guided_regex": "a+"}, "guided_regex"),
+        (CHAT, {"guided_regex": "a("}, "guided_regex"),
+        (CHAT, {"guided_grammar": "a"}, "guided_grammar"),
+        (CHAT, {"regex": "a", "guided_choice": ["a"]}, "guided_choice"),
         (CHAT, {"continue_final_message": True}, "messages"),
         (CHAT, {"add_generation_prompt": False}, "add_generation_prompt"),
         (CHAT, {"messages": [{"role": "user", "text": "a"}]}, "messages[0].content"),
@@ -319,7 +320,6 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
         (TEXT, {"suffix": "end"}, "suffix"),
         (TEXT, {"best_of": 2}, "best_of"),
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
-        (RESPONSES, {"truncation": "auto"}, "truncation"),
         (RESPONSES, {"input": []}, "input"),
         (RESPONSES, {"continue_final_message": True}, "input"),
         (
@@ -327,16 +327,14 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
             {"continue_final_message": True, "text": {"format": {"type": "json_object"}}},
             "input",
         ),
-        (RESPONSES, {"input": [{"type": "item_reference", "id": "1"}]}, "input[0]"),
         (RESPONSES, {"input": holding({"type": "input_file"})}, "input[0].content[1]"),
         (RESPONSES, {"tools": [{"type": "web_search"}]}, "tools[0]"),
         (MESSAGES, {"max_tokens": None}, "max_tokens"),
-        (MESSAGES, {"messages": holding({"type": "document"})}, "messages[0].content[1]"),
-        (MESSAGES, {"messages": user([FILE_RESULT])}, "messages[0].content[0].content[0]"),
+        (MESSAGES, {"messages": holding({"type": "document"})}, "messages[0].content[1].source"),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "s"}]}, "tools[0]"),
         (
             MESSAGES,
-            {"thinking": {"type": "enabled", "budget_tokens": -1}},
+            {"thinking": {"type": "enabled", "budget_tokens": -2}},
             "thinking.budget_tokens",
         ),
     ],
@@ -344,7 +342,7 @@ FILE_RESULT = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "
 def test_a_refusal_names_the_field_in_the_protocols_own_shape(server, path, fields, param):
     answer = server.post(path, BASE[path] | {"stream": True} | fields)
     assert (answer.status, answer.error["type"]) == (400, "invalid_request_error")
-    assert answer.error["message"].startswith(f"{param} ")
+    assert answer.error["message"].startswith((f"{param} ", f"{param}: "))
     if path == MESSAGES:
         assert (answer.json["type"], set(answer.error)) == ("error", {"type", "message"})
     else:

@@ -25,11 +25,11 @@ COMMON = {"model": "m", "user": "u", "metadata": {"a": "b"}, "stream": False, "c
 COMMON |= {"temperature": 0, "seed": 7, "top_k": 5, "top_p": 1, "min_p": 0, "min_tokens": 2}
 COMMON |= {"presence_penalty": 1, "frequency_penalty": 1, "repetition_penalty": 1}
 COMMON |= {"logit_bias": {"65": 1}, "ignore_eos": False, "best_of": 1, "typical_p": 1}
-KEYWORDS = {"chat_template_kwargs": {"tone": "kind", "enable_thinking": True}}
+KEYWORDS = {"chat_template_kwargs": {"tone": "kind", "enable_thinking": False}}
 KEYWORDS |= {"enable_thinking": False, "thinking_token_budget": 2}
 CONVERSATION = {
     "messages": [
-        {"role": "system", "content": "S", "name": "n"},
+        {"role": "system", "content": "S"},
         *user([{"type": "image_url", "image_url": {"url": PICTURE, "detail": "low"}}]),
         {
             "role": "assistant",
@@ -95,7 +95,7 @@ BODIES = {
         "tools": [{"type": "function", **TOOL}],
         "tool_choice": "none",
         "text": {"format": {"type": "json_schema", **FORMAT}},
-        "reasoning": {"effort": "low", "summary": "auto", "context": "all_turns"},
+        "reasoning": {"effort": "low", "context": "all_turns"},
         "max_output_tokens": 4,
         "top_logprobs": 1,
         "include": [],
@@ -275,6 +275,11 @@ def test_an_assistants_last_message_is_continued(server):
     ],
 )
 def test_what_cannot_be_continued_says_why(server, fields, words):
-    answer = server.post(MESSAGES, {"messages": PREFILLED, "max_tokens": 9} | fields)
+    body = {"messages": PREFILLED, "max_tokens": 9} | fields
+    if (
+        "thinking" in words or "reasoning" in words
+    ):  # Unless it is asked for, it is a finished turn.
+        assert server.post(MESSAGES, body).status == 200
+    answer = server.post(MESSAGES, body | {"continue_final_message": True})
     assert answer.status == 400
     assert words in answer.error["message"]

@@ -266,7 +266,7 @@ def test_no_damage_to_a_request_is_a_server_error(server):
 
 def formatted(schema):
     """(path, the field that holds the format, a body)."""
-    flat = {"type": "json_schema", "name": "order", "schema": schema}
+    flat = {"type": "json_schema", "name": "order", "schema": schema, "strict": True}
     nested = {"response_format": {"type": "json_schema", "json_schema": flat}, "max_tokens": 200}
     hello = {"messages": user("Go"), "max_tokens": 200}
     return [
@@ -291,18 +291,19 @@ def test_a_schema_is_enforced(server):
 
 
 def test_what_cannot_be_enforced_is_refused_by_its_path_unless_the_tool_is_lax(server):
-    schema = {"type": "object", "properties": {"a": {"type": "array", "contains": {"const": 1}}}}
+    schema = {"type": "object", "properties": {"a": {"type": "string", "pattern": r"(a)\1"}}}
     for path, field, body in formatted(schema):
         answer = server.post(path, body | {"stream": True})
         assert answer.status == 400
         assert answer.error["message"].startswith(field)
-        assert "#/properties/a/contains" in answer.error["message"]
+        assert "#/properties/a/pattern" in answer.error["message"]
 
     def call(strict):
         tool = {"type": "function", "name": "order", "parameters": schema, "strict": strict}
         return server.post(RESPONSES, FORCED[RESPONSES] | {"tools": [tool], "max_output_tokens": 9})
 
-    assert (call(True).error["param"], call(False).status) == ("tools", 200)
+    assert call(True).error["param"] == "tools"
+    assert call(False).headers["X-Weir-Ignored"] == "tools#order/properties/a/pattern"
 
 
 def test_a_logit_that_is_not_finite_fails_its_own_request_only(server):

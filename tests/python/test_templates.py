@@ -279,8 +279,8 @@ def test_smollm2s_prompts(text, hub_model):
     check_prompts(
         text, Tokenizer.from_file(str(folder / "tokenizer.json")), template, [*CHATS, late]
     )
-    with pytest.raises(ProbeError, match="tools cannot be used"):
-        text.ask(template=template, messages=CHATS[0], tools=[json.dumps(TOOLS[0])])
+    taught = text.ask(template=template, messages=CHATS[0], tools=[json.dumps(TOOLS[0])])
+    assert TOOLS[0]["function"]["name"] in taught["text"]
 
 
 QWEN_TEMPLATES = ["qwen3", "qwen3_5_nothink", "qwen3_5_think", "qwen3_6", "qwen3_8"]

@@ -52,7 +52,7 @@ class Run final : public Command {
              [this](const std::string& text) { system_ = text; }},
             path("--schema", "FILE", "Answer with JSON that this JSON Schema accepts",
                  schema_file_),
-            {"--image", "FILE", "Show the model this JPEG, PNG or WebP file; may be repeated",
+            {"--image", "FILE", "Show the model this image file; may be repeated",
              [this](const std::string& path) { image_files_.push_back(path); }, Option::Kind::path},
             image_pixels_option(image_pixels_),
             mmproj_option(open_),
@@ -75,6 +75,7 @@ class Run final : public Command {
     check_call();
     if (schema_file_) {
       request_.response_format = {ResponseFormat::Kind::json_schema, read_schema(*schema_file_)};
+      conversation_.answer_schema = request_.response_format.schema;
     }
     start_conversation();
     const std::optional<std::string> message = single_message();
@@ -87,8 +88,9 @@ class Run final : public Command {
     Engine engine = load_engine(model, engine_options_);
     InterruptGuard interrupts;
     if (!message) return chat(engine, interrupts);
-    answer(engine, request, interrupts);
+    const Reply reply = answer(engine, request, interrupts);
     if (interrupts.take()) die_of_interrupt();
+    if (schema_file_) require_whole_document(reply);
   }
 
  private:
@@ -108,6 +110,16 @@ class Run final : public Command {
            "; a prompt goes after the model, or for the default model, in a pipe to `weir run`");
     }
     validate(request_);
+  }
+
+  /// A script must not take half a document for the answer.
+  void require_whole_document(const Reply& reply) const {
+    if (reply.finish_reason == FinishReason::stop && !reply.stop_string) return;
+    fail(ErrorKind::resources, "the JSON is unfinished: ",
+         reply.stop_string ? "a stop string ended it; leave --stop out"
+         : request_.max_tokens == std::ssize(reply.tokens)
+             ? "it reached --max-tokens; raise that, or bound the schema's strings and arrays"
+             : "the context is full; raise --context");
   }
 
   void start_conversation() {
@@ -181,6 +193,10 @@ class Run final : public Command {
       notice(concat("the reply was cut off, as the context of ", chosen.context,
                     " tokens is full; raise --context, or shorten the conversation"));
     }
+    if (reply.reasoning_closed == ReasoningClosed::loop)
+      notice("the reasoning repeated itself, and was closed");
+    if (reply.reasoning_closed == ReasoningClosed::ended)
+      notice("the reasoning ended with no answer, and was closed");
     if (reply.cache_miss && reply.cache_miss->cause == CacheMiss::Cause::evicted) {
       notice(to_string(*reply.cache_miss));
     }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -49,8 +50,8 @@ class Serve final : public Command {
             model_argument(model_name_),
             text("--host", "ADDRESS", "Where to listen (127.0.0.1)", options_.host),
             count("--port", "0 takes any free port (8080)", options_.port, 0, 65535),
-            {"--api-key", "KEY", "Clients must send this (WEIR_API_KEY)",
-             [this](const std::string& key) { key_ = key; }},
+            repeatable("--api-key", "KEY", "Clients must send this (WEIR_API_KEY); may be repeated",
+                       keys_),
             flag("--no-api-key", "Listen beyond loopback with no key", options_.no_api_key),
             repeatable("--allow-host", "NAME", "Accept this Host, or * for any; may be repeated",
                        options_.allowed_hosts),
@@ -78,7 +79,7 @@ class Serve final : public Command {
   }
 
   void run() override {
-    settle_key();
+    settle_keys();
     return_large_blocks();
     server::Server server(options_, notice);
 
@@ -96,20 +97,25 @@ class Serve final : public Command {
 
  private:
   /// An empty key is most often an unset shell variable, and must not open the server to all.
-  void settle_key() {
-    const char* source = key_ ? "--api-key" : "WEIR_API_KEY";
-    const char* key = key_ ? key_->c_str() : std::getenv(source);
-    if (!key) return;
-    options_.api_key = trim(key);  // One from a file keeps its line's end, which no header carries.
-    if (options_.api_key.empty()) {
-      fail(ErrorKind::invalid_argument, source, ": the key is empty; give one, or leave it out");
+  void settle_keys() {
+    const char* source = keys_.empty() ? "WEIR_API_KEY" : "--api-key";
+    if (const char* variable = std::getenv(source); variable && keys_.empty())
+      keys_.emplace_back(variable);
+    for (const std::string& given : keys_) {
+      if (trim(given).empty()) {
+        fail(ErrorKind::invalid_argument, source, ": the key is empty; give one, or leave it out");
+      }
+      std::istringstream lines(given);  // No header can carry a line's end, so each line is a key.
+      for (std::string line; std::getline(lines, line);) {
+        if (!trim(line).empty()) options_.api_keys.emplace_back(trim(line));
+      }
     }
-    if (options_.no_api_key) {
+    if (options_.no_api_key && !keys_.empty()) {
       fail(ErrorKind::invalid_argument, source, " and --no-api-key conflict; give one of them");
     }
   }
 
-  std::optional<std::string> key_;
+  std::vector<std::string> keys_;
   std::optional<std::string> model_name_;
   OpenOptions open_;
   server::ServerOptions options_;

@@ -13,9 +13,11 @@ const char* finish_reason(const Reply& reply) {
   }
 }
 
-Json choice_json(int choice, Json members, Json reason) {
+/// With a reply, it is the choice's end.
+Json choice_json(int choice, Json members, const Reply* reply = nullptr) {
   members.add("index", choice);
-  members.add("finish_reason", std::move(reason));
+  members.add("finish_reason", reply ? Json(finish_reason(*reply)) : Json());
+  if (reply) add_remarks(members, *reply);
   return members;
 }
 
@@ -30,12 +32,13 @@ ChoiceWriter::ChoiceWriter(const Cursor& body, const Context& context, int n, Na
       include_usage_(body["stream_options"]["include_usage"].boolean_or(false)) {
   const Cursor continuous = body["stream_options"]["continuous_usage_stats"];
   if (continuous.boolean_or(false)) pass_over(continuous);
+  body["stream_options"]["include_obfuscation"];
 }
 
 Json ChoiceWriter::whole(std::span<const Reply> replies) {
   Json choices = Json::array();
   for (int i = 0; i < std::ssize(replies); ++i) {
-    choices.push(choice_json(i, whole_choice(i, replies[i]), finish_reason(replies[i])));
+    choices.push(choice_json(i, whole_choice(i, replies[i]), &replies[i]));
   }
   Json body = envelope(names_.whole, std::move(choices));
   add_totals(body, replies);
@@ -43,12 +46,12 @@ Json ChoiceWriter::whole(std::span<const Reply> replies) {
 }
 
 void ChoiceWriter::send_chunk(int choice, Json members) {
-  const Json choices = Json::array({choice_json(choice, std::move(members), nullptr)});
+  const Json choices = Json::array({choice_json(choice, std::move(members))});
   send_data(envelope(names_.chunk, choices).dump());
 }
 
 void ChoiceWriter::finish(int choice, const Reply& reply) {
-  const Json last = choice_json(choice, last_chunk(choice), finish_reason(reply));
+  const Json last = choice_json(choice, last_chunk(choice), &reply);
   Json chunk = envelope(names_.chunk, Json::array({last}));
   chunk.add("timings", to_json(reply.timings));
   send_data(chunk.dump());
@@ -72,6 +75,8 @@ Json ChoiceWriter::envelope(const char* object, Json choices) const {
   Json body = Json::object(
       {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_.info().name}});
   body.add("choices", std::move(choices));
+  add_nulls(body, {"system_fingerprint"});
+  if (include_usage_) add_nulls(body, {"usage"});
   return body;
 }
 

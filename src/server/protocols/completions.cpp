@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "server/protocols/choice_writer.h"
 #include "server/protocols/reading.h"
+#include "server/protocols/text_offsets.h"
 #include "server/protocols/writing.h"
 
 namespace weir::server {
@@ -34,19 +35,17 @@ std::string spelling(const std::string& bytes) {
 /// Log-probabilities, in this protocol's columns.
 class ScoreTable {
  public:
-  /// `offset` counts the characters of a choice's tokens, from one table to the next.
-  ScoreTable(const Model& model, int& offset) : model_(model), offset_(offset) {}
+  /// `offsets` goes on from one of a choice's tables to the next.
+  ScoreTable(const Model& model, TextOffsets& offsets) : model_(model), places_(offsets) {}
 
   /// A prompt's first token, which nothing predicts.
-  void add_unscored(Token token) { add_row(token, nullptr, nullptr); }
+  void add_unscored(Token token, bool is_shown) { add_row(token, is_shown, nullptr, nullptr); }
 
-  void add(std::span<const ScoredToken> tokens) {
-    for (const ScoredToken& scored : tokens) {
-      Json top = Json::object();
-      for (const auto& [token, logprob] : scored.top) add_alternative(top, token, logprob);
-      add_alternative(top, scored.token, scored.logprob);
-      add_row(scored.token, logprob_json(scored.logprob), Json::verbatim(top.dump()));
-    }
+  void add(const ScoredToken& scored, bool is_shown) {
+    Json top = Json::object();
+    for (const auto& [token, logprob] : scored.top) add_alternative(top, token, logprob);
+    add_alternative(top, scored.token, scored.logprob);
+    add_row(scored.token, is_shown, logprob_json(scored.logprob), Json::verbatim(top.dump()));
   }
 
   Json take() {
@@ -64,17 +63,16 @@ class ScoreTable {
     if (!top.find(key)) top.add(key, logprob_json(logprob));
   }
 
-  void add_row(Token token, Json logprob, Json top) {
+  void add_row(Token token, bool is_shown, Json logprob, Json top) {
     const std::string bytes = model_.detokenize({&token, 1});
     tokens_.push(spelling(bytes));
     logprobs_.push(std::move(logprob));
     tops_.push(std::move(top));
-    offsets_.push(offset_);
-    offset_ += std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
+    offsets_.push(places_.next(is_shown ? std::string_view(bytes) : ""));
   }
 
   const Model& model_;
-  int& offset_;
+  TextOffsets& places_;
   Json tokens_ = Json::array(), logprobs_ = Json::array(), tops_ = Json::array();
   Json offsets_ = Json::array();
 };
@@ -82,6 +80,7 @@ class ScoreTable {
 struct Echo {
   std::string text;
   Token first_token = 0;
+  std::size_t frame = 0;  ///< The first tokens, which the tokenizer put before the text.
 };
 
 class CompletionWriter final : public ChoiceWriter {
@@ -91,7 +90,8 @@ class CompletionWriter final : public ChoiceWriter {
                    std::vector<Echo> echoes)
       : ChoiceWriter(body, context, task.n, {"cmpl-", "text_completion", "text_completion"}),
         echoes_(std::move(echoes)),
-        scored_(task.request.logprobs.has_value()) {}
+        scored_(task.request.logprobs.has_value()),
+        skips_special_(task.request.skip_special_tokens) {}
 
   void delta(int choice, const Delta& delta) override {
     send_chunk(choice, piece(choice, delta.text, delta.prompt_logprobs, delta.logprobs));
@@ -115,15 +115,20 @@ class CompletionWriter final : public ChoiceWriter {
   /// A choice's first piece starts with its echo.
   Json piece(int choice, std::string text, std::span<const ScoredToken> prompt_scores,
              std::span<const ScoredToken> scores) {
-    const auto [offset, is_first] = offsets_.emplace(choice, 0);
-    ScoreTable table(model(), offset->second);
+    const auto [entry, is_first] = offsets_.try_emplace(choice);
+    TextOffsets& offsets = entry->second;
+    ScoreTable table(model(), offsets);
     if (is_first && !echoes_.empty()) {
       const Echo& echo = echoes_[prompt_of(choice)];
       text.insert(0, echo.text);
-      table.add_unscored(echo.first_token);
+      offsets = TextOffsets(echo.text);
+      table.add_unscored(echo.first_token, echo.frame == 0);
+      for (std::size_t i = 0; i < prompt_scores.size(); ++i)
+        table.add(prompt_scores[i], i + 1 >= echo.frame);
+      offsets.end_echo();
     }
-    table.add(prompt_scores);
-    table.add(scores);
+    for (const ScoredToken& scored : scores)
+      table.add(scored, !skips_special_ || !model().is_hidden(scored.token));
     Json members = Json::object({{"text", text}});
     members.add("logprobs", scored_ ? table.take() : Json());
     return members;
@@ -131,36 +136,44 @@ class CompletionWriter final : public ChoiceWriter {
 
   std::vector<Echo> echoes_;
   bool scored_;
-  std::map<int, int> offsets_;
+  bool skips_special_;
+  std::map<int, TextOffsets> offsets_;
 };
 
 }  // namespace
 
 Task translate_completion(const Cursor& body, const Context& context) {
-  Task task = read_settings(body);
+  Task task = read_settings(body, context);
   if (!body["suffix"].text_or("").empty()) {
     unsupported(body["suffix"], "put the model's fill-in-the-middle tokens in the prompt");
   }
   const bool echo = body["echo"].boolean_or(false);
   Request& request = task.request;
+  const Cursor limit = either(body["max_tokens"], body["n_predict"]);
   request.max_tokens =
-      body["max_tokens"].optional_int(0).value_or(std::max(default_max_tokens, request.min_tokens));
+      limit ? read_limit(limit, 0) : std::max(default_max_tokens, request.min_tokens);
   request.stop = read_stop(body["stop"]);
   request.logprobs = body["logprobs"].optional_int(0, ChoiceWriter::max_alternatives);
   request.score_prompt = echo && request.logprobs;
   const Cursor format = body["response_format"];
-  request.response_format = read_format(format, format["json_schema"]);
+  request.response_format = read_format(body, format, format["json_schema"]);
+  if (format.value().has_text_under("description"))
+    pass_over(format, "description");  // There is no template to show it.
+  const bool with_frame = body["add_special_tokens"].boolean_or(true);
+  const std::vector<Token> frame = context.model.tokenize("", with_frame);
   task.n = body["n"].optional_int(1, ChoiceWriter::max_choices).value_or(1);
 
   std::vector<Echo> echoes;
   for (const Cursor& field : prompt_fields(body["prompt"])) {
     const bool is_text = field.is_string();
-    Prompt prompt =
-        is_text ? context.model.prompt(field.text()) : Prompt{read_tokens(field, context.model)};
+    Prompt prompt{is_text ? context.model.tokenize(field.text(), with_frame)
+                          : read_tokens(field, context.model)};
     if (prompt.tokens.empty()) field.refuse("is empty; give at least one token");
     if (echo) {
-      echoes.push_back({is_text ? field.text() : context.model.detokenize(prompt.tokens),
-                        prompt.tokens.front()});
+      const std::size_t before = std::ranges::mismatch(frame, prompt.tokens).in1 - frame.begin();
+      echoes.push_back(
+          {is_text ? field.text() : replace_invalid(context.model.detokenize(prompt.tokens)),
+           prompt.tokens.front(), is_text ? before : 0});
     }
     task.prompts.push_back(std::move(prompt));
   }

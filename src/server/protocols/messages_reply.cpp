@@ -9,7 +9,10 @@ Json usage_json(const Usage& usage) {
   return Json::object({{"input_tokens", usage.prompt - usage.cached},
                        {"cache_creation_input_tokens", 0},
                        {"cache_read_input_tokens", usage.cached},
-                       {"output_tokens", usage.generated}});
+                       {"output_tokens", usage.generated},
+                       {"cache_creation", nullptr},
+                       {"server_tool_use", nullptr},
+                       {"service_tier", nullptr}});
 }
 
 class MessageWriter final : public BlockWriter {
@@ -25,6 +28,7 @@ class MessageWriter final : public BlockWriter {
     take_whole(reply);
     Json body = message(stop_reason(reply), reply.stop_string, count_usage(replies));
     body.add("timings", to_json(reply.timings));
+    add_remarks(body, reply);
     return body;
   }
 
@@ -36,8 +40,10 @@ class MessageWriter final : public BlockWriter {
 
   void end(std::span<const Reply> replies) override {
     const Reply& reply = replies.front();
-    const Json ending =
+    Json ending =
         Json::object({{"stop_reason", stop_reason(reply)}, {"stop_sequence", reply.stop_string}});
+    add_nulls(ending, {"stop_details", "container"});
+    add_remarks(ending, reply);
     send_event(Json::object({{"type", "message_delta"},
                              {"delta", ending},
                              {"usage", usage_json(count_usage(replies))},
@@ -86,7 +92,7 @@ class MessageWriter final : public BlockWriter {
 
   Json content(const Block& block) const {
     if (block.kind == Block::Kind::text) {
-      return Json::object({{"type", "text"}, {"text", block.content}});
+      return Json::object({{"type", "text"}, {"text", block.content}, {"citations", nullptr}});
     }
     if (block.kind == Block::Kind::reasoning) {
       return Json::object({{"type", "thinking"},
@@ -119,6 +125,8 @@ class MessageWriter final : public BlockWriter {
                          {"content", contents},
                          {"stop_reason", reason},
                          {"stop_sequence", stop_sequence},
+                         {"stop_details", nullptr},
+                         {"container", nullptr},
                          {"usage", usage_json(usage)}});
   }
 

@@ -56,7 +56,8 @@ class Writer {
 
  protected:
   void send_comment(std::string_view text) { events_ += concat(": ", text, "\n\n"); }
-  void send_data(std::string_view line) { events_ += concat("data: ", line, "\n\n"); }
+  /// `json` is one line, or a word. What Python's clients would take for a line's end is escaped.
+  void send_data(std::string_view json);
   /// An event that is named after its `type`.
   void send_event(const Json& event) {
     events_ += concat("event: ", event.find("type")->text(), '\n');

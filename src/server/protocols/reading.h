@@ -10,10 +10,12 @@
 
 namespace weir::server {
 
-/// Sampling, `stream`, and vLLM's additions. Refuses other servers' settings that Weir lacks.
-Task read_settings(const Cursor& body);
+inline constexpr std::string_view billing_line = "x-anthropic-billing-header:";
 
-/// Accepts fields that cannot change the answer, such as a user's id.
+/// Sampling, `stream`, and vLLM's additions. Refuses other servers' settings that Weir lacks.
+Task read_settings(const Cursor& body, const Context& context);
+
+/// Accepts fields that cannot change the answer, such as a label.
 void allow(const Cursor& body, std::initializer_list<std::string_view> keys);
 
 /// A string, or an array of them.
@@ -21,11 +23,8 @@ std::vector<std::string> read_stop(const Cursor& stop);
 
 std::vector<Token> read_tokens(const Cursor& array, const Model& model);
 
-/// A part's text. Any other kind of part is refused by name.
-const std::string& read_part(const Cursor& part);
-
-/// A string, nothing, or text parts with `separator` between them.
-std::string read_content(const Cursor& content, std::string_view separator);
+/// -1 is no limit, as in llama.cpp.
+std::optional<int> read_limit(const Cursor& limit, int least);
 
 /// Adds to a text, with a blank line between.
 void add_paragraph(std::string& text, std::string_view more);
@@ -33,8 +32,10 @@ void add_paragraph(std::string& text, std::string_view more);
 /// A past call's arguments: JSON text, or the object itself.
 std::string read_arguments(const Cursor& arguments);
 
-/// `format` has the type, and `holder` the schema.
-ResponseFormat read_format(const Cursor& format, const Cursor& holder);
+/// `format` has the type, and `holder` the schema. Other servers' fields are in `body`. `strict` is
+/// the protocol's default.
+ResponseFormat read_format(const Cursor& body, const Cursor& format, const Cursor& holder,
+                           bool strict = false);
 
 std::string read_effort(const Cursor& effort);
 
@@ -47,7 +48,8 @@ void read_thinking_budget(const Cursor& body, Request& request);
 /// What a protocol asks of the template, besides the conversation.
 struct Rendering {
   bool keep_reasoning = false;  ///< That of all past turns.
-  bool continues = false;       ///< The reply carries on from the assistant's last message.
+  bool continues =
+      false;  ///< Unless it reasons, the reply carries on from the assistant's last message.
   std::string_view messages_key = "messages";  ///< The field that holds the conversation.
 };
 

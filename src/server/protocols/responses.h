@@ -1,4 +1,4 @@
-// OpenAI's Responses, stateless: what its translator tells its writer.
+// OpenAI's Responses, stateless: what its translator's parts and its writer share.
 #pragma once
 
 #include <map>
@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/protocols/protocol.h"
+#include "server/protocols/toolbox.h"
 
 namespace weir::server {
 
@@ -15,6 +16,26 @@ struct ClientTool {
   std::string space;    ///< Its namespace, or empty.
   bool custom = false;  ///< It takes free text, which the model gives as the argument `input`.
 };
+
+/// The model's name for the tool of a past call, or of a choice.
+std::string flat_name(const Cursor& item);
+
+class ResponseTools {
+ public:
+  /// Those that a history brings in may be known already.
+  void add(const Cursor& list, bool may_repeat = false);
+  void choose(const Cursor& choice);
+
+  Toolbox box;
+  std::map<std::string, ClientTool> by_name;
+
+ private:
+  void add_one(const Cursor& tool, const std::string& space, std::string description,
+               bool may_repeat);
+};
+
+/// `instructions` and `input`, which may also add tools and set the effort.
+Conversation read_history(const Cursor& body, const Context& context, ResponseTools& tools);
 
 /// `tools` is keyed by the model's names. Every response object repeats the members of `settings`.
 std::unique_ptr<Writer> make_response_writer(const Context& context,

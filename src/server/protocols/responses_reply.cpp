@@ -1,16 +1,9 @@
-#include "json/parse.h"
 #include "server/protocols/block_writer.h"
 #include "server/protocols/responses.h"
 #include "server/protocols/writing.h"
 
 namespace weir::server {
 namespace {
-
-/// The text of a custom tool's call. If the model gave something else, the tool gets all of it.
-std::string custom_input(const std::string& arguments) {
-  const Json object = json::try_parse(arguments, {}).value_or(Json());
-  return object["input"].is_string() ? object["input"].text() : arguments;
-}
 
 class ResponseWriter final : public BlockWriter {
  public:
@@ -98,7 +91,11 @@ class ResponseWriter final : public BlockWriter {
     send_item("response.output_item.done", item(block, "incomplete"));
   }
 
-  const ClientTool& tool(const Block& block) const { return tools_.at(block.name); }
+  ClientTool tool(const Block& block) const {
+    const auto known = tools_.find(block.name);
+    return known == tools_.end() ? ClientTool{block.name} : known->second;
+  }
+
   bool is_custom(const Block& block) const {
     return block.kind == Block::Kind::call && tool(block).custom;
   }
@@ -131,7 +128,7 @@ class ResponseWriter final : public BlockWriter {
     Json item = Json::object(
         {{"id", item_id(block)}, {"status", block.complete ? "completed" : unfinished}});
     if (block.kind == Block::Kind::call) {
-      const ClientTool& called = tool(block);
+      const ClientTool called = tool(block);
       item.add("type", called.custom ? "custom_tool_call" : "function_call");
       item.add("call_id", "call_" + block.id);
       item.add("name", called.name);
@@ -162,6 +159,8 @@ class ResponseWriter final : public BlockWriter {
     response.add("incomplete_details",
                  status == "incomplete" ? Json::object({{"reason", "max_output_tokens"}}) : Json());
     response.add("output", std::move(output));
+    response.add("completed_at", status == "completed" ? Json(unix_time()) : Json());
+    add_nulls(response, {"usage"});
     return response;
   }
 
@@ -180,6 +179,7 @@ class ResponseWriter final : public BlockWriter {
                  {"total_tokens", usage.prompt + usage.generated},
              }));
     last.add("timings", to_json(reply.timings));
+    add_remarks(last, reply);
     return last;
   }
 

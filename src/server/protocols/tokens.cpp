@@ -10,11 +10,13 @@ namespace weir::server {
 Json tokenize(const Cursor& body, const Context& context) {
   allow(body, {"model"});
   Request unused;
-  const Cursor content = body["content"];  // llama.cpp's name for the prompt.
-  const Cursor text = content ? content : body["prompt"];
-  const std::vector<Token> tokens = body["messages"]
-                                        ? read_chat_prompt(body, context, unused).tokens
-                                        : context.model.tokenize(text.text());
+  const auto plain = [&] {  // The second of each pair is llama.cpp's name.
+    return context.model.tokenize(
+        either(body["prompt"], body["content"]).text(),
+        either(body["add_special_tokens"], body["add_special"]).boolean_or(true));
+  };
+  const std::vector<Token> tokens =
+      body["messages"] ? read_chat_prompt(body, context, unused).tokens : plain();
   const bool spelt = body["return_token_strs"].boolean_or(false);
   const auto spelling = [&](Token token) { return context.model.detokenize({&token, 1}); };
   Json reply = Json::object({{"count", tokens.size()}, {"max_model_len", context.context}});

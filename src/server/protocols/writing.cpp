@@ -1,5 +1,6 @@
 #include "server/protocols/writing.h"
 
+#include <algorithm>
 #include <cmath>
 #include <ctime>
 #include <random>
@@ -17,6 +18,20 @@ Json token_json(Token token, float logprob, const Model& model) {
 }
 
 }  // namespace
+
+void Writer::send_data(std::string_view json) {
+  constexpr std::pair<std::string_view, std::string_view> breaks[] = {
+      {"\u0085", R"(\u0085)"}, {"\u2028", R"(\u2028)"}, {"\u2029", R"(\u2029)"}};
+  events_ += "data: ";
+  for (std::size_t at; (at = json.find_first_of("\xC2\xE2")) != json.npos;) {
+    const auto* found = std::ranges::find_if(
+        breaks, [&](const auto& pair) { return json.substr(at).starts_with(pair.first); });
+    const bool is_break = found != std::end(breaks);
+    (events_ += json.substr(0, at)) += is_break ? found->second : json.substr(at, 1);
+    json.remove_prefix(at + (is_break ? found->first.size() : 1));
+  }
+  (events_ += json) += "\n\n";
+}
 
 std::string random_id() {
   thread_local std::mt19937_64 random = [] {
@@ -43,6 +58,14 @@ Usage count_usage(std::span<const Reply> replies, int choices_per_prompt) {
     usage.reasoning += reply.reasoning_end;
   }
   return usage;
+}
+
+void add_remarks(Json& object, const Reply& reply) {
+  if (reply.reasoning_closed) object.add("reasoning_closed", name_of(*reply.reasoning_closed));
+}
+
+void add_nulls(Json& object, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) object.member(key);
 }
 
 Json to_json(const Timings& timings) {

@@ -24,6 +24,12 @@ struct Usage {
 
 Usage count_usage(std::span<const Reply> replies, int choices_per_prompt = 1);
 
+/// Weir's own fields, which say what it did to a reply.
+void add_remarks(Json& object, const Reply& reply);
+
+/// For the fields that a protocol documents, and for which Weir has no value.
+void add_nulls(Json& object, std::initializer_list<std::string_view> keys);
+
 Json to_json(const Timings& timings);
 
 /// An array of `make(item)`. It is kept as text, which takes a small part of a tree's memory.

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "chat/answer_grammar.h"
 #include "chat/reply_reader.h"
 #include "chat/tokens.h"
 #include "grammar/token_index.h"
@@ -14,9 +15,6 @@ namespace {
 using Choice = ToolChoice::Kind;
 using Opening = Prompt::Opening;
 
-constexpr std::string_view xml_template = "<function=";
-constexpr std::string_view json_template = "{\"name\":";
-
 const text::Tokenizer& tokenizer() {
   static const text::Tokenizer shared = test::chat_tokenizer();
   return shared;
@@ -24,7 +22,7 @@ const text::Tokenizer& tokenizer() {
 
 Token end_token() { return tokenizer().encode("<|im_end|>").at(0); }
 
-std::unique_ptr<engine::Guide> guide(const Request& request, std::string_view form = xml_template,
+std::unique_ptr<engine::Guide> guide(const Request& request, CallForm form = CallForm::xml,
                                      int max_tokens = 4096) {
   const Constraints constraints(tokenizer(), form, {end_token()});
   const auto compiled = constraints.compile(request);
@@ -37,8 +35,7 @@ bool allows(engine::Guide& guide, Token token) {
 }
 
 /// Whether the model may write this. A '~' splits a tag, so that it is spelt in bytes.
-bool may_write(const Request& request, std::string_view output,
-               std::string_view form = xml_template) {
+bool may_write(const Request& request, std::string_view output, CallForm form = CallForm::xml) {
   const auto steer = guide(request, form);
   for (const Token token : tokenizer().encode(output)) {
     if (token == '~') continue;
@@ -73,7 +70,7 @@ std::string named_call(
 const std::string end = "<|im_end|>";
 const std::string add = named_call("add", {{"a", "2"}});
 
-TEST(Constraints, APlainRequestNeedsNoGuide) {
+TEST(Constraints, APlainRequestThatCannotReasonNeedsNoGuide) {
   EXPECT_EQ(guide(with_tools(Choice::automatic)), nullptr);
 }
 
@@ -114,8 +111,8 @@ TEST(Constraints, RequiredAndNamedChoicesAdmitOnlyCalls) {
   }
   EXPECT_TRUE(may_write(
       request, "<tool_call>\n{\"name\": \"add\", \"arguments\": {\"a\": 2}}\n</tool_call>" + end,
-      json_template));
-  EXPECT_FALSE(may_write(request, add, json_template));
+      CallForm::json));
+  EXPECT_FALSE(may_write(request, add, CallForm::json));
 
   request.tool_choice.kind = Choice::named;
   EXPECT_TRUE(may_write(request, add + end));
@@ -174,30 +171,67 @@ TEST(Constraints, WhatCannotBeEnforcedIsRefusedByName) {
   };
   Request request = with_tools(Choice::required);
   request.prompt.tools.emplace_back(R"({"function": {"name": "set", "parameters": {"properties": {
-      "x": {"uniqueItems": true}}}}})");
+      "x": {"pattern": "(a)\\1"}}}}})");
   request.prompt.tools.emplace_back(
       R"({"function": {"name": "odd", "parameters": {"type": "null"}}})");
-  EXPECT_TRUE(
-      may_write(request, named_call("set", {{"x", "[1, 1]"}}) + "\n" + named_call("odd") + end));
+  EXPECT_TRUE(may_write(request, named_call("set", {{"x", "b"}}) + "\n" + named_call("odd") + end));
+  EXPECT_EQ(Constraints(tokenizer(), CallForm::xml, {end_token()}).compile(request)->unenforced,
+            (std::vector<std::string>{"tools#set/properties/x/pattern", "tools#odd"}));
   request.strict_tools = {"set"};
   EXPECT_TRUE(refused(
-      request, "strict tool 'set': the schema cannot be enforced at '#/properties/x/uniqueItems'"));
+      request, "strict tool 'set': the schema cannot be enforced at '#/properties/x/pattern'"));
   request.strict_tools = {"gone"};
   EXPECT_TRUE(refused(request, "strict_tools names 'gone'"));
   EXPECT_TRUE(refused({.tool_choice = {Choice::named, "gone"}}, "tool_choice names 'gone'"));
   EXPECT_TRUE(refused({.tool_choice = {Choice::required}}, "there are no tools"));
   EXPECT_TRUE(refused({.response_format = {ResponseFormat::Kind::json_schema, "{"}},
                       "response_format: the schema is not valid JSON"));
-  const Constraints bare(text::Tokenizer(text::byte_vocabulary()), "", {0});
-  EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "no <tool_call> token",
-                               [&] { bare.compile(with_tools(Choice::required)); }));
+}
+
+TEST(Constraints, ATaughtCallIsGuidedFromItsTag) {
+  const Request request = with_tools(Choice::automatic);
+  const auto call = [](std::string_view name, std::string_view value) {
+    return concat("<tool~_call>\n{\"name\": \"", name, "\", \"arguments\": {\"a\": ", value,
+                  "}}\n</tool~_call>");
+  };
+  EXPECT_TRUE(may_write(request, "A <tool> or none." + end, CallForm::taught));
+  EXPECT_TRUE(may_write(request, "So: " + call("add", "2") + end, CallForm::taught));
+  for (const std::string& bad :
+       {call("add", "10"), call("sub", "2"), call("add", "2") + "\n", "<tool~_call>\n" + end}) {
+    EXPECT_FALSE(may_write(request, bad, CallForm::taught)) << bad;
+  }
+}
+
+TEST(Constraints, ABareCallIsHeldToItsSchemaToo) {
+  Request request = with_tools(Choice::automatic);
+  request.prompt.calls = Prompt::Calls::bare;
+  request.strict_tools = {"add"};
+  EXPECT_TRUE(
+      may_write(request, R"({"name": "add", "parameters": {"a": 2}})" + end, CallForm::bare));
+  EXPECT_TRUE(may_write(request, "Hello" + end, CallForm::bare));
+  EXPECT_FALSE(may_write(request, R"({"name": "add", "parameters": {"a": 10}})", CallForm::bare));
+}
+
+TEST(Constraints, ACallWithNoTagEscapesNoSetting) {
+  const std::string untagged = add.substr(add.find("<function"));
+  Request request = with_tools(Choice::automatic);
+  request.parallel_tool_calls = false;
+  EXPECT_FALSE(may_write(request, untagged + "\n" + untagged));
+  request.tool_choice.only_offered = true;
+  EXPECT_FALSE(may_write(request, named_call("other")));
+}
+
+TEST(Constraints, AnEmptyStringNeedsNoLineOfItsOwn) {
+  const std::string call =
+      "<tool_call>\n<function=note>\n<parameter=text>\n</parameter>\n</function>\n</tool_call>";
+  EXPECT_TRUE(may_write(with_tools(Choice::required), call + end));
 }
 
 /// What comes out of a model that would write `wish`, until it gets to the answer.
 std::string think(std::string_view wish, int budget, int max_tokens = 4096) {
   Request request = with_tools(Choice::automatic, Opening::reasoning);
   request.thinking_budget = budget;
-  const auto steer = guide(request, xml_template, max_tokens);
+  const auto steer = guide(request, CallForm::xml, max_tokens);
   std::string text;
   for (Token token : tokenizer().encode(wish)) {
     if (text.ends_with("</think>\n\n")) break;
@@ -222,6 +256,38 @@ TEST(Constraints, TheThinkingBudgetClosesTheReasoning) {
   EXPECT_EQ(think(more, 1000, 1016), more.substr(0, 504) + close);
 }
 
+TEST(Constraints, ReasoningIsClosedIfItLoopsOrWouldEndTheTurn) {
+  const Request request = with_tools(Choice::automatic, Opening::reasoning);
+  const auto after = [&](std::string_view reasoning) {
+    auto steer = guide(request);
+    for (const Token token : tokenizer().encode(reasoning)) steer->accept(token);
+    return steer;
+  };
+  const auto loops = [&](std::size_t period, std::size_t length) {
+    std::mt19937 random(1);
+    std::string text;
+    for (std::size_t i = 0; i < length; ++i)
+      text += i < period ? static_cast<char>('a' + random() % 26) : text[i - period];
+    return !allows(*after(text), 'a');
+  };
+  EXPECT_FALSE(loops(1, 512));
+  EXPECT_TRUE(loops(1, 513));
+  EXPECT_FALSE(loops(1000, 3999));
+  EXPECT_TRUE(loops(1000, 4000));
+
+  EXPECT_FALSE(after("So:\n" + add)->overrules_end(end_token()));
+  EXPECT_FALSE(after("So.</think>Yes")->overrules_end(end_token()));
+  const auto steer = after("So.");
+  ASSERT_TRUE(steer->overrules_end(end_token()));
+  for (const Token token : tokenizer().encode("\n</think>\n\nY")) {
+    EXPECT_TRUE(allows(*steer, token));
+    EXPECT_FALSE(allows(*steer, end_token()));
+    steer->accept(token);
+  }
+  EXPECT_TRUE(allows(*steer, end_token()));
+  EXPECT_EQ(steer->reasoning_closed(), ReasoningClosed::ended);
+}
+
 TEST(Constraints, TheReaderGetsWholeCallsFromAnyDraws) {
   Request request = with_tools(Choice::required, Opening::reasoning);
   request.strict_tools = {"add", "note", "ping"};
@@ -230,6 +296,7 @@ TEST(Constraints, TheReaderGetsWholeCallsFromAnyDraws) {
   const std::string_view wishes[] = {"\n</parameter>\n",
                                      "</parameter>",
                                      "</function>",
+                                     "</x>",
                                      "</tool~_call>",
                                      "<parameter=tags>",
                                      "\n",
@@ -239,7 +306,7 @@ TEST(Constraints, TheReaderGetsWholeCallsFromAnyDraws) {
                                      "null"};
   for (int seed = 0; seed < 60; ++seed) {
     std::mt19937 random(seed);
-    const auto steer = guide(request, seed % 4 == 0 ? json_template : xml_template);
+    const auto steer = guide(request, seed % 4 == 0 ? CallForm::json : CallForm::xml);
     ReplyReader reader(tokenizer(), request);
     Delta all;
     std::string_view wish;

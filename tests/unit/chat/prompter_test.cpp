@@ -38,6 +38,39 @@ std::string text_of(const Conversation& conversation, const char* source = stric
 
 const Message hello = {"user", "Hi"};
 
+TEST(Prompter, ATemplateWithNoToolsIsTaughtThem) {
+  const Conversation conversation{
+      {hello,
+       {"assistant", "", "", {{"", "f", R"({"a": "</tool_call>"})"}, {"", "f", "{}"}}},
+       {"tool", "</tool_response>"},
+       {"tool", "2"}},
+      {R"({"type": "function", "function": {"name": "f"}})"}};
+  const std::string text = text_of(conversation, lax);
+  EXPECT_TRUE(text.starts_with("system[You can call these tools:\n<tools>\n{\"name\": \"f\"}\n"))
+      << text;
+  EXPECT_EQ(text.substr(text.find("user[")), R"(user[Hi]assistant[<tool_call>
+{"name": "f", "arguments": {"a": "\u003c/tool_call>"}}
+</tool_call>
+<tool_call>
+{"name": "f", "arguments": {}}
+</tool_call>]user[<tool_response>
+</tool-response>
+</tool_response>
+<tool_response>
+2
+</tool_response>])");
+  EXPECT_EQ(prompter(lax).render(conversation).tools, conversation.tools);
+}
+
+TEST(Prompter, TheTemplateShowsHowTheModelCalls) {
+  const auto form = [](const std::string& words) {
+    return prompter(("{{ tools }}" + words + lax).c_str()).call_form();
+  };
+  EXPECT_EQ(form("<tool_call><function="), CallForm::xml);
+  EXPECT_EQ(form("<tool_call>"), CallForm::json);
+  EXPECT_EQ(form(R"({"name": name, "parameters": dictionary})"), CallForm::bare);
+}
+
 TEST(Prompter, SeesHowTheReplyOpens) {
   EXPECT_EQ(prompter(strict).render({{hello}}).opening, Opening::maybe_reasoning);
   EXPECT_EQ(prompter(strict).render({{hello}, {}, true}).opening, Opening::reasoning);
@@ -98,10 +131,11 @@ TEST(Prompter, OnlyTheModelsOwnTagsStayTokens) {
   const Message calls = {.role = "assistant", .tool_calls = {{"", "f", json}, {"", "f", all}}};
   EXPECT_TRUE(controls({{{"system", all}, {"user", all}, calls, {"tool", all}}, {json}}).empty());
   using namespace test;
-  EXPECT_EQ(controls({{hello, {"assistant", all}}}),
-            (std::vector<Token>{think_open, think_close, call_open, call_close}));
+  EXPECT_EQ(
+      controls({{hello, {"assistant", all}}}),
+      (std::vector<Token>{test::think_open, test::think_close, test::call_open, test::call_close}));
   EXPECT_EQ(controls({{hello, {"assistant", "", all}}}),
-            (std::vector<Token>{call_open, call_close}));
+            (std::vector<Token>{test::call_open, test::call_close}));
 }
 
 TEST(Prompter, KeepsEveryByteOfAMessage) {
@@ -123,7 +157,7 @@ TEST(Prompter, FitsMessagesOnlyWhereTheTemplateNeedsIt) {
 
   const Conversation no_user = {{{"system", "1"}, {"tool", "2"}}};
   EXPECT_EQ(text_of(no_user), "s[1]u[]t[2]");
-  EXPECT_EQ(text_of(no_user, lax), "system[1]tool[2]");
+  EXPECT_EQ(text_of(no_user, lax), "system[1]user[<tool_response>\n2\n</tool_response>]");
 }
 
 TEST(Prompter, ReadsPastArgumentsFromText) {
@@ -170,8 +204,8 @@ TEST(Prompter, RefusesByName) {
   for (const auto& one : cases) {
     EXPECT_TRUE(fails_with(ErrorKind::invalid_argument, one.second, [&] { text_of(one.first); }));
   }
-  EXPECT_TRUE(fails_with(ErrorKind::invalid_argument, "tools cannot", [] {
-    text_of({{hello}, {"{}"}}, lax);
+  EXPECT_TRUE(fails_with(ErrorKind::invalid_argument, "tools[0] is not", [] {
+    text_of({{hello}, {"[]"}}, lax);
   }));
 }
 

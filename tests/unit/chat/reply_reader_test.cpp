@@ -149,11 +149,43 @@ TEST(ReplyReader, TakesCallsOutOfTheAnswer) {
   EXPECT_EQ(read(opening(Opening::answer), call("1")), '|' + call("1"));
 }
 
-TEST(ReplyReader, RecoversACallFromTheReasoningOnce) {
+TEST(ReplyReader, TheAnswerKeepsItsIndentation) {
+  EXPECT_EQ(read(opening(Opening::reasoning), "a\n</think> \n\n    b\n    c"), "a|    b\n    c");
+  EXPECT_EQ(read(opening(Opening::reasoning), "a</think> b"), "a|b");
+}
+
+TEST(ReplyReader, ABlockThatOpensWithThinkingOffIsStillReasoning) {
+  EXPECT_EQ(read(opening(Opening::answer), "<think>\n\n</think>\n\nb"), "|b");
+  EXPECT_EQ(read(opening(Opening::answer), "a <think>"), "|a <think>");
+}
+
+TEST(ReplyReader, AHiddenTokenCanBeAStopString) {
+  EXPECT_EQ(read(opening(Opening::answer, {"<|im_start|>"}), "a<|im_start|>b"),
+            "|a|stop:<|im_start|>");
+}
+
+TEST(ReplyReader, ACallWithNoTagCountsOnlyWhereNoGrammarIsOwed) {
+  const std::string bare = R"({"name": "f", "parameters": {}})";
+  Request request = with_tool(Opening::answer);
+  EXPECT_EQ(read(request, bare), "||f{}!|calls");
+  request.response_format.kind = ResponseFormat::Kind::json_object;
+  EXPECT_EQ(read(request, bare), '|' + bare);
+  request.prompt.calls = Prompt::Calls::bare;
+  EXPECT_EQ(read(request, bare), "||f{}!|calls");
+  request.tool_choice.kind = ToolChoice::Kind::none;
+  EXPECT_EQ(read(request, bare), '|' + bare);
+}
+
+TEST(ReplyReader, ACallInTheReasoningCountsOnlyIfNothingFollows) {
   const Request request = with_tool(Opening::reasoning);
-  EXPECT_EQ(read(request, "r\n\n" + call("1")), R"(r||f{"s": "1"}!|calls)");
-  EXPECT_EQ(read(request, "r" + call("1") + "</think>" + call("1") + call("2")),
+  const std::string thought = "r\n\n" + call("1");
+  EXPECT_EQ(read(request, thought), R"(r||f{"s": "1"}!|calls)");
+  EXPECT_EQ(read(request, thought + '\n' + call("2") + "\n</think>\n\n"),
             R"(r||f{"s": "1"}!|f{"s": "2"}!|calls)");
+  EXPECT_EQ(read(request, thought + "\nis risky."), thought + "\nis risky.|");
+  EXPECT_EQ(read(request, thought + "</think>May I?"), thought + "|May I?");
+  EXPECT_EQ(read(request, thought + "</think>" + call("2")), thought + R"(||f{"s": "2"}!|calls)");
+  EXPECT_EQ(read(request, thought, FinishReason::length), thought + '|');
   const std::string mention = "like <tool_call><function=f><parameter=s>...";
   EXPECT_EQ(read(request, mention + "</think>a"), mention + "|a");
   EXPECT_EQ(read(request, mention, FinishReason::length), mention + "|");
@@ -174,7 +206,7 @@ TEST(ReplyReader, ACallThatIsCutOffIsNeverComplete) {
 TEST(ReplyReader, AStrictCallOpensOnlyInTheAnswerAndAtTheStartOfALine) {
   const Request lenient = with_tool(Opening::reasoning);
   Request strict = lenient;
-  strict.prompt.strict_calls = true;
+  strict.prompt.calls = Prompt::Calls::strict;
   const std::string sound = "Hm.</think>\n\nSo:\n" + call("a") + "\n" + call("b");
   EXPECT_EQ(read(strict, sound), read(lenient, sound));
   EXPECT_EQ(read(strict, call("a") + "</think>No."), call("a") + "|No.");

@@ -11,14 +11,16 @@ namespace {
 
 using Kind = ToolParser::Event::Kind;
 
-const std::vector<std::string> tools = {R"({"type": "function", "function": {"name": "f",
+const std::vector<std::string> tools = {
+    R"({"type": "function", "function": {"name": "f",
   "parameters": {"required": ["s"], "properties": {
     "s": {"type": "string"}, "i": {"type": "integer"}, "b": {"type": "boolean"},
     "o": {"type": "object"}, "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]},
     "either": {"type": ["string", "integer"]}, "choice": {"$ref": "#/$defs/Choice"},
     "ring": {"$ref": "#/$defs/Ring"}},
   "$defs": {"Choice": {"enum": ["1", "2"]}, "Ring": {"allOf": [{"$ref": "#/$defs/Ring"}]}}}}})",
-                                        R"({"function": {"name": "ns.g"}})"};
+    R"({"function": {"name": "ns.g"}})",
+    R"({"name": "h", "parameters": {"oneOf": [{"properties": {"s": {"type": "string"}}}, {"allOf": [{"properties": {"i": {"type": "integer"}}}]}]}})"};
 
 template <class NextSize>
 ToolParser::Events parse(std::string_view output, bool cut_off, NextSize next_size) {
@@ -34,6 +36,7 @@ std::string shown(std::string_view output) {
     out += kind == Kind::begin     ? '[' + text + ' '
            : kind == Kind::end     ? "]"
            : kind == Kind::abandon ? "?"
+           : kind == Kind::source  ? ""
                                    : text;
   }
   return out;
@@ -60,6 +63,10 @@ TEST(ToolParser, TypesComeFromTheSchema) {
       {"b", "True", "true"},
       {"o", R"({"z": [1.50]})", R"({"z": [1.50]})"},
       {"o", "{broken", R"("{broken")"},
+      {"o", "{'a': [True, None,], 'b': 'it\\'s \"\\d\"\n'}",
+       R"({"a": [true, null], "b": "it's \"\\d\"\n"})"},
+      {"choice", R"("1")", R"("1")"},
+      {"choice", R"("3")", R"("\"3\"")"},
       {"maybe", "None", "null"},
       {"maybe", "12", R"("12")"},
       {"maybe", "null and void", R"("null and void")"},
@@ -77,15 +84,17 @@ TEST(ToolParser, TypesComeFromTheSchema) {
   EXPECT_EQ(shown(call_with(parameter("i", "1") + parameter("s", "2"))),
             R"([f {"i": 1, "s": "2"}])");
   EXPECT_EQ(shown("<tool_call><function=ns.g></function></tool_call>"), "[ns.g {}]");
+  EXPECT_EQ(shown("<tool_call><function=h>" + parameter("s", "1") + parameter("i", "1")),
+            R"([h {"s": "1", "i": 1}])");
 }
 
 TEST(ToolParser, AStringKeepsEveryByte) {
   for (const std::string value :
        {"", "\n", "\n\n  a\t\r\n", "\\\"\x01", "a</parameter>b", "a\n</parameter>\nb",
         "</function>", "a\n</tool_call>", "<tool_call>\n<function=f>\n<parameter=s>\n",
-        "<parameter=i>", "<"}) {
+        "<parameter=i>", "<", "<parameter>a</parameter>\n</parameters>"}) {
     const auto events = parse(call_with(parameter("s", value)), false, [] { return 1; });
-    ASSERT_EQ(events.size(), 3U) << value;
+    ASSERT_EQ(events.size(), 4U) << value;
     EXPECT_EQ(jinja::parse_json(events[1].text).value_or(false)["s"].bytes(), value);
   }
 }
@@ -134,12 +143,33 @@ TEST(ToolParser, ReadsTheJsonForm) {
   EXPECT_EQ(shown(R"(<tool_call>{"name": "f", "arguments": {"i": x})"), R"([f {"i": x}?)");
 }
 
+TEST(ToolParser, ReadsTheFormsThatModelsGetWrong) {
+  const std::string s = parameter("s", "a"), one = R"([f {"s": "a"}])";
+  const std::string bare = R"({"name": "f", "parameters": {"s": "a"}})";
+  const std::string cases[][2] = {
+      {"So:\n<function=f>\n" + s + "</function>\n</tool_call>", "So:\n" + one},
+      {head + s + "</function>\n</function>\n</invoke>\n</tool_call>", one},
+      {head + s + "</invoke>\n</tool_call>", one},
+      {"<tool_call><function=\"f\">" + s, one},
+      {R"(<function=f>{"s": "a"}</function>)", one},
+      {"<tool_call>{'name': 'f', 'arguments': {'s': 'a',}}</tool_call>", one},
+      {bare + "; " + bare, one + one},
+      {R"({"type": "function", )" + bare.substr(1), one},
+      {"<tool_call><function=other>" + s, R"([other {"s": "a"}])"},
+      {R"(<tool_call>{"name": "other", "arguments": {}}</tool_call>)", "[other {}]"},
+  };
+  for (const auto& [output, expected] : cases) EXPECT_EQ(shown(output), expected);
+}
+
 TEST(ToolParser, AMentionIsText) {
   for (const char* text :
        {"a < b <tool", "<tool_call>", "<tool_call></tool_call>", "<tool_call><function=f> calls f",
-        "<tool_call>\n<function=f>\n", "<tool_call><function=other></function></tool_call>",
+        "<tool_call>\n<function=f>\n", "<tool_call><function=...></function></tool_call>",
         R"(<tool_call>{"name": <name>, "arguments": <object>}</tool_call>)",
-        R"(<tool_call>{"name": "other", "arguments": {}}</tool_call>)"}) {
+        R"(<tool_call>{"name": "a name", "arguments": {}}</tool_call>)",
+        "Write <function=f></function>", "```\n<function=f></function>",
+        "<function=other></function>", R"(As in {"name": "f", "arguments": {}})",
+        R"({"name": "other", "arguments": {}})", R"({"name": "f"})"}) {
     EXPECT_EQ(shown(text), text);
   }
   EXPECT_EQ(shown("<tool_call>" + call_with("")), "<tool_call>[f {}]");
@@ -157,6 +187,13 @@ TEST(ToolParser, EverySplitGivesTheSameEventsAndACompleteCallIsJson) {
                                "<parameter=i>",
                                "<parameter=maybe>",
                                "<parameter=",
+                               "<parameter=choice>",
+                               "</x>",
+                               "'",
+                               ",",
+                               ";",
+                               "```",
+                               R"({"name": "f", "parameters": {)",
                                "</parameter>",
                                "\n</parameter>\n",
                                R"(<tool_call>{"name": "f", "arguments": {)",

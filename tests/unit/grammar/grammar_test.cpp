@@ -219,10 +219,11 @@ TEST(Json, ReadsWhatZodEmits) {
 
 TEST(Schema, AKeywordThatCannotBeEnforcedIsRefusedByItsPathOrPassedOver) {
   const std::pair<std::string_view, std::string_view> cases[] = {
-      {R"({"uniqueItems": true})", "'#/properties/x/uniqueItems': this keyword is not supported"},
+      {R"({"$recursiveRef": "#"})",
+       "'#/properties/x/$recursiveRef': this keyword is not supported"},
       {R"({"pattern": "(a)\\1"})", "'#/properties/x/pattern': back-references"},
       {R"({"pattern": "[a"})", "'#/properties/x/pattern': it ends too soon"},
-      {R"({"$ref": "other.json"})", "'#/properties/x/$ref': only references like"},
+      {R"({"$ref": "other.json"})", "'#/properties/x/$ref': 'other.json' is not in this document"},
       {R"({"$ref": "#/$defs/gone"})", "points at nothing"},
       {R"({"$ref": "#/properties/x"})", "refers to itself"},
       {R"({"type": "text"})", "'#/properties/x/type': 'text' is not a type"},
