@@ -32,7 +32,7 @@ struct alignas(32) InputBlock {
   /// What each group's integer sum starts from, to make up for the bias that an instruction set
   /// gives the levels. With small codes, the second half is for Winograd's products.
   std::int32_t starts[2 * block_groups];
-  float scales[block_groups];    ///< A rotated block has only the first.
+  float scales[block_groups];    ///< All the same, unless the coding is `grouped`.
   float sums[2 * block_groups];  ///< scale · Σ codes, for each group.
 };
 

@@ -127,13 +127,14 @@ void delta_rule(const DeltaRun& run) {
 
 void encode(const InputCoding& coding, const float* x, InputBlock& out) {
   constexpr int columns = block_columns;
-  const int span = coding.kind == InputCoding::rotated ? columns : group_columns;
+  const int span = coding.kind == InputCoding::grouped ? group_columns : columns;
   for (int first = 0; first < columns; first += span) {
-    out.scales[first / span] = L::round_to_codes(x + first, span, coding.limit, out.codes + first);
+    const float scale = L::round_to_codes(x + first, span, coding.limit, out.codes + first);
+    std::fill_n(out.scales + first / group_columns, span / group_columns, scale);
   }
   for (int first = 0; first < columns; first += coding.group) {
     const int sum = std::accumulate(out.codes + first, out.codes + first + coding.group, 0);
-    out.sums[first / coding.group] = out.scales[first / span] * static_cast<float>(sum);
+    out.sums[first / coding.group] = out.scales[first / group_columns] * static_cast<float>(sum);
   }
 }
 
