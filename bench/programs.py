@@ -126,7 +126,7 @@ class LlamaBench(Program):
 
     def tune(self, workload: Workload, trials: int, timeout: float) -> Program:
         """Each setting takes turns with the best so far, since a machine's speed drifts."""
-        best = {phase: "" for phase in workload.phases}
+        best = dict.fromkeys(workload.phases, "")
         for phase, setting in itertools.product(best, self.SETTINGS):
             flag = setting.split()[0]
             if not self.is_open(flag) or flag in best[phase].split():

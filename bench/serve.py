@@ -1,12 +1,11 @@
 """Loads a `weir serve` of its own, on loopback, and prints what its clients see.
 
-    python3 bench/serve.py throughput|equality|stall|photo|idle [MODEL] [--quant q4] ...
+    python3 bench/serve.py MEASURE [MODEL] [--quant q4] ...
 
 Options that it does not know go to `weir`. It needs only the standard library.
 """
 
 import argparse
-import base64
 import contextlib
 import itertools
 import json
@@ -15,16 +14,16 @@ import re
 import resource
 import selectors
 import socket
-import struct
 import subprocess
 import tempfile
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+from soak_traffic import hard_schema, many_questions, photograph
 
 PATIENCE = 600  # Seconds of silence after which the server counts as hung.
 numbers = random.Random(0)
@@ -68,7 +67,8 @@ class Server:
         return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
     def post(self, route: str, request: dict[str, Any]) -> Stream:
-        body = json.dumps({"ignore_eos": True, "temperature": 0, "stream": True} | request)
+        streamed = {"ignore_eos": True, "temperature": 0, "stream": True}
+        body = json.dumps(request if route == "systemone" else streamed | request)
         head = f"POST /v1/{route} HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(body)}"
         stream = Stream(self.connect(), time.perf_counter())
         stream.connection.sendall(f"{head}\r\n\r\n{body}".encode())
@@ -104,8 +104,8 @@ def prompt_of(length: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def serving(arguments: argparse.Namespace) -> Iterator[Server]:
-    options = ["--port", "0", "--streams", str(arguments.clients), *arguments.options]
+def serving(arguments: argparse.Namespace, *more: str) -> Iterator[Server]:
+    options = ["--port", "0", "--streams", str(arguments.clients), *arguments.options, *more]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen([arguments.weir, "serve", arguments.model, *options], stderr=log)
         try:
@@ -115,7 +115,7 @@ def serving(arguments: argparse.Namespace) -> Iterator[Server]:
                 time.sleep(0.05)
             yield Server(process.pid, int(ready[1]))
         finally:
-            process.kill()
+            process.terminate()  # So that it finishes its cache folder.
             process.wait()
 
 
@@ -166,51 +166,62 @@ def stall(arguments: argparse.Namespace) -> None:
 
 def photo(arguments: argparse.Namespace) -> None:
     def ask(server: Server) -> Stream:
-        url = "data:image/png;base64," + base64.b64encode(noise_png(arguments.side)).decode()
-        message = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}
-        return server.post("chat/completions", {"messages": [message], "max_tokens": 1})
+        return server.post("chat/completions", photograph(numbers, arguments.megapixels))
 
     intrude(arguments, ask)
 
 
-def noise_png(side: int) -> bytes:
-    def chunk(data: bytes) -> bytes:
-        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+def schema(arguments: argparse.Namespace) -> None:
+    """Masks take time only with a model that has a real vocabulary."""
+    intrude(arguments, lambda server: server.post("completions", hard_schema(numbers, 16)))
 
-    rows = b"".join(b"\0" + numbers.randbytes(3 * side) for _ in range(side))
-    header = struct.pack(">4sII5B", b"IHDR", side, side, 8, 2, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        map(chunk, [header, b"IDAT" + zlib.compress(rows), b"IEND"])
-    )
+
+def questions(arguments: argparse.Namespace) -> None:
+    intrude(arguments, lambda server: server.post("systemone", many_questions(numbers, 1024)))
+
+
+def restore(arguments: argparse.Namespace) -> None:
+    prompt = prompt_of(arguments.long)
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(1 + arguments.repeat):
+            is_saved = any(Path(folder).iterdir())
+            with serving(arguments, "--cache-dir", folder) as server:
+                alone = follow([server.start(prompt, 1)])[0].duration()
+            if is_saved:
+                with serving(arguments, "--cache-dir", folder) as server:
+                    compare(arguments, server, lambda server: server.start(prompt, 1), alone)
 
 
 def intrude(arguments: argparse.Namespace, ask: Callable[[Server], Stream]) -> None:
-    """What a long request for one token and a running stream do to each other."""
-
-    def measure(server: Server) -> None:
-        (lone,) = follow([ask(server)])
-        alone = lone.duration()
-
-        running = server.start(prompt_of(arguments.prompt), 1 << 20)
-        follow([running], lambda: len(running.pieces) > 40)
-        usual = median(b - a for a, b in itertools.pairwise(running.times()))
-        long = ask(server)
-        follow([running, long], lambda: long.done)
-        seen = len(running.pieces)
-        follow([running], lambda: len(running.pieces) > seen + 2)
-        running.connection.close()
-
-        worst = max(b - a for a, b in itertools.pairwise(running.times()) if b > long.sent)
-        shared = long.duration()
-        print(
-            f"usual step {usual * 1000:.0f} ms, longest stall {worst * 1000:.0f} ms: "
-            f"{worst / usual:.1f} steps; the prompt alone {alone:.1f} s, "
-            f"beside the stream {shared:.1f} s: {shared / alone:.2f} times"
-        )
-
     with serving(arguments) as server:
         for _ in range(arguments.repeat):
-            measure(server)
+            compare(arguments, server, ask, follow([ask(server)])[0].duration())
+
+
+def compare(
+    arguments: argparse.Namespace, server: Server, ask: Callable[[Server], Stream], alone: float
+) -> None:
+    """What a heavy request and a running stream do to each other."""
+    running = server.start(prompt_of(arguments.prompt), 1 << 20)
+    follow([running], lambda: len(running.pieces) > 40)
+    usual = median(b - a for a, b in itertools.pairwise(running.times()))
+    heavy = ask(server)
+    follow([running, heavy], lambda: heavy.done)
+    seen = len(running.pieces)
+    follow([running], lambda: len(running.pieces) > seen + 2)
+    running.connection.close()
+
+    # The client reads nothing while it writes a request.
+    times = [moment for moment in running.times() if moment > heavy.sent]
+    worst = max(b - a for a, b in itertools.pairwise(times))
+    shared = heavy.duration()
+    own = usual * sum(moment < heavy.sent + shared for moment in times)
+    print(
+        f"usual step {usual * 1000:.0f} ms, longest gap {worst * 1000:.0f} ms: "
+        f"{worst / usual:.1f} steps; the request alone {alone:.2f} s, beside the stream "
+        f"{shared:.2f} s: {shared / alone:.2f} times, or {(shared - own) / alone:.2f} "
+        "without the stream's steps"
+    )
 
 
 def idle(arguments: argparse.Namespace) -> None:
@@ -230,13 +241,14 @@ def idle(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (throughput, equality, stall, photo, idle)}
+    intruders = (stall, photo, schema, questions, restore)
+    measures = {each.__name__: each for each in (throughput, equality, idle, *intruders)}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("model", nargs="?", default="random:qwen3.5-0.8b")
     parser.add_argument("--weir", default=str(Path(__file__).resolve().parents[1] / "build/weir"))
     sizes = {"clients": 16, "prompt": 16, "generate": 64, "long": 4000, "connections": 1000}
-    for name, default in (sizes | {"side": 1024, "repeat": 3}).items():
+    for name, default in (sizes | {"megapixels": 24, "repeat": 3}).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"({default})")
     arguments, options = parser.parse_known_args()
     # Replies to random tokens tend to loop, and look-up would make a false figure of that.

@@ -29,12 +29,14 @@ from statistics import median
 from soak_traffic import (
     CHAT,
     DECISIONS,
+    MAX_BODY,
     ROUTES,
     TOOL,
     Abilities,
     Author,
     Json,
     essence,
+    heavy,
     post,
     spoilt,
     talkative,
@@ -43,7 +45,7 @@ from soak_traffic import (
 MIB = 1 << 20
 CONTEXT = 2048
 CLIENT_TIMEOUT = 2
-MISDEEDS = ("hang-ups", "bad requests", "stopped reading", "stopped sending")
+MISDEEDS = ("hang-ups", "bad requests", "stopped reading", "stopped sending", "heavy requests")
 
 
 class FaultError(Exception):
@@ -274,6 +276,10 @@ class Crowd:
             elif draw < 0.34:
                 self.counts["stopped sending"] += 1
                 self.abandon(request[: numbers.randrange(1, min(len(request), 2000))])
+            elif draw < 0.35:
+                self.counts["heavy requests"] += 1
+                status, _ = await connection.ask(await asyncio.to_thread(heavy, numbers, CONTEXT))
+                self.counts[f"heavy requests: {status}"] += 1
 
     def abandon(self, data: bytes) -> None:
         connection = socket.socket()
@@ -310,7 +316,7 @@ async def check_rest(server: Server, descriptors: int, threads: int) -> None:
         held = {"descriptors": server.count("fd") - descriptors}
         held["threads"] = server.count("task") - threads
         metrics = await server.metrics()
-        gauges = ("num_requests_running", "num_requests_waiting", "replies_in_flight")
+        gauges = ("num_requests_running", "num_requests_waiting", "replies_in_flight", "request_bytes")
         leaks = held | {name: metrics[name] for name in (*gauges, "kv_cache_usage_perc")}
         await asyncio.sleep(0.5)
         if not (leaks := {name: value for name, value in leaks.items() if value > 0}):
@@ -334,8 +340,8 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
     tight = ["--streams", "16", "--cache-size", str(cache), "--cache-dir", str(folder)]
     tight += ["--cache-dir-size", str(disk)]
     plan = least_memory([arguments.weir, "inspect", *model, *tight])
-    tight += ["--queue", str(arguments.clients * 3 // 4), "--max-body", "1", "--keep-alive", "1"]
-    tight += ["--client-timeout", str(CLIENT_TIMEOUT)]
+    tight += ["--queue", str(arguments.clients * 3 // 4), "--keep-alive", "1"]
+    tight += ["--client-timeout", str(CLIENT_TIMEOUT), "--max-body", str(MAX_BODY // MIB)]
     # A sanitizer's own memory is in no plan, and it holds on to what is freed.
     measured = not re.search(b"__[at]san_init", Path(arguments.weir).read_bytes())
 

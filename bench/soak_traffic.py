@@ -1,4 +1,4 @@
-"""What the soak's clients send: seeded conversations in each protocol, and bad requests."""
+"""What the clients of a benchmark send: seeded conversations in each protocol, and bad or heavy requests."""
 
 import base64
 import gzip
@@ -18,6 +18,7 @@ Turns = Generator[Json, Json, None]
 CHAT, TEXT, RESPONSES = "/v1/chat/completions", "/v1/completions", "/v1/responses"
 MESSAGES, DECISIONS = "/v1/messages", "/v1/systemone"
 ROUTES = (CHAT, TEXT, RESPONSES, MESSAGES, DECISIONS)
+MAX_BODY = 16 << 20
 
 SENTENCES = (
     "Tell me a story about a fox.",
@@ -44,17 +45,58 @@ class Abilities:
     tools: bool
 
 
-def png(numbers: random.Random) -> str:
-    """Noise, in base64."""
-
+def encode_png(width: int, height: int, colour_type: int, rows: bytes) -> str:
     def chunk(data: bytes) -> bytes:
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
+    head = struct.pack(">IIBBBBB", width, height, 8, colour_type, 0, 0, 0)
+    chunks = (b"IHDR" + head, b"IDAT" + zlib.compress(rows, 1), b"IEND")
+    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))).decode()
+
+
+def png(numbers: random.Random) -> str:
+    """Noise, in base64."""
     width, height = numbers.randint(20, 200), numbers.randint(20, 100)
     rows = b"".join(b"\0" + numbers.randbytes(width) for _ in range(height))
-    head = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    chunks = (b"IHDR" + head, b"IDAT" + zlib.compress(rows), b"IEND")
-    return base64.b64encode(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))).decode()
+    return encode_png(width, height, 0, rows)
+
+
+def photograph(numbers: random.Random, megapixels: float) -> Json:
+    """A chat request with stripes of noise, whose file is small."""
+    height = round((megapixels * 1e6 / 1.5) ** 0.5)
+    width = height * 3 // 2
+    row = b"\0" + (numbers.randbytes(300) * width)[: 3 * width]
+    url = f"data:image/png;base64,{encode_png(width, height, 2, row * height)}"
+    part = {"type": "image_url", "image_url": {"url": url}}
+    return {"messages": [{"role": "user", "content": [part]}], "max_tokens": 1}
+
+
+def hard_schema(numbers: random.Random, tokens: int) -> Json:
+    """A completion that counts 14 letters at once, so that no state and no mask comes twice."""
+    letters = numbers.sample("etaoinshrdlucmfwyp", 14)
+    counts = [{"type": "string", "pattern": f"^([^{c}]*{c}){{40}}$"} for c in letters]
+    return {"prompt": "JSON:", "max_tokens": tokens, "json_schema": {"anyOf": counts}}
+
+
+def many_questions(numbers: random.Random, count: int) -> Json:
+    questions = {i: {"type": "noul", "instructions": f"Is it {i}?"} for i in range(count)}
+    return {"state": f"{numbers.random()} {SENTENCES[5]}", "questions": questions}
+
+
+def heavy(numbers: random.Random, context: int) -> bytes:
+    """A request that asks for much memory or work. It may be served or refused."""
+    size = 2 ** -numbers.uniform(0, 6)
+    route, body = numbers.choice([
+        lambda: (CHAT, photograph(numbers, 24 * size)),
+        lambda: (TEXT, hard_schema(numbers, 8) | {"n": numbers.choice([1, 16])}),
+        lambda: (DECISIONS, many_questions(numbers, int(1024 * size))),
+        lambda: (TEXT, {"prompt": [1] * int(context * size * 0.9), "echo": True, "logprobs": 20}),
+        lambda: (TEXT, {"prompt": "Hi", "n": int(128 * size), "logprobs": 20, "max_tokens": 40}),
+        lambda: (CHAT, {"messages": [{"role": "user", "content": "Hi"}] * int(100_000 * size)}),
+        lambda: ("/tokenize", {"prompt": " ".join(SENTENCES) * int(50_000 * size)}),
+        lambda: (TEXT, {"prompt": "Hi", "cache_salt": numbers.randbytes(1 << 18).hex()}),
+    ])()  # fmt: skip
+    return post(route, gzip.compress(json.dumps(body).encode(), 1), "Content-Encoding: gzip")
 
 
 class Author:
@@ -200,7 +242,8 @@ def spoilt(route: str, body: Json, context: int, numbers: random.Random) -> tupl
         case 1:
             return post(route, gzip.compress(data)[:-9], "Content-Encoding: gzip"), True
         case 2:
-            return post(route, data.ljust((1 << 20) + 1)), True
+            padded = gzip.compress(data.ljust(MAX_BODY + 1), 1)
+            return post(route, padded, "Content-Encoding: gzip"), True
         case 3:
             return post(TEXT, {"prompt": [1] * (context + 1), "stream": True}), True
         case 4:
@@ -217,7 +260,8 @@ def spoilt(route: str, body: Json, context: int, numbers: random.Random) -> tupl
 # Ids, dates, times and the cache's share of the prompt.
 INCIDENTAL = re.compile(
     rb'"timings": ?\{[^}]*\}|[-_][0-9a-f]{24}"|"input_tokens":\d+,"cache_creation'
-    rb'|"(?:created|created_at|cached_tokens|cache_read_input_tokens|sequence_number)":\d+'
+    rb'|"(?:created|created_at|completed_at|sequence_number)":\d+'
+    rb'|"(?:cached_tokens|cache_read_input_tokens)":\d+'
 )
 KEEP_ALIVE = re.compile(rb'"type":"(ping|response\.in_progress)"')
 CHOICE = re.compile(rb'"index":(\d+),"finish_reason"')

@@ -54,7 +54,8 @@ struct EngineOptions {
   int context = 0;  ///< The most tokens in one sequence: the model's limit, or what fits in memory.
   int streams = 0;  ///< The most requests that run at once; more wait their turn.
   /// The prefix cache's budget, in bytes. 0 turns reuse off. Unset is half of the memory that the
-  /// model leaves free. It is taken as needed, and running requests have the first claim on it.
+  /// model leaves free, or what one long conversation needs. It is taken as needed, and running
+  /// requests have the first claim on it.
   std::optional<std::uint64_t> cache_size;
   std::string cache_dir;             ///< A folder that keeps the cache across restarts, or empty.
   std::uint64_t cache_dir_size = 0;  ///< That folder's budget, in bytes.

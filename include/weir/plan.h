@@ -34,6 +34,8 @@ struct EngineInfo {
   std::uint64_t kv_bytes_per_token = 0;   ///< One position of one sequence.
   std::uint64_t kv_bytes = 0;             ///< For all sequences. A CPU takes it as they grow.
   std::uint64_t activation_bytes = 0;
+  /// Of host memory, for requests' bodies, images and replies. A server keeps within it.
+  std::uint64_t request_bytes = 0;
   /// If positive, memory holds only so many of each layer's experts, and `weight_bytes` counts
   /// those.
   int resident_experts = 0;

@@ -106,6 +106,9 @@ struct Request {
 
   /// Requests share cached work only if their salts are equal.
   std::string cache_salt;
+  /// Requests with the same number take turns with the others as if they were one. With 0, only
+  /// the choices of one PreparedRequest do.
+  std::uint32_t group = 0;
 };
 
 /// Throws unless every setting is in range. It needs no model, so it can run before one is opened.
@@ -125,7 +128,7 @@ enum class ReasoningClosed {
   ended,   ///< The model would have ended its turn with no answer.
 };
 
-/// The names are llama.cpp's.
+/// The names are llama.cpp's, but for the last.
 struct Timings {
   int cache_n = 0;   ///< Prompt tokens that were reused.
   int prompt_n = 0;  ///< Prompt tokens that were computed.
@@ -137,16 +140,20 @@ struct Timings {
   double predicted_per_second = 0;
   int draft_n = 0;
   int draft_n_accepted = 0;
+  /// Tokens that were computed although this request or an earlier one had computed them before.
+  int reread_n = 0;
 };
 
 /// Why a prompt did not simply carry on from earlier work.
 struct CacheMiss {
   enum class Cause {
-    unseen,   ///< No earlier prompt began as this one does.
-    changed,  ///< It parts from the nearest earlier one.
-    evicted,  ///< More of it had been cached, and was dropped to make room.
+    unseen,     ///< No earlier prompt began as this one does.
+    changed,    ///< It parts from the nearest earlier one.
+    evicted,    ///< More of it had been cached, and was dropped to make room.
+    preempted,  ///< It gave way to other requests, and the cache could not keep its work.
   } cause = Cause::unseen;
-  int parted_at = 0;        ///< The tokens that it has in common with the nearest earlier one.
+  /// The tokens that it has in common with the nearest earlier one, or had when it was preempted.
+  int parted_at = 0;
   std::optional<int> turn;  ///< The one of Prompt::turns in which it parts, from 0.
 };
 
@@ -182,7 +189,8 @@ struct Reply {
   std::vector<ToolCall> tool_calls;  ///< The complete ones.
   /// If the request asked, one for each token of the prompt but the first.
   std::vector<ScoredToken> prompt_logprobs;
-  /// Unset if the prompt extends or repeats cached work, or if reuse is off.
+  /// Unset if the prompt extends or repeats cached work. With reuse off, it tells only of
+  /// preemption.
   std::optional<CacheMiss> cache_miss;
   int reasoning_end = 0;  ///< How many of `tokens` had been sampled when `reasoning` last grew.
   int text_end = 0;       ///< The same for `text`.

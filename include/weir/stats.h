@@ -10,7 +10,7 @@ struct EngineStats {
   int running = 0;
   int waiting = 0;      ///< Those that were preempted too.
   double kv_usage = 0;  ///< From 0 to 1: the memory for KV and state that running requests hold.
-  std::uint64_t cache_bytes = 0;  ///< At most EngineOptions::cache_size.
+  std::uint64_t cache_bytes = 0;  ///< At most EngineOptions::cache_size, if that is set.
   std::string fault;              ///< Why the engine can do no more work, or empty.
 
   // Since the engine was made. A prompt counts when its request first runs.
@@ -18,7 +18,7 @@ struct EngineStats {
   std::uint64_t generated_tokens = 0;
   std::uint64_t cache_queries = 0;  ///< Prompt tokens that were looked up.
   std::uint64_t cache_hits = 0;     ///< Prompt tokens that were reused.
-  std::uint64_t preemptions = 0;    ///< Times that a request gave its memory up to an older one.
+  std::uint64_t preemptions = 0;    ///< Times that a request gave way to another.
   std::uint64_t draft_tokens = 0;
   std::uint64_t accepted_tokens = 0;  ///< Drafts that the model itself then chose.
 };

@@ -36,6 +36,8 @@ class Timings:
     predicted_per_second: float
     draft_n: int
     draft_n_accepted: int
+    reread_n: int
+    """Tokens that had been computed before. `Reply.cache_miss` says why."""
 
 
 @dataclass(frozen=True)

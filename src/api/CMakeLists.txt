@@ -1,5 +1,5 @@
 weir_layer(api
-  USES base chat checkpoint cpu cuda decide engine hub image model ops planner text
+  USES base chat checkpoint cpu cuda decide engine hub image model ops os planner text
   SOURCES
     checkpoints.cpp
     decide.cpp

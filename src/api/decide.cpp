@@ -29,6 +29,7 @@ struct PendingDecision::State {
       decision.cancelled |= outcome.reason == FinishReason::cancelled;
       decision.timings.cache_n += outcome.timings.cache_n;
       decision.timings.prompt_n += outcome.timings.prompt_n;
+      decision.timings.reread_n += outcome.timings.reread_n;
       state_.end_one();
     }
 

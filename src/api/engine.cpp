@@ -84,7 +84,8 @@ Generation Engine::submit(const PreparedRequest& request, Listener listener, int
     fail(ErrorKind::invalid_argument, "another engine prepared this request; prepare it again");
   }
   const api::Compiled& compiled = request.state_->compiled;
-  engine::Job job = api::make_job(compiled, choice, model(), info().options.context);
+  engine::Job job =
+      api::make_job({request.state_, &compiled}, choice, model(), info().options.context);
   const auto state =
       std::make_shared<Generation::State>(model(), compiled.request, std::move(listener));
   job.sink = state;

@@ -13,6 +13,7 @@ struct Generation::State final : engine::Sink {
 
   void on_prompt_token(const ScoredToken& token) override;
   bool on_token(const ScoredToken& token, bool ends) override;
+  bool holds_back() const override { return reader_.may_cut_newest(); }
   void on_finish(const engine::Outcome& outcome) override;
   void on_failure(std::exception_ptr failure) noexcept override;
 

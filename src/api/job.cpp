@@ -4,6 +4,7 @@
 #include <random>
 
 #include "api/model_parts.h"
+#include "chat/answer_grammar.h"
 #include "chat/tags.h"
 
 namespace weir::api {
@@ -21,9 +22,25 @@ std::uint64_t choice_seed(std::uint64_t seed, int choice) {
 
 }  // namespace
 
-engine::Job make_job(const Compiled& compiled, int choice, const Model& model, int context) {
-  const Request& request = compiled.request;
+std::uint64_t settings_bytes(const Request& request) {
+  const Prompt& prompt = request.prompt;
+  std::uint64_t bytes =
+      4096 + request.response_format.schema.size() + 128 * request.sampling.logit_bias.size() +
+      sizeof(int) * prompt.turns.size() + sizeof(PromptImage) * prompt.images.size();
+  for (const std::string& tool : prompt.tools) bytes += 4 * tool.size();
+  for (const std::string& stop : request.stop) bytes += 128 + 10 * stop.size();
+  return bytes;
+}
+
+engine::Job make_job(const std::shared_ptr<const Compiled>& compiled, int choice,
+                     const Model& model, int context) {
+  const Request& request = compiled->request;
   const Model::Parts& parts = parts_of(model);
+  // A guide has a mask, and a copy of the grammar.
+  Loan memory(settings_bytes(request) +
+              (compiled->grammar
+                   ? parts.tokenizer.size() / 8 + 128 * compiled->grammar->grammar.size()
+                   : 0));
   const int room = context - static_cast<int>(request.prompt.tokens.size());
   engine::Generate goal{
       .sampling = parts.sampling.complete(request.sampling, request.prompt),
@@ -38,15 +55,18 @@ engine::Job make_job(const Compiled& compiled, int choice, const Model& model, i
   std::ranges::copy(request.stop_tokens, std::back_inserter(goal.end_tokens));
   const std::optional<std::uint64_t> seed = goal.sampling.seed;
   goal.sampling.seed = seed ? choice_seed(*seed, choice) : fresh_seed();
-  if (compiled.grammar) {
-    goal.guide = parts.constraints.guide(request, *compiled.grammar, goal.max_tokens);
+  if (compiled->grammar) {
+    goal.guide = parts.constraints.guide(request, compiled->grammar, goal.max_tokens);
   }
-  return {.prompt = request.prompt.tokens,
-          .images = request.prompt.images,
+  return {.images = request.prompt.images,
           .goal = std::move(goal),
           .salt = request.cache_salt,
           .turns = request.prompt.turns,
-          .preamble = parts.prompter.preamble(request.prompt.tokens)};
+          .preamble = parts.prompter.preamble(request.prompt.tokens),
+          .group = compiled->group,
+          .stem = {compiled, &request.prompt.tokens},
+          .stem_length = std::ssize(request.prompt.tokens),
+          .memory = std::move(memory)};
 }
 
 }  // namespace weir::api

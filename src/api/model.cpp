@@ -11,8 +11,10 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "base/option_tables.h"
+#include "base/preparation.h"
 #include "chat/tags.h"
 #include "checkpoint/tensors.h"
+#include "weir/image_file.h"
 
 namespace weir {
 namespace {
@@ -55,6 +57,24 @@ void drop_unsound_defaults(Sampling& defaults, const Observer& observer) {
       value.reset();
     }
   });
+}
+
+/// For each byte: its normal form, and a token for it in a piece and in the growing result.
+constexpr std::uint64_t tokenizing_bytes = 14;
+
+/// The most that it takes while it is copied, rendered and tokenized.
+std::uint64_t rendering_bytes(const Conversation& conversation) {
+  constexpr std::uint64_t item = 64;  // As much again as this much text.
+  std::uint64_t text = conversation.template_arguments.size() + conversation.answer_schema.size();
+  for (const std::string& tool : conversation.tools) text += item + tool.size();
+  for (const Message& message : conversation.messages) {
+    text += item + message.content.size() + message.reasoning.size();
+    for (const ToolCall& call : message.tool_calls) text += item + call.arguments.size();
+    for (const MessageImage& placed : message.images) {
+      text += item + placed.image.rgb().size() / (3 * min_image_pixels);
+    }
+  }
+  return (tokenizing_bytes + 6) * text;
 }
 
 bool is_cached(std::string_view id) {
@@ -154,6 +174,7 @@ std::uint64_t Model::digest() const {
 }
 
 std::vector<Token> Model::tokenize(std::string_view text, bool with_frame) const {
+  const Loan memory(tokenizing_bytes * text.size());
   return with_frame ? parts_->tokenizer.encode_document(text) : parts_->tokenizer.encode(text);
 }
 
@@ -164,6 +185,7 @@ std::string Model::detokenize(std::span<const Token> tokens) const {
 }
 
 Prompt Model::prompt(const Conversation& conversation) const {
+  const Loan memory(rendering_bytes(conversation));
   return parts_->prompter.render(api::scale_images(conversation, *this));
 }
 

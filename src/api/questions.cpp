@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "api/job.h"
 #include "api/model_parts.h"
 #include "base/error.h"
 #include "checkpoint/decision_formats.h"
@@ -31,7 +32,7 @@ DecisionRequest with_scaled_images(DecisionRequest request, const Model& model) 
   return request;
 }
 
-engine::Job make_job(const DecisionRequest& request, const Question& question, const Model& model) {
+engine::Job pose_job(const DecisionRequest& request, const Question& question, const Model& model) {
   const Model::Parts& parts = parts_of(model);
   const checkpoint::DecisionConfig* decider = parts.checkpoint->decision();
   decide::Posed posed = decider ? decide::pose(request, question, *decider)
@@ -48,14 +49,12 @@ engine::Job make_job(const DecisionRequest& request, const Question& question, c
           .is_conversation = false};
 }
 
-/// Has the cache keep the place where the state ends: for these questions, and for later ones.
-void mark_state(std::vector<engine::Job>& jobs, const std::vector<Token>& unlike_any) {
-  std::ptrdiff_t shared = std::ssize(unlike_any);
-  for (const engine::Job& job : jobs) {
-    shared =
-        std::min(shared, std::ranges::mismatch(job.prompt, unlike_any).in1 - job.prompt.begin());
-  }
-  for (engine::Job& job : jobs) job.turns = {static_cast<int>(shared)};
+/// Leaves a job only the tokens in which it differs from the stem.
+void cut_to_stem(engine::Job& job, const std::shared_ptr<const std::vector<Token>>& stem) {
+  const auto own = std::ranges::mismatch(job.prompt, *stem).in1;
+  job.stem = stem;
+  job.stem_length = own - job.prompt.begin();
+  job.prompt = std::vector(own, job.prompt.end());
 }
 
 }  // namespace
@@ -71,18 +70,29 @@ std::vector<engine::Job> api::make_jobs(const DecisionRequest& asked, const Mode
   const int context = options.context > 0 ? options.context : model.info().context;
   const int limit = std::min(context, decide::max_tokens);
 
+  // The prompt of a question that is unlike any other.
+  const auto stem = std::make_shared<const std::vector<Token>>(
+      pose_job(request, {.instructions = {"\x01"}}, model).prompt);
+  const std::uint64_t group = engine::new_group();
   std::vector<engine::Job> jobs;
   for (const Question& question : request.questions) {
-    jobs.push_back(make_job(request, question, model));
-    if (std::ssize(jobs.back().prompt) > limit) {
+    Preparation::pause();
+    engine::Job& job = jobs.emplace_back(pose_job(request, question, model));
+    if (std::ssize(job.prompt) > limit) {
       // Clients know the reference server's words.
       fail(ErrorKind::context_overflow, "Question branch exceeds the ", limit,
            "-token limit; no input was truncated.");
     }
+    cut_to_stem(job, stem);
+    job.group = group;
+    const std::uint64_t answer = 1024 + 256 * question.options.size();
+    job.memory = Loan(answer + job.salt.size() + sizeof(Token) * job.prompt.size() +
+                      sizeof(PromptImage) * job.images.size() +
+                      (jobs.size() == 1 ? prompt_token_bytes * limit : 0));
   }
-  if (options.cache_size != 0U) {
-    mark_state(jobs, make_job(request, {.instructions = {"\x01"}}, model).prompt);
-  }
+  // The cache keeps the place where the state ends: for these questions, and for later ones.
+  const auto state_end = std::ranges::min_element(jobs, {}, &engine::Job::stem_length)->stem_length;
+  for (engine::Job& job : jobs) job.turns = {static_cast<int>(state_end)};
   return jobs;
 }
 
@@ -90,6 +100,7 @@ std::vector<Prompt> decision_prompts(const Model& model, const DecisionRequest& 
                                      const EngineOptions& options) {
   std::vector<Prompt> prompts;
   for (engine::Job& job : api::make_jobs(request, model, options)) {
+    job.complete_prompt();
     prompts.push_back({.tokens = std::move(job.prompt), .images = std::move(job.images)});
   }
   return prompts;

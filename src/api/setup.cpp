@@ -8,6 +8,7 @@
 #include "api/readiness.h"
 #include "base/error.h"
 #include "model/vision_encoder.h"
+#include "os/system.h"
 #include "planner/explain.h"
 #include "weights/coded_source.h"
 #include "weir/image_file.h"
@@ -162,7 +163,10 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
                        options.quant, options.kv);
   sizes.vision_bytes = info.vision_bytes + info.vision_activation_bytes;
   const planner::Asked asked = ask(info.options, drafters, *device);
-  const planner::Room room = room_on(*device, when);
+  planner::Room room = room_on(*device, when);
+  if (const auto space = system::address_space(); space && !device->host()) {
+    room = planner::within_address_space(sizes, asked, room, *space);
+  }
   const std::optional<planner::Plan> plan = planner::fit(sizes, asked, room);
   if (!plan) fail(ErrorKind::resources, planner::refusal(sizes, asked, room));
   note(planner::notices(*plan, sizes, asked, room));
@@ -173,6 +177,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   precision = model::settle(choice.quant, options.kv, checkpoint, *device);
   info.options = settle(info.options, *plan, precision.kv);
   info.kv_bytes = plan->kv_bytes;
+  info.request_bytes = plan->request_bytes;
   info.available_bytes = room.available;
   precision.compact_layers = choice.compact_layers;
   precision.host_layers = choice.host_layers;
@@ -182,6 +187,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   drafters.keep(choice, info);
 
   engine::Settings settings = settings_for(*plan, info.options);
+  settings.cache_stretches = !asked.cache_size && plan->cache_bytes > 0;
   settings.notice = observer.notice;
   settings.image_encoder = encoder;
   allotment = engine::allot(settings, target, choice.network ? drafter : model::Footprint(),

@@ -102,8 +102,11 @@ api::Compiled api::compile(Request request, const Model& model, const EngineOpti
     check_token({"logit_bias"}, token, info);
   for (const Token token : request.stop_tokens) check_token({"stop_tokens"}, token, info);
   check_length(request, options.context > 0 ? options.context : info.context, info);
+  Preparation::pause();
+  Loan memory(settings_bytes(request) + prompt_token_bytes * prompt.size());
   auto grammar = parts_of(model).constraints.compile(request);
-  return {std::move(request), std::move(grammar)};
+  const std::uint64_t group = request.group == 0 ? engine::new_group() : request.group;
+  return {std::move(request), std::move(grammar), group, std::move(memory)};
 }
 
 }  // namespace weir

@@ -6,6 +6,7 @@ weir_layer(base
     image.cpp
     math.cpp
     options.cpp
+    preparation.cpp
     request.cpp
     utf8.cpp)
 

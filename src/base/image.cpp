@@ -1,26 +1,19 @@
 #include "weir/image.h"
 
-#include <atomic>
-
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/image_memory.h"
+#include "base/preparation.h"
 
 namespace weir {
 namespace {
 
-std::atomic<std::uint64_t> image_bytes = 0;
-
 struct CountedPixels : std::vector<std::uint8_t> {
-  explicit CountedPixels(vector rgb) : vector(std::move(rgb)) { image_bytes += size(); }
-  CountedPixels(const CountedPixels&) = delete;
-  CountedPixels& operator=(const CountedPixels&) = delete;
-  ~CountedPixels() { image_bytes -= size(); }
+  explicit CountedPixels(vector rgb) : vector(std::move(rgb)) {}
+
+  Loan memory{capacity()};
 };
 
 }  // namespace
-
-std::uint64_t held_image_bytes() { return image_bytes; }
 
 Image::Image(int width, int height, std::vector<std::uint8_t> rgb)
     : width_(width), height_(height), rgb_(std::make_shared<CountedPixels>(std::move(rgb))) {

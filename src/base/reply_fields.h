@@ -37,6 +37,7 @@ void for_each_field(const Timings& timings, const auto& visit) {
   visit("predicted_per_second", timings.predicted_per_second);
   visit("draft_n", timings.draft_n);
   visit("draft_n_accepted", timings.draft_n_accepted);
+  visit("reread_n", timings.reread_n);
 }
 
 }  // namespace weir

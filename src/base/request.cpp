@@ -12,6 +12,9 @@ std::string to_string(const CacheMiss& miss) {
     case CacheMiss::Cause::evicted:
       return concat("the first ", miss.parted_at,
                     " tokens had been read, but were evicted; raise --cache-size");
+    case CacheMiss::Cause::preempted:
+      return concat("it was preempted after ", miss.parted_at,
+                    " tokens, and memory could not keep them all; lower --streams");
     default: return "no earlier prompt began as this one does";
   }
 }

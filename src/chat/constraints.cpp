@@ -10,11 +10,10 @@
 #include "chat/reply_reader.h"
 #include "chat/tags.h"
 #include "chat/thinking_watch.h"
-#include "grammar/matcher.h"
+#include "grammar/follower.h"
 
 namespace weir::chat {
 
-using grammar::Matcher;
 using grammar::Term;
 using grammar::TokenMask;
 
@@ -79,26 +78,33 @@ std::optional<int> thinking_budget(const Request& request, int max_tokens, int e
 class ReplyGuide final : public engine::Guide {
  public:
   ReplyGuide(std::shared_ptr<Constraints::Parts> model, const Request& request,
-             AnswerGrammar answer, int max_tokens)
+             const std::shared_ptr<const AnswerGrammar>& answer, int max_tokens)
       : model_(std::move(model)),
         reader_(model_->tokenizer, outline(request)),
         thinking_(thinking_budget(request, max_tokens, std::ssize(model_->think_ending)),
                   !request.ignore_eos),
         stop_tokens_(request.stop_tokens),
-        after_reasoning_(answer.after_reasoning),
-        calls_(answer.calls),
+        after_reasoning_(answer->after_reasoning),
+        calls_(answer->calls),
         governs_calls_(!request.prompt.tools.empty() &&
                        (request.tool_choice.kind == ToolChoice::Kind::none ||
-                        answer.whole != Term::nothing || answer.calls != Term::nothing)),
-        spells_calls_(answer.spells_calls),
+                        answer->whole != Term::nothing || answer->calls != Term::nothing)),
+        spells_calls_(answer->spells_calls),
         one_call_(!request.parallel_tool_calls),
         may_think_(request.prompt.opening == Prompt::Opening::maybe_reasoning),
         mask_((model_->tokenizer.size() + 63) / 64) {
-    if (answer.whole != Term::nothing || answer.calls != Term::nothing) {
-      matcher_.emplace(std::move(answer.grammar), model_->index());
+    if (answer->whole != Term::nothing || answer->calls != Term::nothing) {
+      follower_.emplace(std::shared_ptr<const grammar::Grammar>(answer, &answer->grammar),
+                        model_->index());
     }
-    if (answer.whole != Term::nothing) state_ = matcher_->start(answer.whole);
+    if (answer->whole != Term::nothing) follower_->start(answer->whole);
   }
+
+  bool is_ready() override {
+    return !is_bound() || reader_.in_reasoning() || !forced_.empty() || follower_->try_mask();
+  }
+
+  void prepare() override { follower_->mask(); }
 
   std::span<const std::uint64_t> allowed() override {
     if (!closed_ && reader_.in_reasoning() && !reader_.in_tool_call()) {
@@ -110,11 +116,11 @@ class ReplyGuide final : public engine::Guide {
       }
     }
     if (!forced_.empty()) return only(forced_.first(1));
-    if (state_ && !reader_.in_reasoning()) {
-      follow_grammar(*state_);
+    if (is_bound() && !reader_.in_reasoning()) {
+      follow_grammar();
     } else if (one_call_ && !reader_.tool_calls().empty()) {
       return only(model_->end_tokens);  // The call had no tag to start a grammar.
-    } else if (state_ || governs_calls_ || owes_answer_) {
+    } else if (is_bound() || governs_calls_ || owes_answer_) {
       leave_free();
     } else {
       return {};
@@ -142,25 +148,24 @@ class ReplyGuide final : public engine::Guide {
     note_tag(token);
     if (was_reasoning) {
       thinking_.read(token, model_->tokenizer.bytes(token));
-      if (!reader_.in_reasoning() && state_) state_ = matcher_->start(after_reasoning_);
+      if (!reader_.in_reasoning() && is_bound()) follower_->start(after_reasoning_);
     } else if (!reader_.in_reasoning()) {
-      if (!state_ && calls_ != Term::nothing && token == model_->call_opens) {
-        state_ = matcher_->start(calls_);
+      if (!is_bound() && calls_ != Term::nothing && token == model_->call_opens) {
+        follower_->start(calls_);
       }
-      if (state_) state_ = matcher_->trim(matcher_->advance(*state_, model_->symbols(token)));
+      if (is_bound()) follower_->advance(model_->symbols(token));
     }
   }
 
   std::optional<ReasoningClosed> reasoning_closed() const override { return closed_; }
 
  private:
-  void follow_grammar(Matcher::State state) {
-    try {
-      mask_ = matcher_->mask(state);
-    } catch (const grammar::Refusal& reason) {
-      fail(ErrorKind::invalid_argument, "the schema could not be followed: ", reason.what());
-    }
-    if (matcher_->may_end(state)) {
+  /// Otherwise the answer is free so far.
+  bool is_bound() const { return follower_ && follower_->has_started(); }
+
+  void follow_grammar() {
+    mask_ = follower_->mask();
+    if (follower_->may_end()) {
       for (const Token token : model_->end_tokens) grammar::allow(mask_, token);
     }
     if (may_think_ && model_->think_opens) grammar::allow(mask_, *model_->think_opens);
@@ -169,7 +174,7 @@ class ReplyGuide final : public engine::Guide {
   /// Anything, but a call that would escape the grammar, or an end before the answer that is owed.
   void leave_free() {
     std::ranges::fill(mask_, ~std::uint64_t{0});
-    if (state_) forbid(model_->end_tokens);
+    if (is_bound()) forbid(model_->end_tokens);
     const bool may_call = calls_ != Term::nothing && !reader_.in_reasoning();
     if (governs_calls_ && !may_call && model_->call_opens)
       grammar::forbid(mask_, *model_->call_opens);
@@ -211,17 +216,16 @@ class ReplyGuide final : public engine::Guide {
   ReplyReader reader_;
   ThinkingWatch thinking_;
   const std::vector<Token> stop_tokens_;
-  std::optional<Matcher> matcher_;
+  std::optional<grammar::Follower> follower_;
   const Term after_reasoning_;
   const Term calls_;
   const bool governs_calls_;  ///< A call may begin only where a grammar takes it.
   const bool spells_calls_;
   const bool one_call_;
 
-  std::optional<Matcher::State> state_;  ///< Unset while the answer is free.
-  bool may_think_;                       ///< The next token may open the reasoning.
-  std::size_t tag_bytes_ = 0;            ///< How much of <tool_call> the text ends with.
-  bool ends_early_ = false;              ///< The model has tried to end its turn in the reasoning.
+  bool may_think_;             ///< The next token may open the reasoning.
+  std::size_t tag_bytes_ = 0;  ///< How much of <tool_call> the text ends with.
+  bool ends_early_ = false;    ///< The model has tried to end its turn in the reasoning.
   std::optional<ReasoningClosed> closed_;
   bool owes_answer_ = false;  ///< Nothing has been written since Weir closed the reasoning.
   std::span<const Token> forced_;
@@ -263,10 +267,9 @@ std::shared_ptr<const AnswerGrammar> Constraints::compile(const Request& request
   return std::make_shared<AnswerGrammar>(std::move(answer));
 }
 
-std::unique_ptr<engine::Guide> Constraints::guide(const Request& request,
-                                                  const AnswerGrammar& grammar,
-                                                  int max_tokens) const {
-  // A matcher adds terms to its grammar as it runs, so each guide takes a copy.
+std::unique_ptr<engine::Guide> Constraints::guide(
+    const Request& request, const std::shared_ptr<const AnswerGrammar>& grammar,
+    int max_tokens) const {
   return std::make_unique<ReplyGuide>(parts_, request, grammar, max_tokens);
 }
 

@@ -24,7 +24,8 @@ class Constraints {
   std::shared_ptr<const AnswerGrammar> compile(const Request& request) const;
 
   /// The guide for one reply of up to `max_tokens`. `grammar` is what `compile` gave for `request`.
-  std::unique_ptr<engine::Guide> guide(const Request& request, const AnswerGrammar& grammar,
+  std::unique_ptr<engine::Guide> guide(const Request& request,
+                                       const std::shared_ptr<const AnswerGrammar>& grammar,
                                        int max_tokens) const;
 
   struct Parts;

@@ -79,6 +79,7 @@ class ReplyReader::State {
       if (phase_ == Phase::undecided && (blanks_decide_ || !trim(bytes).empty()))
         phase_ = Phase::answer;
       parse(decoder_.feed(bytes), bytes == call_open, delta);
+      ends_in_blank_ = trim_right(bytes).size() < bytes.size();
     }
     return stop_string().has_value();
   }
@@ -99,6 +100,9 @@ class ReplyReader::State {
   }
 
   const std::optional<std::string>& stop_string() const { return stops_.matched(); }
+  bool may_cut_newest() const {
+    return !stops_.empty() && !in_reasoning() && (stops_.holds_back() || ends_in_blank_);
+  }
   const std::vector<ToolCall>& calls() const { return calls_; }
   bool in_reasoning() const { return phase_ == Phase::reasoning; }
   bool in_call() const { return parser_.in_call(); }
@@ -249,6 +253,7 @@ class ReplyReader::State {
   bool has_format_;
   bool blanks_decide_;  ///< Thinking is off, so only the very first token can open a block.
   bool begins_line_ = true;
+  bool ends_in_blank_ = false;
   bool skips_special_;
   int tokens_until_armed_;
   Phase phase_ = Phase::answer;
@@ -277,6 +282,7 @@ FinishReason ReplyReader::finish(FinishReason reason, Delta& delta) {
 }
 
 const std::optional<std::string>& ReplyReader::stop_string() const { return state_->stop_string(); }
+bool ReplyReader::may_cut_newest() const { return state_->may_cut_newest(); }
 const std::vector<ToolCall>& ReplyReader::tool_calls() const { return state_->calls(); }
 bool ReplyReader::in_reasoning() const { return state_->in_reasoning(); }
 bool ReplyReader::in_tool_call() const { return state_->in_call(); }

@@ -34,6 +34,10 @@ class ReplyReader {
   /// The stop string that ended the answer, if one did.
   const std::optional<std::string>& stop_string() const;
 
+  /// Whether a stop string may yet take the newest token from the answer, or leave it as a blank at
+  /// the end, which templates trim.
+  bool may_cut_newest() const;
+
   /// The calls that are complete.
   const std::vector<ToolCall>& tool_calls() const;
 

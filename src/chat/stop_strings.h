@@ -21,6 +21,8 @@ class StopStrings {
   /// Appends what is held. No string is then matched across this point.
   void flush(std::string& out);
 
+  bool empty() const { return patterns_.empty(); }
+  bool holds_back() const { return !held_.empty(); }
   bool has(std::string_view string) const;
   const std::optional<std::string>& matched() const { return matched_; }
 

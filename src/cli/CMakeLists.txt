@@ -6,8 +6,8 @@ weir_layer(cli
   USES charset server tools
   LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit
   SOURCES complete.cpp decisions.cpp
-          console.cpp input.cpp interrupt.cpp line_editor.cpp open_options.cpp
-    option.cpp
+          console.cpp input.cpp interrupt.cpp line_editor.cpp log.cpp
+          open_options.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
           history.cpp image_options.cpp
           commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp

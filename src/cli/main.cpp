@@ -10,6 +10,7 @@
 #include "cli/complete.h"
 #include "cli/console.h"
 #include "cli/parser.h"
+#include "os/system.h"
 #include "weir/engine.h"
 
 namespace weir::cli {
@@ -81,6 +82,7 @@ void dispatch(std::span<char*> arguments) {
 }
 
 void prepare_process() {
+  system::share_one_heap_if_limited();
   // With these ignored, a write fails with an error that can be reported.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "base/preparation.h"
+
 namespace weir::decide {
 namespace {
 
@@ -101,6 +103,7 @@ Image PassageReader::decode(const Cursor& field, std::string_view source, bool e
   if (++images_ > max_images) {
     field.fail({"too_long", concat("is one image too many; a request may have ", max_images)});
   }
+  Preparation::pause();
   try {
     return encoded ? decode_image_url(source, image_limits) : decode_image(source, image_limits);
   } catch (const Error& error) {

@@ -14,8 +14,10 @@ weir_layer(engine
     cache/tree.cpp
     logits_processor.cpp
     image_store.cpp
+    masker.cpp
     outputs.cpp
     prefill_budget.cpp
+    queue.cpp
     step_plan.cpp
     scheduler.cpp
     sequence.cpp

@@ -12,13 +12,10 @@ model::Capacity capacity_for(const Settings& settings, std::uint64_t page_bytes,
   const auto count = [](std::uint64_t bytes, std::uint64_t each) {
     return each == 0 ? 0 : static_cast<int>(std::min<std::uint64_t>(bytes / each, 1 << 30));
   };
-  // A stream that resumes reads one slot and writes another.
-  const std::uint64_t for_slots = 2 * slot_bytes * settings.streams + settings.cache_bytes;
   model::Capacity capacity =
       step_capacity(settings.chunk, settings.streams, settings.drafting.rows);
   capacity.pages = count(settings.memory_bytes, page_bytes);
-  capacity.slots =
-      count(std::min(settings.memory_bytes, for_slots) + settings.spill_bytes, slot_bytes);
+  capacity.slots = count(settings.memory_bytes + settings.spill_bytes, slot_bytes);
   return capacity;
 }
 

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/preparation.h"
 #include "weir/request.h"
 #include "weir/token.h"
 
@@ -20,6 +21,13 @@ namespace weir::engine {
 class Guide {
  public:
   virtual ~Guide() = default;
+
+  /// Whether `allowed` will now be quick. It may work a little to make it so.
+  virtual bool is_ready() { return true; }
+
+  /// Makes it ready, however long that takes. Another thread calls this, and meanwhile only
+  /// `reasoning_closed` may be called.
+  virtual void prepare() {}
 
   /// Bit t admits token t, and an empty mask admits all. It must stay valid until `accept`.
   virtual std::span<const std::uint64_t> allowed() = 0;
@@ -56,6 +64,9 @@ class Sink {
   /// A token of the reply; `ends` marks an end token. Returns true to stop the reply here.
   virtual bool on_token(const ScoredToken& /*token*/, bool /*ends*/) { return false; }
 
+  /// Whether a stop string may yet cut the newest token from the reply's text.
+  virtual bool holds_back() const { return false; }
+
   /// One of these two is the last call.
   virtual void on_finish(const Outcome& outcome) = 0;
   virtual void on_failure(std::exception_ptr failure) noexcept = 0;
@@ -74,7 +85,7 @@ struct Generate {
   std::optional<int> logprobs;
   /// The prompt's tokens from this index on are scored too. It is at least 1.
   std::optional<int> score_from;
-  std::unique_ptr<Guide> guide;  ///< May be null.
+  std::shared_ptr<Guide> guide;  ///< May be null.
   /// Opens a tool call. A client may write what follows it differently in its next prompt.
   std::optional<Token> call_token;
 };
@@ -90,6 +101,12 @@ struct Labels {
   std::vector<Token> rows;
 };
 
+/// A number that no other group has, nor any Request.
+inline std::uint64_t new_group() {
+  static std::atomic<std::uint64_t> next = std::uint64_t{1} << 32;
+  return next++;
+}
+
 /// A request that has been checked, with every default filled in.
 struct Job {
   std::vector<Token> prompt;
@@ -103,6 +120,17 @@ struct Job {
   int preamble = 0;        ///< The first tokens, which unrelated conversations begin with too.
   /// Whether a later prompt may extend this one. If not, `turns` are only where others may diverge.
   bool is_conversation = true;
+
+  std::uint64_t group = new_group();  ///< The jobs of one group take turns with others as one.
+  /// While it waits, `prompt` lacks the first `stem_length` tokens, which are those of `stem`.
+  std::shared_ptr<const std::vector<Token>> stem;
+  std::ptrdiff_t stem_length = 0;
+  Loan memory;  ///< For what it holds.
+
+  void complete_prompt() {
+    if (stem) prompt.insert(prompt.begin(), stem->begin(), stem->begin() + stem_length);
+    stem.reset();
+  }
 };
 
 }  // namespace weir::engine

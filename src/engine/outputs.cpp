@@ -22,11 +22,13 @@ void with_logits(Outputs outputs, model::Decoder& decoder, const auto& visit) {
   }
 }
 
-/// Whether plain decoding would have computed this row.
-bool is_reached(const Output& output) {
-  const Sequence& sequence = *output.sequence;
-  return output.depth == 0 ||
-         (!sequence.job().sink->cancelled && may_sample(sequence.drafts(), sequence.chosen()));
+/// Whether plain decoding would have computed the next row of a round, and the round may go on.
+bool goes_on(Sequence& sequence) {
+  // The cache wants the recurrent state from before a possible stop string.
+  const bool wants_state =
+      sequence.lease().slot != ops::no_slot && sequence.held_from() == sequence.length() - 1;
+  return !sequence.job().sink->cancelled && may_sample(sequence.drafts(), sequence.chosen()) &&
+         !wants_state && sequence.can_sample();
 }
 
 /// A sample depends on the tokens before it, through penalties, grammars and stop strings. So the
@@ -38,8 +40,10 @@ int sample(Outputs outputs, ops::Rows logits, ops::Device& device, Speculator& s
     std::vector<ops::SamplingParams> params;
     for (int row = 0; row < logits.count; ++row) {
       const Output& output = outputs[row];
-      if (output.depth != depth || !is_reached(output)) continue;
+      if (output.depth != depth) continue;
       output.sequence->guard([&] {
+        const bool is_next = output.position == output.sequence->first_wanted();
+        if (depth > 0 && !(is_next && goes_on(*output.sequence))) return;
         params.push_back(output.sequence->sampling_at(output.position));
         params.back().row = row;
       });

@@ -9,6 +9,7 @@ namespace {
 constexpr double stall_steps = 7;         // With noise, a stream's longest gap is then about ten.
 constexpr double newcomer_seconds = 0.1;  // With no stream, only a new request can be kept waiting.
 constexpr int first_budget = 16;
+constexpr int steps_between_timings = 32;  // Streams grow deeper, and a timing may have had noise.
 // Attention doubles the cost of a token no sooner than at this depth, in any model that we run.
 constexpr double doubling_depth = 1024;
 
@@ -26,7 +27,8 @@ void PrefillBudget::divide(std::span<Claim> claims, int decoding) {
       depth = std::max(depth, claim.position);
     }
   }
-  if (usual_ && decoding < usual_->decoding) usual_.reset();
+  if (usual_ && (decoding < usual_->decoding || 4 * decoding > 5 * usual_->decoding))
+    usual_.reset();
   step_ = {.decoding = decoding, .depth = depth};
   if (order.empty()) return;
 
@@ -58,7 +60,7 @@ void PrefillBudget::pack(std::span<Claim> claims) {
 /// rise to the target within a few steps.
 int PrefillBudget::budget(int decoding, int depth) const {
   if (decoding == 0) return chunk_;
-  if (!usual_) return 0;
+  if (!usual_ || since_usual_ >= steps_between_timings) return 0;
   if (!prefilling_) return std::min(chunk_, first_budget);
   const double deeper = (doubling_depth + depth) / (doubling_depth + prefilling_->depth);
   const double per_token = prefilling_->seconds / prefilling_->prefilled * std::max(deeper, 1.0);
@@ -76,10 +78,12 @@ std::chrono::duration<double> PrefillBudget::patience(int decoding) const {
 void PrefillBudget::record(double seconds) {
   if (step_.prefilled > 0) {
     prefilling_ = {step_, seconds};
+    since_usual_ += step_.decoding > 0;
   } else {
     // Noise only ever adds time, so a faster step is believed at once.
     if (usual_) seconds = std::min(seconds, (7 * usual_->seconds + seconds) / 8);
     usual_ = {step_, seconds};
+    since_usual_ = 0;
   }
 }
 

@@ -54,6 +54,7 @@ class PrefillBudget {
   Shape step_;
   std::optional<Timed> usual_;       ///< A step that only decodes.
   std::optional<Timed> prefilling_;  ///< The last step that did more.
+  int since_usual_ = 0;              ///< How many have.
 };
 
 }  // namespace weir::engine

@@ -1,7 +1,9 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <limits>
 #include <stdexcept>
+#include <unordered_set>
 
 #include "engine/outputs.h"
 
@@ -17,100 +19,151 @@ Scheduler::Scheduler(model::Decoder& decoder, const Settings& settings,
               settings.clock),
       prefill_budget_(settings.chunk) {}
 
-void Scheduler::add(Job job) {
-  const std::shared_ptr<Sink> sink = job.sink;
-  try {
-    std::vector<Token> keys = images_.keys(job);
-    waiting_.push_back(std::make_unique<Sequence>(std::move(job), std::move(keys)));
-  } catch (...) {
-    sink->on_failure(std::current_exception());
-  }
-}
-
 void Scheduler::step() {
   retire();
   try {
-    preempt();
+    grow();
     admit();
     prepare_prompts();
+    prepare_masks();
     post_stats();
     if (!running_.empty()) run(plan_step());
   } catch (...) {
     for (const auto& sequence : running_) sequence->fail(std::current_exception());
   }
   retire();
-  images_.trim(running_, waiting_);
+  images_.trim(running_, waiting_.line());
   cache_.tend();
   speculator_.tend();
 }
 
 void Scheduler::cancel_all() {
   for (const auto& sequence : running_) sequence->job().sink->cancelled = true;
-  for (const auto& sequence : waiting_) sequence->job().sink->cancelled = true;
+  waiting_.cancel_all();
   retire();
+}
+
+int Scheduler::count(Phase phase) const {
+  return static_cast<int>(std::ranges::count(running_, phase, &Sequence::phase));
+}
+
+int Scheduler::streams_of(std::uint64_t group) const {
+  return static_cast<int>(
+      std::ranges::count(running_, group, [](const auto& each) { return each->job().group; }));
 }
 
 /// A sink hears of the end last, when the statistics already show it.
 void Scheduler::retire() {
-  std::vector<std::unique_ptr<Sequence>> ended;
-  const auto leave = [&](auto& queue) {
-    for (std::unique_ptr<Sequence>& sequence : queue) {
-      if (sequence->job().sink->cancelled) sequence->finish(FinishReason::cancelled);
-      if (!sequence->done()) continue;
-      cache_.release(*sequence);
-      ended.push_back(std::move(sequence));
-    }
-    std::erase(queue, nullptr);
+  const auto has_ended = [](Sequence& sequence) {
+    if (sequence.job().sink->cancelled) sequence.finish(FinishReason::cancelled);
+    return sequence.done();
   };
-  leave(running_);
-  leave(waiting_);
+  const std::vector<std::shared_ptr<Sink>> unbegun = waiting_.take_cancelled();
+  std::vector<std::unique_ptr<Sequence>> ended;
+  for (std::unique_ptr<Sequence>& sequence : running_) {
+    if (has_ended(*sequence)) ended.push_back(std::move(sequence));
+  }
+  std::erase(running_, nullptr);
+  for (std::size_t i = 0; i < waiting_.line().size();) {
+    if (has_ended(*waiting_.line()[i])) {
+      ended.push_back(waiting_.take(i));
+    } else {
+      ++i;
+    }
+  }
+  for (const auto& sequence : ended) cache_.release(*sequence);
   post_stats();
   for (const auto& sequence : ended) {
     sequence->report();
     cache_.settle(*sequence);
     speculator_.release(*sequence);
   }
+  for (const auto& sink : unbegun) report(*sink, {FinishReason::cancelled});
 }
 
 /// Gives each running sequence a page for its next token, at the expense of the youngest.
-void Scheduler::preempt() {
+void Scheduler::grow() {
   for (std::size_t i = 0; i < running_.size();) {
+    cache_.protect(running_.size() > 1 ? running_.back().get() : nullptr);
     if (cache_.grow(*running_[i])) {
       ++i;
     } else {
-      cache_.release(*running_.back());
-      speculator_.release(*running_.back());
-      waiting_.push_front(std::move(running_.back()));
-      running_.pop_back();
-      ++counts_.preemptions;
+      preempt(*running_.back());
     }
   }
 }
 
-/// A newcomer waits for a prefix that another is about to compute. It must leave a page for each
-/// sequence before it, or it would soon be preempted.
+void Scheduler::preempt(const Sequence& sequence) {
+  const auto place = std::ranges::find(running_, &sequence, &std::unique_ptr<Sequence>::get);
+  cache_.release(**place);
+  speculator_.release(sequence);
+  waiting_.put_back(std::move(*place));
+  running_.erase(place);
+  ++counts_.preemptions;
+}
+
+/// The line is served in order, but groups that have fewer streams go first. A newcomer waits for a
+/// prefix that another is about to compute. It must leave a page for each sequence before it, or it
+/// would soon be preempted.
 void Scheduler::admit() {
-  for (auto next = waiting_.begin();
-       next != waiting_.end() && std::ssize(running_) < settings_.streams;) {
-    Sequence& sequence = **next;
-    if (cache_.should_wait(sequence, running_)) {
-      ++next;
-      continue;
+  std::unordered_set<const Sequence*> passed;
+  int longest = std::numeric_limits<int>::max();  // That may pass those who wait for memory.
+  for (int share = 0; passed.size() < waiting_.line().size(); ++share) {
+    for (std::size_t i = 0; i < waiting_.line().size();) {
+      const bool is_full = std::ssize(running_) >= settings_.streams;
+      const Sequence* surplus = is_full && share == 0 ? find_surplus() : nullptr;
+      if (is_full && !surplus) return;
+      Sequence& sequence = *waiting_.line()[i++];
+      if (streams_of(sequence.job().group) > share || !passed.insert(&sequence).second) continue;
+      if (sequence.length() > longest || cache_.should_wait(sequence, running_)) continue;
+      bool has_memory = false;
+      sequence.guard(
+          [&] { has_memory = cache_.acquire(sequence, static_cast<int>(running_.size())); });
+      if (!has_memory) {
+        if (!may_be_passed(sequence)) return;
+        longest = sequence.length() - 1;
+        continue;
+      }
+      passed.erase(&sequence);
+      start(waiting_.take(--i));
+      if (surplus) preempt(*surplus);
     }
-    bool admitted = false;
-    sequence.guard([&] { admitted = cache_.acquire(sequence, static_cast<int>(running_.size())); });
-    if (!admitted) break;
-    running_.push_back(std::move(*next));
-    next = waiting_.erase(next);
   }
+}
+
+/// A sequence that can give its stream to a group which has none, and lose no work by it: the
+/// youngest of the group that has the most.
+const Sequence* Scheduler::find_surplus() const {
+  const Sequence* surplus = nullptr;
+  int most = 2;
+  for (const auto& sequence : running_) {
+    const int streams = streams_of(sequence->job().group);
+    if (streams < most || !cache_.can_keep(sequence->lease().computed)) continue;
+    surplus = sequence.get();
+    most = streams;
+  }
+  return surplus;
+}
+
+/// Only while it would be waiting anyway, for those that were running when it first lacked memory.
+bool Scheduler::may_be_passed(Sequence& blocked) const {
+  std::optional<std::uint64_t>& since = blocked.seniority.blocked_since;
+  if (!since) since = admissions_;
+  return std::ranges::any_of(running_,
+                             [&](const auto& each) { return each->seniority.admission <= since; });
+}
+
+void Scheduler::start(std::unique_ptr<Sequence> sequence) {
+  const std::uint64_t ticket = sequence->seniority.ticket;
+  sequence->seniority = {ticket, ++admissions_};
+  const auto younger = std::ranges::upper_bound(
+      running_, ticket, {}, [](const auto& each) { return each->seniority.ticket; });
+  running_.insert(younger, std::move(sequence));
 }
 
 /// Restoring and encoding may take seconds, so they go on between steps, oldest first, for as long
 /// as the streams can spare.
 void Scheduler::prepare_prompts() {
-  const auto count = [&](Phase phase) {
-    return static_cast<int>(std::ranges::count(running_, phase, &Sequence::phase));
-  };
   // A prompt in prefill is about to keep them waiting too.
   auto patience =
       prefill_budget_.patience(count(Phase::decode)) / (count(Phase::prefill) > 0 ? 3 : 1);
@@ -125,6 +178,22 @@ void Scheduler::prepare_prompts() {
           [&] { sequence->await_images(!images_.prepare(*sequence, settings_.chunk, deadline)); });
     }
     patience = deadline - settings_.clock();
+  }
+}
+
+/// A sequence whose next mask is slow to make sits out the steps until it is made.
+void Scheduler::prepare_masks() {
+  for (const auto& sequence : running_) {
+    if (sequence->phase() != Phase::prefill && sequence->phase() != Phase::decode) continue;
+    sequence->guard([&] {
+      if (sequence->can_sample()) return;
+      sequence->await_mask(masker_.prepare(sequence->generation()->guide, sequence->job().group));
+    });
+  }
+  std::chrono::milliseconds patience(count(Phase::prefill) + count(Phase::decode) == 0 ? 1 : 0);
+  for (const auto& sequence : running_) {
+    if (sequence->phase() != Phase::masking) continue;
+    sequence->guard([&] { sequence->collect_mask(std::exchange(patience, {})); });
   }
 }
 
@@ -190,7 +259,7 @@ void Scheduler::run(const StepPlan& plan) {
 
 void Scheduler::post_stats() {
   counts_.running = static_cast<int>(running_.size());
-  counts_.waiting = static_cast<int>(waiting_.size());
+  counts_.waiting = waiting_.size();
   counts_.draft_tokens = speculator_.drafted();
   counts_.accepted_tokens = speculator_.accepted();
   counts_.kv_usage = cache_.usage();

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "engine/cache/state_cache.h"
 #include "engine/image_store.h"
+#include "engine/masker.h"
 #include "engine/prefill_budget.h"
+#include "engine/queue.h"
 #include "engine/sequence.h"
 #include "engine/settings.h"
 #include "engine/speculation/speculator.h"
@@ -17,7 +18,8 @@
 
 namespace weir::engine {
 
-/// Continuous batching: jobs join and leave at each step, oldest first. One thread uses it.
+/// Continuous batching: jobs join and leave at each step, and groups of them take turns. One thread
+/// uses it.
 ///
 /// When memory runs out, the youngest job is preempted and leaves its work to the cache. It resumes
 /// from what is left of that, which gives the same bits.
@@ -27,8 +29,9 @@ class Scheduler {
   Scheduler(model::Decoder& decoder, const Settings& settings,
             std::unique_ptr<NetworkDrafter> drafter = nullptr);
 
-  void add(Job job);  ///< It does not throw: a failure goes to the job's sink.
-  bool idle() const { return running_.empty() && waiting_.empty(); }
+  /// It does not throw: a failure goes to the job's sink.
+  void add(Job job) { waiting_.add(std::move(job)); }
+  bool idle() const { return running_.empty() && waiting_.size() == 0; }
 
   /// Whether the cache has work left for its folder, which goes on between steps, even idle ones.
   bool saving() const { return cache_.saving() || speculator_.saving(); }
@@ -49,10 +52,17 @@ class Scheduler {
   void audit();
 
  private:
+  int count(Phase phase) const;
+  int streams_of(std::uint64_t group) const;
   void retire();
-  void preempt();
+  void grow();
+  void preempt(const Sequence& sequence);
   void admit();
+  const Sequence* find_surplus() const;
+  bool may_be_passed(Sequence& blocked) const;
+  void start(std::unique_ptr<Sequence> sequence);
   void prepare_prompts();
+  void prepare_masks();
   void restore(Sequence& sequence, std::chrono::duration<double> patience);
   StepPlan plan_step();
   void run(const StepPlan& plan);
@@ -64,8 +74,10 @@ class Scheduler {
   StateCache cache_;
   ImageStore images_;
   PrefillBudget prefill_budget_;
-  std::deque<std::unique_ptr<Sequence>> waiting_;
-  std::vector<std::unique_ptr<Sequence>> running_;
+  Masker masker_;
+  Queue waiting_{images_};
+  std::vector<std::unique_ptr<Sequence>> running_;  ///< Oldest first.
+  std::uint64_t admissions_ = 0;
 
   std::string broken_rule_;
   EngineStats counts_;

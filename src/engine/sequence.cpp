@@ -22,6 +22,16 @@ int first_wanted_by(const Job& job) {
 
 }  // namespace
 
+std::exception_ptr report(Sink& sink, const Outcome& outcome) noexcept {
+  try {
+    sink.on_finish(outcome);
+    return nullptr;
+  } catch (...) {
+    sink.on_failure(std::current_exception());
+    return std::current_exception();
+  }
+}
+
 Sequence::Sequence(Job job, std::vector<Token> keys)
     : job_(std::move(job)),
       tokens_(job_.prompt),
@@ -35,6 +45,7 @@ Phase Sequence::phase() const {
   if (lease_.pages.empty()) return Phase::waiting;
   if (lease_.admission) return Phase::restoring;
   if (awaits_images_) return Phase::encoding;
+  if (mask_.valid()) return Phase::masking;
   return replied() > 0 && uncomputed() == 1 ? Phase::decode : Phase::prefill;
 }
 
@@ -89,7 +100,9 @@ void Sequence::append(const ScoredToken& choice) {
   tokens_.push_back(choice.token);
   keys_.push_back(choice.token);
   const bool ends = is_end(choice.token);
-  if (job_.sink->on_token(choice, ends) || ends) return finish(FinishReason::stop);
+  is_cut_ = job_.sink->on_token(choice, ends);
+  if (is_cut_ || ends) return finish(FinishReason::stop);
+  held_from_ = job_.sink->holds_back() ? held_from_.value_or(length() - 1) : std::optional<int>();
   if (replied() == generation()->max_tokens) return finish(FinishReason::length);
   processor_->accept(choice.token);
   if (generation()->guide) generation()->guide->accept(choice.token);
@@ -110,10 +123,15 @@ void Sequence::follow(std::span<const Token> tokens) {
   wanted_ = length() - 1;
 }
 
+void Sequence::collect_mask(std::chrono::milliseconds patience) {
+  if (mask_.wait_for(patience) == std::future_status::ready) mask_.get();
+}
+
 bool Sequence::start(const Reuse& reuse) {
-  if (reuse_) return false;
-  reuse_ = reuse;
-  return true;
+  const bool is_new = !reuse_;
+  if (is_new) reuse_ = reuse;
+  if (reuse.miss && reuse.miss->cause == CacheMiss::Cause::preempted) reuse_->miss = reuse.miss;
+  return is_new;
 }
 
 void Sequence::finish(FinishReason reason) {
@@ -128,12 +146,9 @@ void Sequence::fail(std::exception_ptr failure) {
 }
 
 void Sequence::report() noexcept {
-  try {
-    if (outcome_) return job_.sink->on_finish(*outcome_);
-  } catch (...) {
-    failure_ = std::current_exception();
-  }
-  job_.sink->on_failure(failure_);
+  if (!outcome_) return job_.sink->on_failure(failure_);
+  outcome_->timings.reread_n = lease_.reread;  // Its last step has been counted only now.
+  failure_ = engine::report(*job_.sink, *outcome_);
 }
 
 Timings Sequence::timings() const {

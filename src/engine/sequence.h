@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <future>
 #include <optional>
 #include <vector>
 
@@ -14,10 +15,14 @@ enum class Phase {
   waiting,    ///< It holds no memory: it is new, or has been preempted.
   restoring,  ///< It waits for what the cache folder has of its prompt.
   encoding,   ///< It waits for the embeddings of the images in its next chunk.
+  masking,    ///< It waits for its guide's next mask.
   prefill,    ///< It computes its prompt, or after a preemption whatever the cache had lost.
   decode,     ///< Only the token that it sampled last is left to compute.
   finished,
 };
+
+/// Tells a sink how its job ended. If the sink throws, the job has failed, with the result.
+std::exception_ptr report(Sink& sink, const Outcome& outcome) noexcept;
 
 /// One job in progress: its tokens, how far the model has computed them, and how it ends.
 class Sequence {
@@ -45,6 +50,15 @@ class Sequence {
   /// The first position whose logits are still wanted. Every later one's are too.
   int first_wanted() const { return wanted_; }
 
+  /// Whether that can be sampled without waiting for a mask.
+  bool can_sample() {
+    return !generation() || !generation()->guide || generation()->guide->is_ready();
+  }
+
+  /// The first of the tokens that a stop string may yet cut from the reply, or has cut.
+  std::optional<int> held_from() const { return held_from_; }
+  bool is_cut() const { return is_cut_; }
+
   /// How to sample at that position or a later one. In the prompt, that only scores its token.
   ops::SamplingParams sampling_at(int position);
 
@@ -65,6 +79,10 @@ class Sequence {
 
   void await_images(bool awaits) { awaits_images_ = awaits; }
 
+  void await_mask(std::future<void> mask) { mask_ = std::move(mask); }
+  /// Stops waiting if the mask comes in this time. Throws if it could not be made.
+  void collect_mask(std::chrono::milliseconds patience);
+
   /// Returns false if it has run before.
   bool start(const Reuse& reuse);
 
@@ -81,8 +99,14 @@ class Sequence {
     }
   }
 
-  /// Tells the sink how it ended. If the sink throws, the job has failed.
   void report() noexcept;
+
+  /// The scheduler's notes.
+  struct Seniority {
+    std::uint64_t ticket = 0;                    ///< In the order of joining the line.
+    std::uint64_t admission = 0;                 ///< In the order of starting to run.
+    std::optional<std::uint64_t> blocked_since;  ///< The last admission before it lacked memory.
+  } seniority;
 
  private:
   friend class StateCache;  // It alone changes the lease.
@@ -102,6 +126,9 @@ class Sequence {
   std::vector<Token> keys_;
   int wanted_;
   bool awaits_images_ = false;
+  std::future<void> mask_;
+  std::optional<int> held_from_;
+  bool is_cut_ = false;
   std::vector<Token> drafts_;
   int round_start_ = length();
   int drafted_ = 0;

@@ -32,6 +32,7 @@ struct Settings {
   /// For all KV pages and state slots, running or cached. It must hold any one job.
   std::uint64_t memory_bytes = 0;
   std::uint64_t cache_bytes = 0;  ///< The part of that which the cache may hold. 0 is no reuse.
+  bool cache_stretches = false;   ///< It may hold more, for the sake of one long conversation.
   /// More for the cache, which only snapshots can use: the device moves them to host memory.
   std::uint64_t spill_bytes = 0;
   std::string cache_dir;

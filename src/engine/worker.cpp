@@ -10,7 +10,9 @@ constexpr std::chrono::milliseconds quiet_before_audit{250};
 
 Worker::Worker(model::Decoder& decoder, const Settings& settings,
                std::unique_ptr<NetworkDrafter> drafter)
-    : scheduler_(decoder, settings, std::move(drafter)), thread_([this] { run(); }) {}
+    : image_encoder_(settings.image_encoder),
+      scheduler_(decoder, settings, std::move(drafter)),
+      thread_([this] { run(); }) {}
 
 Worker::~Worker() {
   {
@@ -28,6 +30,9 @@ void Worker::submit(Job job) {
 }
 
 void Worker::submit(std::vector<Job> jobs) {
+  for (const Job& job : jobs) {
+    if (!job.images.empty()) image_encoder_->identity();  // The first call reads every weight.
+  }
   {
     const std::lock_guard lock(mutex_);
     for (Job& job : jobs) inbox_.push_back(std::move(job));

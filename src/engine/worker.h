@@ -24,6 +24,7 @@ class Worker {
  private:
   void run();
 
+  const std::shared_ptr<model::ImageEncoder> image_encoder_;
   Scheduler scheduler_;
   std::mutex mutex_;  ///< Guards the next two.
   std::vector<Job> inbox_;

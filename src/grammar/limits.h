@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <utility>
 
 #include "base/error.h"
+#include "base/preparation.h"
 
 namespace weir::grammar {
 
@@ -40,7 +42,12 @@ class Budget {
       refuse("it is too complex; simplify its patterns, bounds or unions");
     }
     left_ -= steps;
+    const std::size_t before = std::exchange(spent_, spent_ + steps);
+    if (const std::size_t batches = spent_ / batch - before / batch)
+      Preparation::charge(batches * batch * step_bytes);
   }
+
+  std::size_t spent() const { return spent_; }
 
   /// Returns work(budget), which cannot spend more than half of what is left.
   auto with_half(const auto& work) {
@@ -52,7 +59,11 @@ class Budget {
   }
 
  private:
+  static constexpr std::size_t batch = 1 << 14;
+  static constexpr std::size_t step_bytes = 8;  ///< Most of what steps allocate is soon freed.
+
   std::size_t left_;
+  std::size_t spent_ = 0;
 };
 
 }  // namespace weir::grammar

@@ -7,6 +7,8 @@ constexpr std::size_t max_masks = 256;
 constexpr std::size_t max_learnt_terms = 1 << 18;
 constexpr std::size_t step_budget = 4'000'000;
 constexpr std::size_t state_cost = 64;  // So one step can take 64 MiB of transitions at most.
+constexpr std::size_t step_effort =
+    16;  // The trie's nodes that take as long as a step of a budget.
 
 }  // namespace
 
@@ -64,10 +66,11 @@ Matcher::State Matcher::advance(State state, std::string_view bytes) {
   return state;
 }
 
-void Matcher::walk(const std::vector<TokenIndex::Node>& trie, State state, std::uint32_t known,
-                   TokenMask& mask, Budget& budget) {
+bool Matcher::walk(const std::vector<TokenIndex::Node>& trie, State state, std::uint32_t known,
+                   TokenMask& mask, Budget& budget, std::size_t& effort) {
   path_[0] = state;
   for (std::size_t i = 0; i < trie.size();) {
+    if (effort-- <= step_effort * budget.spent()) return false;
     const TokenIndex::Node& node = trie[i];
     const State next =
         node.longest <= known ? State::dead : step(path_[node.depth], node.byte, budget);
@@ -85,10 +88,11 @@ void Matcher::walk(const std::vector<TokenIndex::Node>& trie, State state, std::
     path_[node.depth + 1] = next;
     ++i;
   }
+  return true;
 }
 
-const TokenMask& Matcher::mask(State state) {
-  if (const auto known = masks_.find(state); known != masks_.end()) return known->second;
+const TokenMask* Matcher::try_mask(State state, std::size_t effort) {
+  if (const auto known = masks_.find(state); known != masks_.end()) return &known->second;
   constexpr std::uint32_t horizon = TokenIndex::horizon;
   Budget budget(step_budget);
   TokenMask allowed(tokens_->words());
@@ -103,17 +107,19 @@ const TokenMask& Matcher::mask(State state) {
       const TokenMask& sure = slice.up_to[known];
       for (std::size_t word = 0; word < allowed.size(); ++word) allowed[word] |= sure[word];
     }
-    if (!all && !(runs.exact && runs.sure == known))
-      walk(slice.trie, state, known, allowed, budget);
+    if (all || (runs.exact && runs.sure == known)) continue;
+    if (!walk(slice.trie, state, known, allowed, budget, effort)) return nullptr;
   }
   if (masks_.size() == max_masks) masks_.clear();
-  return masks_[state] = std::move(allowed);
+  return &(masks_[state] = std::move(allowed));
+}
+
+bool Matcher::has_outgrown(std::size_t cached_states) const {
+  return terms_.size() > cached_states || grammar_.size() > grammar_size_ + max_learnt_terms;
 }
 
 Matcher::State Matcher::trim(State live, std::size_t cached_states) {
-  if (terms_.size() <= cached_states && grammar_.size() <= grammar_size_ + max_learnt_terms) {
-    return live;
-  }
+  if (!has_outgrown(cached_states)) return live;
   const Term term = grammar_.collect(grammar_size_, term_of(live));
   forget();
   return start(term);

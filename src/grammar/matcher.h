@@ -33,13 +33,19 @@ class Matcher {
   bool may_end(State state) const { return grammar_.may_end(term_of(state)); }
 
   /// The tokens that continue the text. The reference lasts until the next call.
-  const TokenMask& mask(State state);
+  const TokenMask& mask(State state) { return *try_mask(state, SIZE_MAX); }
+
+  /// Null if that takes more than `effort`, in nodes of the trie. What it learnt is kept.
+  const TokenMask* try_mask(State state, std::size_t effort);
+
+  bool has_outgrown(std::size_t cached_states = usual_states) const;
 
   /// Forgets what has been learnt, if that has outgrown `cached_states`. Returns the new name of
   /// `live`; every other state becomes invalid.
-  State trim(State live, std::size_t cached_states = 16'384);
+  State trim(State live, std::size_t cached_states = usual_states);
 
  private:
+  static constexpr std::size_t usual_states = 16'384;
   static constexpr State unknown{unbounded};
 
   Term term_of(State state) const { return terms_[static_cast<std::size_t>(state)]; }
@@ -55,8 +61,9 @@ class Matcher {
   void forget();
 
   /// Adds the tokens of a trie that continue the text, but for those of up to `known` characters.
-  void walk(const std::vector<TokenIndex::Node>& trie, State state, std::uint32_t known,
-            TokenMask& mask, Budget& budget);
+  /// False if it ran out of effort.
+  bool walk(const std::vector<TokenIndex::Node>& trie, State state, std::uint32_t known,
+            TokenMask& mask, Budget& budget, std::size_t& effort);
 
   Grammar grammar_;
   std::size_t grammar_size_;  ///< As it was given.

@@ -106,6 +106,7 @@ Raster decode_jpeg(std::string_view bytes, std::uint64_t max_pixels) {
   Raster raster(jpeg.image_width, jpeg.image_height, inks ? cmyk : rgb, max_pixels);
   raster.orientation = exif_orientation(exif);
   jpeg.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+  const Loan coefficients(jpeg_has_multiple_scans(&jpeg) ? 2 * raster.samples.size() : 0);
   jpeg_start_decompress(&jpeg);
   while (jpeg.output_scanline < jpeg.output_height) {
     JSAMPROW row = raster.row(jpeg.output_scanline);
@@ -174,6 +175,7 @@ Raster decode_webp(std::string_view bytes, std::uint64_t max_pixels) {
   WebPIterator frame;
   if (!WebPDemuxGetFrame(file.get(), 1, &frame)) damaged("WebP", "it has no frame");
   const auto frame_cleanup = guard(&frame, WebPDemuxReleaseIterator);
+  const Loan lossless_copy(raster.samples.size());
   const std::size_t corner = 4 * (frame.y_offset * raster.width + frame.x_offset);
   if (!WebPDecodeRGBAInto(frame.fragment.bytes, frame.fragment.size, &raster.samples.at(corner),
                           raster.samples.size() - corner, 4 * raster.width)) {

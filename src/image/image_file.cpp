@@ -41,6 +41,7 @@ std::string_view base64_of(std::string_view text) {
 /// Takes either alphabet, padded or not, with any white space. OpenSSL takes only the standard
 /// form.
 std::string decode_base64(std::string_view text, const ImageLimits& limits) {
+  const Loan memory(2 * text.size());
   std::string digits(text);
   std::erase_if(digits,
                 [](char letter) { return letter <= ' ' && blanks.find(letter) != blanks.npos; });

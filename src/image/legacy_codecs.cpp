@@ -52,6 +52,7 @@ Raster decode_legacy(std::string_view format, std::string_view bytes, std::uint6
   // The library holds two more copies of the picture. A BMP whose rows go down has a negative
   // height.
   Raster raster(width, std::abs(std::int64_t{height}), Raster::Colours::rgba, max_pixels / 3);
+  const Loan copies(2 * raster.samples.size());
   Source file{bytes};
   const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> samples(
       stbi_load_from_callbacks(&callbacks, &file, &width, &height, &channels, 4), stbi_image_free);

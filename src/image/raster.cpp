@@ -14,8 +14,6 @@ namespace {
 constexpr std::uint64_t large_pixels = 1 << 22;
 constexpr std::uint32_t longest_side = 1 << 20;  // libpng's own buffers take 16 bytes a column.
 
-std::mutex large_raster;
-
 /// In place: each pixel is read before anything is written over it.
 template <class Mix>
 void mix_to_rgb(std::vector<std::uint8_t>& samples, const Mix& mix) {
@@ -44,6 +42,7 @@ Image turn_upright(const Raster& raster) {
     std::swap(width, height);
   }
 
+  Loan memory(raster.samples.size());
   std::vector<std::uint8_t> rgb(raster.samples.size());
   constexpr std::ptrdiff_t band = 64;  // So that a quarter turn reads each cache line once.
   for (std::ptrdiff_t left = 0; left < width; left += band) {
@@ -54,6 +53,7 @@ Image turn_upright(const Raster& raster) {
       }
     }
   }
+  memory = {};  // An Image counts its own.
   return {static_cast<int>(width), static_cast<int>(height), std::move(rgb)};
 }
 
@@ -70,8 +70,8 @@ Raster::Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uin
     fail(ErrorKind::invalid_argument, "the image is ", columns, " x ", rows,
          " pixels, and a side may have at most ", longest_side, "; crop it");
   }
+  memory = Loan(pixels * channels());
   if (pixels > large_pixels) {
-    turn = std::unique_lock(large_raster);
     // A progressive JPEG's coefficients take twice what its samples do. Nothing takes more.
     const std::uint64_t needed = 3 * pixels * channels();
     if (const std::uint64_t free = system::available_memory(); needed > free) {
@@ -91,6 +91,7 @@ Image develop(Raster raster) {
     mix_to_rgb(raster.samples, [](unsigned colour, unsigned black) { return colour * black; });
   }
   if (raster.orientation != 1) return turn_upright(raster);
+  raster.memory = {};
   return {raster.width, raster.height, std::move(raster.samples)};
 }
 

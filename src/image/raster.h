@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
+#include "base/preparation.h"
 #include "weir/image.h"
 
 namespace weir::image {
@@ -18,14 +18,14 @@ struct Raster {
     cmyk,  ///< As Adobe stores it, where 255 is no ink.
   };
 
-  /// Throws, before it allocates, if there are more than `max_pixels`. A large one waits until no
-  /// other large one is left in the process, and throws unless the memory for it is then free.
+  /// Throws, before it allocates, if there are more than `max_pixels`, or if the memory is not
+  /// free.
   Raster(std::uint32_t columns, std::uint32_t rows, Colours kind, std::uint64_t max_pixels);
 
   int channels() const { return colours == Colours::rgb ? 3 : 4; }
   std::uint8_t* row(std::size_t y) { return samples.data() + y * width * channels(); }
 
-  std::unique_lock<std::mutex> turn;  ///< Held by a large one.
+  Loan memory;
   int width;
   int height;
   Colours colours;

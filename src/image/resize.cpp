@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/preparation.h"
 
 namespace weir::image {
 namespace {
@@ -134,6 +135,7 @@ Size fit(Size size, int step, int min_pixels, int max_pixels) {
 Image resize(const Image& image, Size size) {
   const Size from{image.width(), image.height()};
   if (from == size) return image;
+  const Loan passes(std::uint64_t{3} * size.width * (from.height + size.height));
   const std::vector<std::uint8_t> narrow = resize_across(image.rgb().data(), from, size.width);
   return {size.width, size.height,
           resize_down(narrow.data(), {size.width, from.height}, size.height)};

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/format.h"
+#include "base/preparation.h"
 #include "json/input.h"
 
 namespace weir::json {
@@ -56,6 +57,7 @@ class Builder {
     if (const std::size_t at = text.find('\0'); at != text.npos) {
       return stop({Cause::syntax, "is not valid JSON: it holds a zero byte", at + 1});
     }
+    const Loan lexer(3 * text.size());  // It holds a string twice, in buffers that double.
     const std::string repaired = limits_.strict ? "" : replace_lone_surrogates(text);
     return Library::sax_parse(Input(repaired.empty() ? text : repaired), this);
   }
@@ -105,6 +107,8 @@ class Builder {
     if (++values_ > limits_.max_values) {
       return stop({Cause::values, concat("holds more than ", limits_.max_values, " JSON values")});
     }
+    // With the cursor that reads a value, and what is made of it.
+    if (constexpr std::size_t batch = 1024; values_ % batch == 0) Preparation::charge(192 * batch);
     if (open_.empty()) {
       root = std::move(value);
     } else if (auto& [container, key] = open_.back(); container.is_array()) {

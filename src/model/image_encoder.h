@@ -42,6 +42,7 @@ class ImageEncoder {
   virtual void abandon() {}
 
   /// Differs between encoders that give different rows, so that saved caches keep them apart.
+  /// Any thread may ask.
   virtual std::uint64_t identity() const = 0;
 };
 

@@ -92,6 +92,7 @@ std::uint64_t VisionEncoder::activation_bytes(int pixels) const {
 }
 
 std::uint64_t VisionEncoder::identity() const {
+  const std::lock_guard lock(identity_mutex_);
   try {
     const int arithmetic = static_cast<int>(quant_) << 8 | static_cast<int>(shape_.kv_type);
     if (!identity_) identity_ = math::random_bits(vision_->digest(), arithmetic);
@@ -111,6 +112,7 @@ void VisionEncoder::begin(const Image& image, ops::Rows out) {
 /// The stages are the embedding, three for each block, and the merger.
 bool VisionEncoder::advance(int band) {
   constexpr int block_stages = 3;
+  if (weights_.load_next(*vision_, device_, quant_)) return false;
   Progress& progress = *progress_;
   const int last = 1 + block_stages * config_.depth;
   // A GPU's bits depend on the bands, which the clock chooses. A whole stage is brief there.
@@ -124,7 +126,7 @@ bool VisionEncoder::advance(int band) {
     constexpr std::array stages = {&VisionEncoder::project, &VisionEncoder::attend,
                                    &VisionEncoder::feed_forward};
     const int step = progress.stage - 1;
-    (this->*stages[step % block_stages])(weights_->blocks[step / block_stages], at);
+    (this->*stages[step % block_stages])(weights_.blocks[step / block_stages], at);
     const auto deep = std::ranges::find(config_.deepstack, step / block_stages);
     if (step % block_stages == block_stages - 1 && deep != config_.deepstack.end()) {
       merge(1 + static_cast<int>(deep - config_.deepstack.begin()), at);
@@ -145,13 +147,13 @@ void VisionEncoder::abandon() {
 
 /// x = W · pixels + bias + position.
 void VisionEncoder::embed(const Activations& at) {
-  const Patches patches(config_, weights_->pos_embed, progress_->image);
+  const Patches patches(config_, weights_.pos_embed, progress_->image);
   const ops::Rows pixels = at.take(patch_values);
   upload_rows(device_, pixels, [&](int i, float* row) { patches.pixels(at.first + i, row); });
   upload_rows(device_, at.x, [&](int i, float* row) { patches.position(at.first + i, row); });
   upload_rows(device_, at.rotations,
               [&](int i, float* row) { patches.rotation(at.first + i, row); });
-  accumulate(weights_->patch_embed, pixels, at.x);
+  accumulate(weights_.patch_embed, pixels, at.x);
 }
 
 /// q, k and v of norm1(x).
@@ -205,7 +207,7 @@ void VisionEncoder::feed_forward(const BlockWeights& weights, const Activations&
 
 /// A token's patches are neighbours, so they read as one row.
 void VisionEncoder::merge(int plane, const Activations& at) {
-  const auto& [norm, fc1, fc2] = weights_->mergers[plane];
+  const auto& [norm, fc1, fc2] = weights_.mergers[plane];
   const ops::Rows out{progress_->out[plane * progress_->out.count + at.first / merged_patches],
                       at.x.count / merged_patches, progress_->out.width};
   const ops::Rows joined{at.normed.data, out.count, merged_patches * config_.width};
@@ -244,21 +246,21 @@ void VisionEncoder::accumulate(const Linear& linear, ops::Rows in, ops::Rows res
   add_bias(linear, residual);
 }
 
-/// Loads the weights if this is the first image, and grows the buffers if it is the largest.
+/// Grows the buffers if this is the largest image so far.
 void VisionEncoder::make_room(const Image& image) {
   const int patches = merged_patches * count_tokens(image);
   if (patches <= capacity_) return;
   capacity_ = 0;
   floats_ = {};
   pages_ = {};
-  const std::uint64_t needed = activation_bytes(patches * patch_pixels) +
-                               (weights_ ? 0 : VisionFootprint(*vision_, device_, quant_).bytes);
+  const std::uint64_t needed =
+      activation_bytes(patches * patch_pixels) +
+      (!weights_.mergers.empty() ? 0 : VisionFootprint(*vision_, device_, quant_).bytes);
   if (const std::uint64_t available = device_.available_memory(); needed > available) {
     fail(ErrorKind::resources, "an image of ", image.width(), " x ", image.height(), " needs ",
          format_bytes(needed), " and ", format_bytes(available),
          " of memory is free; lower --image-pixels, --context or --cache-size");
   }
-  if (!weights_) weights_ = std::make_unique<const VisionWeights>(*vision_, device_, quant_);
   page_table_ = device_.adopt<std::int32_t>(page_numbers(patches));
   segment_ = device_.allocate<ops::Segment>(1);
   floats_ = device_.allocate<float>(patches * patch_floats(config_));

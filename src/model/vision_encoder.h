@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "model/image_encoder.h"
@@ -51,6 +52,7 @@ class VisionEncoder final : public ImageEncoder {
   ops::Device& device_;
   const Quant quant_;
   const ops::AttentionShape shape_;
+  mutable std::mutex identity_mutex_;
   mutable std::optional<std::uint64_t> identity_;
 
   /// An image on its way. Every patch passes one stage before any enters the next.
@@ -63,7 +65,7 @@ class VisionEncoder final : public ImageEncoder {
   };
 
   std::optional<Progress> progress_;
-  std::unique_ptr<const VisionWeights> weights_;
+  VisionWeights weights_;  ///< The first slices of work load them.
   // With room for the most patches that an image has had.
   int capacity_ = 0;
   ops::Array<float> floats_;

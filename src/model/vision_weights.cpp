@@ -18,8 +18,7 @@ ops::WeightFormat module_format(const std::string& name, const MatrixSource& sou
 
 }  // namespace
 
-VisionWeights::VisionWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant)
-    : pos_embed(checkpoint::read_all(*vision["pos_embed"].weights)) {
+bool VisionWeights::load_next(const checkpoint::Vision& vision, ops::Device& device, Quant quant) {
   const auto norm = [&](const std::string& name) {
     return LayerNorm{device.adopt<float>(checkpoint::read_all(*vision[name].weights)),
                      device.adopt<float>(checkpoint::read_all(*vision[name].bias))};
@@ -36,19 +35,23 @@ VisionWeights::VisionWeights(const checkpoint::Vision& vision, ops::Device& devi
                   device.adopt<float>(std::span(bias).subspan(part * rows, rows))};
   };
 
-  patch_embed = linear("patch_embed.proj");
-  for (int block = 0; block < vision.config().depth; ++block) {
-    const std::string at = concat("blocks.", block, '.');
+  if (!patch_embed.weights) {
+    pos_embed = checkpoint::read_all(*vision["pos_embed"].weights);
+    patch_embed = linear("patch_embed.proj");
+  } else if (std::ssize(blocks) < vision.config().depth) {
+    const std::string at = concat("blocks.", blocks.size(), '.');
     const std::string qkv = at + "attn.qkv";
     blocks.push_back({norm(at + "norm1"), linear(qkv, 0, 3), linear(qkv, 1, 3), linear(qkv, 2, 3),
                       linear(at + "attn.proj"), norm(at + "norm2"), linear(at + "mlp.linear_fc1"),
                       linear(at + "mlp.linear_fc2")});
-  }
-  for (std::size_t plane = 0; plane <= vision.config().deepstack.size(); ++plane) {
+  } else if (const std::size_t plane = mergers.size(); plane <= vision.config().deepstack.size()) {
     const std::string at =
         plane == 0 ? "merger." : concat("deepstack_merger_list.", plane - 1, '.');
     mergers.push_back({norm(at + "norm"), linear(at + "linear_fc1"), linear(at + "linear_fc2")});
+  } else {
+    return false;
   }
+  return true;
 }
 
 VisionFootprint::VisionFootprint(const checkpoint::Vision& vision, const ops::Device& device,

@@ -47,7 +47,8 @@ inline Quant vision_quant(Quant text) {
 
 /// A vision encoder's weights on a device.
 struct VisionWeights {
-  VisionWeights(const checkpoint::Vision& vision, ops::Device& device, Quant quant);
+  /// Loads the embedding, a block or a merger. False if there is none left to load.
+  bool load_next(const checkpoint::Vision& vision, ops::Device& device, Quant quant);
 
   Linear patch_embed;
   std::vector<float> pos_embed;  ///< On the host.

@@ -6,6 +6,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #ifdef __linux__
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
@@ -109,6 +112,24 @@ std::optional<std::int64_t> memory_limit(const fs::path& cgroup) {
   return limit ? limit : read_number(cgroup / "memory.limit_in_bytes");
 }
 
+/// With `less_used`, what is left of it.
+std::optional<std::uint64_t> address_limit(bool less_used) {
+  std::optional<std::uint64_t> least;
+  for (const auto& [resource, key] : {std::pair{RLIMIT_AS, "VmSize:"}, {RLIMIT_DATA, "VmData:"}}) {
+    rlimit limit{};
+    if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
+    const std::uint64_t used =
+        less_used ? read_number("/proc/self/status", key).value_or(0) << 10 : 0;
+    const std::uint64_t left = limit.rlim_cur - std::min<std::uint64_t>(limit.rlim_cur, used);
+    least = std::min(least.value_or(left), left);
+  }
+  return least;
+}
+
+std::uint64_t less_margin(std::uint64_t space) {
+  return space - std::min(space, space / 16 + (128 << 20));
+}
+
 /// Linux does not enforce `ulimit -m`, but it is how a user or a batch system says what to take.
 std::uint64_t within_ulimit(std::int64_t bytes) {
   rlimit resident{.rlim_cur = RLIM_INFINITY};
@@ -127,7 +148,8 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes, [[maybe_unused]] int
   if (mapping == MAP_FAILED) {
     const char* cause = std::strerror(errno);
     fail(ErrorKind::resources, "cannot reserve ", format_bytes(bytes), " of memory: ", cause,
-         "; try a smaller --context, or --quant q4");
+         address_limit(false) ? "; raise `ulimit -v` and `-d`, or set a small --cache-size"
+                              : "; try a smaller --context, or --quant q4");
   }
 #ifdef __linux__
   if (node != any_node) {
@@ -224,6 +246,29 @@ int usable_cores() {
   return std::max(cores, 1);
 }
 
+std::optional<std::uint64_t> address_space() {
+  const std::optional<std::uint64_t> left = address_limit(true);
+  return left ? std::optional(less_margin(*left)) : std::nullopt;
+}
+
+#ifdef __GLIBC__
+void share_one_heap_if_limited() {
+  if (address_limit(false)) ::mallopt(M_ARENA_MAX, 1);
+}
+
+// Left to itself, glibc learns from each large request to keep that much in every thread's heap.
+void keep_heaps_small() {
+  ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  if (!address_limit(false)) ::mallopt(M_ARENA_MAX, 8);
+}
+
+void trim_heaps() { ::malloc_trim(0); }
+#else
+void share_one_heap_if_limited() {}
+void keep_heaps_small() {}
+void trim_heaps() {}
+#endif
+
 std::uint64_t available_memory(const fs::path& root) {
   std::int64_t bytes = physical_memory(root) / 4 * 3;
   if (const auto kib = read_number(root / "proc/meminfo", "MemAvailable:")) bytes = *kib * 1024;
@@ -235,7 +280,7 @@ std::uint64_t available_memory(const fs::path& root) {
     if (!held) held = read_number(cgroup / "memory.stat", "total_rss");
     bytes = std::min(bytes, *limit - held.value_or(0));
   }
-  return within_ulimit(bytes);
+  return std::min(within_ulimit(bytes), address_limit(true).value_or(UINT64_MAX));
 }
 
 std::uint64_t dependable_memory(const fs::path& root) {
@@ -243,7 +288,8 @@ std::uint64_t dependable_memory(const fs::path& root) {
   for (const fs::path& cgroup : cgroups(root, "memory")) {
     if (const auto limit = memory_limit(cgroup)) bytes = std::min(bytes, *limit / 8 * 7);
   }
-  return within_ulimit(bytes);
+  return std::min(within_ulimit(bytes),
+                  less_margin(address_limit(false).value_or(UINT64_MAX)) / 8 * 7);
 }
 
 #ifdef __aarch64__

@@ -43,12 +43,25 @@ std::vector<CacheGroup> cache_groups(const std::vector<int>& cpus = allowed_cpus
 /// Keeps this thread on those CPUs, if there are any and the system allows it.
 void confine_thread(const std::vector<int>& cpus);
 
-/// Bytes that this process can take without swapping or passing its cgroup's limit.
+/// Under `ulimit -v` or `-d`: the bytes that this process can still reserve, less a margin for
+/// stacks, heaps and the gaps between reservations.
+std::optional<std::uint64_t> address_space();
+
+/// Keeps the C library from reserving a heap for each thread, if address space is limited.
+void share_one_heap_if_limited();
+
+/// Has large blocks go back to the system as they are freed, and small ones share a few heaps.
+void keep_heaps_small();
+
+/// Gives the heaps' free memory back to the system. It may take some milliseconds.
+void trim_heaps();
+
+/// Bytes that this process can take without swapping, or passing a cgroup's limit or a `ulimit`.
 /// `root` stands in for "/", where /proc and /sys are read.
 std::uint64_t available_memory(const std::filesystem::path& root = "/");
 
 /// Bytes that a process can count on, whatever is free now: three quarters of the machine's memory,
-/// seven eighths of its cgroup's limit, or all of `ulimit -m`.
+/// seven eighths of its cgroup's limit, all of `ulimit -m`, or most of `-v` and `-d`.
 std::uint64_t dependable_memory(const std::filesystem::path& root = "/");
 
 #ifdef __aarch64__

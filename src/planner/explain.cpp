@@ -109,7 +109,8 @@ std::string refusal(const Sizes& sizes, const Asked& asked, const Room& room) {
                 " (weights ", format_bytes(needs.weights), ", KV for ", choice.context, " tokens ",
                 format_bytes(needs.kv), ", state ", format_bytes(needs.state), ", activations ",
                 format_bytes(needs.activations), ") and ", format_bytes(room.available),
-                " of memory is free; ", remedy(sizes, choice, room.available));
+                " of memory is free", room.is_address_space ? " under `ulimit -v` or `-d`; " : "; ",
+                remedy(sizes, choice, room.available));
 }
 
 }  // namespace weir::planner

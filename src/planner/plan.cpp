@@ -16,6 +16,10 @@ struct Problem {
   const Room& room;
 };
 
+std::uint64_t share_for_requests(std::uint64_t free, std::uint64_t needed) {
+  return std::min((free - std::min(free, needed)) / 8, std::uint64_t{2} << 30);
+}
+
 // Each concession gives up as little as it can, and nothing that was asked for.
 
 void round_coarser(const Problem& problem, Choice& choice) {
@@ -58,6 +62,13 @@ void leave_experts_on_disk(const Problem& problem, Choice& choice) {
                               target.experts - target.active_experts));
 }
 
+/// Not a concession, but it comes before the last two. Beside a GPU, it is the host's memory.
+void set_aside_for_requests(const Problem& problem, Choice& choice) {
+  if (problem.room.host > 0) return;
+  const Needs needs(problem.sizes, modest(choice, problem.asked));
+  choice.request_bytes = share_for_requests(problem.room.available, needs.total());
+}
+
 void run_fewer_streams(const Problem& problem, Choice& choice) {
   if (problem.asked.streams) return;
   Choice trial = choice;
@@ -72,9 +83,9 @@ void shorten_context(const Problem& problem, Choice& choice) {
                             std::min(choice.context, min_context));
 }
 
-constexpr std::array concessions = {round_coarser,        keep_weights_compact,
-                                    move_experts_to_host, leave_experts_on_disk,
-                                    run_fewer_streams,    shorten_context};
+constexpr std::array concessions = {
+    round_coarser,          keep_weights_compact, move_experts_to_host, leave_experts_on_disk,
+    set_aside_for_requests, run_fewer_streams,    shorten_context};
 
 Choice concede(const Problem& problem, Choice choice) {
   for (const auto concession : concessions) concession(problem, choice);
@@ -120,6 +131,8 @@ Plan share_out(const Problem& problem, const Choice& choice) {
   const Needs needs(problem.sizes, choice);
   const std::uint64_t left = problem.room.available - needs.fixed() - needs.state;
   Plan plan{.choice = choice};
+  plan.request_bytes = Needs::least_for_requests + choice.request_bytes +
+                       share_for_requests(problem.room.host, needs.host + Needs::program);
   // A page more for each stream is the room that the scheduler wants before it admits another.
   const std::uint64_t wanted = (needs.kv + needs.page) * choice.streams;
   plan.kv_bytes = needs.page == 0 ? 0 : std::min(wanted, left / needs.page * needs.page);
@@ -160,6 +173,24 @@ std::optional<Plan> fit(const Sizes& sizes, const Asked& asked, const Room& room
   const Problem problem{sizes, asked, room};
   if (!is_feasible(problem, bare(sizes, asked, room))) return std::nullopt;
   return share_out(problem, with_optional_parts(problem));
+}
+
+Room within_address_space(const Sizes& sizes, const Asked& asked, Room room, std::uint64_t space) {
+  const auto reserves_too_much = [&](std::uint64_t available) {
+    const std::optional<Plan> plan = fit(sizes, asked, {available, room.dependable});
+    if (!plan) return false;
+    const Needs needs(sizes, plan->choice);
+    return needs.fixed() + (needs.slot > 0 ? 2 : 1) * plan->paged_bytes > space;
+  };
+  room.is_address_space = space <= room.available || reserves_too_much(room.available);
+  std::uint64_t low = 0;
+  if (!reserves_too_much(room.available)) return room;
+  while (room.available - low > 1 << 20) {
+    const std::uint64_t middle = (low + room.available) / 2;
+    (reserves_too_much(middle) ? room.available : low) = middle;
+  }
+  room.available = low;
+  return room;
 }
 
 int longest_context(const Sizes& sizes, const Choice& choice, std::uint64_t available) {

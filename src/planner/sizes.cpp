@@ -51,6 +51,7 @@ Needs::Needs(const Sizes& sizes, const Choice& choice) {
     weights += target.with_resident(choice.resident_experts) - target.weight_bytes;
     other += target.read_bytes;
   }
+  other += choice.request_bytes;
   if (choice.vision) other += sizes.vision_bytes;
   if (choice.cache_dir) other += engine::Disk::buffer_bytes(page, slot);
   state = slot * choice.streams;

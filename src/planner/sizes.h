@@ -41,7 +41,8 @@ struct Choice {
   bool cache_dir = false;
   bool vision = false;  ///< Memory is set aside for the vision encoder.
   bool lookup = false;
-  bool network = false;  ///< The drafter of Sizes.
+  bool network = false;             ///< The drafter of Sizes.
+  std::uint64_t request_bytes = 0;  ///< For requests on their way in and out, beyond the least.
 
   /// The most drafts in one step, of all streams together.
   int draft_rows() const;
@@ -50,6 +51,7 @@ struct Choice {
 /// The bytes that a choice takes, with one whole context.
 struct Needs {
   static constexpr std::uint64_t program = 96 << 20;  ///< With the tokenizer, stacks and buffers.
+  static constexpr std::uint64_t least_for_requests = 32 << 20;  ///< Part of that.
 
   Needs(const Sizes& sizes, const Choice& choice);
 
@@ -58,7 +60,7 @@ struct Needs {
 
   std::uint64_t weights = 0;
   std::uint64_t activations = 0;
-  std::uint64_t other = 0;  ///< The vision encoder's share, and buffers for what is on disk.
+  std::uint64_t other = 0;  ///< For the vision encoder, requests, and what is on disk.
   std::uint64_t state = 0;
   std::uint64_t kv = 0;
   std::uint64_t host = 0;  ///< Of experts that are not on the device, and so not in the total.

@@ -5,11 +5,11 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(libzstd REQUIRED IMPORTED_TARGET libzstd)
 
 weir_layer(server
-  USES api charset json
+  USES api charset json os
   LIBRARIES Boost::headers OpenSSL::Crypto ZLIB::ZLIB PkgConfig::libzstd PkgConfig::UTF8PROC
-  SOURCES api_error.cpp body.cpp call.cpp decoding.cpp exchange.cpp guard.cpp
+  SOURCES api_error.cpp body.cpp budget.cpp call.cpp decoding.cpp exchange.cpp guard.cpp
           metrics.cpp multipart.cpp relay.cpp routes.cpp server.cpp status.cpp
-          transport.cpp
+          transport.cpp workers.cpp
           protocols/block_writer.cpp protocols/chat_completions.cpp protocols/choice_writer.cpp
           protocols/completions.cpp protocols/content.cpp protocols/messages_reply.cpp protocols/messages_request.cpp
           protocols/formats.cpp protocols/reading.cpp protocols/responses_history.cpp protocols/responses_reply.cpp

@@ -1,6 +1,10 @@
 #include "server/call.h"
 
+#include <openssl/sha.h>
+
 #include "base/ascii.h"
+#include "base/hex.h"
+#include "base/preparation.h"
 #include "base/salt.h"
 #include "server/decoding.h"
 #include "server/exchange.h"
@@ -9,6 +13,16 @@
 
 namespace weir::server {
 namespace {
+
+/// The cache keeps a salt for as long as its entries, so a long one gives way to its digest.
+std::string shorten(std::string salt) {
+  if (salt.size() <= 256) return salt;
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
+  SHA256(reinterpret_cast<const unsigned char*>(salt.data()), salt.size(), digest.data());
+  std::string name = "sha256 ";
+  for (const unsigned char byte : digest) name += to_hex(byte, 2);
+  return name;
+}
 
 class Call final : public Receiver, public std::enable_shared_from_this<Call> {
  public:
@@ -27,7 +41,11 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
       }
       exchange_->hold_places(1);
       body_ = std::move(body);
-      service_.transport.offload([self = shared_from_this()] { self->prepare(); });
+      const auto self = shared_from_this();
+      exchange_->prepare([self] { self->read(); },
+                         [self](const std::exception_ptr& failure) {
+                           self->refusing([&] { self->proceed(failure); });
+                         });
     });
   }
 
@@ -74,46 +92,44 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
   }
 
   /// Off the I/O thread: a long conversation takes a while to parse, render and encode.
-  void prepare() {
-    std::shared_ptr<Body> json;
-    try {
-      if (exchange_->over()) return;
-      std::string text = decompress(std::move(body_), exchange_->head().header("content-encoding"),
-                                    service_.options.max_body_bytes());
-      const Engine& engine = *service_.engine;
-      const Context context{engine.model(), service_.options, exchange_->id(),
-                            engine.info().options.context};
-      if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
-        Task task = (*decide)(exchange_->head(), std::move(text), context);
-        if (task.decision) ignored_ = task.decision->ignored;
-        if (task.decision) separate(task.decision->cache_salt);
-        task_ = std::move(task);
-      } else {
-        json = Body::parse(decode_json(std::move(text)));
-        if (const auto* compute = std::get_if<Route::Compute>(&route_->handler)) {
-          answer_ = (*compute)(Cursor(json), context).dump();
-        } else {
-          task_ = std::get<Route::Translate>(route_->handler)(Cursor(json), context);
-          separate(task_->request.cache_salt);
-        }
-        ignored_ = json->take_ignored();
-      }
-    } catch (const std::exception&) {
-      failure_ = std::current_exception();
+  void read() {
+    const HttpHead& head = exchange_->head();
+    const std::size_t sent = body_.size();
+    std::string text = decompress(std::exchange(body_, {}), head.header("content-encoding"),
+                                  service_.options.max_body_bytes());
+    exchange_->claim().take(text.size() - std::min(text.size(), sent));
+    Preparation::charge(text.size());  // For the copy that is made as it is read.
+    const Engine& engine = *service_.engine;
+    const Context context{engine.model(), service_.options, exchange_->id(),
+                          engine.info().options.context};
+    if (const auto* decide = std::get_if<Route::Decide>(&route_->handler)) {
+      Task task = (*decide)(head, std::move(text), context);
+      if (task.decision) ignored_ = task.decision->ignored;
+      if (task.decision) separate(task.decision->cache_salt);
+      task_ = std::move(task);
+      return;
     }
-    if (json) field_names_ = json->field_names();
-    service_.transport.post(
-        [self = shared_from_this()] { self->refusing([&] { self->proceed(); }); });
+    const std::shared_ptr<Body> json = Body::parse(decode_json(std::move(text)));
+    const std::shared_ptr<void> at_end(nullptr, [&](void*) { field_names_ = json->field_names(); });
+    if (const auto* compute = std::get_if<Route::Compute>(&route_->handler)) {
+      answer_ = (*compute)(Cursor(json), context).dump();
+    } else {
+      task_ = std::get<Route::Translate>(route_->handler)(Cursor(json), context);
+      separate(task_->request.cache_salt);
+    }
+    ignored_ = json->take_ignored();
   }
 
   /// Those who hold different keys share nothing in the cache.
   void separate(std::string& salt) const {
-    salt = narrow_salt(std::move(salt), "key", service_.guard.key_of(exchange_->head()));
+    salt = narrow_salt(shorten(std::exchange(salt, {})), "key",
+                       service_.guard.key_of(exchange_->head()));
+    salt.shrink_to_fit();
   }
 
-  void proceed() {
+  void proceed(const std::exception_ptr& failure) {
     exchange_->set_field_names(std::move(field_names_));
-    if (failure_) std::rethrow_exception(failure_);
+    if (failure) std::rethrow_exception(failure);
     exchange_->report_ignored(ignored_);
     if (!task_) return exchange_->respond({.body = std::move(answer_)});
     if (exchange_->over()) return;
@@ -126,13 +142,12 @@ class Call final : public Receiver, public std::enable_shared_from_this<Call> {
   const Route* route_ = nullptr;
   std::shared_ptr<Relay> relay_;
 
-  // `prepare` alone uses these while it runs.
+  // `read` alone uses these while it runs.
   std::string body_;
   std::string answer_;
   std::optional<Task> task_;
   FieldNames field_names_;
   std::vector<std::string> ignored_;
-  std::exception_ptr failure_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/preparation.h"
 #include "charset/decode.h"
 #include "server/api_error.h"
 #include "server/http.h"
@@ -25,6 +26,7 @@ void append(std::string& out, const Piece& piece, std::size_t size, std::size_t 
                    concat("the body is larger than ", format_bytes(max_bytes),
                           " once decompressed; --max-body raises the limit"));
   }
+  Preparation::charge(2 * size);  // The text, and a decoder's window on it.
   out.append(piece.data(), size);
 }
 

@@ -2,13 +2,42 @@
 
 #include <algorithm>
 
+#include "base/preparation.h"
 #include "server/protocols/writing.h"
 #include "server/routes.h"
 
 namespace weir::server {
 namespace {
 
-constexpr int client_closed_request = 499;  // nginx's status, for the log.
+constexpr int client_closed_request = 499;      // nginx's status, for the log.
+constexpr std::uint64_t heavy_bytes = 8 << 20;  // To fill so much takes some milliseconds.
+
+/// One stretch of a worker's time.
+class Shift final : public Allowance {
+ public:
+  Shift(std::shared_ptr<Exchange> exchange, Workers& workers)
+      : exchange_(std::move(exchange)), workers_(workers) {}
+
+  void take(std::uint64_t bytes) override {
+    exchange_->claim().check(bytes);
+    taken_ += bytes;
+    if (taken_ >= heavy_bytes && !std::exchange(has_turn_, true)) workers_.await_turn();
+    if (exchange_->over()) throw ApiError(client_closed_request, "hung_up", "the client has gone");
+    exchange_->claim().take(bytes);
+  }
+
+  void pause() override {
+    if (std::exchange(has_turn_, false)) workers_.end_turn();
+  }
+
+  void give_back(std::uint64_t bytes) noexcept override { exchange_->claim().give_back(bytes); }
+
+ private:
+  const std::shared_ptr<Exchange> exchange_;
+  Workers& workers_;
+  std::uint64_t taken_ = 0;
+  bool has_turn_ = false;
+};
 
 /// A client's word, made fit for a header and for one field of the log.
 std::string word(std::string_view text) {
@@ -24,9 +53,29 @@ std::string word(std::string_view text) {
 Exchange::Exchange(Service& service, HttpHead head, Responder& responder)
     : service_(service),
       responder_(responder),
+      claim_(responder.claim()),
       head_(std::move(head)),
       id_(random_id()),
       headers_{{dialect_of(head_) == Dialect::anthropic ? "Request-Id" : "X-Request-Id", id_}} {}
+
+void Exchange::prepare(std::function<void()> work, std::function<void(std::exception_ptr)> after) {
+  Transport& transport = service_.transport;
+  transport.workers().run([&transport, self = shared_from_this(), work = std::move(work),
+                           after = std::move(after)]() mutable {
+    const auto shift = std::make_shared<Shift>(std::move(self), transport.workers());
+    std::exception_ptr failure;
+    try {
+      const Preparation preparation(shift);
+      std::exchange(work, nullptr)();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    transport.post(std::bind_front(std::move(after), std::move(failure)));
+    // The next heavy step may have another heap, and so would not reuse what this one has freed.
+    if (transport.budget().wants_trim()) transport.budget().trim();
+    shift->pause();
+  });
+}
 
 void Exchange::hold_places(int places) {
   if (over_) return;
@@ -133,6 +182,8 @@ void Exchange::finish(int status) {
   over_ = true;
   settle_ignored();
   service_.in_flight -= std::exchange(places_, 0);
+  if (const std::uint64_t peak = claim_->peak(); peak >= heavy_bytes)
+    note(concat("peak_mib=", peak >> 20));
   const auto took = std::chrono::round<std::chrono::milliseconds>(Clock::now() - arrival_);
   service_.log(concat(word(head_.method), ' ', word(head_.path), ' ', status, " id=", id_,
                       " ms=", took.count(), notes_));

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +15,7 @@ namespace weir::server {
 
 /// The answer to one request, with the headers that every answer has, its places in the queue, and
 /// its line in the log. For the I/O thread. Once it is over, every call does nothing.
-class Exchange {
+class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
   using Clock = std::chrono::steady_clock;
 
@@ -24,6 +26,11 @@ class Exchange {
   const std::string& id() const { return id_; }
   Clock::time_point arrival() const { return arrival_; }
   bool over() const { return over_; }
+  Claim& claim() const { return *claim_; }
+
+  /// Runs `work` on another thread, as a Preparation: within the budget, in turns if it is heavy,
+  /// and only for as long as the client stays. Then `after` runs here, with what it threw, or null.
+  void prepare(std::function<void()> work, std::function<void(std::exception_ptr)> after);
 
   /// Holds this many places until it is over, or throws an ApiError.
   void hold_places(int places);
@@ -55,6 +62,7 @@ class Exchange {
 
   Service& service_;
   Responder& responder_;
+  const std::shared_ptr<Claim> claim_;
   const HttpHead head_;
   const std::string id_;
   const Clock::time_point arrival_ = Clock::now();

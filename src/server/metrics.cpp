@@ -82,7 +82,8 @@ void Metrics::reply(const Reply& reply, double seconds) {
   if (timings.predicted_per_second > 0) totals_.per_token.observe(1 / timings.predicted_per_second);
 }
 
-std::string Metrics::render(std::string_view model, const EngineStats& stats, int in_flight) const {
+std::string Metrics::render(std::string_view model, const EngineStats& stats, int in_flight,
+                            std::uint64_t request_bytes) const {
   const Totals totals = [&] {
     const std::lock_guard lock(mutex_);
     return totals_;
@@ -96,6 +97,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats, in
   page.gauge("vllm:kv_cache_usage_perc", stats.kv_usage,
              "The share of KV and state memory that running requests hold; 1 is all.");
   page.gauge("weir:replies_in_flight", in_flight, "Places taken, of the streams and the queue.");
+  page.gauge("weir:request_bytes", request_bytes, "Memory for bodies, images and replies.");
   page.gauge("weir:state_cache_bytes", stats.cache_bytes, "Memory that holds reusable prefixes.");
   page.counter("vllm:prompt_tokens_total", since(&EngineStats::prompt_tokens),
                "Prompt tokens, reused or computed.");
@@ -106,7 +108,7 @@ std::string Metrics::render(std::string_view model, const EngineStats& stats, in
   page.counter("vllm:prefix_cache_hits_total", since(&EngineStats::cache_hits),
                "Prompt tokens that were reused.");
   page.counter("vllm:num_preemptions_total", since(&EngineStats::preemptions),
-               "Times that a request was preempted for want of memory.");
+               "Times that a request was preempted for want of memory or a stream.");
   page.counter("vllm:spec_decode_num_draft_tokens_total", since(&EngineStats::draft_tokens),
                "Drafts that were verified.");
   page.counter("vllm:spec_decode_num_accepted_tokens_total", since(&EngineStats::accepted_tokens),

@@ -23,7 +23,8 @@ class Metrics {
   /// `seconds` is from the request's arrival.
   void reply(const Reply& reply, double seconds);
 
-  std::string render(std::string_view model, const EngineStats& stats, int in_flight) const;
+  std::string render(std::string_view model, const EngineStats& stats, int in_flight,
+                     std::uint64_t request_bytes) const;
 
  private:
   struct Histogram {

@@ -1,5 +1,6 @@
 #include "server/relay.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/reply_fields.h"
@@ -10,6 +11,8 @@ namespace weir::server {
 namespace {
 
 using Clock = Exchange::Clock;
+
+constexpr std::size_t many_scores = 256;  // To write them takes some milliseconds.
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -36,13 +39,19 @@ Relay::Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task)
 
 void Relay::start() {
   exchange_->hold_places(task_.choices());
+  exchange_->claim().take(task_.echo_bytes);
   replies_.resize(task_.choices());
-  offload(task_.decision ? &Relay::submit_decision : &Relay::submit_choices);
+  task_.request.group = ++service_.last_group;
+  const auto self = shared_from_this();
+  exchange_->prepare(
+      std::bind_front(task_.decision ? &Relay::submit_decision : &Relay::submit_choices, self),
+      [self](const std::exception_ptr& failure) {
+        if (failure) self->post_failure(failure);
+      });
 }
 
 void Relay::keep_alive() {
-  task_.writer->keep_alive();
-  exchange_->write(task_.writer->take());
+  if (unwritten_.empty()) send({[this] { task_.writer->keep_alive(); }});
 }
 
 void Relay::cancel() {
@@ -79,7 +88,7 @@ void Relay::submit_decision() {
     const FinishReason reason = decision.cancelled ? FinishReason::cancelled : FinishReason::stop;
     service_.metrics.reply({.finish_reason = reason, .timings = decision.timings},
                            seconds_since(exchange_->arrival()));
-    post([this, decision] { take_decision(decision); });
+    post([this, whole = decision]() mutable { take_decision(std::move(whole)); });
   };
   const PendingDecision pending =
       submit(*service_.engine, request,
@@ -92,6 +101,7 @@ Listener Relay::listener(int choice) {
   const auto self = shared_from_this();
   const auto on_delta = [this, self, choice, last_token = std::optional<Clock::time_point>()](
                             const Delta& delta) mutable {
+    exchange_->claim().grow_reply(delta.tokens.size() * task_.token_bytes());
     if (!delta.tokens.empty()) {
       if (last_token) {
         service_.metrics.next_token(seconds_since(*last_token));
@@ -100,7 +110,8 @@ Listener Relay::listener(int choice) {
       }
       last_token = Clock::now();
     }
-    if (task_.stream) post([this, choice, delta] { take_delta(choice, delta); });
+    if (task_.stream)
+      post([this, choice, copy = delta]() mutable { take_delta(choice, std::move(copy)); });
   };
   const auto on_reply = [this, self, choice](const Reply& reply) {
     service_.metrics.reply(reply, seconds_since(exchange_->arrival()));
@@ -109,20 +120,52 @@ Listener Relay::listener(int choice) {
   return {on_delta, on_reply, [self](const auto& error) { self->post_failure(error); }};
 }
 
-void Relay::answer_whole() {
-  post([this, body = task_.writer->whole(replies_).dump()]() mutable {
-    exchange_->respond({.body = std::move(body)});
-  });
-}
-
-void Relay::offload(void (Relay::*work)()) {
-  service_.transport.offload([self = shared_from_this(), work] {
+void Relay::offload(std::function<void()> work) {
+  service_.transport.workers().run([self = shared_from_this(), work = std::move(work)] {
     try {
-      (*self.*work)();
+      work();
     } catch (const std::exception&) {
       self->post_failure(std::current_exception());
     }
   });
+}
+
+void Relay::answer(std::function<std::string()> make) {
+  offload([this, make = std::move(make)] {
+    post([this, body = make()]() mutable { exchange_->respond({.body = std::move(body)}); });
+  });
+}
+
+void Relay::send(Events events) {
+  unwritten_.push_back(std::move(events));
+  if (unwritten_.size() == 1) write_next();
+}
+
+void Relay::write_next() {
+  while (!unwritten_.empty() && !unwritten_.front().is_long) {
+    write(unwritten_.front());
+    send_written();
+  }
+  if (unwritten_.empty()) return;
+  offload([this, &events = unwritten_.front()] {
+    write(events);
+    post([this] {
+      send_written();
+      write_next();
+    });
+  });
+}
+
+void Relay::write(Events& events) try { events.write(); } catch (const std::exception&) {
+  events.are_last = false;
+  post_failure(std::current_exception());
+}
+
+void Relay::send_written() {
+  const bool are_last = unwritten_.front().are_last;
+  unwritten_.pop_front();
+  exchange_->write(task_.writer->take());
+  if (are_last) exchange_->end_stream();
 }
 
 void Relay::post_failure(const std::exception_ptr& failure) {
@@ -138,40 +181,41 @@ void Relay::adopt(std::function<void()> cancel_work) {
 void Relay::open_stream() {
   if (!task_.stream || std::exchange(stream_open_, true)) return;
   exchange_->begin_stream();
-  task_.writer->begin(static_cast<int>(task_.prompts.front().tokens.size()));
-  exchange_->write(task_.writer->take());
+  send({[this] { task_.writer->begin(static_cast<int>(task_.prompts.front().tokens.size())); }});
 }
 
-void Relay::take_delta(int choice, const Delta& delta) {
-  if (exchange_->over()) return;
+void Relay::take_delta(int choice, Delta delta) {
+  if (exchange_->over() || has_failed_) return;
   open_stream();
-  task_.writer->delta(choice, delta);
-  exchange_->write(task_.writer->take());
+  const bool is_long = delta.prompt_logprobs.size() > many_scores;
+  send({[this, choice, delta = std::move(delta)] { task_.writer->delta(choice, delta); }, is_long});
 }
 
 void Relay::take_reply(int choice, Reply reply) {
-  if (exchange_->over()) return;
+  if (exchange_->over() || has_failed_) return;
   replies_[choice] = std::move(reply);
   const bool last = --unfinished_ == 0;
   if (last) note_totals();
   if (task_.stream) {
     open_stream();
-    task_.writer->finish(choice, replies_[choice]);
-    if (last) task_.writer->end(replies_);
-    exchange_->write(task_.writer->take());
-    if (last) exchange_->end_stream();
+    const auto ending = [this, choice, last] {
+      task_.writer->finish(choice, replies_[choice]);
+      if (last) task_.writer->end(replies_);
+    };
+    send({ending, replies_[choice].logprobs.size() > many_scores, last});
   } else if (last) {
-    offload(&Relay::answer_whole);
+    answer([this] { return task_.writer->whole(replies_).dump(); });
   }
 }
 
-void Relay::take_decision(const Decision& decision) {
+void Relay::take_decision(Decision decision) {
   if (decision.cancelled) return fail({503, "stopping", "the server is stopping; try again"});
   const Timings& timings = decision.timings;
   exchange_->note(
       concat("questions=", decision.answers.size(), " prompt=", timings.cache_n + timings.prompt_n,
              " cached=", timings.cache_n, " prompt_ms=", std::lround(timings.prompt_ms)));
-  exchange_->respond({.body = to_json(decision)});
+  if (timings.reread_n > 0) exchange_->note(concat("reread=", timings.reread_n));
+  answer([decision = std::move(decision)] { return to_json(decision); });
 }
 
 void Relay::refuse_overflow(Error::Overflow counts) {
@@ -182,12 +226,10 @@ void Relay::refuse_overflow(Error::Overflow counts) {
 
 void Relay::fail(const ApiError& error) {
   cancel();
-  if (exchange_->over()) return;
+  if (exchange_->over() || std::exchange(has_failed_, true)) return;
   if (!stream_open_) return exchange_->refuse(error);
   exchange_->note(error);
-  task_.writer->fail(error);
-  exchange_->write(task_.writer->take());
-  exchange_->end_stream();
+  send({[this, error] { task_.writer->fail(error); }, false, true});
 }
 
 void Relay::note_totals() {
@@ -199,7 +241,13 @@ void Relay::note_totals() {
       " tokens_per_second=", std::round(first.timings.predicted_per_second * 10) / 10));
   if (first.reasoning_closed)
     exchange_->note(concat("reasoning_closed=", name_of(*first.reasoning_closed)));
-  if (first.cache_miss) exchange_->note(concat("cache_miss=\"", to_string(*first.cache_miss), '"'));
+  int reread = 0;
+  for (const Reply& reply : replies_) reread += reply.timings.reread_n;
+  if (reread > 0) exchange_->note(concat("reread=", reread));
+  const Reply& worst = *std::ranges::max_element(
+      replies_, {}, [](const Reply& reply) { return reply.timings.reread_n; });
+  if (const auto& miss = worst.cache_miss ? worst.cache_miss : first.cache_miss)
+    exchange_->note(concat("cache_miss=\"", to_string(*miss), '"'));
 }
 
 }  // namespace weir::server

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -27,19 +28,33 @@ class Relay : public std::enable_shared_from_this<Relay> {
   void submit_choices();
   void submit_decision();
   Listener listener(int choice);
-  void answer_whole();
 
   // These run work on the I/O thread and off it. What it throws fails the request.
   template <class Step>
   void post(Step step);
-  void offload(void (Relay::*work)());
+  void offload(std::function<void()> work);
   void post_failure(const std::exception_ptr& failure);
+
+  /// Makes the whole answer off the I/O thread, and sends it.
+  void answer(std::function<std::string()> make);
+
+  /// Some calls of the writer. Their events are sent in order, although long ones are written off
+  /// the I/O thread.
+  struct Events {
+    std::function<void()> write;
+    bool is_long = false;
+    bool are_last = false;
+  };
+  void send(Events events);
+  void write_next();
+  void write(Events& events);
+  void send_written();
 
   void adopt(std::function<void()> cancel_work);
   void open_stream();
-  void take_delta(int choice, const Delta& delta);
+  void take_delta(int choice, Delta delta);
   void take_reply(int choice, Reply reply);
-  void take_decision(const Decision& decision);
+  void take_decision(Decision decision);
   void refuse_overflow(Error::Overflow counts);
   void fail(const ApiError& error);
   void note_totals();
@@ -49,8 +64,10 @@ class Relay : public std::enable_shared_from_this<Relay> {
   Task task_;
   std::vector<std::function<void()>> cancels_;
   std::vector<Reply> replies_;
+  std::deque<Events> unwritten_;  ///< The first is being written.
   int unfinished_;
   bool stream_open_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace weir::server

@@ -65,6 +65,7 @@ void Server::serve(Engine& engine, std::vector<std::string> notices) {
     });
     service.notices.insert(service.notices.end(), notices.begin(), notices.end());
     service.metrics.set_baseline(engine.stats());
+    service.transport.budget().set_limit(engine.info().request_bytes);
     service.engine = &engine;
     service.log(concat(ready_line(engine.info()), " url=", service.transport.url()));
   });

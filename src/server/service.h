@@ -22,7 +22,8 @@ struct Service {
   Metrics metrics;
   Engine* engine = nullptr;  ///< Set once, when it is warm.
   std::vector<std::string> notices;
-  int in_flight = 0;  ///< Choices that are being prepared, waiting or running.
+  int in_flight = 0;             ///< Choices that are being prepared, waiting or running.
+  std::uint32_t last_group = 0;  ///< As in Request. Each request to the server is one.
   Transport transport;
   const Guard guard{options, transport.is_loopback()};
 

@@ -59,9 +59,9 @@ HttpResponse describe_health(const Service& service, const HttpHead& head) {
 
 HttpResponse describe_metrics(const Service& service, const HttpHead&) {
   const Engine& engine = *service.engine;
-  return {
-      .body = service.metrics.render(engine.model().info().name, engine.stats(), service.in_flight),
-      .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+  return {.body = service.metrics.render(engine.model().info().name, engine.stats(),
+                                         service.in_flight, service.transport.budget().used()),
+          .content_type = "text/plain; version=0.0.4; charset=utf-8"};
 }
 
 HttpResponse describe_version(const Service&, const HttpHead&) {
@@ -106,6 +106,7 @@ HttpResponse describe_server(const Service& service, const HttpHead&) {
       {"state_bytes", info.state_bytes},
       {"kv_bytes_per_token", info.kv_bytes_per_token},
       {"cache_size", options.cache_size},
+      {"request_bytes", info.request_bytes},
       {"ready", ready_line(info)},
       {"notices", notices_json(service)},
   }));

@@ -7,7 +7,6 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/thread_pool.hpp>
 #include <boost/beast/core/buffers_to_string.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/chunk_encode.hpp>
@@ -37,10 +36,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t max_head_bytes = 32 << 10;
 constexpr std::size_t read_size = 64 << 10;
 constexpr std::size_t min_upload_rate = 16 << 10;  // Bytes a second, after the client timeout.
-constexpr std::size_t max_uploads = 16;  // Bodies in flight may total this many of the largest.
 constexpr auto idle_timeout = 10min;
 constexpr auto sweep_interval = 250ms;
-constexpr int offload_threads = 4;
 
 /// A request target's path, with no doubled or final slash. A client that takes the server for its
 /// proxy sends a whole URL as the target.
@@ -65,7 +62,7 @@ struct Site {
   TransportOptions options;
   Transport::Accept accept;
   std::set<std::shared_ptr<Connection>> connections;
-  std::size_t upload_bytes = 0;
+  std::shared_ptr<Budget> budget = std::make_shared<Budget>();
   bool draining = false;
 };
 
@@ -82,7 +79,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     parser_.emplace();
     parser_->header_limit(max_head_bytes);
     parser_->body_limit(std::numeric_limits<std::uint64_t>::max());
-    head_bytes_ = 0;
+    head_bytes_ = upload_bytes_ = 0;
     input_.shrink_to_fit();
     sending_.shrink_to_fit();
     unsent_.shrink_to_fit();
@@ -121,6 +118,8 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     if (is_http_1_1()) send(buffers_to_string(http::make_chunk_last()));
     end_answer();
   }
+
+  std::shared_ptr<Claim> claim() const override { return claim_; }
 
   /// Acts on whatever has taken too long.
   void check_clock(Clock::time_point now) {
@@ -177,9 +176,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   void enter(State state) {
     state_ = state;
     entered_ = last_received_ = Clock::now();
-    // A body counts against the upload limit until it is answered, since its parsed form lives on.
-    if (state == State::answering || state == State::streaming) return;
-    site_.upload_bytes -= std::exchange(upload_bytes_, 0);
+    if (state == State::idle || state == State::lingering || state == State::closed) claim_.reset();
   }
 
   bool is_http_1_1() const { return parser_->get().version() >= 11; }
@@ -246,6 +243,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     for (const auto& field : request) {
       head.headers.emplace_back(lower_case(field.name_string()), field.value());
     }
+    claim_ = std::make_shared<Claim>(site_.budget);
     return receiver_ = site_.accept(std::move(head), *this);
   }
 
@@ -257,7 +255,7 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     enter(State::body);
     reusable_ = parser_->keep_alive();
     receiver()->on_head();
-    if (state_ != State::body || !fits(parser_->content_length().value_or(0))) return;
+    if (state_ != State::body || !fits(parser_->content_length().value_or(0), false)) return;
     if (is_http_1_1() && lower_case(request[http::field::expect]) == "100-continue") {
       send("HTTP/1.1 100 Continue\r\n\r\n");
     }
@@ -265,22 +263,26 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
 
   void take_body() {
     std::string& body = parser_->get().body();
-    site_.upload_bytes += body.size() - upload_bytes_;
-    upload_bytes_ = body.size();
-    if (!fits(body.size())) return;
-    if (parser_->is_done()) {
-      enter(State::answering);
-      receiver()->on_body(std::move(body));
-    } else if (site_.upload_bytes > max_uploads * site_.options.max_body_bytes) {
-      fault({429, "server_busy", "too many large requests are in flight; try again"});
-    }
+    if (!fits(body.size(), true) || !parser_->is_done()) return;
+    enter(State::answering);
+    receiver()->on_body(std::move(body));
   }
 
-  bool fits(std::uint64_t body_bytes) {
-    if (body_bytes <= site_.options.max_body_bytes) return true;
-    fault({413, "request_too_large",
-           concat("the body is larger than ", format_bytes(site_.options.max_body_bytes),
-                  "; --max-body raises the limit")});
+  /// A body counts from when it arrives until it is answered, since its parsed form lives on.
+  bool fits(std::uint64_t body_bytes, bool has_arrived) try {
+    if (body_bytes > site_.options.max_body_bytes) {
+      throw ApiError(413, "request_too_large",
+                     concat("the body is larger than ", format_bytes(site_.options.max_body_bytes),
+                            "; --max-body raises the limit"));
+    }
+    if (!has_arrived) {
+      claim_->check(body_bytes);
+    } else if (body_bytes > upload_bytes_) {
+      claim_->take(body_bytes - std::exchange(upload_bytes_, body_bytes));
+    }
+    return true;
+  } catch (const ApiError& error) {
+    fault(error);
     return false;
   }
 
@@ -308,12 +310,14 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   }
 
   void send(std::string_view bytes) {
+    claim_->add_unsent(bytes.size());
     unsent_ += bytes;
     if (sending_.empty() && !unsent_.empty()) flush();
   }
 
   void flush() {
     if (sent_ == sending_.size()) {
+      claim_->remove_unsent(sent_);
       sending_ = std::exchange(unsent_, {});
       sent_ = 0;
     }
@@ -349,7 +353,8 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   std::optional<http::request_parser<http::string_body>> parser_;
   std::shared_ptr<Receiver> receiver_;
   std::size_t head_bytes_ = 0;
-  std::size_t upload_bytes_ = 0;  ///< This connection's part of Site::upload_bytes.
+  std::size_t upload_bytes_ = 0;
+  std::shared_ptr<Claim> claim_;
   bool awaiting_input_ = false;
   bool reusable_ = false;
   bool faulted_ = false;
@@ -409,12 +414,13 @@ class Transport::Listener {
 
   void wait() {
     if (thread_.joinable()) thread_.join();
-    pool.stop();
-    pool.join();
+    workers.stop();
   }
 
+  Budget& budget() const { return *site_.budget; }
+
   asio::io_context io;
-  asio::thread_pool pool{offload_threads};
+  Workers workers;
   tcp::endpoint endpoint;
 
  private:
@@ -431,6 +437,12 @@ class Transport::Listener {
     });
   }
 
+  void trim() try {
+    workers.run([this] { budget().trim(); });
+  } catch (const std::system_error&) {
+    // No thread could start. The next sweep tries again.
+  }
+
   /// One timer serves every deadline, so that a token costs no timer call.
   void sweep() {
     const auto now = Clock::now();
@@ -439,6 +451,7 @@ class Transport::Listener {
     }
     if (site_.draining && site_.connections.empty()) return io.stop();
     if (!site_.draining && !accepting_) await_connection();
+    if (budget().wants_trim()) trim();
     timer_.expires_after(sweep_interval);
     timer_.async_wait([this](error_code) { sweep(); });
   }
@@ -478,8 +491,7 @@ void Transport::wait() { listener_->wait(); }
 void Transport::stop() { listener_->io.stop(); }
 void Transport::post(std::function<void()> work) { asio::post(listener_->io, std::move(work)); }
 
-void Transport::offload(std::function<void()> work) {
-  asio::post(listener_->pool, std::move(work));
-}
+Workers& Transport::workers() const { return listener_->workers; }
+Budget& Transport::budget() const { return listener_->budget(); }
 
 }  // namespace weir::server

@@ -9,7 +9,9 @@
 #include <string_view>
 
 #include "server/api_error.h"
+#include "server/budget.h"
 #include "server/http.h"
+#include "server/workers.h"
 
 namespace weir::server {
 
@@ -21,6 +23,9 @@ class Responder {
   virtual void begin_stream(const Headers& headers) = 0;
   virtual void write(std::string_view bytes) = 0;
   virtual void end_stream() = 0;
+
+  /// The request's memory. It has the body already, and will have what is unsent.
+  virtual std::shared_ptr<Claim> claim() const = 0;
 
  protected:
   ~Responder() = default;
@@ -72,10 +77,10 @@ class Transport {
   void wait();
   void stop();
 
-  /// Runs `work` on the I/O thread, in order. Any thread may call these two.
+  /// Runs `work` on the I/O thread, in order. Any thread may call these.
   void post(std::function<void()> work);
-  /// Runs slow work, which must not throw, on one of a few other threads.
-  void offload(std::function<void()> work);
+  Workers& workers() const;
+  Budget& budget() const;
 
  private:
   class Listener;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <condition_variable>
+#include <future>
+#include <mutex>
 #include <numeric>
 
 #include "base/error.h"
@@ -12,8 +15,7 @@ namespace {
 /// One position's prediction.
 struct Prediction {
   explicit Prediction(std::span<const float> scores)
-      : logits(scores.begin(), scores.end()),
-        best(std::ranges::max_element(scores) - scores.begin()) {
+      : logits(scores), best(std::ranges::max_element(scores) - scores.begin()) {
     double total = 0;
     for (const float logit : logits) total += std::exp(logit - logits[best]);
     log_total = logits[best] + std::log(total);
@@ -30,9 +32,61 @@ struct Prediction {
     return std::max(sum, 0.0);
   }
 
-  std::vector<float> logits;
+  std::span<const float> logits;
   std::ptrdiff_t best;
   double log_total;
+};
+
+/// An engine's logits for a window, a row at a time. The engine works only while a row is awaited,
+/// so no row is stored, and it does not compete with the engine that asks.
+class Rows {
+ public:
+  Rows(Engine& engine, std::span<const Token> window, int first)
+      : reading_(std::async(std::launch::async, [this, &engine, window, first] {
+          const std::shared_ptr<void> at_end(nullptr, [this](void*) { give({}); });
+          engine.logits(window, first, std::bind_front(&Rows::give, this));
+        })) {
+    await_row();
+  }
+
+  ~Rows() {
+    const std::lock_guard lock(mutex_);
+    is_abandoned_ = true;
+    changed_.notify_all();
+  }
+
+  /// It lasts until the next call.
+  std::span<const float> next() {
+    if (std::exchange(has_begun_, true)) {
+      const std::lock_guard lock(mutex_);
+      row_.reset();
+      changed_.notify_all();
+    }
+    const std::span<const float> row = await_row();
+    if (row.empty()) reading_.get();  // Which throws, as it has ended early.
+    return row;
+  }
+
+ private:
+  std::span<const float> await_row() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return row_.has_value(); });
+    return row_.value_or(std::span<const float>());
+  }
+
+  void give(std::span<const float> row) {
+    std::unique_lock lock(mutex_);
+    row_ = row;
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return row.empty() || !row_ || is_abandoned_; });
+  }
+
+  bool has_begun_ = false;
+  std::mutex mutex_;  ///< Guards the next two.
+  std::optional<std::span<const float>> row_;
+  bool is_abandoned_ = false;
+  std::condition_variable changed_;
+  std::future<void> reading_;  ///< Last, as it waits for the thread when it goes.
 };
 
 void check_comparable(const Model& model, const Model& reference, std::span<const Token> tokens) {
@@ -77,11 +131,10 @@ Evaluation evaluate(Engine& engine, Engine* reference,
   for (std::size_t index = 0; index < windows.size(); ++index) {
     const std::vector<Token>& window = windows[index];
     const int first = static_cast<int>(window.size()) / 2 + 1;
-    std::vector<Prediction> expected;
-    if (reference) {
+    std::optional<Rows> rows;
+    if (reference && reference != &engine) {
       check_comparable(engine.model(), reference->model(), window);
-      reference->logits(window, first,
-                        [&](std::span<const float> logits) { expected.emplace_back(logits); });
+      rows.emplace(*reference, window, first);
     }
     int scored = 0;
     engine.logits(window, first, [&](std::span<const float> logits) {
@@ -89,9 +142,10 @@ Evaluation evaluate(Engine& engine, Engine* reference,
       const Token token = window[first + scored];
       loss -= prediction.logprob(token);
       if (reference) {
-        reference_loss -= expected[scored].logprob(token);
-        divergences.push_back(expected[scored].divergence_of(prediction));
-        agreements += expected[scored].best == prediction.best;
+        const Prediction expected = rows ? Prediction(rows->next()) : prediction;
+        reference_loss -= expected.logprob(token);
+        divergences.push_back(expected.divergence_of(prediction));
+        agreements += expected.best == prediction.best;
       }
       ++scored;
     });

@@ -51,7 +51,33 @@ class Answer:
         return [json.loads(data) for data in re.findall(rb"^data: (\{.*)$", self.body, re.M)]
 
 
-class Server:
+class Client:
+    def __init__(self, port):
+        self.port = port
+
+    def request(self, method, path, body=None, headers=None):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        with contextlib.closing(connection):
+            connection.request(method, path, body, headers or {})
+            return Answer.read(connection.getresponse())
+
+    def get(self, path, headers=None):
+        return self.request("GET", path, headers=headers)
+
+    def post(self, path, body, headers=None):
+        return self.request("POST", path, json.dumps(body) if type(body) is dict else body, headers)
+
+    def connect(self, data=b""):
+        connection = socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
+        connection.sendall(data)
+        return connection
+
+    def start(self, path, body):
+        """Sends a request, and returns its socket without reading from it."""
+        return self.connect(raw_post(path, body))
+
+
+class Server(Client):
     def __init__(self, weir, model, *options, environment=None, wait=True, **start):
         command = [weir, "serve", model, "--port", "0", "--threads", "1", *map(str, options)]
         inherited = {key: value for key, value in os.environ.items() if key != "WEIR_API_KEY"}
@@ -62,7 +88,7 @@ class Server:
         self.reader = threading.Thread(target=lambda: self.log.extend(self.process.stderr))
         self.reader.start()
         try:
-            self.port = int(self.logged(r"listening on http://.*:(\d+)")[1])
+            super().__init__(int(self.logged(r"listening on http://.*:(\d+)")[1]))
             if wait:
                 self.logged("ready ")
         except BaseException:
@@ -92,27 +118,6 @@ class Server:
             return found
 
         return eventually(search)
-
-    def request(self, method, path, body=None, headers=None):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
-        with contextlib.closing(connection):
-            connection.request(method, path, body, headers or {})
-            return Answer.read(connection.getresponse())
-
-    def get(self, path, headers=None):
-        return self.request("GET", path, headers=headers)
-
-    def post(self, path, body, headers=None):
-        return self.request("POST", path, json.dumps(body) if type(body) is dict else body, headers)
-
-    def connect(self, data=b""):
-        connection = socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
-        connection.sendall(data)
-        return connection
-
-    def start(self, path, body):
-        """Sends a request, and returns its socket without reading from it."""
-        return self.connect(raw_post(path, body))
 
     def metrics(self):
         """Each sample by its name, followed by its label's value if it has one of its own."""

@@ -10,9 +10,9 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from transformers.modeling_layers import MtpLayerHC
+from transformers.models.qwen4 import modeling_qwen4
 from transformers.models.qwen4_exp import modeling_qwen4_exp
 from transformers.models.qwen4_moe import modeling_qwen4_moe as modeling
-from transformers.models.qwen4 import modeling_qwen4
 
 import test_safetensors
 from formats import make_model, redrawn

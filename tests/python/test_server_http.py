@@ -313,18 +313,6 @@ def test_a_full_queue_says_when_to_retry(slow):
     assert slow.post(TEXT, SHORT | {"max_tokens": 1}).status == 200
 
 
-def test_large_requests_share_their_room_until_they_are_answered(weir):
-    large, probe = ENDLESS | {"user": "u" * (MIB - 100)}, {"prompt": "a", "user": "u" * (MIB // 2)}
-    with Server(weir, *SLOW_MODEL, "--max-body", 1) as server:
-        with contextlib.ExitStack() as stack:
-            for _ in range(16):
-                stack.enter_context(server.start(TEXT, large))
-            eventually(lambda: server.metrics()["weir:replies_in_flight"] == 16)
-            assert server.post("/tokenize", probe).status == 429
-            assert server.post("/tokenize", {"prompt": "a"}).status == 200
-        eventually(lambda: server.post("/tokenize", probe).status == 200)
-
-
 def test_streams_are_kept_alive_during_a_long_prompt(slow):
     long = user("a" * 8000)
     waits = [

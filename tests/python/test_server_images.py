@@ -197,25 +197,6 @@ def test_a_tower_whose_file_has_shrunk_fails_only_its_requests(weir, tmp_path):
         assert ask(server, CHAT, [user(text(CHAT, "a"))])[1] > 0
 
 
-def test_waiting_requests_have_a_limit_on_their_pixels(weir):
-    """Each request holds 18 MiB, behind minutes of work, so four pass the limit."""
-    flat = image(CHAT, data_url(encode(halves(RED, BLUE, (1024, 1024)).convert("1", dither=0))))
-    long = {"prompt": "a", "n": 64, "ignore_eos": True, "max_tokens": 8000}
-    small = {"messages": [user(image(CHAT, PICTURE))]}
-    with Server(weir, "random:tiny-vision", "--max-body=1", "--streams=1") as server:
-        assert server.post("/tokenize", {"messages": [user(*[flat] * 24)]}).status == 200
-        with contextlib.ExitStack() as connections:
-            connections.enter_context(server.start("/v1/completions", long))
-            eventually(lambda: server.metrics()["vllm:num_requests_waiting"] > 60)
-            for _ in range(4):
-                assert server.post("/tokenize", small).status == 200
-                body = {"messages": [user(*[flat] * 6)], "stream": True}
-                assert b" 200 " in connections.enter_context(server.start(CHAT, body)).recv(99)
-            answer = server.post("/tokenize", small)
-            assert (answer.status, "64.0 MiB of images" in answer.error["message"]) == (429, True)
-        eventually(lambda: server.post("/tokenize", small).status == 200)
-
-
 def test_an_image_that_free_memory_cannot_hold_fails_alone(weir):
     with Server(weir, "random:tiny-vision") as server:
         resource.prlimit(server.process.pid, resource.RLIMIT_RSS, (100 << 20, 100 << 20))

@@ -87,6 +87,8 @@ std::string describe_memory(const EngineInfo& info) {
          line("activations", info.activation_bytes,
               concat("chunks of ", options.chunk, " tokens")) +
          (info.vision_weights.empty() ? "" : vision) +
+         line("requests", info.request_bytes,
+              "the most for a server's bodies, images and replies") +
          line("free", info.available_bytes, "before loading");
 }
 

@@ -2,18 +2,16 @@
 #include <cstdlib>
 #include <sstream>
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "base/ascii.h"
 #include "base/error.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/decisions.h"
 #include "cli/image_options.h"
+#include "cli/log.h"
 #include "cli/open_options.h"
 #include "cli/shared_options.h"
+#include "os/system.h"
 #include "server/server.h"
 #include "weir/engine.h"
 
@@ -33,13 +31,6 @@ Option text(std::string name, std::string value_name, std::string help, std::str
             if (value.empty()) fail(ErrorKind::invalid_argument, "it is empty; give a value");
             target = value;
           }};
-}
-
-/// Left to itself, glibc learns from each large request to keep that much in every thread's heap.
-void return_large_blocks() {
-#ifdef __GLIBC__
-  ::mallopt(M_MMAP_THRESHOLD, 256 << 10);
-#endif
 }
 
 class Serve final : public Command {
@@ -80,17 +71,20 @@ class Serve final : public Command {
 
   void run() override {
     settle_keys();
-    return_large_blocks();
-    server::Server server(options_, notice);
+    system::keep_heaps_small();
+    Log log;
+    Observer logger = console_observer();
+    logger.notice = std::bind_front(&Log::write, &log);
+    server::Server server(options_, logger.notice);
 
     std::vector<std::string> notices;
-    Observer observer = console_observer();
-    observer.notice = [&](std::string_view message) {
-      notice(message);
+    Observer recorder = logger;
+    recorder.notice = [&](std::string_view message) {
+      log.write(message);
       notices.emplace_back(message);
     };
-    const Model model = open_model(model_name_, open_, observer);
-    Engine engine(model, engine_options_, console_observer());
+    const Model model = open_model(model_name_, open_, recorder);
+    Engine engine(model, engine_options_, logger);
     std::ranges::copy(engine.info().notices, std::back_inserter(notices));
     server.serve(engine, std::move(notices));
   }

@@ -13,9 +13,8 @@ namespace weir::cpu {
 
 class Arena::Reservation {
  public:
-  static constexpr std::size_t size = std::size_t{1} << 30;
-
-  explicit Reservation(int node) : memory_(system::reserve_pages(size, node)) {}
+  Reservation(std::size_t size, int node)
+      : memory_(system::reserve_pages(size, node)), holes_{{memory_.get(), size}} {}
 
   /// The first place that fits, or null.
   std::byte* take(std::size_t bytes) {
@@ -51,20 +50,27 @@ class Arena::Reservation {
  private:
   std::shared_ptr<std::byte> memory_;
   std::mutex mutex_;
-  std::map<std::byte*, std::size_t> holes_ = {{memory_.get(), size}};
+  std::map<std::byte*, std::size_t> holes_;
   std::byte* unused_ = memory_.get();  ///< From here on, nothing has ever been written.
 };
 
 std::shared_ptr<std::byte> Arena::allocate(std::size_t bytes) {
   bytes = round_up(std::max<std::size_t>(bytes, 1), line_bytes);
-  if (bytes > Reservation::size / 4) return system::reserve_pages(bytes, node_);
-  std::shared_ptr<Reservation> current = current_.lock();
-  std::byte* memory = current ? current->take(bytes) : nullptr;
-  if (!memory) {
-    current_ = current = std::make_shared<Reservation>(node_);
-    memory = current->take(bytes);
+  constexpr std::size_t mib = 1 << 20;
+  if (bytes >= 32 * mib) return system::reserve_pages(bytes, node_);
+  std::erase_if(reservations_, [](const auto& each) { return each.expired(); });
+  std::shared_ptr<Reservation> home;
+  std::byte* memory = nullptr;
+  for (auto each = reservations_.begin(); !memory && each != reservations_.end(); ++each) {
+    if ((home = each->lock())) memory = home->take(bytes);
   }
-  return {memory, [current, bytes](std::byte* start) { current->give_back(start, bytes); }};
+  if (!memory) {
+    const std::size_t grown = std::min(16 * mib * (reservations_.size() + 1), 1024 * mib);
+    home = std::make_shared<Reservation>(round_up(std::max(grown, bytes), 2 * mib), node_);
+    reservations_.push_back(home);
+    memory = home->take(bytes);
+  }
+  return {memory, [home, bytes](std::byte* start) { home->give_back(start, bytes); }};
 }
 
 }  // namespace weir::cpu

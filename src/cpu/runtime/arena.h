@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <memory>
+#include <vector>
 
 #include "os/system.h"
 
 namespace weir::cpu {
 
-/// Lays allocations end to end in large reservations, so that small matrices share huge pages.
+/// Lays allocations end to end in reservations, so that small matrices share huge pages. Each is
+/// larger than the last, so that little address space goes unused.
 /// A freed one gives its pages back and leaves a hole for later ones; the last frees the
 /// reservation.
 class Arena {
@@ -21,7 +23,7 @@ class Arena {
   class Reservation;
 
   int node_;
-  std::weak_ptr<Reservation> current_;
+  std::vector<std::weak_ptr<Reservation>> reservations_;
 };
 
 }  // namespace weir::cpu

@@ -8,9 +8,7 @@
 namespace weir::engine {
 namespace {
 
-// The end of the reply, its tool call, the start of its turn, and the start of the turn before.
-constexpr int last_snapshots = 4;
-constexpr double rank_discount = 1.0 / 64;  // Of those, each earlier one goes first.
+constexpr double rank_discount = 1.0 / 64;  // Of the last snapshots, each earlier one goes first.
 constexpr double unforked_share = 0.125;    // Of its worth, for a snapshot that nobody forked from.
 // Worth halves each time that eviction has cost an eighth of a conversation's length, plus this.
 constexpr int halvings_per_length = 8;
@@ -18,7 +16,7 @@ constexpr int length_padding = 512;
 constexpr int far_longer = 4;
 
 /// Each goes only when none of an earlier kind is left.
-enum class Standing { ordinary, newest, longest, running };
+enum class Standing { ordinary, newest, longest, awaited, running };
 
 struct Conversation {
   const Node* leaf = nullptr;
@@ -142,6 +140,7 @@ Node* choose_victim(const Tree& tree, const Memory& memory, bool for_requests) {
   if (candidates.empty()) return nullptr;
   set_standings(candidates, tree);
   for (Candidate& candidate : candidates) {
+    if (candidate.node->awaited) candidate.standing = Standing::awaited;
     if (for_requests && !memory.recurrent() &&
         memory.pages.held(candidate.node->pages.back(), Holder::request)) {
       candidate.standing = Standing::running;

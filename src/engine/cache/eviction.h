@@ -5,9 +5,13 @@
 
 namespace weir::engine {
 
+/// The end of the reply, its tool call, the start of its turn, and the start of the turn before.
+constexpr int last_snapshots = 4;
+
 /// The leaf, or the snapshot inside the tree, that saves the least work for its size. Null if the
 /// tree holds nothing. With `for_requests`, pages that a running request also holds come last,
-/// since evicting them frees nothing.
+/// since evicting them frees nothing. What a preempted request is to resume from comes next to
+/// last.
 ///
 /// The tree is cut into conversations: at a fork, the trunk belongs to the branch used last. The
 /// last few snapshots of a conversation are worth all of its tokens, for its pages and a slot, so a

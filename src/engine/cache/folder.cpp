@@ -110,10 +110,14 @@ void Folder::prepare(const fs::path& path) {
   }
 }
 
+fs::space_info Folder::measure_disk(const fs::path& path) {
+  std::error_code ignored;
+  return fs::space(path, ignored);
+}
+
 Folder::Folder(fs::path path, Limits limits, const Hash& model, Notice notice)
     : path_(std::move(path)),
-      budget_(limits.bytes),
-      age_(limits.age),
+      limits_(std::move(limits)),
       model_(to_hex(hash(model, std::as_bytes(std::span(&format_version, 1)))[0], 16)),
       notice_(std::move(notice)) {
   prepare(path_);
@@ -211,7 +215,9 @@ bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time ti
   // Now and then the folder is listed anyway, to see what other processes have added.
   if ((counted_ + written_ + size > budget_ || written_ > budget_ / 16) &&
       !make_room(size, spare)) {
-    return write_failed(concat("it is larger than the folder's budget of ", format_bytes(budget_)));
+    return write_failed(budget_ < limits_.bytes
+                            ? "its disk is too full; free some room"
+                            : "it is larger than the folder's budget of " + format_bytes(budget_));
   }
   try {
     prepare(path_);  // A cleaner of /tmp may have removed the folder.
@@ -229,6 +235,7 @@ bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time ti
   };
   if (!replace_atomically(path, path.parent_path() / concat(partial, path.filename().native()),
                           fill)) {
+    budget_ = 0;  // So that the next write looks at the disk again.
     return write_failed(std::strerror(errno));
   }
   written_ += size;
@@ -241,6 +248,12 @@ bool Folder::write_failed(const std::string& cause) {
     notice_(concat("could not save a conversation in ", quote(path_.string()), ": ", cause));
   }
   return false;
+}
+
+std::uint64_t Folder::room_on_disk() const {
+  const fs::space_info disk = limits_.disk(path_);
+  const std::uint64_t kept_free = std::min<std::uint64_t>(disk.capacity / 16, 1 << 30);
+  return disk.available - std::min<std::uint64_t>(disk.available, kept_free);
 }
 
 bool Folder::make_room(std::uint64_t bytes, Time spare) {
@@ -259,12 +272,16 @@ bool Folder::make_room(std::uint64_t bytes, Time spare) {
       const FileStamp stamp = stamp_of(about);
       const Time used(
           std::chrono::duration_cast<Time::duration>(std::chrono::nanoseconds(stamp.modified)));
-      if (age_.count() > 0 && now - used > age_ && ::unlink(path.c_str()) == 0) return;
+      if (limits_.age.count() > 0 && now - used > limits_.age && ::unlink(path.c_str()) == 0)
+        return;
       all.push_back({used, stamp.size, path});
       counted_ += about.st_size;
     });
   }
+  // On a full disk the folder stops growing, and new files take the place of old ones.
+  budget_ = std::min(limits_.bytes, counted_ + room_on_disk());
   if (counted_ + bytes <= budget_) return true;
+  if (bytes > budget_) return false;
   std::ranges::sort(all, {}, &File::used);
   for (const File& file : all) {
     // Some more than is needed, so that the next write does not list the folder again.

@@ -20,7 +20,7 @@ struct Block {
 
 /// The files of a cache folder, which other processes may share. A file appears whole or not at
 /// all, is never changed, and is checked whenever it is read. The least recently used go first.
-/// Whatever else is in the folder is left as it is.
+/// Whatever else is in the folder is left as it is, and the last of the disk's room is left free.
 ///
 /// One thread may read while another writes.
 class Folder {
@@ -28,9 +28,13 @@ class Folder {
   using Time = std::chrono::system_clock::time_point;
   using Notice = std::function<void(std::string)>;
 
+  /// Each size is the largest number if it is not known.
+  static std::filesystem::space_info measure_disk(const std::filesystem::path& path);
+
   struct Limits {
     std::uint64_t bytes = 0;
     std::chrono::duration<double> age{};  ///< 0 is none.
+    std::function<std::filesystem::space_info(const std::filesystem::path&)> disk = measure_disk;
   };
 
   /// Makes the folder if need be. Throws unless it is one that this user can keep private files in.
@@ -60,15 +64,16 @@ class Folder {
  private:
   std::filesystem::path path_of(const Block& block) const;
   void survey() const;
+  std::uint64_t room_on_disk() const;
   bool make_room(std::uint64_t bytes, Time spare);
   bool write_failed(const std::string& cause);
 
   const std::filesystem::path path_;
-  const std::uint64_t budget_;
-  const std::chrono::duration<double> age_;
+  const Limits limits_;
   const std::string model_;  ///< What the names of this model's files begin with.
   const Notice notice_;
   std::uint64_t counted_ = 0;  ///< Bytes in the folder when it was last listed.
+  std::uint64_t budget_ = 0;   ///< What it might then hold, given the room on its disk.
   std::uint64_t written_ = 0;  ///< Since then, by this process.
   std::string last_failure_;
 };

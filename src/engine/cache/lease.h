@@ -31,6 +31,16 @@ struct Lease {
   std::set<int> marks;     ///< Positions ahead, at which to leave a snapshot.
   std::vector<int> kept;   ///< Positions at which it found one or left one, in order.
   bool past_call = false;  ///< Its reply has opened a tool call.
+
+  /// The state from before what may be a stop string. The next prompt would diverge there.
+  int fallback = ops::no_slot;
+  int fallback_position = 0;
+
+  // These outlast a preemption too.
+  int common = 0;            ///< The tokens that an earlier request had computed.
+  int reached = 0;           ///< The most that it has had computed itself.
+  int reread = 0;            ///< How many it has computed of either kind.
+  std::uint64_t parked = 0;  ///< The bytes that it has left in the cache, to resume from.
 };
 
 /// What a sequence began with.

@@ -46,7 +46,8 @@ std::optional<CacheMiss> explain(const Sequence& sequence, const Match& match) {
 StateCache::StateCache(model::Decoder& decoder, const Settings& settings,
                        const model::Weights* draft_head)
     : device_(decoder.device()),
-      budget_(settings.cache_bytes + settings.spill_bytes),
+      usual_budget_(settings.cache_bytes + settings.spill_bytes),
+      stretches_(settings.cache_stretches),
       memory_(decoder, settings.memory_bytes, settings.spill_bytes) {
   if (enabled() && !settings.cache_dir.empty()) {
     disk_ = std::make_unique<Disk>(settings, fingerprint(decoder, draft_head), memory_.pages.unit(),
@@ -89,43 +90,80 @@ int StateCache::held(const Sequence& sequence) const {
   return tree_.find(prefix_of(sequence), sequence.first_wanted()).tokens;
 }
 
-bool StateCache::acquire(Sequence& sequence, int spare_pages) {
-  Match match = tree_.find(prefix_of(sequence), sequence.first_wanted());
-  if (acquire_from(sequence, match, spare_pages)) return true;
-  if (memory_.bytes(Holder::request) > 0) return false;
-  // Resuming takes a page and a slot more than starting afresh, and even alone it lacks the room.
-  match = {.unevicted = match.unevicted, .common = match.common, .parts = match.parts};
-  return acquire_from(sequence, match, spare_pages);
+std::uint64_t StateCache::bytes_for(int tokens) const {
+  return divide_up(tokens, page_size) * memory_.pages.unit() + memory_.slots.unit();
 }
 
-bool StateCache::acquire_from(Sequence& sequence, const Match& match, int spare_pages) {
+bool StateCache::can_keep(int tokens) const {
+  return enabled() && (stretches_ || bytes_for(tokens) <= budget_);
+}
+
+/// A slot, if its pages take as much. Otherwise they are soon computed again.
+std::uint64_t StateCache::reserve_for(int tokens) const {
+  const std::uint64_t slot = memory_.slots.unit();
+  return can_keep(tokens) && bytes_for(tokens) >= 2 * slot ? slot : 0;
+}
+
+void StateCache::protect(const Sequence* next) {
+  reserve_ = next ? reserve_for(next->lease_.computed) : 0;
+}
+
+void StateCache::park(Lease& lease, std::uint64_t bytes) {
+  parked_ += bytes - std::exchange(lease.parked, bytes);
+}
+
+bool StateCache::acquire(Sequence& sequence, int spare_pages) {
   const auto began = std::chrono::steady_clock::now();
+  const Match match = tree_.find(prefix_of(sequence), sequence.first_wanted());
   Lease& lease = sequence.lease_;
+  park(lease, match.tokens == 0 ? 0 : std::min(lease.parked, bytes_for(match.tokens)));
+  const bool is_alone = memory_.bytes(Holder::request) == 0;
+  const std::uint64_t spare =
+      spare_pages * memory_.pages.unit() + parked_ - lease.parked + reserve_for(sequence.length());
+
   lease.pages = match.pages;
   lease.state = match.snapshot;
+  lease.computed = match.tokens;
   for (const int page : lease.pages) memory_.pages.hold(page, Holder::request);
   if (lease.state != no_slot) memory_.slots.hold(lease.state, Holder::request);
+  if (!share(lease, sequence.length(), is_alone ? 0 : spare)) {
+    if (!is_alone || bytes_for(sequence.length()) > memory_.limit()) {
+      drop_all(lease);
+      return false;
+    }
+    take_over(lease);
+  }
+  if (memory_.recurrent() && lease.slot == no_slot) lease.slot = memory_.take(memory_.slots);
+  while (std::ssize(lease.pages) * page_size < sequence.length()) {
+    lease.pages.push_back(memory_.take(memory_.pages));
+  }
 
-  const int shared = match.tokens / page_size;
-  const int pages = divide_up(sequence.length(), page_size);
-  const std::uint64_t page_bytes = memory_.pages.unit();
-  if (!make_room((pages - shared) * page_bytes + memory_.slots.unit(), spare_pages * page_bytes)) {
-    drop_all(lease);
-    return false;
-  }
-  if (memory_.recurrent()) lease.slot = memory_.take(memory_.slots);
-  if (shared < std::ssize(lease.pages)) {
-    const int unfilled = std::exchange(lease.pages.back(), memory_.take(memory_.pages));
-    memory_.pages.drop(unfilled, Holder::request);  // First, as the copy may throw.
-    device_.copy(memory_.pages[unfilled], memory_.pages[lease.pages.back()], page_bytes);
-  }
-  while (std::ssize(lease.pages) < pages) lease.pages.push_back(memory_.take(memory_.pages));
-  lease.computed = match.tokens;
+  if (lease.reached > 0) tree_.set_awaited(prefix_of(sequence), false);
+  park(lease, 0);
   lease.admission = {match, lease.id != 0, began};
   if (enabled() && lease.id == 0) lease.id = ++leases_;
   std::erase_if(lease.kept, [&](int position) { return position >= lease.computed; });
   lease.marks.clear();
   return true;
+}
+
+/// Makes room for a lease to go on from what it has in common with the cache, and changes none of
+/// that: it needs another slot, and a copy of a page that is not full.
+bool StateCache::share(Lease& lease, int length, std::uint64_t spare) {
+  const int full = lease.computed / page_size;
+  if (!make_room(bytes_for(length - full * page_size), spare)) return false;
+  if (full < std::ssize(lease.pages)) {
+    const int unfilled = std::exchange(lease.pages.back(), memory_.take(memory_.pages));
+    memory_.pages.drop(unfilled, Holder::request);  // First, as the copy may throw.
+    device_.copy(memory_.pages[unfilled], memory_.pages[lease.pages.back()], memory_.pages.unit());
+  }
+  return true;
+}
+
+/// Where a conversation fills the memory, the cache gives it up, and it goes on in place.
+void StateCache::take_over(Lease& lease) {
+  while (Node* victim = choose_victim(tree_, memory_, false)) tree_.evict(*victim, bytes());
+  lease.slot = lease.state;
 }
 
 std::optional<Reuse> StateCache::restore(Sequence& sequence,
@@ -134,9 +172,13 @@ std::optional<Reuse> StateCache::restore(Sequence& sequence,
   if (!tokens) return std::nullopt;
   Lease& lease = sequence.lease_;
   const auto [match, was_preempted, began] = *std::exchange(lease.admission, std::nullopt);
-  if (!enabled()) return Reuse{.began = began};
-
   const bool gained = std::exchange(lease.computed, *tokens) < *tokens;
+  std::optional<CacheMiss> loss;
+  if (lease.computed < lease.reached) loss = {CacheMiss::Cause::preempted, lease.reached};
+  lease.reached = std::max(lease.reached, lease.computed);
+  if (!enabled()) return Reuse{.miss = loss, .began = began};
+
+  if (!was_preempted) lease.common = std::min(match.common, sequence.first_wanted());
   if (gained) drop_state(lease);
   // What a preemption costs says nothing about which entries are worth keeping.
   const int lost = was_preempted ? 0 : std::max(match.unevicted - lease.computed, 0);
@@ -146,7 +188,7 @@ std::optional<Reuse> StateCache::restore(Sequence& sequence,
   // Those that wait for it may have asked for marks meanwhile.
   std::erase_if(lease.marks, [&](int position) { return position <= lease.computed; });
   lease.marks.merge(place_marks(sequence, match));
-  return Reuse{lease.computed, explain(sequence, match), began};
+  return Reuse{lease.computed, loss ? loss : explain(sequence, match), began};
 }
 
 /// Gives the tokens that the sequence has in the end.
@@ -176,7 +218,7 @@ std::optional<int> StateCache::read_folder(Sequence& sequence,
 bool StateCache::grow(Sequence& sequence, int ahead) {
   std::vector<std::int32_t>& pages = sequence.lease_.pages;
   while (std::ssize(pages) * page_size < sequence.length() + ahead) {
-    if (!make_room(memory_.pages.unit())) return false;
+    if (!make_room(memory_.pages.unit(), reserve_)) return false;
     pages.push_back(memory_.take(memory_.pages));
   }
   return true;
@@ -190,11 +232,14 @@ int StateCache::until_snapshot(const Sequence& sequence) const {
 
 void StateCache::advance(Sequence& sequence, int count) {
   Lease& lease = sequence.lease_;
+  lease.reread += std::clamp(std::max(lease.common, lease.reached) - lease.computed, 0, count);
   lease.computed += count;
+  lease.reached = std::max(lease.reached, lease.computed);
   drop_state(lease);
   if (!enabled() || sequence.done()) return;
   if (memory_.recurrent()) {
     if (reaches_mark(sequence, lease)) leave_snapshot(sequence);
+    keep_fallback(sequence);
   } else if (!lease.marks.empty() || sequence.uncomputed() > 1) {
     // Pages alone need no stop at a mark, but the folder keeps the part of a page up to one.
     while (!lease.marks.empty() && *lease.marks.begin() <= lease.computed) {
@@ -208,38 +253,76 @@ void StateCache::advance(Sequence& sequence, int count) {
 void StateCache::leave_snapshot(Sequence& sequence) {
   Lease& lease = sequence.lease_;
   note_kept(lease);
-  if (memory_.bytes(Holder::request) + memory_.slots.unit() > memory_.limit()) return;
+  if (memory_.bytes(Holder::request) + parked_ + memory_.slots.unit() > memory_.limit()) return;
   keep(sequence);
   if (!memory_.recurrent() || !memory_.slots.held(lease.slot, Holder::cache)) return;
   make_room(memory_.slots.unit());
   lease.slot = memory_.take(memory_.slots);
 }
 
-void StateCache::keep(Sequence& sequence) {
+/// Most text that begins like a stop string is none, so the request holds this state itself.
+void StateCache::keep_fallback(Sequence& sequence) {
   Lease& lease = sequence.lease_;
-  // What could never fit would only push out the earlier snapshots that do.
-  const std::uint64_t pages = divide_up(lease.computed, page_size);
-  if (memory_.recurrent() && pages * memory_.pages.unit() + memory_.slots.unit() > budget_) return;
-  tree_.insert(prefix_of(sequence).first(lease.computed), lease.pages, lease.state, lease.id);
+  if (sequence.held_from() != lease.fallback_position) drop_fallback(lease);
+  if (sequence.held_from() != lease.computed) return;
+  if (lease.state == lease.slot) {
+    if (!make_room(memory_.slots.unit(), parked_)) return;
+    lease.slot = memory_.take(memory_.slots);
+  }
+  memory_.slots.hold(lease.state, Holder::request);
+  lease.fallback = lease.state;
+  lease.fallback_position = lease.computed;
+}
+
+void StateCache::drop_fallback(Lease& lease) {
+  if (lease.fallback == no_slot) return;
+  memory_.slots.drop(std::exchange(lease.fallback, no_slot), Holder::request);
+}
+
+void StateCache::fall_back(Lease& lease) {
+  drop_state(lease);
+  lease.state = std::exchange(lease.fallback, no_slot);
+  lease.computed = lease.fallback_position;
+  std::erase_if(lease.kept, [&](int position) { return position > lease.computed; });
+}
+
+void StateCache::keep(Sequence& sequence, bool awaited) {
+  Lease& lease = sequence.lease_;
+  const Prefix prefix = prefix_of(sequence).first(lease.computed);
+  const std::uint64_t size = bytes_for(lease.computed);
+  if (stretches_) {
+    budget_ = std::max(budget_, size + last_snapshots * memory_.slots.unit() + usual_budget_ / 4);
+  }
+  Node& end = tree_.insert(prefix, lease.pages, lease.state, lease.id);
+  if (awaited) tree_.set_awaited(prefix, true);
+  // What could never fit would push out the earlier snapshots that do. Its tokens explain the miss.
+  if (memory_.recurrent() && size > budget_) tree_.evict(end, size);
   while (bytes() > budget_) tree_.evict(*choose_victim(tree_, memory_, false), bytes() - budget_);
 }
 
 void StateCache::release(Sequence& sequence) {
+  Lease& lease = sequence.lease_;
   // A state that no prompt will extend is not worth a slot.
   const bool dead_end = memory_.recurrent() && sequence.done() && !sequence.job().is_conversation;
+  const bool resumes = !sequence.done() && lease.computed > 0 && can_keep(lease.computed);
   if (sequence.failed()) {
     settle(sequence);
-  } else if (enabled() && sequence.lease_.computed > 0 && !dead_end) {
-    note_kept(sequence.lease_);
-    keep(sequence);
+  } else if (enabled() && lease.computed > 0 && !dead_end) {
+    if (sequence.is_cut() && lease.fallback != no_slot) fall_back(lease);
+    note_kept(lease);
+    keep(sequence, resumes);
   }
-  drop_all(sequence.lease_);
+  const std::uint64_t before = memory_.bytes(Holder::request);
+  drop_all(lease);
+  park(lease, resumes ? before - memory_.bytes(Holder::request) : 0);
 }
 
-void StateCache::settle(const Sequence& sequence) {
-  const Lease& lease = sequence.lease_;
+void StateCache::settle(Sequence& sequence) {
+  Lease& lease = sequence.lease_;
   const Prefix prefix = prefix_of(sequence);
   if (lease.id == 0) return;
+  park(lease, 0);
+  tree_.set_awaited(prefix, false);
   if (sequence.failed()) return tree_.withdraw(prefix, lease.id);
   tree_.commit(prefix);
   if (!disk_) return;
@@ -279,6 +362,7 @@ void StateCache::drop_state(Lease& lease) {
 void StateCache::drop_all(Lease& lease) {
   if (restored_ == &lease) restore_.reset();
   lease.admission.reset();
+  drop_fallback(lease);
   drop_state(lease);
   if (lease.slot != no_slot) memory_.slots.drop(lease.slot, Holder::request);
   for (const int page : std::exchange(lease.pages, {})) memory_.pages.drop(page, Holder::request);
@@ -311,6 +395,7 @@ void StateCache::check(Sequences running) const {
               "an unfilled page has one writer");
     }
     if (lease.state != no_slot && lease.state != lease.slot) ++slots[lease.state][holder];
+    if (lease.fallback != no_slot) ++slots[lease.fallback][holder];
     if (lease.slot == no_slot) continue;
     ++slots[lease.slot][holder];
     require(memory_.slots.holds()[lease.slot] == Pool::Holds{1, 0}, "no snapshot is written");

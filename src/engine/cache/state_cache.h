@@ -37,8 +37,15 @@ class StateCache {
   /// The tokens that it would resume after, from memory.
   int held(const Sequence& sequence) const;
 
+  /// Whether its budget could hold a sequence of this length.
+  bool can_keep(int tokens) const;
+
+  /// Names the sequence that would be preempted next, or none. A recurrent one loses all its work
+  /// with any part of its memory, so `grow` fails while the others still have a little room.
+  void protect(const Sequence* next);
+
   /// Gives a sequence memory for all of its tokens, with as many already computed as memory has.
-  /// False, and no change, unless there is room for that and for `spare_pages` more.
+  /// False unless there is room for that, for `spare_pages` more and for preempted sequences' work.
   bool acquire(Sequence& sequence, int spare_pages);
 
   /// After that: adds what the folder has, and works at it for about this long. Once it gives a
@@ -58,7 +65,7 @@ class StateCache {
   void release(Sequence& sequence);
 
   /// Once its sink has heard of the end: makes what it added lasting, or if it failed, removes it.
-  void settle(const Sequence& sequence);
+  void settle(Sequence& sequence);
 
   /// Between steps: hands the folder's writer what it has asked for, and passes notices on.
   void tend();
@@ -69,17 +76,28 @@ class StateCache {
   void check(Sequences running) const;
 
  private:
-  bool acquire_from(Sequence& sequence, const Match& match, int spare_pages);
+  std::uint64_t bytes_for(int tokens) const;
+  std::uint64_t reserve_for(int tokens) const;
+  bool share(Lease& lease, int length, std::uint64_t spare);
+  void take_over(Lease& lease);
+  void park(Lease& lease, std::uint64_t bytes);
   std::optional<int> read_folder(Sequence& sequence, std::chrono::duration<double> patience);
   bool fetch(Prefix prefix, int end, std::span<std::byte> out);
   void leave_snapshot(Sequence& sequence);
-  void keep(Sequence& sequence);
+  void keep_fallback(Sequence& sequence);
+  void drop_fallback(Lease& lease);
+  void fall_back(Lease& lease);
+  void keep(Sequence& sequence, bool awaited = false);
   void drop_state(Lease& lease);
   void drop_all(Lease& lease);
   bool make_room(std::uint64_t bytes, std::uint64_t spare = 0);
 
   ops::Device& device_;
-  const std::uint64_t budget_;
+  const std::uint64_t usual_budget_;
+  const bool stretches_;
+  std::uint64_t budget_ = usual_budget_;
+  std::uint64_t reserve_ = 0;  ///< That `grow` leaves.
+  std::uint64_t parked_ = 0;   ///< Of all leases.
   Memory memory_;
   Tree tree_{memory_};
   std::unique_ptr<Disk> disk_;  ///< Null without a folder.

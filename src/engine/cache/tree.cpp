@@ -103,8 +103,8 @@ void Tree::resume(Prefix prefix, const Match& match, int lost) {
   if (!path.nodes.empty()) ++path.nodes.back()->resumes;
 }
 
-void Tree::insert(Prefix prefix, std::span<std::int32_t> pages, int snapshot,
-                  std::uint64_t author) {
+Node& Tree::insert(Prefix prefix, std::span<std::int32_t> pages, int snapshot,
+                   std::uint64_t author) {
   ++clock_;
   Path path = walk(prefix);
   if (!path.nodes.empty() && path.common < path.nodes.back()->end()) {
@@ -129,6 +129,14 @@ void Tree::insert(Prefix prefix, std::span<std::int32_t> pages, int snapshot,
     last.snapshot = snapshot;
     last.had_snapshot = true;
     last.snapshot_author = author;
+  }
+  return *path.nodes.back();
+}
+
+void Tree::set_awaited(Prefix prefix, bool awaited) {
+  const Path path = walk(prefix);
+  for (Node* node : path.nodes) {
+    if (node->end() <= path.common) node->awaited = awaited;
   }
 }
 
@@ -163,7 +171,8 @@ Node& Tree::split(Node& node, int position) {
            .tokens = {node.tokens.begin(), cut},
            .author = node.author,
            .used = node.used,
-           .lost = node.lost};
+           .lost = node.lost,
+           .awaited = node.awaited};
   node.tokens = {cut, node.tokens.end()};
   node.start = position;
   node.parent = head.get();

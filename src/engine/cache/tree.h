@@ -39,6 +39,7 @@ struct Node {
   std::uint64_t used = 0;  ///< The tree's clock, when a request last passed through.
   std::uint64_t lost = 0;  ///< The tree's losses at that time.
   int resumes = 0;         ///< Requests that began here, or would have.
+  bool awaited = false;    ///< A preempted request is to resume from here.
 };
 
 /// Tokens within one tenant's part of the cache.
@@ -77,7 +78,11 @@ class Tree {
 
   /// Adds a sequence's pages, and the state after its tokens. Where the tree has one of its full
   /// pages already, the sequence gets that one in place of its own.
-  void insert(Prefix prefix, std::span<std::int32_t> pages, int snapshot, std::uint64_t author);
+  /// Returns the node that they end in.
+  Node& insert(Prefix prefix, std::span<std::int32_t> pages, int snapshot, std::uint64_t author);
+
+  /// For each node that lies within the prefix.
+  void set_awaited(Prefix prefix, bool awaited);
 
   /// The request with these tokens has ended. One of these keeps what it added, or removes it.
   void commit(Prefix prefix);

@@ -21,6 +21,7 @@ Offer SmallModelDrafter::offer(const Sequence& sequence, int max) {
         Job{.prompt = job.prompt, .salt = job.salt, .turns = job.turns}, job.prompt);
   }
   shadow.sequence->follow(sequence.tokens());
+  if (shadow.sequence->phase() == Phase::restoring) restore(shadow);
   if (is_new) shadow.cached = cache_.held(*shadow.sequence);
 
   const int context = decoder_->config().context;
@@ -33,13 +34,15 @@ Offer SmallModelDrafter::offer(const Sequence& sequence, int max) {
 }
 
 bool SmallModelDrafter::make_room(Shadow& shadow, int drafts) {
-  if (!shadow.leased && cache_.acquire(*shadow.sequence, 0)) {
-    // Its entries are small, and it is asked for drafts at once.
-    while (!cache_.restore(*shadow.sequence, std::chrono::seconds(1))) {
-    }
-    shadow.leased = true;
-  }
-  return shadow.leased && cache_.grow(*shadow.sequence, drafts);
+  Sequence& sequence = *shadow.sequence;
+  if (sequence.phase() == Phase::waiting && cache_.acquire(sequence, 0)) restore(shadow);
+  return shadow.leased && cache_.grow(sequence, drafts);
+}
+
+/// Its sequence goes without drafts until this has ended. Alone, it keeps no other stream waiting.
+void SmallModelDrafter::restore(Shadow& shadow) {
+  const std::chrono::milliseconds patience(shadows_.size() == 1 ? 250 : 2);
+  shadow.leased = cache_.restore(*shadow.sequence, patience).has_value();
 }
 
 void SmallModelDrafter::add_segment(Sequence& shadow, int count, int outputs) {
@@ -107,7 +110,7 @@ void SmallModelDrafter::propose(std::span<Proposal> proposals) {
 void SmallModelDrafter::release(const Sequence& sequence) {
   SlicedDrafter::release(sequence);
   const auto entry = shadows_.extract(&sequence);
-  if (!entry || !entry.mapped().leased) return;
+  if (!entry || entry.mapped().sequence->phase() == Phase::waiting) return;
   Sequence& shadow = *entry.mapped().sequence;
   if (sequence.failed()) shadow.fail(std::make_exception_ptr(std::exception()));
   cache_.release(shadow);

@@ -31,6 +31,7 @@ class SmallModelDrafter final : public SlicedDrafter {
   };
 
   bool make_room(Shadow& shadow, int drafts);
+  void restore(Shadow& shadow);
   void add_segment(Sequence& shadow, int count, int outputs);
 
   const std::unique_ptr<model::Decoder> decoder_;

@@ -53,7 +53,7 @@ void ChoiceWriter::send_chunk(int choice, Json members) {
 void ChoiceWriter::finish(int choice, const Reply& reply) {
   const Json last = choice_json(choice, last_chunk(choice), &reply);
   Json chunk = envelope(names_.chunk, Json::array({last}));
-  chunk.add("timings", to_json(reply.timings));
+  chunk.add("timings", timings_json(reply));
   send_data(chunk.dump());
 }
 
@@ -90,7 +90,7 @@ void ChoiceWriter::add_totals(Json& body, std::span<const Reply> replies) const 
                {"prompt_tokens_details", Json::object({{"cached_tokens", usage.cached}})},
                {"completion_tokens_details", Json::object({{"reasoning_tokens", usage.reasoning}})},
            }));
-  body.add("timings", to_json(replies.front().timings));
+  body.add("timings", timings_json(replies.front()));
 }
 
 }  // namespace weir::server

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/hex.h"
+#include "base/preparation.h"
 #include "base/utf8.h"
 #include "server/protocols/choice_writer.h"
 #include "server/protocols/reading.h"
@@ -165,6 +166,7 @@ Task translate_completion(const Cursor& body, const Context& context) {
 
   std::vector<Echo> echoes;
   for (const Cursor& field : prompt_fields(body["prompt"])) {
+    Preparation::pause();
     const bool is_text = field.is_string();
     Prompt prompt{is_text ? context.model.tokenize(field.text(), with_frame)
                           : read_tokens(field, context.model)};
@@ -174,7 +176,10 @@ Task translate_completion(const Cursor& body, const Context& context) {
       echoes.push_back(
           {is_text ? field.text() : replace_invalid(context.model.detokenize(prompt.tokens)),
            prompt.tokens.front(), is_text ? before : 0});
+      const std::size_t scored = request.score_prompt ? prompt.tokens.size() : 0;
+      task.echo_bytes += task.n * (4 * echoes.back().text.size() + scored * task.token_bytes());
     }
+    Preparation::charge(sizeof(Prompt) + 2 * sizeof(Token) * prompt.tokens.size());
     task.prompts.push_back(std::move(prompt));
   }
   task.writer = std::make_unique<CompletionWriter>(body, context, task, std::move(echoes));

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/image_memory.h"
+#include "base/preparation.h"
 #include "base/utf8.h"
 #include "server/protocols/reading.h"
 #include "weir/error.h"
@@ -17,7 +17,6 @@ namespace {
 constexpr int low_detail_pixels = 512 * 512;
 constexpr std::uint64_t max_decoded_pixels = 1'000'000'000;
 constexpr std::uint64_t max_scaled_pixels = 256 << 20;  // 262,144 tokens, the longest context.
-constexpr std::uint64_t held_bodies = 64;
 
 constexpr int max_undecodable = 16;  // Each may cost as much as the largest image.
 constexpr std::size_t longest_record = 64 << 10;
@@ -178,14 +177,12 @@ void ContentReader::add_image(const Cursor& part, Message& message) {
   leave_out(part, "an image", "", message);
 }
 
-/// A request keeps its pixels until it ends, and they can be thousands of times its body. Its own
-/// do not count, so one that is alone is never refused.
-void ContentReader::require_room() const {
-  const std::uint64_t max = held_bodies * context_.options.max_body_bytes();
-  if (held_image_bytes() <= max + 3 * scaled_pixels_) return;
-  throw ApiError(429, "server_busy",
-                 concat("other requests hold over ", format_bytes(max),
-                        " of images; try again shortly, or raise --max-body"));
+/// Once the images alone overflow the context, the prompt can only be counted. For that, any image
+/// of the same size will do.
+Image ContentReader::keep(Image scaled) {
+  const Image& first =
+      by_size_.try_emplace({scaled.width(), scaled.height()}, scaled).first->second;
+  return std::cmp_greater(scaled_pixels_ / min_image_pixels, context_.context) ? first : scaled;
 }
 
 Image ContentReader::read_image(const Cursor& part) {
@@ -195,7 +192,7 @@ Image ContentReader::read_image(const Cursor& part) {
   const bool is_low = detail && detail.one_of({"auto", "low", "high", "original"}) == "low";
   if (is_low) budget = std::min(budget, low_detail_pixels);
   const std::string& text = data.text();
-  require_room();
+  Preparation::pause();
   const auto area = [](const Image& image) { return image.rgb().size() / 3; };
   try {
     const Image whole = decode_image_url(text);
@@ -203,7 +200,8 @@ Image ContentReader::read_image(const Cursor& part) {
     decoded_pixels_ += area(whole);
     scaled_pixels_ += area(scaled);
     if (!is_low && std::cmp_greater(area(whole), budget)) pass_over(part, "resolution");
-    if (decoded_pixels_ <= max_decoded_pixels && scaled_pixels_ <= max_scaled_pixels) return scaled;
+    if (decoded_pixels_ <= max_decoded_pixels && scaled_pixels_ <= max_scaled_pixels)
+      return keep(std::move(scaled));
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::resources) throw;
     undecodable_ += !text.starts_with("http");

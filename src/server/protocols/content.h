@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "server/protocols/protocol.h"
 
@@ -39,7 +41,7 @@ class ContentReader {
   void add_document(const Cursor& part, Message& message);
   void add_file(const Cursor& part, const Cursor& file, Message& message) const;
   void add_image(const Cursor& part, Message& message);
-  void require_room() const;
+  Image keep(Image scaled);
   Image read_image(const Cursor& part);
 
   const Context& context_;
@@ -52,6 +54,7 @@ class ContentReader {
   std::uint64_t decoded_pixels_ = 0;
   std::uint64_t scaled_pixels_ = 0;
   int undecodable_ = 0;
+  std::map<std::pair<int, int>, Image> by_size_;
 };
 
 /// The first line of a result whose tool failed or was cut short, by its `is_error` or its

@@ -27,7 +27,7 @@ class MessageWriter final : public BlockWriter {
     const Reply& reply = replies.front();
     take_whole(reply);
     Json body = message(stop_reason(reply), reply.stop_string, count_usage(replies));
-    body.add("timings", to_json(reply.timings));
+    body.add("timings", timings_json(reply));
     add_remarks(body, reply);
     return body;
   }
@@ -47,7 +47,7 @@ class MessageWriter final : public BlockWriter {
     send_event(Json::object({{"type", "message_delta"},
                              {"delta", ending},
                              {"usage", usage_json(count_usage(replies))},
-                             {"timings", to_json(reply.timings)}}));
+                             {"timings", timings_json(reply)}}));
     send_event(Json::object({{"type", "message_stop"}}));
   }
 

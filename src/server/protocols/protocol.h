@@ -74,10 +74,17 @@ struct Task {
   int n = 1;  ///< Choices for each prompt. Choice i is of prompt i / n.
   bool stream = false;
   std::unique_ptr<Writer> writer;
+  std::uint64_t echo_bytes = 0;  ///< The memory that its reply takes before any token is drawn.
   /// For /v1/systemone, which sets nothing else.
   std::optional<DecisionRequest> decision;
 
   int choices() const { return decision ? 1 : n * static_cast<int>(prompts.size()); }
+
+  /// About the memory that a token of the reply takes, in all its copies. Scores take the most as
+  /// JSON, which a stream sends away.
+  std::uint64_t token_bytes() const {
+    return 96 + (request.logprobs ? (1 + *request.logprobs) * (stream ? 64 : 384) : 0);
+  }
 };
 
 Task translate_chat_completion(const Cursor& body, const Context& context);

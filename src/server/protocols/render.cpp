@@ -2,12 +2,14 @@
 
 #include <functional>
 
+#include "base/preparation.h"
 #include "server/protocols/writing.h"
 
 namespace weir::server {
 namespace {
 
 Json rendered(const Prompt& prompt) {
+  Preparation::charge(24 * prompt.tokens.size());
   Json reply = Json::object();
   reply.add("token_ids", flat_array(prompt.tokens, std::identity()));
   return reply;

@@ -178,7 +178,7 @@ class ResponseWriter final : public BlockWriter {
                  {"output_tokens_details", Json::object({{"reasoning_tokens", usage.reasoning}})},
                  {"total_tokens", usage.prompt + usage.generated},
              }));
-    last.add("timings", to_json(reply.timings));
+    last.add("timings", timings_json(reply));
     add_remarks(last, reply);
     return last;
   }

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "base/preparation.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/writing.h"
 
@@ -18,6 +19,7 @@ Json tokenize(const Cursor& body, const Context& context) {
   const std::vector<Token> tokens =
       body["messages"] ? read_chat_prompt(body, context, unused).tokens : plain();
   const bool spelt = body["return_token_strs"].boolean_or(false);
+  Preparation::charge(tokens.size() * (spelt ? 64 : 24));
   const auto spelling = [&](Token token) { return context.model.detokenize({&token, 1}); };
   Json reply = Json::object({{"count", tokens.size()}, {"max_model_len", context.context}});
   reply.add("tokens", flat_array(tokens, std::identity()));
@@ -28,6 +30,9 @@ Json tokenize(const Cursor& body, const Context& context) {
 Json detokenize(const Cursor& body, const Context& context) {
   allow(body, {"model"});
   const std::vector<Token> tokens = read_tokens(body["tokens"], context.model);
+  std::uint64_t bytes = 0;
+  for (const Token token : tokens) bytes += context.model.detokenize({&token, 1}).size();
+  Preparation::charge(4 * bytes);
   return Json::object({{"prompt", context.model.detokenize(tokens)}});
 }
 

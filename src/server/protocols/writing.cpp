@@ -68,9 +68,11 @@ void add_nulls(Json& object, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) object.member(key);
 }
 
-Json to_json(const Timings& timings) {
+Json timings_json(const Reply& reply) {
   Json members = Json::object();
-  for_each_field(timings, [&](const char* name, auto value) { members.add(name, value); });
+  for_each_field(reply.timings, [&](const char* name, auto value) { members.add(name, value); });
+  if (reply.timings.reread_n > 0 && reply.cache_miss)
+    members.add("cache_miss", to_string(*reply.cache_miss));
   return members;
 }
 

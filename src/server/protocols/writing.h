@@ -30,7 +30,8 @@ void add_remarks(Json& object, const Reply& reply);
 /// For the fields that a protocol documents, and for which Weir has no value.
 void add_nulls(Json& object, std::initializer_list<std::string_view> keys);
 
-Json to_json(const Timings& timings);
+/// With the cause, if anything was read again.
+Json timings_json(const Reply& reply);
 
 /// An array of `make(item)`. It is kept as text, which takes a small part of a tree's memory.
 Json flat_array(const auto& items, const auto& make) {

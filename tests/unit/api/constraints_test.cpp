@@ -58,10 +58,10 @@ TEST(RandomWeights, ChoicesShareAPreparedRequest) {
 TEST(RandomWeights, ASchemaIsRefusedBeforeAnyWork) {
   const Model model = Model::open("random:tiny");
   const Request request{.prompt = model.prompt("Hi"),
-                        .response_format = {Format::json_schema, R"({"contains": true})"}};
-  EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "'#/contains'",
+                        .response_format = {Format::json_schema, R"({"$ref": "tag.json"})"}};
+  EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "'#/$ref'",
                                [&] { validate(request, model, {}); }));
-  EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "'#/contains'",
+  EXPECT_TRUE(test::fails_with(ErrorKind::invalid_argument, "'#/$ref'",
                                [&] { Engine(model, {.context = 64}).submit(request); }));
 }
 

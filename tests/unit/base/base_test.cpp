@@ -1,7 +1,7 @@
 #include <vector>
 
 #include "base/format.h"
-#include "base/image_memory.h"
+#include "base/preparation.h"
 #include "support/testing.h"
 #include "weir/image.h"
 
@@ -19,13 +19,33 @@ TEST(Format, QuotedTextStaysOnOneShortLine) {
   EXPECT_LT(quote(std::string(100000, '\x80')).size(), 320U);
 }
 
-TEST(Image, ItsPixelsCountOnceWhileAnyCopyLives) {
-  const std::uint64_t before = held_image_bytes();
-  {
-    const std::vector copies(3, Image(2, 1, std::vector<std::uint8_t>(6)));
-    EXPECT_EQ(held_image_bytes(), before + 6);
+struct Purse final : Allowance {
+  void take(std::uint64_t bytes) override {
+    if (held + bytes > 100) throw std::length_error("too much");
+    held += bytes;
   }
-  EXPECT_EQ(held_image_bytes(), before);
+  void pause() override {}
+  void give_back(std::uint64_t bytes) noexcept override { held -= bytes; }
+
+  std::uint64_t held = 0;
+};
+
+TEST(Preparation, ChargesEndWithItAndLoansWithTheirOwners) {
+  const auto purse = std::make_shared<Purse>();
+  std::vector<Image> copies;
+  {
+    const Preparation preparation(purse);
+    Preparation::charge(50);
+    copies.assign(3, Image(2, 1, std::vector<std::uint8_t>(6)));
+    Loan loan(10);
+    loan = Loan(20);
+    EXPECT_THROW(Loan(25), std::length_error);
+    EXPECT_EQ(purse->held, 76U);
+  }
+  const Loan uncounted(1000);
+  EXPECT_EQ(purse->held, 6U);
+  copies.clear();
+  EXPECT_EQ(purse->held, 0U);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ std::unique_ptr<engine::Guide> guide(const Request& request, CallForm form = Cal
                                      int max_tokens = 4096) {
   const Constraints constraints(tokenizer(), form, {end_token()});
   const auto compiled = constraints.compile(request);
-  return compiled ? constraints.guide(request, *compiled, max_tokens) : nullptr;
+  return compiled ? constraints.guide(request, compiled, max_tokens) : nullptr;
 }
 
 bool allows(engine::Guide& guide, Token token) {

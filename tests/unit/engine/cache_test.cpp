@@ -152,23 +152,73 @@ TEST_P(Cache, ACancelledRequestKeepsItsChunksAndAFailedOneNothing) {
   EXPECT_EQ(rig.run(job(prompt, 1))->timings.cache_n, 512);
 }
 
-TEST_P(Cache, APreemptedRequestResumesFromWhatIsLeft) {
+TEST_P(Cache, APreemptedRequestResumesFromWhatIsLeftAndSaysWhatItLost) {
   const Tokens system = text(320);
-  const auto steps = [&](int cached_pages) {
+  const auto run = [&](int cached_pages, int older_tokens) {
     // Each fits alone, but not with the other's last pages.
-    Rig rig(
-        {.shape = GetParam(), .chunk = 8, .pages = 12, .slots = 2, .cached_pages = cached_pages});
-    rig.add(job({1}, 400));
-    const auto paused = rig.add(chat({system, {2}, opening}, 420));
-    int count = 0;
-    for (; !rig.scheduler.idle(); ++count) rig.step();
+    Rig rig({.shape = GetParam(),
+             .pages = 12,
+             .slots = recurrent() ? 3 : 0,
+             .cached_pages = cached_pages});
+    rig.add(job({1}, older_tokens));
+    const auto paused = rig.run(chat({system, {2}, opening}, 420));
     EXPECT_GT(rig.scheduler.stats().preemptions, 0U);
     EXPECT_EQ(paused->tokens.size(), 420U);
     EXPECT_EQ(paused->timings.prompt_n, 324);
-    return count;
+    return paused;
   };
-  // The older one takes a page from the end of it, without which a snapshot there is of no use.
-  EXPECT_LE(steps(64), steps(0) + (recurrent() ? 2 : -256 / 8));
+  const auto uncached = run(0, 400);
+  EXPECT_EQ(uncached->miss->cause, Cause::preempted);
+  EXPECT_EQ(uncached->timings.reread_n, uncached->miss->parted_at);
+  EXPECT_GT(uncached->timings.reread_n, 500);
+  // Pages go one at a time. A snapshot is whole or lost, so it is made while there is still room.
+  EXPECT_LE(run(64, recurrent() ? 300 : 250)->timings.reread_n, recurrent() ? 0 : 64);
+}
+
+TEST_P(Cache, AReplyThatAStopStringCutIsNotReadAgain) {
+  for (const int drafts : {0, 4}) {
+    RigOptions drafting = options();
+    drafting.drafting = {.lookup = drafts > 0, .fixed = drafts, .rows = 4 * drafts};
+    Rig rig(drafting);
+    Tokens prompt = text(40);
+    Job repetitive = job(prompt, 90, {.logit_bias = {{9, 100}}});
+    const auto reply = rig.add(std::move(repetitive));
+    reply->held = {10, 11, 58, 59};
+    reply->stops_at = 60;
+    rig.drain();
+    prompt = prompt + Tokens(57, 9) + text(5);
+    const auto next = rig.run(job(prompt, 4));
+    EXPECT_EQ(next->timings.prompt_n, 5) << drafts;
+    EXPECT_TRUE(test::same_bits(next->logprobs, Rig({GetParam()}).run(job(prompt, 4))->logprobs));
+  }
+}
+
+TEST_P(Cache, OneConversationMayFillTheMemory) {
+  for (const bool stretches : {true, false}) {
+    Rig rig({.shape = GetParam(),
+             .streams = 1,
+             .pages = 16,
+             .slots = 1,
+             .cached_pages = 8,
+             .stretches = stretches});
+    Tokens prompt;
+    std::shared_ptr<Recorder> reply;
+    for (int turn = 0; turn < 10; ++turn) {
+      prompt = prompt + text(98);
+      reply = rig.run(job(prompt, 4));
+      prompt = prompt + reply->tokens;
+      EXPECT_TRUE(!stretches || reply->timings.reread_n == 0) << turn;
+    }
+    if (stretches) {
+      EXPECT_EQ(reply->timings.prompt_n, 99);
+      prompt.resize(prompt.size() - 4);
+      EXPECT_TRUE(
+          test::same_bits(reply->logprobs, Rig({GetParam()}).run(job(prompt, 4))->logprobs));
+    } else {
+      EXPECT_EQ(reply->miss->cause, Cause::evicted);
+      EXPECT_EQ(reply->timings.reread_n, reply->timings.prompt_n - 99);
+    }
+  }
 }
 
 TEST_P(Cache, SaltsAndScoringAndAZeroBudgetBypassIt) {
@@ -259,6 +309,7 @@ class Crowd {
                 .slots = tight ? random_.between(1, 2) : 24,
                 .cached_pages = random_.between(3, 24),
                 .cached_slots = random_.between(1, 8),
+                .stretches = seed % 5 == 0,
                 .folder = seed % 3 ? folder_.path().string() : "",
                 .folder_bytes = std::uint64_t{1} << random_.between(19, 24)};
     rig_.emplace(options_);
@@ -343,7 +394,12 @@ class Crowd {
     plan.max_tokens = random_.between(0, random_.between(0, 2) ? 20 : 180);
     plan.scored = random_.between(0, 2);
     plan.fails = random_.between(0, 7) == 0;
-    requests_.push_back({plan, rig_->add(to_job(plan))});
+    Job made = to_job(plan);
+    made.group = random_.between(1, 3);
+    requests_.push_back({plan, rig_->add(std::move(made))});
+    const int stop = random_.between(1, 30);
+    requests_.back().sink->held = {stop - 2, stop - 1, random_.between(1, 30)};
+    if (random_.between(0, 2) == 0) requests_.back().sink->stops_at = stop;
     if (!plan.fails) return;
     requests_.back().sink->after_token = [](Recorder& self) {
       if (self.tokens.size() == 3) throw Error(ErrorKind::internal, "from the sink");

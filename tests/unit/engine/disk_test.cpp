@@ -211,6 +211,31 @@ TEST_F(DiskTier, TwoEnginesShareAFolderAndItsBudget) {
   EXPECT_EQ(one.notices + two.notices, "");
 }
 
+TEST_F(DiskTier, LeavesRoomOnItsDiskAndGoesOnSaving) {
+  constexpr std::uint64_t capacity = 160 << 10;
+  std::uint64_t others = 0;
+  const auto disk = [&](const fs::path&) {
+    std::uint64_t used = others;
+    for (const fs::path& file : files()) used += fs::file_size(file);
+    return fs::space_info{capacity, capacity - used, capacity - used};
+  };
+  const auto note = [&](const std::string& notice) { notices += notice; };
+  Folder saved(folder, {.bytes = 1 << 30, .disk = disk}, {}, note);
+  const std::vector<std::byte> page(4000);
+  for (int end = 1; end <= 100; ++end) {
+    const Folder::Time time(std::chrono::seconds{end});
+    ASSERT_TRUE(saved.write({end}, page, time, time));
+    ASSERT_GE(disk(folder).available, capacity / 16);
+  }
+  EXPECT_TRUE(saved.has({70}) && !saved.has({50}));
+
+  fs::remove_all(folder);
+  others = capacity - 5000;
+  Folder crowded(folder, {.bytes = 1 << 30, .disk = disk}, {}, note);
+  EXPECT_FALSE(crowded.write({1}, page, {}, {}));
+  EXPECT_TRUE(noticed("its disk is too full"));
+}
+
 TEST_F(DiskTier, RefusesAFolderThatItCannotUse) {
   options.folder = parent.write("file", "");
   EXPECT_TRUE(test::fails_with(ErrorKind::resources, "--cache-dir", [&] { Rig rig(options); }));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <thread>
 
 #include "cpu/device.h"
@@ -25,8 +26,9 @@ struct Recorder final : Sink {
     tokens.push_back(token.token);
     logprobs.push_back(token.logprob);
     if (after_token) after_token(*this);
-    return false;
+    return std::ssize(tokens) == stops_at;
   }
+  bool holds_back() const override { return held.contains(static_cast<int>(tokens.size())); }
   void on_finish(const Outcome& outcome) override {
     reason = outcome.reason;
     timings = outcome.timings;
@@ -35,6 +37,8 @@ struct Recorder final : Sink {
   void on_failure(std::exception_ptr error) noexcept override { failure = error; }
 
   std::function<void(Recorder&)> after_token;
+  std::set<int> held;  ///< The lengths at which the reply ends in part of a stop string.
+  int stops_at = 0;
   std::vector<Token> tokens;
   std::vector<float> logits;
   std::vector<float> logprobs;
@@ -71,6 +75,7 @@ struct RigOptions {
   int slots = 64;
   int cached_pages = 0;
   int cached_slots = 0;
+  bool stretches = false;
   int spilled_slots = 0;
   std::string folder;
   std::uint64_t folder_bytes = 1 << 30;
@@ -117,6 +122,7 @@ struct Rig {
                  .streams = options.streams,
                  .memory_bytes = bytes(options.pages, options.slots),
                  .cache_bytes = bytes(options.cached_pages, options.cached_slots),
+                 .cache_stretches = options.stretches,
                  .spill_bytes = bytes(0, options.spilled_slots),
                  .cache_dir = options.folder,
                  .cache_dir_bytes = options.folder_bytes,

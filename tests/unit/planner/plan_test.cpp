@@ -145,6 +145,26 @@ TEST(Plan, StaysWithinWhatIsAvailableAndHoldsOneWholeContext) {
   }
 }
 
+TEST(Plan, RequestsGetAnEighthOfWhatIsSpare) {
+  const auto spare = [](const Room& room) {
+    return planned({}, room).request_bytes - Needs::least_for_requests;
+  };
+  const std::uint64_t least = Needs(dense, modest(ideal(dense, {}), {})).total();
+  EXPECT_EQ(spare({least}), 0U);
+  EXPECT_EQ(spare({least + 8 * gib}), gib);
+  EXPECT_EQ(spare({900 * gib}), 2 * gib);
+  EXPECT_EQ(spare(gpu(least, Needs::program + 4 * gib)), gib / 2);
+}
+
+TEST(Plan, PagesAndSlotsBothFitInTheAddressSpace) {
+  const Explained plan = planned({}, within_address_space(dense, {}, {32 * gib}, 16 * gib));
+  const std::uint64_t reserved = Needs(dense, plan.choice).fixed() + 2 * plan.paged_bytes;
+  EXPECT_LE(reserved, 16 * gib);
+  EXPECT_GT(reserved, 15 * gib);
+  EXPECT_EQ(within_address_space(dense, {}, {32 * gib}, 99 * gib).available, 32 * gib);
+  EXPECT_TRUE(refused({}, within_address_space(dense, {}, {6 * gib, 32 * gib}, 6 * gib), "ulimit"));
+}
+
 TEST(Plan, TheCacheCostsNoContextAndSaysWhenItIsCutDown) {
   const Explained without = planned({.cache_size = 0}, {12 * gib});
   const Explained greedy = planned({.cache_size = 100 * gib}, {12 * gib});

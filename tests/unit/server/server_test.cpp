@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "json/parse.h"
+#include "server/budget.h"
 #include "server/guard.h"
 #include "server/protocols/messages.h"
 #include "server/protocols/responses.h"
@@ -15,6 +16,34 @@ TEST(Guard, APublicAddressTakesAnyHostButNotAnyOrigin) {
   EXPECT_NO_THROW(guard.check_site({.headers = {{"host", "weir:8080"}}}));
   EXPECT_THROW(guard.check_site({.headers = {{"host", "weir"}, {"origin", "http://a.example"}}}),
                ApiError);
+}
+
+int status_of(const auto& action) try {
+  action();
+  return 200;
+} catch (const ApiError& error) {
+  return error.status();
+}
+
+TEST(Budget, KeepsRoomForSmallRequestsAndForReplies) {
+  const auto budget = std::make_shared<Budget>();
+  budget->set_limit(6400);
+  Claim small(budget);
+  {
+    Claim large(budget);
+    Claim another(budget);
+    EXPECT_EQ(status_of([&] { large.take(5601); }), 413);
+    large.take(5600);
+    EXPECT_EQ(status_of([&] { another.take(101); }), 429);
+    small.take(100);
+    another.grow_reply(700);
+    EXPECT_EQ(status_of([&] { another.grow_reply(1); }), 429);
+    small.grow_reply(100);
+    small.add_unsent(50);
+    EXPECT_EQ(status_of([&] { small.grow_reply(1); }), 429);
+    small.remove_unsent(50);
+  }
+  EXPECT_EQ(budget->used(), 200U);
 }
 
 class Writers : public testing::Test {
