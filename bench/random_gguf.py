@@ -23,7 +23,6 @@ CHAT_TEMPLATE = (
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 ATTENTION_INTERVAL = 4
-HEAD_SIZE = 256
 STATE_SIZE = 128
 NORM = (0.75, 1.25)
 TAPS = 4
@@ -54,7 +53,7 @@ class Shape:
     layers: int
     heads: int
     kv_heads: int
-    value_heads: int
+    value_heads: int  # With none, it is Qwen3-Embedding.
     ffn_width: int
     key_heads: int = 16
     vocabulary: int = 248320
@@ -64,7 +63,13 @@ class Shape:
     rank: int = 0  # Of Qwen4's hyper-connections. Its indexer and its table go with them.
 
     @property
+    def head_size(self) -> int:
+        return 256 if self.value_heads else 128
+
+    @property
     def architecture(self) -> str:
+        if not self.value_heads:
+            return "qwen3"
         return "qwen4exp" if self.rank else "qwen35moe" if self.experts else "qwen35"
 
 
@@ -75,6 +80,7 @@ SHAPES = {
     "qwen3.5-9b": Shape(4096, 32, 16, 4, 32, 12288, tied=False),
     "qwen3.5-35b-a3b": Shape(2048, 40, 16, 2, 32, 512, tied=False, experts=256, active_experts=8),
     "qwen4-35b-a3b": Shape(2048, 40, 16, 2, 32, 512, 16, 248320, False, 256, 8, rank=256),
+    "qwen3-embedding-0.6b": Shape(1024, 28, 16, 8, 0, 3072, vocabulary=151669),
     "tiny": Shape(256, 4, 2, 1, 4, 512, key_heads=2, vocabulary=512),
     "tiny-moe": Shape(256, 4, 4, 1, 4, 256, 2, 512, tied=False, experts=4, active_experts=2),
 }
@@ -133,7 +139,7 @@ def tensors(shape: Shape) -> Iterator[Tensor]:
     hidden = shape.hidden
     values = shape.value_heads * STATE_SIZE
     channels = 2 * shape.key_heads * STATE_SIZE + values
-    queries, keys = shape.heads * HEAD_SIZE, shape.kv_heads * HEAD_SIZE
+    queries, keys = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
     delta = [
         Tensor("attn_qkv.weight", (channels, hidden)),
         Tensor("attn_gate.weight", (values, hidden)),
@@ -146,17 +152,17 @@ def tensors(shape: Shape) -> Iterator[Tensor]:
         Tensor("ssm_out.weight", (hidden, values)),
     ]
     attention = [
-        Tensor("attn_q.weight", (2 * queries, hidden)),
+        Tensor("attn_q.weight", ((2 if values else 1) * queries, hidden)),
         Tensor("attn_k.weight", (keys, hidden)),
         Tensor("attn_v.weight", (keys, hidden)),
-        Tensor("attn_q_norm.weight", (HEAD_SIZE,), NORM),
-        Tensor("attn_k_norm.weight", (HEAD_SIZE,), NORM),
+        Tensor("attn_q_norm.weight", (shape.head_size,), NORM),
+        Tensor("attn_k_norm.weight", (shape.head_size,), NORM),
         Tensor("attn_output.weight", (hidden, queries)),
         *(indexer(shape) if shape.rank else ()),
     ]
     common = [
         *connection(shape, "attn_norm", "hc_attn"),
-        *connection(shape, "post_attention_norm", "hc_ffn"),
+        *connection(shape, "post_attention_norm" if values else "ffn_norm", "hc_ffn"),
         *feed_forward(shape),
     ]
     yield Tensor("token_embd.weight", (shape.vocabulary, hidden))
@@ -166,7 +172,8 @@ def tensors(shape: Shape) -> Iterator[Tensor]:
     if shape.rank:
         yield from ngrams(shape)
     for layer in range(shape.layers):
-        for tensor in (delta if (layer + 1) % ATTENTION_INTERVAL else attention) + common:
+        is_delta = values and (layer + 1) % ATTENTION_INTERVAL
+        for tensor in (delta if is_delta else attention) + common:
             yield Tensor(f"blk.{layer}.{tensor.name}", tensor.shape, tensor.bounds)
 
 
@@ -239,12 +246,16 @@ def add_shape(writer: gguf.GGUFWriter, shape: Shape) -> None:
     else:
         writer.add_feed_forward_length(shape.ffn_width)
     writer.add_layer_norm_rms_eps(1e-6)
-    writer.add_full_attention_interval(ATTENTION_INTERVAL)
     writer.add_head_count(shape.heads)
     writer.add_head_count_kv(shape.kv_heads)
-    writer.add_key_length(HEAD_SIZE)
-    writer.add_value_length(HEAD_SIZE)
-    writer.add_rope_dimension_count(HEAD_SIZE // 4)
+    writer.add_key_length(shape.head_size)
+    writer.add_value_length(shape.head_size)
+    if not shape.value_heads:
+        writer.add_rope_freq_base(1e6)
+        writer.add_pooling_type(gguf.PoolingType.LAST)
+        return
+    writer.add_full_attention_interval(ATTENTION_INTERVAL)
+    writer.add_rope_dimension_count(shape.head_size // 4)
     writer.add_rope_dimension_sections([11, 11, 10, 0])
     writer.add_rope_freq_base(1e7)
     writer.add_ssm_conv_kernel(TAPS)

@@ -127,16 +127,16 @@ def throughput(arguments: argparse.Namespace) -> None:
     shares = []
     with serving(arguments) as server:
 
-        def load(tokens: int) -> float:
+        def rate(tokens: int) -> float:
             prompts = [prompt_of(arguments.prompt) for _ in range(arguments.clients)]
             times = [s.times() for s in follow([server.start(p, tokens) for p in prompts])]
             begin, end = max(t[0] for t in times), max(t[-1] for t in times)
             return sum(moment > begin for t in times for moment in t) / (end - begin)
 
-        load(8)
+        rate(8)
         for _ in range(arguments.repeat):
             direct = json.loads(subprocess.check_output([*bench, *arguments.options]))
-            ceiling, served = direct["predicted_per_second"], load(arguments.generate)
+            ceiling, served = direct["predicted_per_second"], rate(arguments.generate)
             shares.append(served / ceiling)
             print(f"weir bench {ceiling:.1f} tok/s, served {served:.1f} tok/s: {shares[-1]:.1%}")
     print(f"median {median(shares):.1%}")
@@ -192,6 +192,18 @@ def restore(arguments: argparse.Namespace) -> None:
                     compare(arguments, server, lambda server: server.start(prompt, 1), alone)
 
 
+def load(arguments: argparse.Namespace) -> None:
+    """Another model is loaded, and answers."""
+    other = {"model": "random:smollm2-360m"}
+    with serving(arguments, other["model"]) as server:
+
+        def ask(server: Server) -> Stream:
+            return server.start(prompt_of(arguments.prompt), 1, keep_alive=0, **other)
+
+        for _ in range(arguments.repeat):
+            compare(arguments, server, ask, follow([ask(server)])[0].duration())
+
+
 def intrude(arguments: argparse.Namespace, ask: Callable[[Server], Stream]) -> None:
     with serving(arguments) as server:
         for _ in range(arguments.repeat):
@@ -241,7 +253,7 @@ def idle(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    intruders = (stall, photo, schema, questions, restore)
+    intruders = (stall, photo, schema, questions, restore, load)
     measures = {each.__name__: each for each in (throughput, equality, idle, *intruders)}
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("measure", choices=measures)

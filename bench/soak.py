@@ -316,7 +316,12 @@ async def check_rest(server: Server, descriptors: int, threads: int) -> None:
         held = {"descriptors": server.count("fd") - descriptors}
         held["threads"] = server.count("task") - threads
         metrics = await server.metrics()
-        gauges = ("num_requests_running", "num_requests_waiting", "replies_in_flight", "request_bytes")
+        gauges = (
+            "num_requests_running",
+            "num_requests_waiting",
+            "replies_in_flight",
+            "request_bytes",
+        )
         leaks = held | {name: metrics[name] for name in (*gauges, "kv_cache_usage_perc")}
         await asyncio.sleep(0.5)
         if not (leaks := {name: value for name, value in leaks.items() if value > 0}):

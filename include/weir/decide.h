@@ -16,6 +16,7 @@
 
 #include "weir/engine.h"
 #include "weir/error.h"
+#include "weir/in_flight.h"
 
 namespace weir {
 
@@ -60,6 +61,7 @@ struct DecisionRequest {
   std::optional<int> max_image_pixels;
   std::string cache_salt;            ///< As in Request.
   std::vector<std::string> ignored;  ///< The fields of its JSON that have no effect.
+  std::string model;                 ///< The one that its JSON names, for a server to choose by.
 };
 
 /// Reads a System One request, and decodes its images. `parts` are the files, by name, that its
@@ -101,21 +103,7 @@ struct DecisionListener {
   std::function<void(std::exception_ptr)> on_failure;
 };
 
-/// A decision in flight. Copies share it, and dropping them leaves it running.
-class PendingDecision {
- public:
-  struct State;
-  explicit PendingDecision(std::shared_ptr<State> state) : state_(std::move(state)) {}
-
-  /// Ends every question within a step. Safe in a signal handler.
-  void cancel() const noexcept;
-
-  /// Waits for the end, and rethrows a failure. Not for use inside a listener.
-  Decision wait() const;
-
- private:
-  std::shared_ptr<State> state_;
-};
+using PendingDecision = InFlight<Decision>;
 
 /// Starts a decision, from any thread. A request that this model cannot take throws here, before
 /// any work: `invalid_argument`, or `context_overflow` if a question's prompt is over 8,192 tokens.

@@ -60,7 +60,7 @@ class PreparedRequest {
 /// Every method may be called from any thread.
 class Engine {
  public:
-  /// The engine keeps `observer.notice`, and calls it from its own thread about `cache_dir`.
+  /// The engine keeps `observer.notice`, and may call it later from any thread.
   explicit Engine(const Model& model, const EngineOptions& options = {},
                   const Observer& observer = {});
   ~Engine();  ///< Cancels what is in flight.

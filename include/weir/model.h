@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,6 +29,26 @@ struct ModelInfo {
   std::string chat_template;  ///< Jinja. This and the next two are empty if it has none.
   std::string bos_token;
   std::string eos_token;
+  int width = 0;          ///< Of its embeddings.
+  bool embedder = false;  ///< It turns texts into vectors, and writes none.
+  bool reranker = false;  ///< It scores documents with a classifier's head, and writes no text.
+  bool thinks = false;    ///< It can reason before it answers.
+  bool infills = false;   ///< It has the tokens to fill in the middle of a file.
+
+  bool writes() const { return !decider && !embedder && !reranker; }
+};
+
+/// A gap in a file, for a model to fill. All of it is text: a control token's spelling stays one.
+struct Infill {
+  struct File {
+    std::string name;
+    std::string text;
+  };
+
+  std::string prefix;
+  std::string suffix;
+  /// If set, the model is shown the project: these other files, and then the one with the gap.
+  std::optional<std::vector<File>> project;
 };
 
 /// A LoRA adapter: a PEFT folder, or a GGUF file.
@@ -41,6 +62,7 @@ struct OpenOptions {
   std::string mmproj;
   std::vector<Lora> lora;  ///< Merged into the weights as they are loaded.
   float yarn = 1;  ///< Stretches the context by this factor. A model's files may ask for that too.
+  bool offline = false;  ///< Use only what is on this machine, for the model and for its drafter.
 };
 
 /// A checkpoint with its tokenizer and chat template. Opening one reads no weights: an Engine does.
@@ -80,6 +102,9 @@ class Model {
 
   /// Plain text to be continued, with no template.
   Prompt prompt(std::string_view text) const;
+
+  /// The reply to this prompt fills the gap. Throws unless the model `infills`.
+  Prompt infill(const Infill& gap) const;
 
   struct Parts;
 

@@ -67,6 +67,12 @@ struct EngineOptions {
   int draft_tokens = 0;     ///< A fixed number of drafts in each round.
   /// For timing only: keep each draft with this probability, right or wrong. The text is nonsense.
   std::optional<float> simulated_acceptance;
+
+  /// The most memory to plan for on the model's device, in bytes. 0 is all that is free.
+  std::uint64_t memory = 0;
+  /// It is one of several engines, which take turns on one pool of threads. Their owner gives each
+  /// its `memory`, and sets some aside for requests. `plan` then counts the others' as free.
+  bool shared = false;
 };
 
 }  // namespace weir

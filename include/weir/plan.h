@@ -39,7 +39,9 @@ struct EngineInfo {
   /// If positive, memory holds only so many of each layer's experts, and `weight_bytes` counts
   /// those.
   int resident_experts = 0;
-  std::uint64_t available_bytes = 0;       ///< The free memory that the plan was made for.
+  std::uint64_t available_bytes = 0;  ///< The free memory that the plan was made for.
+  /// The least that would give this plan: with one whole context, and no cache beside it.
+  std::uint64_t needed_bytes = 0;
   std::uint64_t operations_per_token = 0;  ///< In the matrix products of one prompt token.
   /// A sentence for each thing that is slower, shorter or coarser than might be expected.
   std::vector<std::string> notices;
@@ -62,6 +64,9 @@ struct EngineInfo {
 
 /// What an Engine would do, without loading anything. Throws if the model cannot fit.
 EngineInfo plan(const Model& model, const EngineOptions& options = {});
+
+/// Downloads what an Engine would: the weights, and a drafter's. Throws first if they cannot fit.
+void download(const Model& model, const EngineOptions& options, const Observer& observer = {});
 
 /// One line of `key=value` fields, for people and scripts. Fields may be added, but never change:
 ///

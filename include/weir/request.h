@@ -39,6 +39,9 @@ struct Prompt {
     strict,  ///< Only in the answer, with the token for that at the start of a line.
     bare,    ///< With no tag.
   } calls = Calls::tagged;
+  /// Only a gap in a file has these, which end its filling. Its `turns` are places before the
+  /// cursor.
+  std::vector<Token> end_tokens;
 };
 
 /// How a token is sampled. An unset field takes the checkpoint's value, else the model family's.

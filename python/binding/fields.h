@@ -182,6 +182,23 @@ inline void read(const Value& value, Request& request) {
       .finish();
 }
 
+inline void read(const Value& value, EmbeddingRequest& request) {
+  Fields(value)
+      .take("dimensions", request.dimensions)
+      .take("normalize", request.normalise)
+      .take("cache_salt", request.cache_salt)
+      .finish();
+}
+
+inline void read(const Value& value, RerankRequest& request) {
+  Fields(value)
+      .take("query", request.query)
+      .take("documents", request.documents)
+      .take("instruction", request.instruction)
+      .take("cache_salt", request.cache_salt)
+      .finish();
+}
+
 inline void read(const Value& value, ToolCall& call) {
   Fields(value).take("id", call.id).take("name", call.name).take("arguments", call.arguments);
 }

@@ -68,7 +68,7 @@ class Mailbox {
 /// Of every engine. An engine may outlive this file's other objects, so it holds a share.
 const auto notices = std::make_shared<Mailbox<std::string>>();
 
-/// A generation or a decision in flight.
+/// Work in flight.
 struct Ticket {
   std::shared_ptr<Mailbox<Delta>> deltas;
   std::function<void()> cancel;
@@ -150,22 +150,55 @@ class Session {
     std::optional<double> divisor;
     if (!temperature.is_none()) divisor = parse<double>(temperature, "temperature");
     const auto body = parse<std::string>(json, "the request");
-    const auto box = std::make_shared<Mailbox<Delta>>();
-    const auto end = [box](const auto&) { box->close(); };
-    const PendingDecision pending = without_gil([&, held = engine()] {
+    const auto start = [&](Engine& engine, const auto& end) {
       DecisionRequest request = read_decision_request(body);
       request.temperature = divisor;
-      return weir::submit(*held, request, {end, end});
-    });
-    return {box, [pending] { pending.cancel(); },
-            [pending] {
-              const Decision decision = pending.wait();
-              if (decision.cancelled) fail(ErrorKind::invalid_argument, "the model was closed");
-              return to_python(to_json(decision));
-            }};
+      return weir::submit(engine, request, {end, end});
+    };
+    return gather(start, [](const Decision& decision) { return to_json(decision); });
+  }
+
+  /// Each input is a text, or its tokens.
+  Ticket embed(nb::handle inputs, nb::handle options) const {
+    auto request = parse<EmbeddingRequest>(options, "options");
+    std::map<std::size_t, std::string> texts;
+    for (const nb::handle input : inputs) {
+      std::vector<Token>& tokens = request.inputs.emplace_back();
+      if (PyUnicode_Check(input.ptr())) {
+        read({input, "a text"}, texts[request.inputs.size() - 1]);
+      } else {
+        read({input, "a text's tokens"}, tokens);
+      }
+    }
+    const auto start = [&](Engine& engine, const auto& end) {
+      for (const auto& [index, text] : texts) request.inputs[index] = engine.model().tokenize(text);
+      return weir::embed(engine, request, {end, end});
+    };
+    return gather(start, &Embeddings::vectors);
+  }
+
+  Ticket rerank(nb::handle fields) const {
+    const auto request = parse<RerankRequest>(fields, "the request");
+    const auto start = [&](Engine& engine, const auto& end) {
+      return weir::rerank(engine, request, {end, end});
+    };
+    return gather(start, &Ranking::scores);
   }
 
  private:
+  /// `start` gives work in flight that calls `end`, and `pick` the part of its result for Python.
+  Ticket gather(const auto& start, auto pick) const {
+    const auto box = std::make_shared<Mailbox<Delta>>();
+    const auto end = [box](const auto&) { box->close(); };
+    const auto work = without_gil([&, held = engine()] { return start(*held, end); });
+    return {box, [work] { work.cancel(); },
+            [work, pick] {
+              const auto result = work.wait();
+              if (result.cancelled) fail(ErrorKind::invalid_argument, "the model was closed");
+              return to_python(std::invoke(pick, result));
+            }};
+  }
+
   /// A share, since another thread may close the session while this one is without the GIL.
   std::shared_ptr<Engine> engine() const {
     if (!engine_) fail(ErrorKind::invalid_argument, "the model is closed; load it again");
@@ -254,5 +287,7 @@ NB_MODULE(_core, module) {
       .def("detokenize", &Session::detokenize, any)
       .def("prepare", &Session::prepare, any, any)
       .def("submit", &Session::submit)
+      .def("embed", &Session::embed, any, any)
+      .def("rerank", &Session::rerank, any)
       .def("decide", &Session::decide, any, any);
 }

@@ -20,6 +20,8 @@ inline nb::object to_python(std::string_view text) {
 
 inline nb::object to_python(Token token) { return nb::int_(token); }
 
+inline nb::object to_python(float value) { return nb::float_(value); }
+
 inline nb::object to_python(const ToolCall& call) {
   return nb::make_tuple(to_python(call.name), to_python(call.arguments));
 }
@@ -69,6 +71,8 @@ inline nb::object to_python(const Engine& engine) {
   fields["context"] = engine.info().options.context;
   fields["has_vision"] = model.has_vision;
   fields["decider"] = model.decider;
+  fields["embedder"] = model.embedder;
+  fields["width"] = model.width;
   fields["ready"] = to_python(ready_line(engine.info()));
   return fields;
 }

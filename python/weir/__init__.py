@@ -13,7 +13,7 @@ from weir._errors import (
     ModelError,
     ResourceError,
 )
-from weir._inputs import ChatOptions, LoadOptions, Message, Options
+from weir._inputs import ChatOptions, EmbedOptions, LoadOptions, Message, Options
 from weir._model import Model, Stream, load
 from weir._results import (
     Answer,
@@ -35,6 +35,7 @@ __all__ = [
     "Decision",
     "Delta",
     "DownloadError",
+    "EmbedOptions",
     "Error",
     "LoadOptions",
     "Logprob",

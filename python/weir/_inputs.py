@@ -27,6 +27,7 @@ class LoadOptions(TypedDict, total=False):
     threads: int | None
     chunk: int | None
     context: int | None
+    memory: int | None
     streams: int | None
     cache_size: int | None
     cache_dir: PathName | None
@@ -77,6 +78,14 @@ class ChatOptions(Options, total=False):
     max_image_pixels: int | None
     continue_final_message: bool
     """The last message is the assistant's, and the reply goes on from its end."""
+
+
+class EmbedOptions(TypedDict, total=False):
+    dimensions: int | None
+    """Keeps only the first so many, before normalising."""
+    normalize: bool | None
+    """Scales each vector to a length of 1. None does as the model's files say."""
+    cache_salt: str
 
 
 def to_json(value: object) -> str:

@@ -9,10 +9,20 @@ from typing import Any, Literal, Self, Unpack, overload
 
 from weir import _core, _inputs
 from weir._errors import ArgumentError
-from weir._inputs import ChatOptions, ImageFile, Json, LoadOptions, Message, Options, PathName
+from weir._inputs import (
+    ChatOptions,
+    EmbedOptions,
+    ImageFile,
+    Json,
+    LoadOptions,
+    Message,
+    Options,
+    PathName,
+)
 from weir._results import Decision, Delta, ModelInfo, Reply, Score
 
 Chat = str | Sequence[Message]
+Texts = list[str] | tuple[str, ...] | Sequence[list[int]]
 Progress = Callable[[str, int, int], None]
 
 
@@ -176,6 +186,31 @@ class Model:
             body["images"] = [base64.b64encode(_inputs.file_bytes(f)).decode() for f in files]
         ticket = self._session.decide(_inputs.to_json(body), temperature)
         return Decision._read(*_results([ticket]))
+
+    @overload
+    def embed(self, text: str, **options: Unpack[EmbedOptions]) -> list[float]: ...
+    @overload
+    def embed(self, text: Texts, **options: Unpack[EmbedOptions]) -> list[list[float]]: ...
+    def embed(self, text: Any, **options: Unpack[EmbedOptions]) -> Any:
+        """A text as a vector. A list of texts, or of lists of tokens, runs as one batch."""
+        is_one = isinstance(text, str)
+        (vectors,) = _results([self._session.embed([text] if is_one else text, dict(options))])
+        return vectors[0] if is_one else vectors
+
+    def rerank(
+        self,
+        query: str,
+        documents: list[str] | tuple[str, ...],
+        *,
+        instruction: str | None = None,
+        cache_salt: str = "",
+    ) -> list[float]:
+        """How well each document answers the query, from 0 to 1, in the order of the documents."""
+        if isinstance(documents, str):
+            raise TypeError("documents must be a list, not str")
+        fields = {"instruction": instruction, "cache_salt": cache_salt}
+        ticket = self._session.rerank({"query": query, "documents": documents} | fields)
+        return list(*_results([ticket]))
 
     def _prepare_texts(self, texts: Any, fields: dict[str, Any]) -> list[_core.Request]:
         texts = texts if isinstance(texts, list | tuple) else [texts]

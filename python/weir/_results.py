@@ -19,6 +19,10 @@ class ModelInfo:
     """It takes images."""
     decider: bool
     """It answers typed questions, and writes no text."""
+    embedder: bool
+    """It turns texts into vectors, and writes none."""
+    width: int
+    """Of its embeddings."""
     ready: str
     """The device, kernels and weight types, as in the `weir` command's ready line."""
 

@@ -5,6 +5,7 @@ weir_layer(api
     decide.cpp
     devices.cpp
     drafters.cpp
+    embed.cpp
     engine.cpp
     generation.cpp
     hub.cpp
@@ -15,6 +16,7 @@ weir_layer(api
     model_text.cpp
     questions.cpp
     readiness.cpp
+    rerank.cpp
     setup.cpp
     validate.cpp
     verify.cpp)

@@ -30,6 +30,7 @@ api::OpenDevice open_gpu(const EngineOptions& options, std::string_view cpu_only
   const cuda::Options settings{
       .host_kernels = &cpu_kernels(options),
       .threads = options.threads,
+      .shares_threads = options.shared,
       .exact = options.quant == Quant::none,
       .graphs = !is_set_to("WEIR_CUDA_GRAPHS", "0"),
       .overlap = !is_set_to("WEIR_CUDA_OVERLAP", "0"),
@@ -83,7 +84,8 @@ api::OpenDevice api::open_device(const EngineOptions& options, std::string_view 
           ErrorKind::resources,
           "--quant bf16 is a GPU's route; on a CPU, --quant none keeps 16-bit weights as they are");
     }
-    open.device = cpu::make_device(cpu_kernels(options), options.threads);
+    open.device = cpu::make_device(cpu_kernels(options),
+                                   cpu::ThreadPool::make(options.threads, options.shared));
   }
   if (options.profile) open.device = std::make_unique<ops::TimedDevice>(std::move(open.device));
   return open;

@@ -46,14 +46,12 @@ void check_same_tokens(const Model& small, const Model& target) {
   }
 }
 
-bool generates(const checkpoint::Config& config) { return config.causal && config.readout == 0; }
-
 }  // namespace
 
 Drafters::Drafters(const Model& model, const EngineOptions& options, const Observer& observer) {
   check_options(options);
   const Draft draft = options.draft;
-  if (!generates(parts_of(model).checkpoint->config())) {
+  if (!model.info().writes()) {
     if (draft == Draft::automatic || draft == Draft::none) return;
     fail(ErrorKind::invalid_argument, "this model generates no text; leave --draft out");
   }
@@ -100,7 +98,7 @@ void Drafters::open_mtp(const Model& model, bool required) {
 }
 
 void Drafters::open(const Model& model, const std::string& name, const Observer& observer) {
-  location = locate(name, observer);
+  location = locate(name, observer, parts_of(model).options.offline);
   const std::shared_ptr<ModelFiles> own = files_at(location);
   if (std::optional<checkpoint::DraftHead> head = checkpoint::open_drafter(location.path, *own)) {
     const checkpoint::Config& target = parts_of(model).checkpoint->config();
@@ -114,7 +112,7 @@ void Drafters::open(const Model& model, const std::string& name, const Observer&
   const auto small = std::make_shared<const Model>(Model::Parts::open(name, location));
   files = parts_of(*small).files;
   check_same_tokens(*small, model);
-  if (!generates(parts_of(*small).checkpoint->config())) {
+  if (!small->info().writes()) {
     fail(ErrorKind::bad_model, quote(name), " generates no text, so it cannot draft");
   }
   use(model, engine::DraftNetwork::SmallModel(small, parts_of(*small).checkpoint.get()), "model");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "api/setup.h"
 #include "engine/worker.h"
 #include "model/decoder.h"
@@ -13,6 +15,7 @@ struct Engine::Parts {
   const api::Setup setup;
   model::Decoder decoder;
   engine::Worker worker;
+  std::once_flag pooling_notice;
 };
 
 inline Engine::Parts& parts_of(Engine& engine) { return *engine.parts_; }

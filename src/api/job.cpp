@@ -53,6 +53,8 @@ engine::Job make_job(const std::shared_ptr<const Compiled>& compiled, int choice
       .call_token = parts.tokenizer.find(chat::call_open),
   };
   std::ranges::copy(request.stop_tokens, std::back_inserter(goal.end_tokens));
+  if (!request.ignore_eos)
+    std::ranges::copy(request.prompt.end_tokens, std::back_inserter(goal.end_tokens));
   const std::optional<std::uint64_t> seed = goal.sampling.seed;
   goal.sampling.seed = seed ? choice_seed(*seed, choice) : fresh_seed();
   if (compiled->grammar) {
@@ -63,6 +65,7 @@ engine::Job make_job(const std::shared_ptr<const Compiled>& compiled, int choice
           .salt = request.cache_salt,
           .turns = request.prompt.turns,
           .preamble = parts.prompter.preamble(request.prompt.tokens),
+          .is_conversation = request.prompt.end_tokens.empty(),
           .group = compiled->group,
           .stem = {compiled, &request.prompt.tokens},
           .stem_length = std::ssize(request.prompt.tokens),

@@ -4,9 +4,9 @@
 
 namespace weir::api {
 
-hub::Location locate(std::string_view name, const Observer& observer) {
+hub::Location locate(std::string_view name, const Observer& observer, bool offline) {
   if (name.starts_with(random_prefix) || name.starts_with(ollama_prefix)) return {name};
-  if (const auto id = hub::find_id(name)) return hub::locate(*id, observer);
+  if (const auto id = hub::find_id(name)) return hub::locate(*id, observer, offline);
   if (name.find(':') != name.npos && name.find('/') == name.npos && !is_there(name)) {
     fail(ErrorKind::bad_model, "no downloaded model is called ", quote(name),
          "; write the hub's name, as OWNER/NAME:QUANT, or for one in Ollama's store, "

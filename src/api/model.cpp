@@ -12,6 +12,7 @@
 #include "base/math.h"
 #include "base/option_tables.h"
 #include "base/preparation.h"
+#include "chat/infill.h"
 #include "chat/tags.h"
 #include "checkpoint/tensors.h"
 #include "weir/image_file.h"
@@ -58,9 +59,6 @@ void drop_unsound_defaults(Sampling& defaults, const Observer& observer) {
     }
   });
 }
-
-/// For each byte: its normal form, and a token for it in a piece and in the growing result.
-constexpr std::uint64_t tokenizing_bytes = 14;
 
 /// The most that it takes while it is copied, rendered and tokenized.
 std::uint64_t rendering_bytes(const Conversation& conversation) {
@@ -109,7 +107,12 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
                .bos_token = text.bos_token,
                .eos_token = text.eos_token.empty() && !end_tokens.empty()
                                 ? std::string(tokenizer.bytes(end_tokens[0]))
-                                : text.eos_token},
+                                : text.eos_token,
+               .width = config.hidden,
+               .embedder = config.purpose == checkpoint::Purpose::embedding,
+               .reranker = config.purpose == checkpoint::Purpose::ranking,
+               .thinks = chat::find_think_tokens(tokenizer) && source.find("think") != source.npos,
+               .infills = chat::can_infill(tokenizer)},
       .checkpoint = std::move(checkpoint),
       .is_random = is_random,
       .tokenizer = tokenizer,
@@ -120,6 +123,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
       .location = std::move(location),
       .options = std::move(options),
       .files = files,
+      .rerank_template = text.rerank_template,
   }));
 }
 
@@ -135,7 +139,7 @@ Model api::with_weights(const Model& model, const Observer& observer) {
 }
 
 Model Model::open(std::string_view name, const Observer& observer, const OpenOptions& options) {
-  Model model = Parts::open(name, api::locate(name, observer), options);
+  Model model = Parts::open(name, api::locate(name, observer, options.offline), options);
   for (const std::string& notice : parts_of(model).files->notices()) notify(observer, notice);
   return model;
 }
@@ -185,10 +189,25 @@ std::string Model::detokenize(std::span<const Token> tokens) const {
 }
 
 Prompt Model::prompt(const Conversation& conversation) const {
+  if (!info().decider) api::require_writer(info());
   const Loan memory(rendering_bytes(conversation));
   return parts_->prompter.render(api::scale_images(conversation, *this));
 }
 
 Prompt Model::prompt(std::string_view text) const { return {.tokens = tokenize(text)}; }
+
+Prompt Model::infill(const Infill& gap) const {
+  if (!info().infills) {
+    fail(ErrorKind::bad_model, "this model cannot fill in the middle, as it has no tokens such as ",
+         "<|fim_prefix|>; choose one that was trained for it, such as a Qwen coder");
+  }
+  std::uint64_t bytes = gap.prefix.size() + gap.suffix.size();
+  for (const auto& [name, text] :
+       gap.project ? std::span(*gap.project) : std::span<const Infill::File>()) {
+    bytes += name.size() + text.size() + 1;
+  }
+  const Loan memory(tokenizing_bytes * bytes);
+  return chat::infill_prompt(gap, parts_->tokenizer);
+}
 
 }  // namespace weir

@@ -28,11 +28,19 @@ struct Model::Parts {
   hub::Location location;
   OpenOptions options;
   std::shared_ptr<const ModelFiles> files;
+  std::string rerank_template;  ///< As in checkpoint::TextAssets.
 };
+
+/// For each byte of a text: its normal form, and a token for it in a piece and in the growing
+/// result.
+inline constexpr std::uint64_t tokenizing_bytes = 14;
 
 inline const Model::Parts& parts_of(const Model& model) { return *model.parts_; }
 
 namespace api {
+
+/// Throws unless the model writes text.
+void require_writer(const ModelInfo& model);
 
 /// The model itself, or if its weights are still on the hub, the same once they are downloaded.
 Model with_weights(const Model& model, const Observer& observer);

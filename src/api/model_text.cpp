@@ -10,7 +10,7 @@ namespace {
 text::Tokenizer from_vocabulary(const checkpoint::StoredVocabulary& stored, bool is_qwen35,
                                 const Observer& observer) {
   text::Vocabulary vocabulary{
-      stored.tokens, {}, stored.merges, stored.pre_tokenizer, stored.add_bos};
+      stored.tokens, {}, stored.merges, stored.pre_tokenizer, stored.add_bos, stored.add_eos};
   for (const std::int32_t type : stored.types) vocabulary.types.push_back(text::TokenType{type});
   if (is_qwen35 && vocabulary.pre_tokenizer == "qwen2") {
     notify(observer, "the GGUF names Qwen2's split pattern, which cuts words at their accents, so ",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "api/gathering.h"
 #include "api/job.h"
 #include "api/model_parts.h"
 #include "base/error.h"
@@ -45,16 +46,7 @@ engine::Job pose_job(const DecisionRequest& request, const Question& question, c
   return {.prompt = std::move(prompt.tokens),
           .images = std::move(prompt.images),
           .goal = engine::Labels{std::move(posed.rows)},
-          .salt = request.cache_salt,
-          .is_conversation = false};
-}
-
-/// Leaves a job only the tokens in which it differs from the stem.
-void cut_to_stem(engine::Job& job, const std::shared_ptr<const std::vector<Token>>& stem) {
-  const auto own = std::ranges::mismatch(job.prompt, *stem).in1;
-  job.stem = stem;
-  job.stem_length = own - job.prompt.begin();
-  job.prompt = std::vector(own, job.prompt.end());
+          .salt = request.cache_salt};
 }
 
 }  // namespace
@@ -73,7 +65,6 @@ std::vector<engine::Job> api::make_jobs(const DecisionRequest& asked, const Mode
   // The prompt of a question that is unlike any other.
   const auto stem = std::make_shared<const std::vector<Token>>(
       pose_job(request, {.instructions = {"\x01"}}, model).prompt);
-  const std::uint64_t group = engine::new_group();
   std::vector<engine::Job> jobs;
   for (const Question& question : request.questions) {
     Preparation::pause();
@@ -84,15 +75,12 @@ std::vector<engine::Job> api::make_jobs(const DecisionRequest& asked, const Mode
            "-token limit; no input was truncated.");
     }
     cut_to_stem(job, stem);
-    job.group = group;
     const std::uint64_t answer = 1024 + 256 * question.options.size();
     job.memory = Loan(answer + job.salt.size() + sizeof(Token) * job.prompt.size() +
                       sizeof(PromptImage) * job.images.size() +
                       (jobs.size() == 1 ? prompt_token_bytes * limit : 0));
   }
-  // The cache keeps the place where the state ends: for these questions, and for later ones.
-  const auto state_end = std::ranges::min_element(jobs, {}, &engine::Job::stem_length)->stem_length;
-  for (engine::Job& job : jobs) job.turns = {static_cast<int>(state_end)};
+  join_at_stem(jobs);
   return jobs;
 }
 

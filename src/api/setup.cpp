@@ -17,6 +17,7 @@ namespace weir {
 namespace {
 
 constexpr int whole_prompt_context = 8192;  // What deciders are trained on.
+constexpr int streams_of_short_texts = 64;  // To fill a step with texts of a few words.
 constexpr std::uint64_t default_cache_dir_size = std::uint64_t{16} << 30;
 
 /// Where each token attends to those after it, a prompt is prefilled in one step, and no part of
@@ -34,6 +35,12 @@ std::vector<std::string> prefill_whole_prompts(EngineOptions& options, int limit
   options.cache_size = 0;
   options.cache_dir.clear();
   return notices;
+}
+
+/// Whether it embeds or ranks, and a stream costs it no state.
+bool reads_short_texts(const checkpoint::Config& config) {
+  return config.purpose != checkpoint::Purpose::text &&
+         count_layers(config, checkpoint::Mixer::delta) == 0;
 }
 
 /// What the model or its drafter has that only a CPU runs, or nothing.
@@ -66,13 +73,14 @@ planner::Asked ask(const EngineOptions& options, const api::Drafters& drafters,
           .cache_dir = !options.cache_dir.empty(),
           .draft_tokens = options.draft_tokens,
           .lookup = drafters.lookup_wanted,
-          .network = drafters.network_wanted};
+          .network = drafters.network_wanted,
+          .for_requests = !options.shared};
 }
 
-planner::Room room_on(const ops::Device& device, api::Setup::When when) {
+planner::Room room_on(const ops::Device& device, api::Setup::When when, std::uint64_t most) {
   const std::uint64_t dependable = device.dependable_memory();
   const std::uint64_t at_least = when == api::Setup::When::ever ? dependable : 0;
-  return {.available = std::max(device.available_memory(), at_least),
+  return {.available = std::min(std::max(device.available_memory(), at_least), most),
           .dependable = dependable,
           .host = device.host() ? device.host()->available_memory() : 0};
 }
@@ -156,6 +164,9 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   info.gpu = open.finding;
   note(open.notices);
   if (!checkpoint.config().causal) note(prefill_whole_prompts(info.options, limit));
+  if (options.streams == 0 && reads_short_texts(checkpoint.config())) {
+    info.options.streams = streams_of_short_texts;
+  }
   const auto encoder = open_vision_encoder(checkpoint, *device, options, info);
 
   planner::Sizes sizes =
@@ -163,7 +174,8 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
                        options.quant, options.kv);
   sizes.vision_bytes = info.vision_bytes + info.vision_activation_bytes;
   const planner::Asked asked = ask(info.options, drafters, *device);
-  planner::Room room = room_on(*device, when);
+  const std::uint64_t most = options.memory > 0 ? options.memory : UINT64_MAX;
+  planner::Room room = room_on(*device, when, most);
   if (const auto space = system::address_space(); space && !device->host()) {
     room = planner::within_address_space(sizes, asked, room, *space);
   }
@@ -178,7 +190,9 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   info.options = settle(info.options, *plan, precision.kv);
   info.kv_bytes = plan->kv_bytes;
   info.request_bytes = plan->request_bytes;
-  info.available_bytes = room.available;
+  info.available_bytes =
+      when == When::now ? room.available : room_on(*device, When::now, most).available;
+  info.needed_bytes = needs.total() - choice.request_bytes;
   precision.compact_layers = choice.compact_layers;
   precision.host_layers = choice.host_layers;
   precision.resident_experts = info.resident_experts = choice.resident_experts;
@@ -232,7 +246,12 @@ std::unique_ptr<engine::NetworkDrafter> api::Setup::load_drafter(model::Decoder&
 }
 
 EngineInfo plan(const Model& model, const EngineOptions& options) {
-  return api::Setup(model, options).info;
+  using enum api::Setup::When;
+  return api::Setup(model, options, {}, options.shared ? ever : now).info;
+}
+
+void download(const Model& model, const EngineOptions& options, const Observer& observer) {
+  api::Setup::with_downloads(model, options, observer);
 }
 
 }  // namespace weir

@@ -86,13 +86,21 @@ void validate(const Request& request, const Model& model, const EngineOptions& o
   api::compile(request, model, options);
 }
 
-api::Compiled api::compile(Request request, const Model& model, const EngineOptions& options) {
-  validate(request);
-  const ModelInfo& info = model.info();
-  if (info.decider) {
+void api::require_writer(const ModelInfo& model) {
+  if (model.decider) {
     fail(ErrorKind::invalid_argument, "this model is a decider, which predicts no text; ask it ",
          "typed questions, with `weir decide` or POST /v1/systemone");
   }
+  if (model.writes()) return;
+  fail(ErrorKind::bad_model, "this model ", model.embedder ? "embeds" : "ranks",
+       " text, and writes none; choose a chat model, or serve this one and POST ",
+       model.embedder ? "/v1/embeddings" : "/v1/rerank");
+}
+
+api::Compiled api::compile(Request request, const Model& model, const EngineOptions& options) {
+  validate(request);
+  const ModelInfo& info = model.info();
+  api::require_writer(info);
   const std::vector<Token>& prompt = request.prompt.tokens;
   if (prompt.empty())
     fail(ErrorKind::invalid_argument, "the prompt is empty; give at least one token");

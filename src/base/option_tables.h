@@ -82,6 +82,7 @@ void for_each_engine_option(const auto& visit) {
   row("chunk", &E::chunk, "The most prompt tokens in one step", {1, 1 << 20});
   row("context", &E::context, "The most tokens in a sequence (the model's limit, or what fits)",
       {1, 1 << 24});
+  row("memory", &E::memory, "The most memory to use, such as 16GiB (all that is free)");
   row("streams", &E::streams, nullptr, {1, 4096});
   row("draft", &E::draft,
       "Speculative decoding; the text is the same. MODEL is a small model or a drafter");

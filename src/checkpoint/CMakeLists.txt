@@ -13,7 +13,7 @@ weir_layer(checkpoint
           safetensors/config_json.cpp safetensors/container.cpp safetensors/folder.cpp
           safetensors/dflash.cpp safetensors/header.cpp safetensors/ngram_table.cpp
           safetensors/quantisation.cpp safetensors/quantised.cpp safetensors/shards.cpp
-          safetensors/text_files.cpp
+          safetensors/purpose.cpp safetensors/text_files.cpp
           calibrated/vision_encoder.cpp gguf/vision_encoder.cpp safetensors/vision_encoder.cpp)
 
 # Every weight passes through these files' loops, which GCC vectorises only at -O3.

@@ -23,6 +23,7 @@ struct StoredVocabulary {
   std::vector<std::string> merges;
   std::string pre_tokenizer;
   std::optional<Token> add_bos;  ///< The token that starts every document, if one does.
+  std::optional<Token> add_eos;  ///< And the one that ends it.
 };
 
 /// An entry of `added_tokens_decoder` in tokenizer_config.json, which tokenizer.json may lack.
@@ -58,7 +59,8 @@ struct TextAssets {
   std::vector<ListedToken> listed_tokens;
   /// The ids that config.json gives tokens of known spelling. The tokenizer must agree.
   std::map<std::string, Token> expected_tokens;
-  bool is_stand_in = false;  ///< A random model's, which is far smaller than its vocabulary.
+  bool is_stand_in = false;     ///< A random model's, which is far smaller than its vocabulary.
+  std::string rerank_template;  ///< With {query} and {document}. Empty if its files have none.
 };
 
 class Vision;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -90,6 +91,18 @@ struct ExpertsConfig {
   bool renormalise = true;  ///< The kept experts' probabilities are scaled to sum to 1.
 };
 
+enum class Purpose {
+  text,
+  embedding,  ///< It has no head.
+  ranking,    ///< Its head is a readout: of relevance, or of "yes" and then "no".
+};
+
+/// How one vector is made of what the head would read at each token.
+struct Pooling {
+  enum class Kind { last, mean } kind = Kind::last;
+  bool normalises = true;
+};
+
 /// The shape of a text model, whatever file it came from. Every field has been checked.
 struct Config {
   Family family = Family::qwen3_5;
@@ -104,11 +117,13 @@ struct Config {
   DeltaConfig delta;
   ExpertsConfig experts;
   bool mtp = false;    ///< There is a multi-token prediction head.
-  int readout = 0;     ///< If positive, the head is "readout", with a row for each answer code.
+  int readout = 0;     ///< If positive, the head is "readout", with a row for each answer.
   bool causal = true;  ///< Otherwise each token attends to the whole prompt.
   std::string name;    ///< A GGUF's `general.name`, which its companion files repeat. May be empty.
   ResidualConfig residual;
   std::vector<NgramConfig> ngrams;
+  Purpose purpose = Purpose::text;
+  std::optional<Pooling> pooling;  ///< If its files name one.
 
   int residual_width() const { return residual.streams * hidden; }
 };

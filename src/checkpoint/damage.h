@@ -32,12 +32,6 @@ template <class... Parts>
        ", not a whole model; name the model that it was made for, and give this to --draft");
 }
 
-/// `evidence` is what in its files shows that.
-[[noreturn]] inline void not_for_chat(std::string_view evidence) {
-  fail(ErrorKind::bad_model, "this model embeds, ranks or classifies text, and writes none (",
-       evidence, "); choose a chat model");
-}
-
 /// Throws if a file that begins with `start` is what a failed download leaves behind.
 inline void refuse_placeholder(const std::filesystem::path& path, std::string_view start) {
   if (start.empty()) damaged(name_of(path), " is empty");

@@ -31,12 +31,13 @@ struct JsonFile final : json::Document {
   std::filesystem::path path;
 };
 
-}  // namespace
-
-Cursor parse_json(std::string_view text, const std::filesystem::path& path) try {
+Cursor parse_file(std::string_view text, const std::filesystem::path& path, Json::Kind kind) try {
   refuse_placeholder(path, text);
   Json root = json::parse(text, json_limits);
-  if (!root.is_object()) damaged(name_of(path), " does not hold a JSON object");
+  if (root.kind() != kind) {
+    damaged(name_of(path), " does not hold a JSON ",
+            kind == Json::Kind::array ? "array" : "object");
+  }
   return Cursor(std::make_shared<JsonFile>(std::move(root), path));
 } catch (const json::ParseError& error) {
   using Cause = json::ParseError::Cause;
@@ -46,6 +47,16 @@ Cursor parse_json(std::string_view text, const std::filesystem::path& path) try 
   fail(ErrorKind::bad_model, name_of(path), ", line ",
        1 + std::ranges::count(text.substr(0, error.position - 1), '\n'), ", ", error.what(),
        "; mend it, or download the model again");
+}
+
+}  // namespace
+
+Cursor parse_json(std::string_view text, const std::filesystem::path& path) {
+  return parse_file(text, path, Json::Kind::object);
+}
+
+Cursor read_json_array(const std::filesystem::path& path) {
+  return parse_file(read_text_file(path), path, Json::Kind::array);
 }
 
 Cursor read_json(const std::filesystem::path& path) {

@@ -1,4 +1,4 @@
-// A model's JSON files. Each holds an object, and an error names the file and the field.
+// A model's JSON files. Nearly all hold an object. An error names the file and the field.
 #pragma once
 
 #include <filesystem>
@@ -10,6 +10,7 @@ namespace weir::checkpoint {
 
 Cursor parse_json(std::string_view text, const std::filesystem::path& path);
 Cursor read_json(const std::filesystem::path& path);
+Cursor read_json_array(const std::filesystem::path& path);
 /// A missing file reads as an empty object.
 Cursor read_optional_json(const std::filesystem::path& path);
 

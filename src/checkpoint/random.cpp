@@ -73,6 +73,12 @@ constexpr NamedDecider deciders[] = {
     {"tiny-decider", "tiny", pplx},
 };
 
+// Each with its backbone.
+constexpr std::pair<std::string_view, std::string_view> embedders[] = {
+    {"qwen3-embedding-0.6b", "qwen3-0.6b"},
+    {"tiny-embedder", "tiny-llama"},
+};
+
 // The 35B's are inferred from the sizes of its files.
 void add_qwen4_parts(Config& config, bool tiny) {
   const bool is_35b = config.hidden == 2048;
@@ -317,6 +323,13 @@ std::unique_ptr<Checkpoint> make_random_decider(const NamedDecider& named) {
   return make_decider(std::move(decider), config, make_tensor, [] { return make_text(false); });
 }
 
+std::unique_ptr<Checkpoint> make_random_embedder(std::string_view backbone) {
+  Config config = make_config(*std::ranges::find(shapes, backbone, &NamedShape::name));
+  config.purpose = Purpose::embedding;
+  config.pooling.emplace();
+  return make_catalogue(config, make_tensor, [] { return make_text(false); });
+}
+
 }  // namespace
 
 std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
@@ -329,6 +342,10 @@ std::unique_ptr<Checkpoint> make_random(std::string_view shape) {
   for (const NamedDecider& named : deciders) {
     if (named.name == wanted) return make_random_decider(named);
     known += concat(", ", named.name);
+  }
+  for (const auto& [name, backbone] : embedders) {
+    if (name == wanted) return make_random_embedder(backbone);
+    known += concat(", ", name);
   }
   fail(ErrorKind::bad_model, "there is no random model of shape ", quote(shape), "; choose from ",
        known);

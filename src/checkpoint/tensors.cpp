@@ -144,12 +144,13 @@ void for_each_tensor(const Config& config, const Visit& visit) {
   LayerTensors(config, -1, visit).connection("norm", "hyper_connection_mixer");
   if (config.readout > 0) {
     visit({"readout", Role::head, config.readout, hidden});
-  } else if (!config.tied_head) {
+  } else if (!config.tied_head && config.purpose == Purpose::text) {
     visit({"lm_head", Role::head, config.vocabulary, hidden});
   }
 }
 
 const char* head_name(const Config& config) {
+  if (config.purpose == Purpose::embedding) return "";
   return config.readout > 0 ? "readout" : config.tied_head ? "embed_tokens" : "lm_head";
 }
 

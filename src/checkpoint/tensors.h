@@ -45,7 +45,7 @@ struct TensorSpec {
 /// Visits the embedding, the layers in order, the last connection, and the head unless it is tied.
 void for_each_tensor(const Config& config, const std::function<void(const TensorSpec&)>& visit);
 
-/// The name of the matrix that gives the logits.
+/// The name of the matrix that gives the logits. An embedder has none, and it is empty.
 const char* head_name(const Config& config);
 
 }  // namespace weir::checkpoint

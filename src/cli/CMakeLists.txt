@@ -1,15 +1,16 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
+pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 weir_layer(cli
   USES charset server tools
-  LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit
+  LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::toml
   SOURCES complete.cpp decisions.cpp
           console.cpp input.cpp interrupt.cpp line_editor.cpp log.cpp
           open_options.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
-          history.cpp image_options.cpp
+          history.cpp image_options.cpp model_file.cpp serve_options.cpp
           commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp
           commands/list.cpp commands/pull.cpp commands/quantize.cpp commands/run.cpp
           commands/serve.cpp commands/tokenize.cpp)

@@ -38,7 +38,7 @@ void complete(const Options& options, std::span<char*> before, Completions& comp
 
   const bool dashed = completions.typed.starts_with('-');
   for (const Option& option : options) {
-    if (!dashed && option.is_positional() && positionals-- == 0) {
+    if (!dashed && option.is_positional() && (positionals-- == 0 || option.repeats)) {
       return offer_values(option, completions);
     }
   }

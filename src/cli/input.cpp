@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 
 #include "base/error.h"
 #include "charset/decode.h"
@@ -79,6 +80,23 @@ std::string decode_message(const std::string& bytes) {
   std::string message = with_line_feeds(decode_text(bytes));
   message.erase(message.find_last_not_of('\n') + 1);
   return message;
+}
+
+std::string read_small_text(std::string_view option, const std::string& path) {
+  constexpr std::size_t most = 2 << 20;
+  std::ifstream file(path, std::ios::binary);
+  std::string text(most + 1, '\0');
+  file.read(text.data(), std::ssize(text));
+  if (!file && !file.eof()) {
+    const char* cause = std::strerror(errno);
+    fail(ErrorKind::invalid_argument, option, ": cannot read ", quote(path), ": ", cause);
+  }
+  text.resize(file.gcount());
+  if (text.size() > most) {
+    fail(ErrorKind::invalid_argument, option, ": ", quote(path), " is larger than ",
+         format_bytes(most), "; is it the right file?");
+  }
+  return decode_text(text);
 }
 
 }  // namespace weir::cli

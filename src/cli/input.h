@@ -18,4 +18,7 @@ std::string decode_text(const std::string& bytes);
 /// The same for a chat message, whose line ends become line feeds, with none at the end.
 std::string decode_message(const std::string& bytes);
 
+/// The text of a file that an option names, up to 2 MiB. It may be a pipe.
+std::string read_small_text(std::string_view option, const std::string& path);
+
 }  // namespace weir::cli

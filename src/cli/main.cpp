@@ -24,7 +24,7 @@ struct Entry {
 
 constexpr std::array commands = {
     Entry{"run", "Chat in the terminal, or answer one prompt", make_run},
-    Entry{"serve", "Serve the OpenAI and Anthropic protocols over HTTP", make_serve},
+    Entry{"serve", "Serve models over the OpenAI, Anthropic and Ollama protocols", make_serve},
     Entry{"decide", "Answer a System One request's typed questions", make_decide},
     Entry{"pull", "Download a model from the hub, or update it", make_pull},
     Entry{"list", "List the downloaded models", make_list},

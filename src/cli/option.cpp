@@ -10,8 +10,15 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "os/paths.h"
 
 namespace weir::cli {
+
+/// An empty path is most often an unset shell variable, and must not switch its option off.
+void Option::give(const std::string& value) const {
+  take(is_path() ? expand_home(value) : value);
+  if (is_path() && value.empty()) fail(ErrorKind::invalid_argument, "it is empty; give a path");
+}
 
 Options join(std::initializer_list<Options> groups) {
   Options all;

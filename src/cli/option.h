@@ -32,6 +32,10 @@ struct Option {
   Kind kind = Kind::text;
   std::vector<std::string_view> words;  ///< Values that the shell offers.
   bool required = false;
+  bool repeats = false;  ///< Of a positional argument: it takes all that are left.
+
+  /// Calls `take`, with a path made ready first.
+  void give(const std::string& value) const;
 
   bool is_positional() const { return !name.starts_with('-'); }
   bool is_path() const { return kind == Kind::path || kind == Kind::model; }

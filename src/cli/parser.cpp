@@ -7,14 +7,14 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "os/paths.h"
 
 namespace weir::cli {
 namespace {
 
 CLI::Option* declare(CLI::App& app, const Option& option) {
   if (option.is_positional()) {
-    return app.add_option(option.name, option.help)->required(option.required);
+    CLI::Option* declared = app.add_option(option.name, option.help)->required(option.required);
+    return option.repeats ? declared->expected(-1)->allow_extra_args()->take_all() : declared;
   }
   if (option.kind == Option::Kind::flag) {
     return app.add_flag(option.name, option.help)->disable_flag_override();
@@ -36,14 +36,6 @@ std::vector<std::string> words_for_cli11(const Options& options, std::span<char*
   }
   std::ranges::reverse(words);
   return words;
-}
-
-/// An empty path is most often an unset shell variable, and must not switch its option off.
-void give(const Option& option, const std::string& value) {
-  option.take(option.is_path() ? expand_home(value) : value);
-  if (option.is_path() && value.empty()) {
-    fail(ErrorKind::invalid_argument, "it is empty; give a path");
-  }
 }
 
 }  // namespace
@@ -75,7 +67,7 @@ std::optional<std::string> parse(std::string_view command, std::string_view summ
 
   for (std::size_t i = 0; i < options.size(); ++i) {
     try {
-      for (const std::string& value : declared[i]->results()) give(options[i], value);
+      for (const std::string& value : declared[i]->results()) options[i].give(value);
     } catch (const Error& error) {
       fail(error.kind(), options[i].name, ": ", error.what());
     }

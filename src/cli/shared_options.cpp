@@ -109,22 +109,28 @@ Option stock_template_option(Departures& departures) {
   return option;
 }
 
-Options request_options(Request& request) {
-  Sampling& sampling = request.sampling;
-  Options all = {
-      number("--max-tokens", "End the reply after this many tokens", request.max_tokens),
-      count("--min-tokens", "Let nothing end it sooner than this", request.min_tokens, 0),
-      {"--stop", "TEXT", "End the answer before this text; may be repeated",
-       [&request](const std::string& text) { request.stop.push_back(text); }},
-      flag("--ignore-eos", "Go on past the model's end tokens", request.ignore_eos),
-  };
+Options sampling_options(Sampling& sampling) {
+  Options all;
   for_each_sampling_option([&](const OptionInfo& info, auto member) {
     all.push_back(number(flag_name(info), info.help, sampling.*member, info.range));
   });
-  all.push_back({"--logit-bias", "ID=X", "Add X to a token's logit; may be repeated",
-                 [&sampling](const std::string& text) { add_bias(sampling, text); }});
   all.push_back(number("--seed", "The same seed gives the same reply", sampling.seed));
   return all;
+}
+
+Options request_options(Request& request) {
+  return join({
+      {
+          number("--max-tokens", "End the reply after this many tokens", request.max_tokens),
+          count("--min-tokens", "Let nothing end it sooner than this", request.min_tokens, 0),
+          {"--stop", "TEXT", "End the answer before this text; may be repeated",
+           [&request](const std::string& text) { request.stop.push_back(text); }},
+          flag("--ignore-eos", "Go on past the model's end tokens", request.ignore_eos),
+      },
+      sampling_options(request.sampling),
+      {{"--logit-bias", "ID=X", "Add X to a token's logit; may be repeated",
+        [&request](const std::string& text) { add_bias(request.sampling, text); }}},
+  });
 }
 
 }  // namespace weir::cli

@@ -23,6 +23,9 @@ Options processor_options(Isa& isa, int& threads);
 /// For every command that renders conversations.
 Option stock_template_option(Departures& departures);
 
+/// Those that a model may give a default for, and the seed.
+Options sampling_options(Sampling& sampling);
+
 /// The sampling parameters, and where a reply ends.
 Options request_options(Request& request);
 

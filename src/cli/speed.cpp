@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "os/system.h"
+#include "weir/embed.h"
 
 namespace weir::cli {
 namespace {
@@ -47,13 +48,30 @@ void add_decode(Speed& speed, const EngineInfo& info, const Workload& workload,
     for (std::size_t i = 1; i < arrivals.size(); ++i) {
       if (arrivals[i] <= begin) continue;
       ++tokens;
-      bytes += (info.options.device == DeviceKind::cpu ? 1 : 2) * info.state_bytes + (workload.prompt + i) * info.kv_bytes_per_token;
+      bytes += (info.options.device == DeviceKind::cpu ? 1 : 2) * info.state_bytes +
+               (workload.prompt + i) * info.kv_bytes_per_token;
     }
   }
   if (end == begin) return;
   speed.predicted_ms = 1000 * seconds(end - begin);
   speed.predicted_per_second = tokens / seconds(end - begin);
   speed.decode_bytes_per_second = bytes / seconds(end - begin);
+}
+
+/// An embedder has only a prompt phase.
+Speed measure_embedding(Engine& engine, std::span<const Request> requests) {
+  EmbeddingRequest batch;
+  for (const Request& request : requests) batch.inputs.push_back(request.prompt.tokens);
+  const Profile before = engine.profile();
+  const Timings timings = embed(engine, batch).wait().timings;
+  Speed speed{.prompt_n = timings.prompt_n,
+              .prompt_ms = timings.prompt_ms,
+              .prompt_per_second = timings.prompt_per_second,
+              .prompt_operations_per_second =
+                  timings.prompt_per_second * engine.info().operations_per_token,
+              .prompt_profile = engine.profile()};
+  accumulate(speed.prompt_profile, before, -1);
+  return speed;
 }
 
 }  // namespace
@@ -71,6 +89,7 @@ void accumulate(Profile& total, const Profile& other, int sign) {
 Speed measure_speed(Engine& engine, const Workload& workload, std::mt19937& random) {
   std::vector<Request> requests(workload.streams);
   for (Request& request : requests) request = random_request(engine.model(), workload, random);
+  if (engine.model().info().embedder) return measure_embedding(engine, requests);
 
   const auto progress = std::make_shared<Progress>();
   progress->streams.resize(workload.streams);

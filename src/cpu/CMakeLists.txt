@@ -26,7 +26,8 @@ weir_layer(cpu
     runtime/arena.cpp
     runtime/processor.cpp
     runtime/thread_pool.cpp
-    runtime/topology.cpp)
+    runtime/topology.cpp
+    runtime/turns.cpp)
 
 target_compile_definitions(weir_cpu PUBLIC $<$<CONFIG:Sanitize>:WEIR_SANITIZED>)
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/integers.h"
 #include "cpu/ops/attention.h"
 #include "cpu/ops/delta.h"
 #include "cpu/ops/expert_cache.h"
@@ -23,8 +24,8 @@ namespace {
 
 class CpuDevice final : public ops::Device {
  public:
-  CpuDevice(const Kernels& kernels, Topology topology, JobTrace* trace)
-      : context_(kernels, std::move(topology), trace),
+  CpuDevice(const Kernels& kernels, std::shared_ptr<ThreadPool> pool)
+      : context_(kernels, std::move(pool)),
         rooms_(context_.pool.size()),
         samplers_(context_.pool.size(), Sampler(kernels)) {
     for (const Topology::Node& node : context_.pool.topology().nodes)
@@ -97,10 +98,15 @@ class CpuDevice final : public ops::Device {
     matrix->lay_out(context_.pool.topology(), [&](std::size_t node, std::size_t bytes) {
       return weights_[node].allocate(bytes);
     });
-    context_.pool.run(matrix->panels(), [&](int panel, int thread) {
-      matrix->layout->pack(context_.kernels, source, panel * panel_rows, matrix->panel(panel),
-                           rooms_[thread]);
-    });
+    // In jobs of some milliseconds, since another model's streams may be waiting for the pool.
+    const int batch = context_.pool.size() * divide_up(4 << 20, panel_rows * source.columns());
+    for (int first = 0; first < matrix->panels(); first += batch) {
+      context_.pool.run(std::min(batch, matrix->panels() - first), [&](int index, int thread) {
+        const int panel = first + index;
+        matrix->layout->pack(context_.kernels, source, panel * panel_rows, matrix->panel(panel),
+                             rooms_[thread]);
+      });
+    }
     return matrix;
   }
 
@@ -219,7 +225,11 @@ std::unique_ptr<ops::Device> make_device(const Kernels& kernels, int threads) {
 
 std::unique_ptr<ops::Device> make_device(const Kernels& kernels, Topology topology,
                                          JobTrace* trace) {
-  return std::make_unique<CpuDevice>(kernels, std::move(topology), trace);
+  return make_device(kernels, std::make_shared<ThreadPool>(std::move(topology), trace));
+}
+
+std::unique_ptr<ops::Device> make_device(const Kernels& kernels, std::shared_ptr<ThreadPool> pool) {
+  return std::make_unique<CpuDevice>(kernels, std::move(pool));
 }
 
 }  // namespace weir::cpu

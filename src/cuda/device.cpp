@@ -51,8 +51,10 @@ class CudaDevice final : public Device {
         context_(libraries_->context.get()),
         exact_(options.exact),
         warpgroups_(options.warpgroups && context_->gpu.has_warpgroups()),
-        host_(cpu::make_device(*options.host_kernels, options.threads)),
-        packer_(*context_, *options.host_kernels, options.threads),
+        host_(cpu::make_device(*options.host_kernels,
+                               cpu::ThreadPool::make(options.threads, options.shares_threads))),
+        packer_(*context_, *options.host_kernels,
+                cpu::ThreadPool::make(options.threads, options.shares_threads)),
         products_(
             *context_, scratch_,
             {*context_, options.cublas && libraries_->cublas ? &*libraries_->cublas : nullptr,

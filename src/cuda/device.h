@@ -15,7 +15,8 @@ struct Options {
   /// For packing weights, for the self-check, and for experts that stay on the processor.
   const cpu::Kernels* host_kernels = nullptr;
   int threads = 1;
-  bool exact = false;  ///< Round no state to 16 bits, at a cost in reading prompts.
+  bool shares_threads = false;  ///< As EngineOptions::shared.
+  bool exact = false;           ///< Round no state to 16 bits, at a cost in reading prompts.
   bool self_check = true;
   bool graphs = true;
   bool overlap = true;      ///< A kernel may start before the one in front of it has ended.

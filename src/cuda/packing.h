@@ -36,8 +36,8 @@ ops::Placement place(const MatrixSource& source, ops::WeightFormat format);
 /// The processor packs, with its own rounding, so q8 and q4 are the same weights on every device.
 class Packer {
  public:
-  Packer(Context& context, const cpu::Kernels& kernels, int threads)
-      : context_(context), host_(kernels, threads) {}
+  Packer(Context& context, const cpu::Kernels& kernels, std::shared_ptr<cpu::ThreadPool> pool)
+      : context_(context), host_(kernels, std::move(pool)) {}
 
   std::unique_ptr<PackedMatrix> pack(const MatrixSource& source, ops::WeightFormat format);
 

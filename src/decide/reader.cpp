@@ -75,7 +75,7 @@ Question read_question(const Cursor& field, PassageReader& passages) {
 }
 
 void read_settings(const Cursor& root, DecisionRequest& request) {
-  if (const Cursor model = root["model"]) model.text();
+  request.model = root["model"].text_or("");
   if (const Cursor salt = root["cache_salt"]) request.cache_salt = salt.text();
   for (const std::string_view key : user_fields) {
     request.cache_salt = narrow_salt(request.cache_salt, key, root[key].text_or(""));

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -55,7 +56,7 @@ class Sink {
  public:
   virtual ~Sink() = default;
 
-  /// For a Logits or a Labels goal.
+  /// For any goal but Generate.
   virtual void on_logits(std::span<const float> /*logits*/) {}
 
   /// One of the prompt's own tokens, scored.
@@ -101,6 +102,12 @@ struct Labels {
   std::vector<Token> rows;
 };
 
+/// Give the hidden state, as the head would read it, at each of the prompt's positions from
+/// `first`.
+struct Hidden {
+  int first = 0;
+};
+
 /// A number that no other group has, nor any Request.
 inline std::uint64_t new_group() {
   static std::atomic<std::uint64_t> next = std::uint64_t{1} << 32;
@@ -111,7 +118,7 @@ inline std::uint64_t new_group() {
 struct Job {
   std::vector<Token> prompt;
   std::vector<PromptImage> images;
-  std::variant<Generate, Logits, Labels> goal;
+  std::variant<Generate, Logits, Labels, Hidden> goal;
   std::shared_ptr<Sink> sink;
 
   // For the prefix cache.
@@ -120,6 +127,7 @@ struct Job {
   int preamble = 0;        ///< The first tokens, which unrelated conversations begin with too.
   /// Whether a later prompt may extend this one. If not, `turns` are only where others may diverge.
   bool is_conversation = true;
+  int reusable = std::numeric_limits<int>::max();  ///< No other prompt wants more of its tokens.
 
   std::uint64_t group = new_group();  ///< The jobs of one group take turns with others as one.
   /// While it waits, `prompt` lacks the first `stem_length` tokens, which are those of `stem`.

@@ -90,6 +90,9 @@ int deliver(Outputs outputs, model::Decoder& decoder, Speculator& speculator) {
         [&](const Logits&) { downloaded.push_back(output); },
         [&](const Labels& labels) {
           sequence.guard([&] { sequence.take(decoder.label_logits(output.number, labels.rows)); });
+        },
+        [&](const Hidden&) {
+          sequence.guard([&] { sequence.take(decoder.hidden_state(output.number)); });
         }};
     std::visit(by_goal, sequence.job().goal);
   }

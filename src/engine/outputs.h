@@ -9,7 +9,7 @@
 namespace weir::engine {
 
 /// After the forward pass, gives each sequence what its goal wants of these rows: sampled tokens,
-/// logits or its labels' logits. Returns how many tokens were generated.
+/// logits, its labels' logits or hidden states. Returns how many tokens were generated.
 int deliver(std::span<const StepPlan::Output> outputs, model::Decoder& decoder,
             Speculator& speculator);
 

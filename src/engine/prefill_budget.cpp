@@ -40,9 +40,12 @@ void PrefillBudget::divide(std::span<Claim> claims, int decoding) {
   };
   give(*order.front(), whole / 4);
   std::ranges::stable_sort(order, {}, &Claim::remaining);
+  bool is_batch = true;  // So far.
   for (Claim* claim : order) {
     // To fill the step from a long prompt would only delay the short ones before it.
-    if (claim != order.front() && claim->remaining - claim->count > whole - step_.prefilled) break;
+    const bool is_long = claim->remaining - claim->count > whole - step_.prefilled;
+    if (claim != order.front() && is_long && !is_batch) break;
+    is_batch &= claim->fills;
     give(*claim, whole);
   }
 }

@@ -20,8 +20,9 @@ class PrefillBudget {
     Sequence* sequence = nullptr;
     int position = 0;
     int remaining = 0;
-    int max = 0;    ///< What it can take in this step: at least 1.
-    int count = 0;  ///< What it is given.
+    int max = 0;         ///< What it can take in this step: at least 1.
+    int count = 0;       ///< What it is given.
+    bool fills = false;  ///< It is one of a batch, which gains nothing when a step ends early.
   };
 
   explicit PrefillBudget(int chunk) : chunk_(chunk) {}

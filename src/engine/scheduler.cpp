@@ -216,6 +216,7 @@ StepPlan Scheduler::plan_step() {
     } else if (sequence->phase() == Phase::prefill) {
       prompts.push_back({sequence.get(), sequence->lease().computed, sequence->uncomputed(),
                          cache_.until_snapshot(*sequence)});
+      prompts.back().fills = !sequence->generation();
     }
   }
   const bool causal = decoder_.config().causal;

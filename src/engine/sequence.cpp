@@ -16,7 +16,8 @@ int first_wanted_by(const Job& job) {
   const int length = static_cast<int>(job.prompt.size());
   const Overloaded predicted{[&](const Generate& goal) { return goal.score_from.value_or(length); },
                              [&](const Logits& goal) { return goal.first; },
-                             [&](const Labels&) { return length; }};
+                             [&](const Labels&) { return length; },
+                             [&](const Hidden& goal) { return goal.first + 1; }};
   return std::visit(predicted, job.goal) - 1;
 }
 

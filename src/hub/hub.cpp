@@ -37,10 +37,11 @@ void report_lack(const Observer& observer, const Id& id, const Paths& paths,
 /// One search for a model, in the cache and then on the hub.
 class Search {
  public:
-  enum class Aim { cached, newest };
+  enum class Aim { offline, cached, newest };
 
   Search(std::string_view name, const Observer& observer, Aim aim)
       : observer_(observer), aim_(aim) {
+    settings_.offline |= aim == Aim::offline;
     const std::optional<Id> id = parse_id(name, settings_.endpoint);
     if (!id) {
       fail(ErrorKind::invalid_argument, quote(name),
@@ -71,7 +72,8 @@ class Search {
       if (!wanted.empty() && !settings_.offline) {
         return in_cache([&] { return ask_hub(cached->commit, Retry::never); });
       }
-      if (!wanted.empty()) report_lack(observer_, id_, wanted, "HF_HUB_OFFLINE is set");
+      if (!wanted.empty() && aim_ != Aim::offline)
+        report_lack(observer_, id_, wanted, "HF_HUB_OFFLINE is set");
     } catch (const Error& error) {
       report_lack(observer_, id_, wanted, error.what());
     }
@@ -84,6 +86,10 @@ class Search {
   RepoCache cache() const { return {settings_.cache, id_.repo}; }
 
   [[noreturn]] void refuse_offline(std::string_view lack) const {
+    if (aim_ == Aim::offline) {
+      fail(ErrorKind::network, quote(id_.text()), " must be in ", quote(settings_.cache.native()),
+           ", and ", lack, "; `weir pull` downloads it");
+    }
     fail(ErrorKind::network, "HF_HUB_OFFLINE forbids a download of ", quote(id_.text()), " to ",
          quote(settings_.cache.native()), ", and ", lack, "; unset it, or choose from `weir list`");
   }
@@ -93,7 +99,7 @@ class Search {
     const bool keeps_edits = aim_ == Aim::cached || settings_.offline;
     const Inspector inspector(
         settings_.records, observer_,
-        aim_ == Aim::cached ? Inspector::Trust::records : Inspector::Trust::nothing);
+        aim_ == Aim::newest ? Inspector::Trust::nothing : Inspector::Trust::records);
     std::erase_if(paths, [&](const std::string& path) {
       const fs::path copy = cache().snapshot(commit) / path;
       const auto [known, is_new] = usable_.try_emplace(copy);
@@ -153,7 +159,7 @@ class Search {
     return location;
   }
 
-  const Settings settings_ = Settings::from_environment();
+  Settings settings_ = Settings::from_environment();
   const Observer& observer_;
   const Aim aim_;
   Id id_;
@@ -216,8 +222,9 @@ std::optional<std::string> find_id(std::string_view name) {
   return ids.empty() ? std::nullopt : std::optional(ids[0]);
 }
 
-Location locate(std::string_view id, const Observer& observer) {
-  return in_cache([&] { return Search(id, observer, Search::Aim::cached).run(); });
+Location locate(std::string_view id, const Observer& observer, bool offline) {
+  const Search::Aim aim = offline ? Search::Aim::offline : Search::Aim::cached;
+  return in_cache([&] { return Search(id, observer, aim).run(); });
 }
 
 Location locate_newest(std::string_view id, const Observer& observer) {

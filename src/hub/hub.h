@@ -36,8 +36,8 @@ struct Location {
 std::optional<std::string> find_id(std::string_view name);
 
 /// The cached revision, if there is one. A whole cached model takes no network access, and no right
-/// to write. Settings that the user has edited stay.
-Location locate(std::string_view id, const Observer& observer = {});
+/// to write. Settings that the user has edited stay. If `offline`, the hub is never asked.
+Location locate(std::string_view id, const Observer& observer = {}, bool offline = false);
 
 /// The newest revision. Every cached file is hashed, and replaced unless it is the hub's.
 Location locate_newest(std::string_view id, const Observer& observer = {});

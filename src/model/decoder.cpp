@@ -11,7 +11,8 @@ Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, 
       capacity_(capacity),
       layout_(config_, precision, device),
       weights_(load_weights(checkpoint, device, precision, observer)),
-      label_head_(checkpoint.matrix(checkpoint::head_name(config_)), device),
+      label_head_(weights_.lm_head ? checkpoint.matrix(checkpoint::head_name(config_)) : nullptr,
+                  device),
       pages_(
           device.reserve_bytes(capacity.pages * (layout_.page_bytes + capacity.draft_page_bytes))),
       slots_(
@@ -20,7 +21,7 @@ Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, 
              {capacity.rows, capacity.logged_rows, pages(), slots()}) {
   const std::size_t outputs = capacity.outputs;
   picked_ = device.allocate<float>(outputs * config_.hidden);
-  logits_ = device.allocate<float>(outputs * weights_.lm_head->rows);
+  if (weights_.lm_head) logits_ = device.allocate<float>(outputs * weights_.lm_head->rows);
 }
 
 void Decoder::forward(const Step& step, std::span<const Tap> taps) {
@@ -44,6 +45,13 @@ ops::Rows Decoder::score(const ops::Input& input, const ops::Matrix& head, int w
 
 std::vector<float> Decoder::label_logits(int output, std::span<const Token> labels) {
   return label_head_.logits({{x_[output], 1, x_.width}, weights_.norm}, labels);
+}
+
+std::vector<float> Decoder::hidden_state(int output) {
+  std::vector<float> state(x_.width);
+  device_.normalise({{x_[output], 1, x_.width}, weights_.norm}, {picked_.data(), 1, x_.width});
+  device_.download(picked_.data(), std::as_writable_bytes(std::span(state)));
+  return state;
 }
 
 void Decoder::check_outputs(int count) const {

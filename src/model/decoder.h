@@ -70,6 +70,9 @@ class Decoder {
   /// Only these rows of the head, for one output.
   std::vector<float> label_logits(int output, std::span<const Token> labels);
 
+  /// What the head would read of one output, after the last norm.
+  std::vector<float> hidden_state(int output);
+
  private:
   void check_outputs(int count) const;
 

@@ -102,7 +102,9 @@ Footprint measure_footprint(const checkpoint::Checkpoint& checkpoint, const ops:
                             Precision precision) {
   Footprint footprint = measure(checkpoint, checkpoint.config(), device, precision);
   footprint.row_bytes = device.row_bytes(footprint.row_bytes);
-  footprint.output_bytes = sizeof(float) * 2 * checkpoint.config().vocabulary;
+  const checkpoint::Config& config = checkpoint.config();
+  const bool has_vocabulary = config.purpose == checkpoint::Purpose::text;
+  footprint.output_bytes = sizeof(float) * 2 * (has_vocabulary ? config.vocabulary : config.hidden);
   return footprint;
 }
 

@@ -132,7 +132,8 @@ Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& devi
   const checkpoint::Config& config = checkpoint.config();
   Weights weights = Loader(config, device, precision).load(checkpoint, "", observer);
   weights.embed_tokens = checkpoint.matrix("embed_tokens");
-  weights.lm_head = weights.matrix(checkpoint::head_name(config));
+  if (const char* head = checkpoint::head_name(config); *head)
+    weights.lm_head = weights.matrix(head);
   return weights;
 }
 

@@ -28,9 +28,9 @@ struct Weights {
   Source embed_tokens;
   std::unordered_map<int, Source> tables;  ///< Of n-grams, likewise, by layer.
   std::vector<LayerWeights> layers;
-  ops::Norm norm;           ///< Before the head. With several streams there is none,
-  ops::Connection to_head;  ///< and this joins them.
-  const ops::Matrix* lm_head = nullptr;
+  ops::Norm norm;                        ///< Before the head. With several streams there is none,
+  ops::Connection to_head;               ///< and this joins them.
+  const ops::Matrix* lm_head = nullptr;  ///< An embedder has none.
 
   /// Any of them, by its whole name.
   const ops::Matrix* matrix(const std::string& name) const { return matrix_names.at(name); }

@@ -64,7 +64,7 @@ void leave_experts_on_disk(const Problem& problem, Choice& choice) {
 
 /// Not a concession, but it comes before the last two. Beside a GPU, it is the host's memory.
 void set_aside_for_requests(const Problem& problem, Choice& choice) {
-  if (problem.room.host > 0) return;
+  if (problem.room.host > 0 || !problem.asked.for_requests) return;
   const Needs needs(problem.sizes, modest(choice, problem.asked));
   choice.request_bytes = share_for_requests(problem.room.available, needs.total());
 }

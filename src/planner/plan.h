@@ -21,6 +21,7 @@ struct Asked {
   int draft_tokens = 0;
   Part lookup = Part::no;
   Part network = Part::no;
+  bool for_requests = true;  ///< Whether to set memory aside for them, beyond the least.
 };
 
 /// The memory that one model may have, in bytes. Another in the same process gets what is left.

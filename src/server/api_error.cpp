@@ -43,7 +43,7 @@ ApiError library_error(const Error& error, const FieldNames& names) {
   switch (error.kind()) {
     case ErrorKind::invalid_argument: return {400, "invalid_value", error.what()};
     case ErrorKind::context_overflow: return {400, "context_length_exceeded", error.what()};
-    // The model has loaded, so this is its template failing on one conversation.
+    // The model has loaded, so it is not made for this, or its template fails on one conversation.
     case ErrorKind::bad_model: return {400, "unsupported_by_model", error.what()};
     case ErrorKind::resources: return {503, "out_of_resources", error.what()};
     default: return {500, "server_error", error.what()};
@@ -83,6 +83,7 @@ Json ApiError::body(Dialect dialect) const {
     return Json::object({{"detail", Json::array({fault})}});
   }
   if (dialect == Dialect::typesafe) return Json::object({{"detail", what()}});
+  if (dialect == Dialect::ollama) return Json::object({{"error", what()}});
   if (dialect == Dialect::anthropic) {
     const Json error = Json::object({{"type", anthropic_type(status_)}, {"message", what()}});
     return Json::object({{"type", "error"}, {"error", error}});

@@ -13,7 +13,7 @@
 namespace weir::server {
 
 /// Whose error shape a client expects.
-enum class Dialect { openai, anthropic, typesafe };
+enum class Dialect { openai, anthropic, typesafe, ollama };
 
 /// The path of the field that the client sent, by the library's name for it.
 using FieldNames = std::map<std::string, std::string>;

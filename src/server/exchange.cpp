@@ -132,6 +132,8 @@ void Exchange::note(const ApiError& error) {
   if (!error.param().empty()) note("param=" + word(error.param()));
 }
 
+void Exchange::note_model(std::string_view id) { note("model=" + word(id)); }
+
 void Exchange::respond(HttpResponse response) {
   if (over_) return;
   settle_ignored();
@@ -155,12 +157,11 @@ void Exchange::refuse(const ApiError& error) {
   respond({error.status(), error.body(dialect_of(head_)).dump()});
 }
 
-void Exchange::begin_stream() {
+void Exchange::begin_stream(const char* content_type) {
   if (over_) return;
   settle_ignored();
-  add_headers({{"Content-Type", "text/event-stream; charset=utf-8"},
-               {"Cache-Control", "no-cache"},
-               {"X-Accel-Buffering", "no"}});
+  add_headers(
+      {{"Content-Type", content_type}, {"Cache-Control", "no-cache"}, {"X-Accel-Buffering", "no"}});
   responder_.begin_stream(headers_);
 }
 

@@ -45,11 +45,12 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   /// Adds `key=value` fields to the log line. They must hold none of the request's text.
   void note(std::string_view fields);
   void note(const ApiError& error);
+  void note_model(std::string_view id);
 
   void respond(HttpResponse response);
   void refuse(const ApiError& error);
 
-  void begin_stream();
+  void begin_stream(const char* content_type);
   void write(std::string_view bytes);
   void end_stream();
 

@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/format.h"
+#include "base/hex.h"
 #include "server/api_error.h"
 
 namespace weir::server {
@@ -37,6 +38,12 @@ bool allows(const std::vector<std::string>& list, const std::string& name) {
 }
 
 }  // namespace
+
+std::string sha256_hex(std::string_view text) {
+  std::string digits;
+  for (const unsigned char byte : digest(text)) digits += to_hex(byte, 2);
+  return digits;
+}
 
 Guard::Guard(const ServerOptions& options, bool loopback)
     : loopback_(loopback), hosts_{lower_case(options.host)} {
@@ -92,7 +99,7 @@ Headers cors_headers(const HttpHead& head) {
   if (origin.empty()) return {};
   Headers headers = {{"Access-Control-Allow-Origin", std::string(origin)}, {"Vary", "Origin"}};
   if (head.method == "OPTIONS") {
-    headers.emplace_back("Access-Control-Allow-Methods", "GET, POST");
+    headers.emplace_back("Access-Control-Allow-Methods", "GET, POST, DELETE");
     headers.emplace_back("Access-Control-Allow-Headers",
                          head.header("access-control-request-headers"));
     headers.emplace_back("Access-Control-Max-Age", "600");

@@ -29,6 +29,8 @@ class Guard {
   std::vector<std::string> key_digests_;
 };
 
+std::string sha256_hex(std::string_view text);
+
 /// What a browser needs to read the answer to a request that `check_site` let through.
 Headers cors_headers(const HttpHead& head);
 

@@ -13,6 +13,10 @@ struct HttpHead {
   std::string method;
   std::string path;  ///< Without the query, or a slash that is doubled or ends it.
   Headers headers;   ///< Names are in lower case.
+  std::string query;
+
+  /// The first of the query's parameters that has that name, decoded, or nothing.
+  std::string parameter(std::string_view name) const;
 
   /// The first header of that name, or nothing.
   std::string_view header(std::string_view name) const {
@@ -22,6 +26,8 @@ struct HttpHead {
     return {};
   }
 };
+
+std::string percent_decoded(std::string_view text);
 
 struct HttpResponse {
   int status = 200;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,8 @@ struct ServerOptions {
   int max_body_mib = 32;                     ///< Before and after decompression.
   int client_timeout_seconds = 30;
   int keep_alive_seconds = 5;
+  std::uint64_t memory = 0;              ///< For all models together. 0 is all that is free.
+  int response_ttl_seconds = 24 * 3600;  ///< How long a response is stored. 0 stores none.
   bool keep_billing_line = false;
   Departures departures;
   std::optional<double> decision_temperature;  ///< As in DecisionRequest.

@@ -23,7 +23,7 @@ const char* content_type(std::string_view name) {
 
 }  // namespace
 
-HttpResponse describe_page(const Service&, const HttpHead& head) {
+HttpResponse describe_page(Service&, const HttpHead& head) {
   const std::string_view path = head.path;
   const std::string_view name = path == "/" ? "index.html" : path.substr(path.find('/', 1) + 1);
   const auto file = std::ranges::find(page_files(), name, &PageFile::name);

@@ -6,6 +6,6 @@
 namespace weir::server {
 
 /// "/", or a file under "/assets/".
-HttpResponse describe_page(const Service& service, const HttpHead& head);
+HttpResponse describe_page(Service& service, const HttpHead& head);
 
 }  // namespace weir::server

@@ -31,10 +31,14 @@ void Relay::post(Step step) {
   });
 }
 
-Relay::Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task)
+Relay::Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task, Lease engine,
+             ModelMetrics& metrics)
     : service_(service),
       exchange_(std::move(exchange)),
       task_(std::move(task)),
+      engine_(std::move(engine)),
+      metrics_(metrics),
+      has_enough_(task_.choices()),
       unfinished_(task_.choices()) {}
 
 void Relay::start() {
@@ -44,7 +48,7 @@ void Relay::start() {
   task_.request.group = ++service_.last_group;
   const auto self = shared_from_this();
   exchange_->prepare(
-      std::bind_front(task_.decision ? &Relay::submit_decision : &Relay::submit_choices, self),
+      std::bind_front(task_.errand ? &Relay::submit_errand : &Relay::submit_choices, self),
       [self](const std::exception_ptr& failure) {
         if (failure) self->post_failure(failure);
       });
@@ -65,7 +69,7 @@ void Relay::submit_choices() {
     for (const Prompt& prompt : task_.prompts) {
       Request request = task_.request;
       request.prompt = prompt;
-      requests.push_back(service_.engine->prepare(std::move(request)));
+      requests.push_back(engine_->prepare(std::move(request)));
     }
   } catch (const Error& error) {
     const std::optional<Error::Overflow> counts = error.overflow();
@@ -75,25 +79,23 @@ void Relay::submit_choices() {
   post([this, first = requests.front()] { exchange_->report_ignored(first.unenforced()); });
   for (int choice = 0; choice < task_.choices() && !exchange_->over(); ++choice) {
     const Generation generation =
-        service_.engine->submit(requests[choice / task_.n], listener(choice), choice % task_.n);
+        engine_->submit(requests[choice / task_.n], listener(choice), choice % task_.n);
     post([this, generation] { adopt([generation] { generation.cancel(); }); });
   }
 }
 
-void Relay::submit_decision() {
-  // Taken from the task, so that its images are freed once they have been scaled.
-  const DecisionRequest request = std::move(task_.decision).value_or(DecisionRequest());
+void Relay::submit_errand() {
   const auto self = shared_from_this();
-  const auto on_decision = [this, self](const Decision& decision) {
-    const FinishReason reason = decision.cancelled ? FinishReason::cancelled : FinishReason::stop;
-    service_.metrics.reply({.finish_reason = reason, .timings = decision.timings},
-                           seconds_since(exchange_->arrival()));
-    post([this, whole = decision]() mutable { take_decision(std::move(whole)); });
+  const auto on_outcome = [this, self](Errand::Outcome outcome) {
+    metrics_.reply(outcome.cancelled ? FinishReason::cancelled : FinishReason::stop,
+                   outcome.timings, seconds_since(exchange_->arrival()));
+    post([this, outcome = std::move(outcome)]() mutable { take_outcome(std::move(outcome)); });
   };
-  const PendingDecision pending =
-      submit(*service_.engine, request,
-             {on_decision, [self](const auto& error) { self->post_failure(error); }});
-  post([this, pending] { adopt([pending] { pending.cancel(); }); });
+  // Taken from the task, so that its texts and images are freed once the engine has them.
+  auto cancel_work = std::exchange(task_.errand->start, {})(
+      *engine_, task_.request.cache_salt, on_outcome,
+      [self](const auto& error) { self->post_failure(error); });
+  post([this, cancel_work = std::move(cancel_work)] { adopt(cancel_work); });
 }
 
 /// Its functions run on the engine's thread.
@@ -104,17 +106,18 @@ Listener Relay::listener(int choice) {
     exchange_->claim().grow_reply(delta.tokens.size() * task_.token_bytes());
     if (!delta.tokens.empty()) {
       if (last_token) {
-        service_.metrics.next_token(seconds_since(*last_token));
+        metrics_.next_token(seconds_since(*last_token));
       } else {
-        service_.metrics.first_token(seconds_since(exchange_->arrival()));
+        metrics_.first_token(seconds_since(exchange_->arrival()));
       }
       last_token = Clock::now();
     }
-    if (task_.stream)
+    if (task_.stream || task_.writer->watches())
       post([this, choice, copy = delta]() mutable { take_delta(choice, std::move(copy)); });
   };
   const auto on_reply = [this, self, choice](const Reply& reply) {
-    service_.metrics.reply(reply, seconds_since(exchange_->arrival()));
+    metrics_.reply(has_enough_[choice] ? FinishReason::length : reply.finish_reason, reply.timings,
+                   seconds_since(exchange_->arrival()));
     post([this, choice, whole = reply]() mutable { take_reply(choice, std::move(whole)); });
   };
   return {on_delta, on_reply, [self](const auto& error) { self->post_failure(error); }};
@@ -180,12 +183,17 @@ void Relay::adopt(std::function<void()> cancel_work) {
 
 void Relay::open_stream() {
   if (!task_.stream || std::exchange(stream_open_, true)) return;
-  exchange_->begin_stream();
+  exchange_->begin_stream(task_.writer->content_type());
   send({[this] { task_.writer->begin(static_cast<int>(task_.prompts.front().tokens.size())); }});
 }
 
 void Relay::take_delta(int choice, Delta delta) {
   if (exchange_->over() || has_failed_) return;
+  if (!task_.writer->wants_more(choice, delta) && choice < std::ssize(cancels_)) {
+    has_enough_[choice] = true;
+    cancels_[choice]();
+  }
+  if (!task_.stream) return;
   open_stream();
   const bool is_long = delta.prompt_logprobs.size() > many_scores;
   send({[this, choice, delta = std::move(delta)] { task_.writer->delta(choice, delta); }, is_long});
@@ -208,14 +216,14 @@ void Relay::take_reply(int choice, Reply reply) {
   }
 }
 
-void Relay::take_decision(Decision decision) {
-  if (decision.cancelled) return fail({503, "stopping", "the server is stopping; try again"});
-  const Timings& timings = decision.timings;
-  exchange_->note(
-      concat("questions=", decision.answers.size(), " prompt=", timings.cache_n + timings.prompt_n,
-             " cached=", timings.cache_n, " prompt_ms=", std::lround(timings.prompt_ms)));
+void Relay::take_outcome(Errand::Outcome outcome) {
+  if (outcome.cancelled) return fail({503, "stopping", "the server is stopping; try again"});
+  const Timings& timings = outcome.timings;
+  exchange_->note(concat(task_.errand->note, " prompt=", timings.cache_n + timings.prompt_n,
+                         " cached=", timings.cache_n,
+                         " prompt_ms=", std::lround(timings.prompt_ms)));
   if (timings.reread_n > 0) exchange_->note(concat("reread=", timings.reread_n));
-  answer([decision = std::move(decision)] { return to_json(decision); });
+  answer(std::move(outcome.write));
 }
 
 void Relay::refuse_overflow(Error::Overflow counts) {

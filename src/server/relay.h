@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <exception>
 #include <functional>
@@ -11,12 +12,13 @@
 
 namespace weir::server {
 
-/// Runs a task's choices or its decision on the engine, and carries the results to the client. The
+/// Runs a task's choices or its errand on the engine, and carries the results to the client. The
 /// engine's thread only counts and posts; all else happens on the I/O thread, or off it where it is
 /// slow.
 class Relay : public std::enable_shared_from_this<Relay> {
  public:
-  Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task);
+  Relay(Service& service, std::shared_ptr<Exchange> exchange, Task task, Lease engine,
+        ModelMetrics& metrics);
 
   void start();
   void keep_alive();
@@ -26,7 +28,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
  private:
   // Off the I/O thread.
   void submit_choices();
-  void submit_decision();
+  void submit_errand();
   Listener listener(int choice);
 
   // These run work on the I/O thread and off it. What it throws fails the request.
@@ -54,7 +56,7 @@ class Relay : public std::enable_shared_from_this<Relay> {
   void open_stream();
   void take_delta(int choice, Delta delta);
   void take_reply(int choice, Reply reply);
-  void take_decision(Decision decision);
+  void take_outcome(Errand::Outcome outcome);
   void refuse_overflow(Error::Overflow counts);
   void fail(const ApiError& error);
   void note_totals();
@@ -62,6 +64,9 @@ class Relay : public std::enable_shared_from_this<Relay> {
   Service& service_;
   const std::shared_ptr<Exchange> exchange_;
   Task task_;
+  const Lease engine_;
+  ModelMetrics& metrics_;
+  std::vector<std::atomic<bool>> has_enough_;  ///< By choice: its writer has ended it.
   std::vector<std::function<void()>> cancels_;
   std::vector<Reply> replies_;
   std::deque<Events> unwritten_;  ///< The first is being written.

@@ -4,7 +4,6 @@
 #include "server/call.h"
 #include "server/protocols/writing.h"
 #include "server/service.h"
-#include "weir/decide.h"
 
 namespace weir::server {
 namespace {
@@ -13,18 +12,6 @@ TransportOptions transport_options(const ServerOptions& options) {
   return {options.host, options.port, options.max_body_bytes(),
           std::chrono::seconds(options.client_timeout_seconds),
           std::chrono::seconds(options.keep_alive_seconds)};
-}
-
-/// Touches every weight, and shows that the model runs, before a client is told so.
-void warm_up(Engine& engine) {
-  if (engine.model().info().decider) {
-    submit(engine, {.questions = {Question()}, .cache_salt = "warm-up " + random_id()}).wait();
-    return;
-  }
-  engine.generate({.prompt = {.tokens = {0}},
-                   .max_tokens = 2,
-                   .ignore_eos = true,
-                   .cache_salt = "warm-up " + random_id()});
 }
 
 }  // namespace
@@ -53,21 +40,24 @@ Server::Server(const ServerOptions& options, std::function<void(std::string_view
 Server::~Server() {
   service_->transport.stop();
   service_->transport.wait();
+  service_->models.residence().stop();  // Cancelled requests still post to the transport.
 }
 
-void Server::serve(Engine& engine, std::vector<std::string> notices) {
+void Server::serve(std::vector<ModelSpec> models, const Observer& observer) {
   Service& service = *service_;
-  warm_up(engine);
+  service.models.start(std::move(models), service.options.memory, observer);
   service.transport.post([&] {
     service.transport.drain_on_signal([&] {
       service.log(concat("stopping after the ", service.in_flight,
                          " replies in flight; a second signal ends them"));
     });
-    service.notices.insert(service.notices.end(), notices.begin(), notices.end());
-    service.metrics.set_baseline(engine.stats());
-    service.transport.budget().set_limit(engine.info().request_bytes);
-    service.engine = &engine;
-    service.log(concat(ready_line(engine.info()), " url=", service.transport.url()));
+    const std::uint64_t bytes = service.models.request_bytes();
+    const std::uint64_t stored = service.options.response_ttl_seconds > 0 ? bytes / 8 : 0;
+    service.responses.set_limits(stored,
+                                 std::chrono::seconds(service.options.response_ttl_seconds));
+    service.transport.budget().set_limit(bytes - stored);
+    service.is_ready = true;
+    service.log(concat(service.models.ready_line(), " url=", service.transport.url()));
   });
   service.transport.wait();
 }

@@ -1,5 +1,5 @@
 // The HTTP server. A request goes from transport.h through call.h, a translator in protocols/ and
-// relay.h to the engine, and its reply comes back through that protocol's writer.
+// relay.h to a model in models/, and its reply comes back through that protocol's writer.
 #pragma once
 
 #include <functional>
@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "server/models/spec.h"
 #include "server/options.h"
-#include "weir/engine.h"
 
 namespace weir::server {
 
@@ -21,9 +21,9 @@ class Server {
   Server(const ServerOptions& options, std::function<void(std::string_view line)> log);
   ~Server();
 
-  /// Warms the engine and serves until SIGTERM or SIGINT, then answers the requests in flight.
-  /// `notices` are for /health. The engine must end before the server does.
-  void serve(Engine& engine, std::vector<std::string> notices);
+  /// Serves these models until SIGTERM or SIGINT, then answers the requests in flight. The observer
+  /// hears the progress of downloads, and of a lone model's first load.
+  void serve(std::vector<ModelSpec> models, const Observer& observer);
 
  private:
   std::unique_ptr<Service> service_;

@@ -8,19 +8,23 @@
 
 #include "server/guard.h"
 #include "server/metrics.h"
+#include "server/models/models.h"
 #include "server/options.h"
+#include "server/response_store.h"
 #include "server/transport.h"
-#include "weir/engine.h"
 
 namespace weir::server {
 
-/// What all requests share. Only the I/O thread changes it, but for the metrics.
+/// What all requests share. Only the I/O thread changes it, but for the parts that guard
+/// themselves: the metrics, the models and the store.
 struct Service {
   const ServerOptions options;
   const std::function<void(std::string_view line)> log;
   const std::int64_t started;  ///< In Unix time.
   Metrics metrics;
-  Engine* engine = nullptr;  ///< Set once, when it is warm.
+  Models models{metrics.registry(), log};
+  bool is_ready = false;  ///< Until then, the models are not for the I/O thread.
+  ResponseStore responses;
   std::vector<std::string> notices;
   int in_flight = 0;             ///< Choices that are being prepared, waiting or running.
   std::uint32_t last_group = 0;  ///< As in Request. Each request to the server is one.
@@ -28,9 +32,7 @@ struct Service {
   const Guard guard{options, transport.is_loopback()};
 
   /// The most choices in flight.
-  std::int64_t capacity() const {
-    return std::int64_t{engine->info().options.streams} + options.queue;
-  }
+  std::int64_t capacity() const { return std::int64_t{models.streams()} + options.queue; }
 };
 
 }  // namespace weir::server

@@ -240,6 +240,9 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
     if (receiver_) return receiver_;
     const auto& request = parser_->get();
     HttpHead head{request.method_string(), path_of(request.target())};
+    const std::string_view target = request.target();
+    if (const std::size_t mark = target.find('?'); mark != target.npos)
+      head.query = target.substr(mark + 1);
     for (const auto& field : request) {
       head.headers.emplace_back(lower_case(field.name_string()), field.value());
     }

@@ -44,7 +44,7 @@ Vocabulary byte_vocabulary() {
 }
 
 TokenizerParts read_vocabulary(const Vocabulary& vocabulary) {
-  const auto& [tokens, types, merges, pre_tokenizer, add_bos] = vocabulary;
+  const auto& [tokens, types, merges, pre_tokenizer, add_bos, add_eos] = vocabulary;
   if (!types.empty() && types.size() != tokens.size()) {
     fail(ErrorKind::bad_model, "the tokenizer has ", tokens.size(), " tokens but ", types.size(),
          " token types");
@@ -66,6 +66,7 @@ TokenizerParts read_vocabulary(const Vocabulary& vocabulary) {
   }
   for (const std::string& merge : merges) parts.merges.add(merge);
   if (add_bos) parts.before_document = {*add_bos};
+  if (add_eos) parts.after_document = {*add_eos};
   return parts;
 }
 

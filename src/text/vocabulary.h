@@ -28,6 +28,7 @@ struct Vocabulary {
   /// normalised, and whether a piece that is a token skips the merges.
   std::string pre_tokenizer;
   std::optional<Token> add_bos;  ///< The token that starts every document, if one does.
+  std::optional<Token> add_eos;  ///< And the one that ends it.
 };
 
 /// Token i is byte i, for all 256 bytes, with no merges. Append added tokens as needed.

@@ -37,8 +37,9 @@ double bit_budget(const QuantizeOptions& options) {
 
 void quantize(const Model& model, const std::filesystem::path& folder,
               const QuantizeOptions& options, const Observer& observer) {
-  if (model.info().decider) {
-    fail(ErrorKind::invalid_argument, "a calibrated copy of a decider is not supported; run it ",
+  if (const ModelInfo& info = model.info(); !info.writes()) {
+    fail(ErrorKind::invalid_argument, "a calibrated copy of ",
+         info.decider ? "a decider" : "an embedder or a reranker", " is not supported; run it ",
          "with --quant q4 or q8, which round its weights as they load");
   }
   const EngineOptions hardware =

@@ -12,6 +12,7 @@ using namespace weir;
 using namespace weir::server;
 
 std::string reply_to(Task task, const Model& model) {
+  if (task.errand) return "{}";
   for (const Prompt& prompt : task.prompts) {
     task.request.prompt = prompt;
     validate(task.request, model, {});
@@ -29,7 +30,13 @@ std::string reply_to(Task task, const Model& model) {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   static const Model model = Model::open("model");
   static const ServerOptions options{.image_pixels = 4096};
-  const Context context{model, options, "id", model.info().context};
+  ResponseStore store;
+  store.set_limits(1 << 16, std::chrono::hours(1));
+  const Context context{.model = model,
+                        .options = options,
+                        .id = "id",
+                        .context = model.info().context,
+                        .responses = {&store}};
 
   std::string_view input(data, size);
   const Route* route = find_route(fuzz::take(input));

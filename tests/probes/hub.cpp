@@ -19,8 +19,8 @@ int main(int argc, char** argv) try {
           },
   };
   if (command == "resolve" || command == "pull") {
-    const auto location =
-        (command == "pull" ? weir::hub::locate_newest : weir::hub::locate)(id, observer);
+    const auto location = command == "pull" ? weir::hub::locate_newest(id, observer)
+                                            : weir::hub::locate(id, observer);
     if (location.download) location.download(observer);
     std::cout << location.path.native();
   }

@@ -79,7 +79,8 @@ class Client:
 
 class Server(Client):
     def __init__(self, weir, model, *options, environment=None, wait=True, **start):
-        command = [weir, "serve", model, "--port", "0", "--threads", "1", *map(str, options)]
+        models = model if isinstance(model, list) else [model]
+        command = [weir, "serve", *models, "--port", "0", "--threads", "1", *map(str, options)]
         inherited = {key: value for key, value in os.environ.items() if key != "WEIR_API_KEY"}
         self.process = subprocess.Popen(
             command, stderr=subprocess.PIPE, text=True, env=environment or inherited, **start
@@ -119,7 +120,7 @@ class Server(Client):
 
         return eventually(search)
 
-    def metrics(self):
+    def metrics(self, model=None):
         """Each sample by its name, followed by its label's value if it has one of its own."""
         from prometheus_client.parser import text_string_to_metric_families
 
@@ -127,6 +128,7 @@ class Server(Client):
             " ".join([s.name, *(v for k, v in s.labels.items() if k != "model_name")]): s.value
             for family in text_string_to_metric_families(self.get("/metrics").body.decode())
             for s in family.samples
+            if model in (None, s.labels.get("model_name"))
         }
 
     def await_load(self, running, waiting=0):
@@ -139,6 +141,11 @@ class Server(Client):
         import openai
 
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, **STRICT)
+
+    def ollama(self):
+        import ollama
+
+        return ollama.Client(self.url, timeout=PATIENCE)
 
     def anthropic(self, key="none"):
         import anthropic

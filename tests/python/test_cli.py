@@ -18,7 +18,7 @@ SHORT = ["--max-tokens", "4", "--ignore-eos", "--temperature", "0"]
 DEFAULT = "Qwen/Qwen3.5-0.8B"
 FALLBACK = "HuggingFaceTB/SmolLM2-360M-Instruct"
 TIMINGS = {"cache_n", "prompt_n", "prompt_ms", "prompt_per_second", "draft_n", "draft_n_accepted"}
-TIMINGS |= {"predicted_n", "predicted_ms", "predicted_per_second"}
+TIMINGS |= {"predicted_n", "predicted_ms", "predicted_per_second", "reread_n"}
 
 
 def fingerprint(cli, *arguments, **options):
@@ -373,7 +373,7 @@ def test_a_schema_shapes_even_noise(cli, tmp_path):
         reply = json.loads(cli("run", TINY, "Hi", "--schema", path, "--seed", seed))
         jsonschema.validate(reply, schema, format_checker=jsonschema.FormatChecker())
     for cut in ("--max-tokens", "9"), ("--stop", "-"):
-        assert cli("run", TINY, "Hi", "--schema", path, *cut, status=1).startswith("[")
+        assert "[" in cli("run", TINY, "Hi", "--schema", path, "--seed", "1", *cut, status=1)
         assert re.search(f"error: the JSON is unfinished: .*{cut[0]}", cli.log)
 
 

@@ -154,6 +154,18 @@ def test_an_image_is_read_as_on_the_cpu(weir, gpu):
     assert scores[1] == pytest.approx(scores[0], abs=1e-4)
 
 
+def test_two_models_share_the_gpu_and_one_embeds(weir, gpu):
+    models, results = ["random:tiny", "random:tiny-embedder"], []
+    for device in ("cpu", "cuda"):
+        options = ["--device", device, "--quant", "none", "--context", 512, "--memory", "256MiB"]
+        with Server(weir, models, *options, environment=os.environ | gpu()) as server:
+            scores = logprobs(complete(server, "abc"))
+            vectors = server.post("/api/embed", {"input": ["a", "b" * 70]}).json["embeddings"]
+            results.append([*scores, *vectors[0], *vectors[1]])
+            server.logged(f"(?s)(loaded, ready device={device}.*){{2}}")
+    assert results[1] == pytest.approx(results[0], abs=1e-4)
+
+
 def test_no_gpu_memory_is_asked_for_once_the_server_is_ready(weir, gpu, tmp_path):
     seal = tmp_path / "seal"
     image = {"type": "image_url", "image_url": {"url": data_url(encode(noise(64, 64)))}}

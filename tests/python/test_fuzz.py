@@ -183,6 +183,17 @@ def request_seeds(scratch):
     write_agent_model(BUILD / "weir", scratch / "model")
     for path, body in request_bodies():
         yield f"{path}\0\0{json.dumps(body)}".encode()
+    call = {"function": {"name": "f", "arguments": {"a": 1}}}
+    history = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_name": "f"}]
+    ollama = {"options": SAMPLING | {"num_predict": 3}, "format": SCHEMA, "think": "low"}
+    for path, body in {
+        "/api/chat": ollama | {"messages": [{"role": "user", "content": "a"}, *history]},
+        "/api/generate": ollama | {"prompt": "a", "system": "b", "context": [1, 2]},
+        "/api/embed": {"input": ["a", "b"], "truncate": True, "dimensions": 8},
+        "/v1/embeddings": {"input": [[1, 2]], "encoding_format": "base64"},
+        "/v1/rerank": {"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1},
+    }.items():
+        yield f"{path}\0\0{json.dumps(body)}".encode()
     yield b"/tokenize\0gzip\0" + gzip.compress(b'{"prompt": "a"}')
 
 

@@ -65,7 +65,7 @@ def test_a_model_that_cannot_fit_is_not_downloaded(cli, hub, folder, command):
     [
         ({"model_type": "gemma3"}, "'gemma3'"),
         ({"quantization_config": {"quant_method": "bitsandbytes"}}, "'bitsandbytes'"),
-        ({"architectures": ["Qwen3_5ForSequenceClassification"]}, "writes none"),
+        ({"architectures": ["Qwen3_5ForSequenceClassification"]}, "classifiers other than"),
     ],
 )
 def test_a_config_that_is_refused_costs_no_request_for_weights(

@@ -26,6 +26,7 @@ sys.path.insert(0, str(BUILD / "python"))
 import weir
 
 LETTERS = {"logit_bias": dict.fromkeys(map(ord, "abcdefgh"), 100), "ignore_eos": True}
+NULLS = {"refusal": None, "annotations": []}  # The protocol has these in every message.
 GREEDY = {"temperature": 0, "presence_penalty": 0}
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(BUILD / "python")}
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -68,7 +69,7 @@ def test_a_chat_gives_the_servers_tokens_and_scores(tiny, server):
     reply = tiny.chat(messages, logprobs=2, **options)
     body = {"messages": messages, "logprobs": True, "top_logprobs": 2} | options
     (choice,) = server.post("/v1/chat/completions", body).json["choices"]
-    assert (reply.message, reply.finish_reason) == (choice["message"], "length")
+    assert (reply.message | NULLS, reply.finish_reason) == (choice["message"], "length")
     for ours, theirs in zip(reply.logprobs, choice["logprobs"]["content"], strict=True):
         expected = [each["logprob"] for each in [theirs, *theirs["top_logprobs"]]]
         assert [ours.logprob, *ours.top.values()] == pytest.approx(expected, rel=1e-7)
@@ -81,7 +82,7 @@ def test_a_last_message_is_continued_as_the_server_continues_it(tiny, server):
     options = {"max_tokens": 12, "temperature": 0, "continue_final_message": True} | LETTERS
     reply = tiny.chat(messages, **options)
     theirs = server.post("/v1/chat/completions", {"messages": messages} | options).json
-    assert reply.message == theirs["choices"][0]["message"]
+    assert reply.message | NULLS == theirs["choices"][0]["message"]
     with pytest.raises(ValueError, match="cannot be continued"):
         tiny.chat(user("Hi"), **options)
 

@@ -89,10 +89,12 @@ def test_mlx_is_refused_by_name(cli, tmp_path, sign):
     ("config", "files", "words"),
     [
         ({"architectures": ["Qwen3ForSequenceClassification"]}, {}, "Classification"),
-        ({"architectures": ["Qwen3Model"]}, {}, "'Qwen3Model'"),
+        ({"architectures": ["Qwen3Model"]}, {}, "writes none"),
         ({"is_causal": False}, {}, "not causal"),
-        ({}, {"modules.json": [{"type": "sentence_transformers.models.Pooling"}]}, "modules.json"),
-        ({}, {"embedding_config.json": {"pooling": "last_token"}}, "embedding_config.json"),
+        ({}, {"modules.json": [{"type": "models.Pooling", "path": "1"}]}, "'1/config.json'"),
+        ({}, {"modules.json": [{"type": "models.Dense", "path": "2"}]}, "'models.Dense'"),
+        ({}, {"embedding_config.json": {"pooling": "cls"}}, "the pooling 'cls'"),
+        ({}, {"embedding_config.json": {"pooling": "last_token"}}, "/v1/embeddings"),
     ],
 )
 def test_a_model_that_writes_no_text_is_not_run(cli, tmp_path, config, files, words):
@@ -101,8 +103,7 @@ def test_a_model_that_writes_no_text_is_not_run(cli, tmp_path, config, files, wo
     write_folder(tmp_path, model, tensors, **config)
     for name, value in files.items():
         (tmp_path / name).write_text(json.dumps(value))
-    line = cli.error(1, "run", tmp_path, "--raw", "a")
-    assert "writes none" in line and words in line
+    assert words in cli.error(1, "run", tmp_path, "--raw", "a")
 
 
 def with_tokenizer(folder, architecture, tokenizer, **config):

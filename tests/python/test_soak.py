@@ -1,4 +1,4 @@
-"""bench/soak.py in its short form, and in a longer one."""
+"""bench/soak.py in its short form, and in a longer one; and bench/switching.py."""
 
 import json
 import subprocess
@@ -25,3 +25,11 @@ def test_the_server_holds_up(weir, tmp_path, seconds, conversations):
     figures = json.loads(result.stdout)
     assert figures["engine"]["prefix_cache_hits"] > 0
     assert figures["mib"]["cache_dir"] > 0
+
+
+def test_three_models_in_memory_for_two(weir):
+    models = ["random:tiny", "random:tiny-moe", "random:tiny-embedder"]
+    script = SOAK.with_name("switching.py")
+    command = [sys.executable, script, *models, "--weir", weir, "--seconds", "5", "--threads", "2"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr

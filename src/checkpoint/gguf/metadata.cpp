@@ -53,13 +53,34 @@ void refuse_other_uses(const ModelFields& model) {
   if (const Field decider = model["decision.type"]) {
     refuse_decision_format(concat("a GGUF file (", quote(decider.key), ')'));
   }
-  if (const Field pooling = model["pooling_type"]; pooling && pooling.integer(-1, INT32_MAX) > 0) {
-    not_for_chat(concat("it has a ", quote(pooling.key)));
-  }
   if (const Field causal = model["attention.causal"]; causal && causal.integer(0, 1) == 0) {
-    not_for_chat(concat(quote(causal.key), " is false"));
+    unsupported("an embedder whose attention is not causal (", quote(causal.key), ')');
   }
-  if (model.contents.has_prefix("cls.")) not_for_chat("it has a classifier's head");
+}
+
+enum class PoolingType { none, mean, cls, last, rank };  // As in llama.cpp.
+
+PoolingType read_pooling_type(const ModelFields& model) {
+  const Field type = model["pooling_type"];
+  return static_cast<PoolingType>(type ? std::max<std::int64_t>(type.integer(-1, 4), 0) : 0);
+}
+
+void read_purpose(const ModelFields& model, Config& config) {
+  const Contents& contents = model.contents;
+  const PoolingType type = read_pooling_type(model);
+  if (type == PoolingType::cls) unsupported("the pooling 'cls', only the last token and the mean");
+  if (contents.has_prefix("dense_")) unsupported("an embedder that projects its vectors");
+  if (type == PoolingType::mean || type == PoolingType::last) {
+    config.purpose = Purpose::embedding;
+    config.pooling = {type == PoolingType::mean ? Pooling::Kind::mean : Pooling::Kind::last};
+  } else if (contents.has_prefix("cls.")) {
+    const std::vector<std::string> labels = model["classifier.output_labels"].strings();
+    if (type != PoolingType::rank || labels != std::vector<std::string>{"yes", "no"}) {
+      unsupported("classifiers other than Qwen3-Reranker ('cls.output')");
+    }
+    config.purpose = Purpose::ranking;
+    config.readout = 2;
+  }
 }
 
 void refuse_variants(const ModelFields& model, Family family) {
@@ -272,7 +293,9 @@ Config read_config(const Contents& contents) {
   const Family family = find_family(model);
   refuse_other_uses(model);
   refuse_variants(model, family);
-  return read_shape(model, family);
+  Config config = read_shape(model, family);
+  read_purpose(model, config);
+  return config;
 }
 
 bool is_adapter(const Contents& contents) {
@@ -360,6 +383,14 @@ TextAssets read_text(const Contents& contents, int rows) {
   const std::optional<Token> eos = token("eos_token_id");
   const std::optional<Token> named[] = {eos, token("eot_token_id"), token("eom_token_id")};
   if (eos) text.eos_token = tokens[*eos];
+  // After a prompt, that token would end the reply before it began.
+  const bool pools =
+      read_pooling_type({contents, contents["general.architecture"].string()}) != PoolingType::none;
+  if (const Field add = tokenizer["add_eos_token"]; pools && add && add.integer(0, 1) == 1) {
+    vocabulary.add_eos = eos;
+  }
+  if (const Field field = contents["tokenizer.chat_template.rerank"])
+    text.rerank_template = field.string();
 
   // The converter keeps only one of a model's end tokens, so the others go by their spelling.
   constexpr std::string_view endings[] = {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>",

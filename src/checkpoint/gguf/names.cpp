@@ -16,6 +16,7 @@ constexpr std::pair<std::string_view, std::string_view> names[] = {
     {"embed_tokens", "token_embd"},
     {"norm", "output_norm"},
     {"lm_head", "output"},
+    {"readout", "cls.output"},
     {"input_layernorm", "attn_norm"},
     {"post_attention_layernorm", "post_attention_norm"},
     {"self_attn.q_proj", "attn_q"},

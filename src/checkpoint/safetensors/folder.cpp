@@ -9,6 +9,7 @@
 #include "checkpoint/fused.h"
 #include "checkpoint/safetensors/config_json.h"
 #include "checkpoint/safetensors/ngram_table.h"
+#include "checkpoint/safetensors/purpose.h"
 #include "checkpoint/safetensors/quantised.h"
 #include "checkpoint/safetensors/shards.h"
 #include "checkpoint/safetensors/text_files.h"
@@ -88,6 +89,7 @@ class Weights {
   }
 
   Source find(const TensorSpec& spec) const {
+    if (spec.name == "readout") return linear("score", spec.rows, spec.columns);
     const std::string prefix = (spec.role == Role::head         ? head_prefix_
                                 : spec.name.starts_with("mtp.") ? mtp_prefix_
                                                                 : prefix_)
@@ -181,30 +183,6 @@ class Weights {
   mutable std::map<std::string, Source> wholes_;  // Their parts share them.
 };
 
-// Qwen3-Embedding calls itself a causal model, and only sentence-transformers' files say otherwise.
-void refuse_other_uses(const fs::path& folder, const Cursor& json) {
-  const fs::path modules = folder / "modules.json";
-  if (is_there(modules) && read_text_file(modules).find("Pooling\"") != std::string::npos) {
-    not_for_chat("its modules.json pools the tokens");
-  }
-  if (read_optional_json(folder / "embedding_config.json")["pooling"]) {
-    not_for_chat("its embedding_config.json pools the tokens");
-  }
-  for (const Cursor& part : {json, json["text_config"]}) {
-    if (!part["is_causal"].boolean_or(true) ||
-        part["use_bidirectional_attention"].boolean_or(false)) {
-      not_for_chat("its attention is not causal");
-    }
-  }
-  const std::vector<Cursor> classes = json["architectures"].items();
-  const auto generates = [](const Cursor& name) {
-    return name.text().ends_with("CausalLM") || name.text().ends_with("Generation");
-  };
-  if (!classes.empty() && std::ranges::none_of(classes, generates)) {
-    not_for_chat("its class is " + quote(classes[0].text()));
-  }
-}
-
 }  // namespace
 
 std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& weights,
@@ -216,7 +194,7 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
   }
   const Cursor json = read_json(folder / "config.json");
   Config config = read_config(json);
-  if (!decider) refuse_other_uses(folder, json);
+  if (!decider) read_purpose(folder, json, config);
   const Quantisation quantisation = read_quantisation(json, folder);
   const StoredTensors tensors = read_tensors(folder, weights, files);
   if (config.family == Family::qwen4) {
@@ -225,11 +203,12 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
     check(config);
   }
   const Weights stored(config, quantisation, tensors);
-  if (!decider && !stored.has_head() && prefix_before(tensors, "score.weight")) {
-    not_for_chat("it has a classifier's head");
+  const bool writes = !decider && config.purpose == Purpose::text;
+  if (writes && !stored.has_head() && prefix_before(tensors, "score.weight")) {
+    unsupported("a classifier's head ('score.weight') on a model of this class");
   }
   // A merge that trained the head leaves the config as it was. transformers does the same.
-  if (!decider && config.tied_head && !stored.head_is_embedding(config)) {
+  if (writes && config.tied_head && !stored.head_is_embedding(config)) {
     config.tied_head = false;
     files.note("config.json ties the head to the embedding, but the files hold another head, ",
                "which is used");

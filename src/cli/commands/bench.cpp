@@ -94,7 +94,8 @@ class Bench final : public Command {
     }
     const Telemetry telemetry(sysfs_, require_telemetry_);
     const Model model = Model::open(model_name_, console_observer(), open_);
-    validate({.prompt = {{0}}, .max_tokens = 0}, model, engine_options_);
+    if (!model.info().embedder)
+      validate({.prompt = {{0}}, .max_tokens = 0}, model, engine_options_);
     const Workload workload = fit_workload(model);
     plan(model, engine_options_);  // Refuses what cannot run, before the ceilings are measured.
     if (!no_ceilings_ && !memory_.excuse([&] { ceilings_ = measure_ceilings(engine_options_); })) {

@@ -1,7 +1,4 @@
-#include <cerrno>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <utility>
 
 #include "base/ascii.h"
@@ -26,19 +23,6 @@ constexpr std::string_view chat_help =
     "End a line with \\ to go on to the next. /image FILE adds a picture to the next message.\n";
 
 bool is_blank(std::string_view text) { return trim(text).empty(); }
-
-/// The file may be a pipe. It is read only far enough to see that it is too large for a schema.
-std::string read_schema(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(2 << 20, '\0');
-  file.read(text.data(), std::ssize(text));
-  if (!file && !file.eof()) {
-    const char* cause = std::strerror(errno);
-    fail(ErrorKind::invalid_argument, "--schema: cannot read ", quote(path), ": ", cause);
-  }
-  text.resize(file.gcount());
-  return decode_text(text);
-}
 
 class Run final : public Command {
  public:
@@ -74,7 +58,8 @@ class Run final : public Command {
     if (logprobs_) request_.logprobs = 0;
     check_call();
     if (schema_file_) {
-      request_.response_format = {ResponseFormat::Kind::json_schema, read_schema(*schema_file_)};
+      request_.response_format = {ResponseFormat::Kind::json_schema,
+                                  read_small_text("--schema", *schema_file_)};
       conversation_.answer_schema = request_.response_format.schema;
     }
     start_conversation();

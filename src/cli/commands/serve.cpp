@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <sstream>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -9,11 +10,12 @@
 #include "cli/decisions.h"
 #include "cli/image_options.h"
 #include "cli/log.h"
-#include "cli/open_options.h"
+#include "cli/model_file.h"
+#include "cli/serve_options.h"
 #include "cli/shared_options.h"
 #include "os/system.h"
 #include "server/server.h"
-#include "weir/engine.h"
+#include "weir/hub.h"
 
 namespace weir::cli {
 namespace {
@@ -38,7 +40,15 @@ class Serve final : public Command {
   Options options() override {
     return join({
         {
-            model_argument(model_name_),
+            {.name = "MODEL",
+             .help =
+                 "A folder, a file, a hub id such as Qwen/Qwen3.5-4B, or random:SHAPE; or several",
+             .take = [this](const std::string& name) { names_.push_back(name); },
+             .kind = Option::Kind::model,
+             .repeats = true},
+            flag("--all", "Serve every downloaded model", all_),
+            path("--config", "FILE",
+                 "A TOML file of models, with their names, options and defaults", config_),
             text("--host", "ADDRESS", "Where to listen (127.0.0.1)", options_.host),
             count("--port", "0 takes any free port (8080)", options_.port, 0, 65535),
             repeatable("--api-key", "KEY", "Clients must send this (WEIR_API_KEY); may be repeated",
@@ -48,8 +58,6 @@ class Serve final : public Command {
                        options_.allowed_hosts),
             repeatable("--allow-origin", "URL", "Let this web origin call, or *; may be repeated",
                        options_.allowed_origins),
-            count("--streams", "Replies that run at once (16, or what fits)",
-                  engine_options_.streams, 1),
             count("--queue", "Replies that may wait for a stream (256)", options_.queue, 0),
             count("--max-body", "The largest request, in MiB (32)", options_.max_body_mib, 1, 1024),
             count("--client-timeout", "Seconds that a client may stall (30)",
@@ -59,37 +67,54 @@ class Serve final : public Command {
             flag("--keep-billing-line", "Keep Claude Code's first line, which defeats the cache",
                  options_.keep_billing_line),
             image_pixels_option(options_.image_pixels),
-            mmproj_option(open_),
-            lora_option(open_),
-            yarn_option(open_),
+            count("--response-ttl", "Seconds that a response is stored; 0 stores none (86400)",
+                  options_.response_ttl_seconds, 0),
             decision_temperature_option(options_.decision_temperature),
             stock_template_option(options_.departures),
         },
-        engine_options(engine_options_),
+        served_model_options(common_),
     });
   }
 
   void run() override {
     settle_keys();
+    options_.memory = std::exchange(common_.engine.memory, 0);
+    std::vector<server::ModelSpec> models = list_models();
     system::keep_heaps_small();
     Log log;
-    Observer logger = console_observer();
-    logger.notice = std::bind_front(&Log::write, &log);
-    server::Server server(options_, logger.notice);
-
-    std::vector<std::string> notices;
-    Observer recorder = logger;
-    recorder.notice = [&](std::string_view message) {
-      log.write(message);
-      notices.emplace_back(message);
-    };
-    const Model model = open_model(model_name_, open_, recorder);
-    Engine engine(model, engine_options_, logger);
-    std::ranges::copy(engine.info().notices, std::back_inserter(notices));
-    server.serve(engine, std::move(notices));
+    server::Server server(options_, std::bind_front(&Log::write, &log));
+    server.serve(std::move(models), console_observer());
   }
 
  private:
+  std::vector<server::ModelSpec> list_models() const {
+    check_ranges(common_.engine);
+    std::vector<server::ModelSpec> models;
+    const auto add = [&](const std::string& name) -> server::ModelSpec& {
+      server::ModelSpec& spec = models.emplace_back(common_);
+      spec.id = spec.source = name;
+      return spec;
+    };
+    for (const std::string& name : names_) add(name);
+    if (config_) std::ranges::move(read_model_file(*config_, common_), std::back_inserter(models));
+    for (const CachedModel& cached : all_ ? cached_models() : std::vector<CachedModel>()) {
+      if (std::ranges::count(models, cached.id, &server::ModelSpec::source) > 0) continue;
+      server::ModelSpec& spec = add(cached.id);
+      spec.is_optional = spec.open.offline = true;
+    }
+    if (all_ && models.empty()) {
+      fail(ErrorKind::bad_model, "no model is downloaded yet; `weir pull OWNER/NAME` gets one");
+    }
+    if (models.empty()) add("");
+    const bool has_file = !common_.open.mmproj.empty() && common_.open.mmproj != "none";
+    if (models.size() > 1 && (has_file || !common_.open.lora.empty() || !common_.aliases.empty())) {
+      fail(ErrorKind::invalid_argument,
+           "--alias, --lora and --mmproj belong to one model; with several, give them in the file "
+           "of --config");
+    }
+    return models;
+  }
+
   /// An empty key is most often an unset shell variable, and must not open the server to all.
   void settle_keys() {
     const char* source = keys_.empty() ? "WEIR_API_KEY" : "--api-key";
@@ -110,10 +135,11 @@ class Serve final : public Command {
   }
 
   std::vector<std::string> keys_;
-  std::optional<std::string> model_name_;
-  OpenOptions open_;
+  std::vector<std::string> names_;
+  bool all_ = false;
+  std::optional<std::string> config_;
+  server::ModelSpec common_;
   server::ServerOptions options_;
-  EngineOptions engine_options_;
 };
 
 }  // namespace

@@ -13,8 +13,10 @@ namespace weir::cpu {
 /// What every operation works with. All float arithmetic happens inside the pool's tasks, where the
 /// treatment of denormals is fixed.
 struct Context {
+  Context(const Kernels& table, std::shared_ptr<ThreadPool> threads)
+      : kernels(table), pool(*threads), scratch(pool.size()), share_of_pool(std::move(threads)) {}
   Context(const Kernels& table, Topology topology, JobTrace* trace = nullptr)
-      : kernels(table), pool(std::move(topology), trace), scratch(pool.size()) {}
+      : Context(table, std::make_shared<ThreadPool>(std::move(topology), trace)) {}
   Context(const Kernels& table, int threads) : Context(table, Topology(threads)) {}
 
   /// out = norm(x), over n values.
@@ -28,8 +30,9 @@ struct Context {
   }
 
   const Kernels& kernels;
-  ThreadPool pool;
+  ThreadPool& pool;
   std::vector<Scratch> scratch;  ///< One for each thread, held for one task.
+  const std::shared_ptr<ThreadPool> share_of_pool;
 };
 
 }  // namespace weir::cpu

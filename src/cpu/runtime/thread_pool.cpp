@@ -1,6 +1,7 @@
 #include "cpu/runtime/thread_pool.h"
 
 #include <chrono>
+#include <map>
 #include <system_error>
 #include <utility>
 
@@ -56,6 +57,16 @@ ThreadPool::ThreadPool(Topology topology, JobTrace* trace)
 
 ThreadPool::~ThreadPool() { stop(); }
 
+std::shared_ptr<ThreadPool> ThreadPool::make(int threads, bool is_shared) {
+  if (!is_shared) return std::make_shared<ThreadPool>(threads);
+  static std::mutex mutex;
+  static std::map<int, std::weak_ptr<ThreadPool>> pools;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<ThreadPool> pool = pools[threads].lock();
+  if (!pool) pools[threads] = pool = std::make_shared<ThreadPool>(threads);
+  return pool;
+}
+
 std::uint64_t ThreadPool::steals() const {
   std::uint64_t all = 0;
   for (const Seat& seat : seats_) all += seat.steals;
@@ -82,6 +93,7 @@ void ThreadPool::run_job(Job job, int count, JobHints hints) {
     for (int index = 0; index < count; ++index) job.call(job.context, index, 0);
     return;
   }
+  const std::lock_guard turn(turns_);
   job_ = job;
   issued_ += count;
   for (int thread = size() - 1, end = count; thread >= 0; --thread) {

@@ -4,11 +4,13 @@
 #include <chrono>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "cpu/runtime/topology.h"
+#include "cpu/runtime/turns.h"
 
 namespace weir::cpu {
 
@@ -39,13 +41,17 @@ struct JobTrace {
 ///
 /// No word is written by every thread: each watches its own share, and counts its own tasks.
 ///
-/// Tasks run with denormals flushed to zero, whatever the caller's own mode.
+/// Tasks run with denormals flushed to zero, whatever the caller's own mode. Several callers take
+/// turns, and each is thread 0 of its own jobs.
 class ThreadPool {
  public:
   /// With a trace, it starts no workers, and the caller does each one's share in turn.
   explicit ThreadPool(Topology topology, JobTrace* trace = nullptr);
   explicit ThreadPool(int threads) : ThreadPool(Topology(threads)) {}
   ~ThreadPool();
+
+  /// A new pool, or if it `is_shared`, the one of that size which all such callers have.
+  static std::shared_ptr<ThreadPool> make(int threads, bool is_shared = false);
 
   int size() const { return topology_.threads(); }
   const Topology& topology() const { return topology_; }
@@ -93,6 +99,7 @@ class ThreadPool {
   alignas(128) std::uint64_t issued_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::atomic<std::uint32_t> bell_ = 0;
+  Turns turns_;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
   std::vector<std::thread> workers_;

@@ -70,7 +70,7 @@ bool StateCache::should_wait(const Sequence& sequence, Sequences others) {
   int shared = 0;
   for (const auto& other : others) {
     if (other->job().salt != sequence.job().salt) continue;
-    const auto tokens = other->keys().first(other->length() - 1);
+    const auto tokens = other->keys().first(std::min(other->length() - 1, other->job().reusable));
     const int common = static_cast<int>(std::ranges::mismatch(wanted, tokens).in1 - wanted.begin());
     if (common > shared && common > other->lease_.computed) {
       leader = other.get();
@@ -288,8 +288,10 @@ void StateCache::fall_back(Lease& lease) {
 
 void StateCache::keep(Sequence& sequence, bool awaited) {
   Lease& lease = sequence.lease_;
-  const Prefix prefix = prefix_of(sequence).first(lease.computed);
-  const std::uint64_t size = bytes_for(lease.computed);
+  const int length = awaited ? lease.computed : std::min(lease.computed, sequence.job().reusable);
+  if (length == 0 || (memory_.recurrent() && length < lease.computed)) return;
+  const Prefix prefix = prefix_of(sequence).first(length);
+  const std::uint64_t size = bytes_for(length);
   if (stretches_) {
     budget_ = std::max(budget_, size + last_snapshots * memory_.slots.unit() + usual_budget_ / 4);
   }

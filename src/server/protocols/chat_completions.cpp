@@ -198,6 +198,11 @@ class ChatWriter final : public ChoiceWriter {
 
 }  // namespace
 
+void read_chat_tools(const Cursor& body, Conversation& conversation, Request& request) {
+  request.parallel_tool_calls = body["parallel_tool_calls"].boolean_or(true);
+  read_tools(body).move_into(conversation, request);
+}
+
 Prompt read_chat_prompt(const Cursor& body, const Context& context, Request& request) {
   Conversation conversation;
   const std::vector<Cursor> items = body["messages"].required().items();
@@ -205,8 +210,7 @@ Prompt read_chat_prompt(const Cursor& body, const Context& context, Request& req
   for (const Cursor& item : items) {
     conversation.messages.push_back(read_message(item, reader));
   }
-  request.parallel_tool_calls = body["parallel_tool_calls"].boolean_or(true);
-  read_tools(body).move_into(conversation, request);
+  read_chat_tools(body, conversation, request);
 
   const Cursor reasoning = body["reasoning"];
   conversation.reasoning_effort =

@@ -25,6 +25,7 @@ Json choice_json(int choice, Json members, const Reply* reply = nullptr) {
 
 ChoiceWriter::ChoiceWriter(const Cursor& body, const Context& context, int n, Names names)
     : model_(context.model),
+      model_name_(context.name),
       names_(names),
       id_(names.id_prefix + context.id),
       created_(unix_time()),
@@ -73,7 +74,7 @@ void ChoiceWriter::fail(const ApiError& error) {
 
 Json ChoiceWriter::envelope(const char* object, Json choices) const {
   Json body = Json::object(
-      {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_.info().name}});
+      {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_name_}});
   body.add("choices", std::move(choices));
   add_nulls(body, {"system_fingerprint"});
   if (include_usage_) add_nulls(body, {"usage"});

@@ -43,6 +43,7 @@ class ChoiceWriter : public Writer {
   void add_totals(Json& body, std::span<const Reply> replies) const;
 
   Model model_;
+  std::string model_name_;
   Names names_;
   std::string id_;
   std::int64_t created_;

@@ -16,15 +16,6 @@ namespace {
 
 constexpr int default_max_tokens = 16;
 
-/// The prompt as one or more fields, each a string or an array of ids.
-std::vector<Cursor> prompt_fields(const Cursor& prompt) {
-  if (prompt.required().is_string()) return {prompt};
-  if (!prompt.is_array()) prompt.refuse("must be a string, token ids, or an array of either");
-  const std::vector<Json>& items = prompt.value().items();
-  if (items.empty() || items.front().is_number()) return {prompt};
-  return prompt.items();
-}
-
 /// Part of a character is spelt "bytes:\xe4\xbd", so that no two tokens share a key.
 std::string spelling(const std::string& bytes) {
   if (valid_prefix(bytes) == bytes.size()) return bytes;
@@ -145,14 +136,14 @@ class CompletionWriter final : public ChoiceWriter {
 
 Task translate_completion(const Cursor& body, const Context& context) {
   Task task = read_settings(body, context);
-  if (!body["suffix"].text_or("").empty()) {
-    unsupported(body["suffix"], "put the model's fill-in-the-middle tokens in the prompt");
-  }
+  const std::string suffix = body["suffix"].text_or("");
   const bool echo = body["echo"].boolean_or(false);
+  if (!suffix.empty() && echo) body["suffix"].refuse("cannot go with echo; leave one of them out");
   Request& request = task.request;
   const Cursor limit = either(body["max_tokens"], body["n_predict"]);
-  request.max_tokens =
-      limit ? read_limit(limit, 0) : std::max(default_max_tokens, request.min_tokens);
+  request.max_tokens = limit ? read_limit(limit, 0)
+                             : std::max(context.defaults.max_tokens.value_or(default_max_tokens),
+                                        request.min_tokens);
   request.stop = read_stop(body["stop"]);
   request.logprobs = body["logprobs"].optional_int(0, ChoiceWriter::max_alternatives);
   request.score_prompt = echo && request.logprobs;
@@ -165,11 +156,12 @@ Task translate_completion(const Cursor& body, const Context& context) {
   task.n = body["n"].optional_int(1, ChoiceWriter::max_choices).value_or(1);
 
   std::vector<Echo> echoes;
-  for (const Cursor& field : prompt_fields(body["prompt"])) {
+  for (const Cursor& field : texts_or_tokens(body["prompt"])) {
     Preparation::pause();
     const bool is_text = field.is_string();
-    Prompt prompt{is_text ? context.model.tokenize(field.text(), with_frame)
-                          : read_tokens(field, context.model)};
+    Prompt prompt = !suffix.empty() ? read_infill(body["suffix"], {field.text(), suffix}, context)
+                    : is_text       ? Prompt{context.model.tokenize(field.text(), with_frame)}
+                                    : Prompt{read_tokens(field, context.model)};
     if (prompt.tokens.empty()) field.refuse("is empty; give at least one token");
     if (echo) {
       const std::size_t before = std::ranges::mismatch(frame, prompt.tokens).in1 - frame.begin();

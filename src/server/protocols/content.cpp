@@ -43,8 +43,9 @@ std::string tool_named(const Cursor& part) {
       (tool.find("definition") ? tool["definition"] : tool)["name"].text());
 }
 
-/// The field that has an image's data, and the one that has its `detail`.
-std::pair<Cursor, Cursor> locate(const Cursor& part) {
+/// The field that has an image's data, and any that has its `detail`.
+std::pair<Cursor, std::optional<Cursor>> locate(const Cursor& part) {
+  if (part.is_string()) return {part, std::nullopt};
   constexpr std::string_view no_files = "this server keeps no files; send the image in base64";
   if (part["type"].text() == "image") {
     const Cursor source = part["source"];
@@ -189,7 +190,8 @@ Image ContentReader::read_image(const Cursor& part) {
   const auto [data, detail] = locate(part);
   const int given = context_.options.image_pixels;
   int budget = given > 0 ? given : default_image_pixels;
-  const bool is_low = detail && detail.one_of({"auto", "low", "high", "original"}) == "low";
+  const bool is_low =
+      detail && *detail && detail->one_of({"auto", "low", "high", "original"}) == "low";
   if (is_low) budget = std::min(budget, low_detail_pixels);
   const std::string& text = data.text();
   Preparation::pause();

@@ -23,9 +23,15 @@ class ContentReader {
   /// Call it before reading each of those.
   void begin(const Cursor& item) { is_newest_ = &item.value() == newest_; }
 
+  /// In place of that, for a request that is one message.
+  void begin_only_message() { is_newest_ = true; }
+
   /// Adds a string, nothing, or parts to a message that has its role.
   void add(const Cursor& content, Message& message);
   void add_part(const Cursor& part, Message& message);
+
+  /// From a part, or from a string of base64.
+  void add_image(const Cursor& part, Message& message);
 
   /// Adds a record that has no form of its own in a prompt, as JSON, unless it is long or opaque.
   void add_record(const Cursor& record, Message& message);
@@ -40,7 +46,6 @@ class ContentReader {
   bool refuses(const Message& message) const { return is_newest_ && message.role == "user"; }
   void add_document(const Cursor& part, Message& message);
   void add_file(const Cursor& part, const Cursor& file, Message& message) const;
-  void add_image(const Cursor& part, Message& message);
   Image keep(Image scaled);
   Image read_image(const Cursor& part);
 

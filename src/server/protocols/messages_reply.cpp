@@ -19,7 +19,7 @@ class MessageWriter final : public BlockWriter {
  public:
   MessageWriter(const Context& context, int max_tokens, bool omit_thinking)
       : id_("msg_" + context.id),
-        model_(context.model.info().name),
+        model_(context.name),
         max_tokens_(max_tokens),
         omit_thinking_(omit_thinking) {}
 

@@ -130,10 +130,6 @@ bool read_context_management(const Cursor& management) {
   return keep_reasoning;
 }
 
-bool is_prefill(const Message& last) {
-  return last.role == "assistant" && last.reasoning.empty() && last.tool_calls.empty();
-}
-
 /// With `prefills`, an assistant's last message begins the reply.
 Prompt read_prompt(const Cursor& body, const Context& context, Request& request, bool prefills) {
   allow(body, {"model", "cache_control", "inference_geo", "speed"});
@@ -145,7 +141,9 @@ Prompt read_prompt(const Cursor& body, const Context& context, Request& request,
   }
   Toolbox tools;
   for (const Cursor& tool : body["tools"].items()) add_tool(tool, tools);
-  Conversation conversation{.messages = read_messages(body, context, tools), .think = false};
+  Conversation conversation{.messages = read_messages(body, context, tools)};
+  if (!context.defaults.think && context.defaults.reasoning_effort.empty())
+    conversation.think = false;
   conversation.reasoning_effort = read_effort(body["output_config"]["effort"]);
   read_thinking(body["thinking"], conversation, request);
   allow(body["thinking"], {"display"});  // It is for the reply.
@@ -154,8 +152,7 @@ Prompt read_prompt(const Cursor& body, const Context& context, Request& request,
   choose_tools(body, tools);
   tools.move_into(conversation, request);
   const Rendering rendering{.keep_reasoning = read_context_management(body["context_management"]),
-                            .continues = prefills && !conversation.messages.empty() &&
-                                         is_prefill(conversation.messages.back())};
+                            .continues = prefills && ends_with_prefill(conversation)};
   return render(std::move(conversation), request, body, context, rendering);
 }
 

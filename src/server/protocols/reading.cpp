@@ -23,7 +23,31 @@ void refuse_grammar_after_prefill(const Request& request, const Cursor& messages
   }
 }
 
+void add_defaults(const Context& context, const Rendering& rendering, Conversation& conversation) {
+  const Defaults& defaults = context.defaults;
+  std::vector<Message>& messages = conversation.messages;
+  if (!defaults.system.empty() && !messages.empty() && messages[0].role != "system" &&
+      messages[0].role != "developer") {
+    messages.insert(messages.begin(), {"system", defaults.system});
+  }
+  if (conversation.continue_final_message || conversation.think == false ||
+      !conversation.reasoning_effort.empty())
+    return;
+  if (!conversation.think) conversation.think = defaults.think;
+  if (conversation.think != false) conversation.reasoning_effort = defaults.reasoning_effort;
+  if (!conversation.think && defaults.reasoning_effort.empty() && rendering.thinks &&
+      context.model.info().thinks) {
+    conversation.think = true;
+  }
+}
+
 }  // namespace
+
+bool ends_with_prefill(const Conversation& conversation) {
+  if (conversation.messages.empty()) return false;
+  const Message& last = conversation.messages.back();
+  return last.role == "assistant" && last.reasoning.empty() && last.tool_calls.empty();
+}
 
 void allow(const Cursor& body, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) body[key];
@@ -35,6 +59,21 @@ std::vector<Token> read_tokens(const Cursor& array, const Model& model) {
     tokens.push_back(static_cast<Token>(item.integer(0, model.info().vocabulary - 1)));
   }
   return tokens;
+}
+
+std::vector<Cursor> texts_or_tokens(const Cursor& field) {
+  if (field.required().is_string()) return {field};
+  if (!field.is_array()) field.refuse("must be a string, token ids, or an array of either");
+  const std::vector<Json>& items = field.value().items();
+  if (items.empty() || items.front().is_number()) return {field};
+  return field.items();
+}
+
+Prompt read_infill(const Cursor& suffix, const Infill& gap, const Context& context) try {
+  return context.model.infill(gap);
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::bad_model) throw;
+  unsupported(suffix, error.what());
 }
 
 void add_paragraph(std::string& text, std::string_view more) {
@@ -91,6 +130,7 @@ Prompt render(Conversation conversation, const Request& request, const Cursor& b
   if (request.response_format.kind == ResponseFormat::Kind::json_schema)
     conversation.answer_schema = request.response_format.schema;
   if (!context.options.keep_billing_line) drop_billing_line(conversation.messages);
+  add_defaults(context, rendering, conversation);
   conversation.departures = context.options.departures;
   return context.model.prompt(conversation);
 }

@@ -15,6 +15,14 @@ inline constexpr std::string_view billing_line = "x-anthropic-billing-header:";
 /// Sampling, `stream`, and vLLM's additions. Refuses other servers' settings that Weir lacks.
 Task read_settings(const Cursor& body, const Context& context);
 
+/// Who is asking, as the cache must tell them apart.
+std::string read_salt(const Cursor& body);
+
+std::optional<KeepAlive> read_keep_alive(const Cursor& field);
+
+/// Fills in the sampling and the limits that a request has left unset.
+void apply_defaults(const Defaults& defaults, Request& request);
+
 /// Accepts fields that cannot change the answer, such as a label.
 void allow(const Cursor& body, std::initializer_list<std::string_view> keys);
 
@@ -22,6 +30,12 @@ void allow(const Cursor& body, std::initializer_list<std::string_view> keys);
 std::vector<std::string> read_stop(const Cursor& stop);
 
 std::vector<Token> read_tokens(const Cursor& array, const Model& model);
+
+/// One or more fields, each a string or an array of ids.
+std::vector<Cursor> texts_or_tokens(const Cursor& field);
+
+/// The prompt for a gap. If the model cannot fill one, `suffix` is refused.
+Prompt read_infill(const Cursor& suffix, const Infill& gap, const Context& context);
 
 /// -1 is no limit, as in llama.cpp.
 std::optional<int> read_limit(const Cursor& limit, int least);
@@ -51,12 +65,20 @@ struct Rendering {
   bool continues =
       false;  ///< Unless it reasons, the reply carries on from the assistant's last message.
   std::string_view messages_key = "messages";  ///< The field that holds the conversation.
+  bool thinks = false;  ///< If nothing says otherwise, a model that can reason does.
 };
+
+/// Whether the last message is the assistant's, and one that a reply could carry on.
+bool ends_with_prefill(const Conversation& conversation);
 
 /// Makes the prompt, after the fields that every chat protocol takes: `chat_template_kwargs`,
 /// `continue_final_message`, and `enable_thinking`, which overrules the protocol's own switch.
+/// The server's defaults come last.
 Prompt render(Conversation conversation, const Request& request, const Cursor& body,
               const Context& context, Rendering rendering = {});
+
+/// A Chat Completions body's tools, and its choice among them.
+void read_chat_tools(const Cursor& body, Conversation& conversation, Request& request);
 
 /// A Chat Completions body's messages, tools and reasoning.
 Prompt read_chat_prompt(const Cursor& body, const Context& context, Request& request);

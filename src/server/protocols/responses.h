@@ -1,4 +1,4 @@
-// OpenAI's Responses, stateless: what its translator's parts and its writer share.
+// OpenAI's Responses: what its translator's parts and its writer share.
 #pragma once
 
 #include <map>
@@ -34,12 +34,15 @@ class ResponseTools {
                bool may_repeat);
 };
 
-/// `instructions` and `input`, which may also add tools and set the effort.
-Conversation read_history(const Cursor& body, const Context& context, ResponseTools& tools);
+/// `instructions`, the stored turns and `input`, which may also add tools and set the effort.
+/// Unless `stored` is null, it gets the turn before this one, and this one's input.
+Conversation read_history(const Cursor& body, const Context& context, ResponseTools& tools,
+                          StoredResponse* stored);
 
 /// `tools` is keyed by the model's names. Every response object repeats the members of `settings`.
+/// If there is `stored`, the response joins it, and it goes into the store.
 std::unique_ptr<Writer> make_response_writer(const Context& context,
-                                             std::map<std::string, ClientTool> tools,
-                                             Json settings);
+                                             std::map<std::string, ClientTool> tools, Json settings,
+                                             std::optional<StoredResponse> stored = {});
 
 }  // namespace weir::server

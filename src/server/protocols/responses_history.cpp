@@ -1,10 +1,33 @@
 // The items of a Responses request's input, as messages.
+#include "base/preparation.h"
 #include "server/protocols/content.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/responses.h"
+#include "server/protocols/writing.h"
 
 namespace weir::server {
 namespace {
+
+bool is_reference(const Cursor& item) {
+  return item["type"].text_or(!item["role"] && item["id"] ? "item_reference" : "") ==
+         "item_reference";
+}
+
+/// An item of input as the store keeps it, and as /input_items lists it.
+StoredResponse::Item to_store(Json item) {
+  if (item.find("role") && item["type"].is_null()) item.add("type", "message");
+  const bool is_message = item["type"].text() == "message";
+  if (is_message && item["content"].is_string()) {
+    const bool is_output = item["role"].text() == "assistant";
+    Json part = Json::object(
+        {{"type", is_output ? "output_text" : "input_text"}, {"text", item["content"]}});
+    if (is_output) part.add("annotations", Json::array());
+    item.add("content", Json::array({part}));
+  }
+  if (item["status"].is_null()) item.add("status", "completed");
+  if (!item["id"].is_string()) item.add("id", (is_message ? "msg_" : "item_") + random_id());
+  return {item["id"].text(), item.dump()};
+}
 
 class HistoryReader {
  public:
@@ -15,10 +38,17 @@ class HistoryReader {
         conversation_(conversation),
         messages_(conversation.messages) {}
 
+  /// What could not be read in it has been reported before.
+  void read_stored(std::string_view json) {
+    Preparation::pause();
+    Preparation::charge(2 * json.size());
+    read(Cursor(Body::parse(json)));
+  }
+
   void read(const Cursor& item) {
     reader_.begin(item);
-    const bool is_reference = !item["role"] && item["id"];
-    const std::string type = item["type"].text_or(is_reference ? "item_reference" : "message");
+    const std::string type =
+        item["type"].text_or(is_reference(item) ? "item_reference" : "message");
     if (type.ends_with("_output")) return read_result(item, type);
     allow(item, {"status", "phase", "caller", "execution"});  // Of how it came about.
     if (type == "message") return read_message(item);
@@ -114,21 +144,48 @@ class HistoryReader {
   std::vector<Message>& messages_;
 };
 
+std::shared_ptr<const StoredResponse> find_previous(const Cursor& id, const Shelf& shelf) {
+  if (!id) return nullptr;
+  if (auto found = shelf.store ? shelf.store->find(shelf.owner, id.text()) : nullptr) return found;
+  throw ApiError(404, "previous_response_not_found",
+                 concat("Previous response with id ", quote(id.text()),
+                        " not found. It may have expired; send the whole history as input."),
+                 "previous_response_id");
+}
+
 }  // namespace
 
-Conversation read_history(const Cursor& body, const Context& context, ResponseTools& tools) {
+Conversation read_history(const Cursor& body, const Context& context, ResponseTools& tools,
+                          StoredResponse* stored) {
   Conversation conversation{.reasoning_effort = read_effort(body["reasoning"]["effort"])};
   if (std::string instructions = body["instructions"].text_or(""); !instructions.empty()) {
     conversation.messages.push_back({"system", std::move(instructions)});
   }
   const Cursor input = stands_for("messages", body["input"]);
-  if (input.required().is_string()) {
-    conversation.messages.push_back({"user", input.text()});
-    return conversation;
-  }
-  const std::vector<Cursor> items = input.items();
+  const std::vector<Cursor> items =
+      input.required().is_string() ? std::vector<Cursor>() : input.items();
   HistoryReader reader(context, items, tools, conversation);
-  for (const Cursor& item : items) reader.read(item);
+  const Shelf& shelf = context.responses;
+  if (const auto previous = find_previous(body["previous_response_id"], shelf)) {
+    for (const StoredResponse* turn : previous->turns()) {
+      for (const auto& item : turn->input) reader.read_stored(item.json);
+      for (const auto& item : turn->output) reader.read_stored(item.json);
+    }
+    if (stored) stored->previous = previous;
+  }
+  if (input.is_string()) {
+    conversation.messages.push_back({"user", input.text()});
+    if (stored)
+      stored->input = {to_store(Json::object({{"role", "user"}, {"content", input.text()}}))};
+  }
+  for (const Cursor& item : items) {
+    const std::string& id = item.value()["id"].text();
+    const auto known =
+        is_reference(item) && shelf.store ? shelf.store->find_item(shelf.owner, id) : std::nullopt;
+    known ? reader.read_stored(*known) : reader.read(item);
+    if (stored)
+      stored->input.push_back(known ? StoredResponse::Item{id, *known} : to_store(item.value()));
+  }
   if (conversation.messages.empty())
     input.refuse("is empty; a conversation needs at least one message");
   return conversation;

@@ -7,12 +7,18 @@ namespace {
 
 class ResponseWriter final : public BlockWriter {
  public:
-  ResponseWriter(const Context& context, std::map<std::string, ClientTool> tools, Json settings)
-      : model_(context.model), tools_(std::move(tools)), constants_(std::move(settings)) {
+  ResponseWriter(const Context& context, std::map<std::string, ClientTool> tools, Json settings,
+                 std::optional<StoredResponse> stored)
+      : model_(context.model),
+        tools_(std::move(tools)),
+        constants_(std::move(settings)),
+        shelf_(context.responses),
+        stored_(std::move(stored)) {
+    constants_.add("store", stored_.has_value());
     constants_.add("id", "resp_" + context.id);
     constants_.add("object", "response");
     constants_.add("created_at", unix_time());
-    constants_.add("model", model_.info().name);
+    constants_.add("model", context.name);
   }
 
   Json whole(std::span<const Reply> replies) override {
@@ -164,7 +170,7 @@ class ResponseWriter final : public BlockWriter {
     return response;
   }
 
-  Json final_response(std::span<const Reply> replies) const {
+  Json final_response(std::span<const Reply> replies) {
     const Reply& reply = replies.front();
     const Usage usage = count_usage(replies);
     Json last =
@@ -180,7 +186,18 @@ class ResponseWriter final : public BlockWriter {
              }));
     last.add("timings", timings_json(reply));
     add_remarks(last, reply);
+    if (stored_ && reply.finish_reason != FinishReason::cancelled)
+      store(last, *std::exchange(stored_, {}));
     return last;
+  }
+
+  /// Before the client hears of the end, since it may go on at once.
+  void store(Json& response, StoredResponse turn) const {
+    turn.id = response["id"].text();
+    turn.response = response.dump();
+    for (const Json& item : response["output"].items())
+      turn.output.push_back({item["id"].text(), item.dump()});
+    if (!shelf_.store->put(shelf_.owner, std::move(turn))) response.add("store", false);
   }
 
   void send(std::string_view type, Json event) {
@@ -203,15 +220,18 @@ class ResponseWriter final : public BlockWriter {
   Model model_;
   std::map<std::string, ClientTool> tools_;
   Json constants_;
+  Shelf shelf_;
+  std::optional<StoredResponse> stored_;
   int sequence_number_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Writer> make_response_writer(const Context& context,
-                                             std::map<std::string, ClientTool> tools,
-                                             Json settings) {
-  return std::make_unique<ResponseWriter>(context, std::move(tools), std::move(settings));
+                                             std::map<std::string, ClientTool> tools, Json settings,
+                                             std::optional<StoredResponse> stored) {
+  return std::make_unique<ResponseWriter>(context, std::move(tools), std::move(settings),
+                                          std::move(stored));
 }
 
 }  // namespace weir::server

@@ -5,13 +5,10 @@
 namespace weir::server {
 namespace {
 
-constexpr std::string_view stateless =
-    "this server keeps no state; send the whole history as input";
-
-void refuse_stored_state(const Cursor& body) {
-  for (const char* key : {"previous_response_id", "conversation", "prompt"}) {
-    if (body[key]) unsupported(body[key], stateless);
-  }
+void refuse_other_state(const Cursor& body) {
+  if (body["conversation"]) unsupported(body["conversation"], "use previous_response_id");
+  if (body["prompt"])
+    unsupported(body["prompt"], "this server keeps no prompts; send its text as instructions");
   if (body["background"].boolean_or(false)) unsupported(body["background"], "stream the response");
   // A prompt that is too long gets the usual refusal, on which agents compact their history.
   if (body["truncation"].text_or("disabled") != "disabled") pass_over(body["truncation"]);
@@ -35,6 +32,7 @@ Json repeated_settings(const Cursor& body) {
       {"max_tool_calls", nullptr},
       {"metadata", Json::object()},
       {"parallel_tool_calls", true},
+      {"previous_response_id", nullptr},
       {"prompt_cache_key", nullptr},
       {"reasoning", nullptr},
       {"safety_identifier", nullptr},
@@ -46,11 +44,8 @@ Json repeated_settings(const Cursor& body) {
       {"top_p", nullptr},
       {"user", nullptr},
   });
-  Json settings = Json::object({{"store", false},
-                                {"truncation", "disabled"},
-                                {"background", false},
-                                {"previous_response_id", nullptr},
-                                {"service_tier", nullptr}});
+  Json settings =
+      Json::object({{"truncation", "disabled"}, {"background", false}, {"service_tier", nullptr}});
   for (const std::string& key : defaults.keys()) {
     settings.add(key, body[key] ? body[key].value() : *defaults.find(key));
   }
@@ -61,7 +56,7 @@ Json repeated_settings(const Cursor& body) {
 
 Task translate_response(const Cursor& body, const Context& context) {
   Task task = read_settings(body, context);
-  refuse_stored_state(body);
+  refuse_other_state(body);
   allow(body, {"client_metadata", "max_tool_calls", "stream_options"});
 
   Request& request = task.request;
@@ -74,14 +69,27 @@ Task translate_response(const Cursor& body, const Context& context) {
 
   ResponseTools tools;
   tools.add(body["tools"]);
-  Conversation conversation = read_history(body, context, tools);
+  std::optional<StoredResponse> stored;
+  if (body["store"].boolean_or(true) && context.responses.store &&
+      context.responses.store->is_enabled())
+    stored.emplace();
+  Conversation conversation = read_history(body, context, tools, stored ? &*stored : nullptr);
+  for (std::size_t i = 0; stored && i < stored->input.size(); ++i)
+    task.echo_bytes += stored->input[i].json.size();
   if (const Cursor choice = body["tool_choice"]) tools.choose(choice);
   tools.box.move_into(conversation, request);
   const bool keep_reasoning = body["reasoning"]["context"].text_or("auto") == "all_turns";
   task.prompts.push_back(render(std::move(conversation), request, body, context,
                                 {.keep_reasoning = keep_reasoning, .messages_key = "input"}));
-  task.writer = make_response_writer(context, std::move(tools.by_name), repeated_settings(body));
+  task.writer = make_response_writer(context, std::move(tools.by_name), repeated_settings(body),
+                                     std::move(stored));
   return task;
+}
+
+Json count_response_tokens(const Cursor& body, const Context& context) {
+  return Json::object(
+      {{"object", "response.input_tokens"},
+       {"input_tokens", translate_response(body, context).prompts.front().tokens.size()}});
 }
 
 }  // namespace weir::server

@@ -145,6 +145,8 @@ std::string read_user_id(const Cursor& body) {
   return Json::array({parts["device_id"], parts["account_uuid"]}).dump();
 }
 
+}  // namespace
+
 std::string read_salt(const Cursor& body) {
   std::string salt = narrow_salt(body["cache_salt"].text_or(""), "user_id", read_user_id(body));
   for (const std::string_view key : user_fields)
@@ -152,7 +154,22 @@ std::string read_salt(const Cursor& body) {
   return salt;
 }
 
-}  // namespace
+std::optional<KeepAlive> read_keep_alive(const Cursor& field) {
+  if (!field) return std::nullopt;
+  const std::optional<KeepAlive> time = parse_keep_alive(field.value().text());
+  if (!time) field.refuse("must be a number of seconds, or a duration such as '10m'");
+  return time;
+}
+
+void apply_defaults(const Defaults& defaults, Request& request) {
+  for_each_sampling_option([&](const OptionInfo&, auto member) {
+    if (!(request.sampling.*member)) request.sampling.*member = defaults.sampling.*member;
+  });
+  if (!request.sampling.seed) request.sampling.seed = defaults.sampling.seed;
+  if (!request.thinking_budget) request.thinking_budget = defaults.thinking_budget;
+  if (!request.max_tokens && defaults.max_tokens)
+    request.max_tokens = std::max(*defaults.max_tokens, request.min_tokens);
+}
 
 Task read_settings(const Cursor& body, const Context& context) {
   for (const auto& [key, neutral, way_out] : foreign_settings) {

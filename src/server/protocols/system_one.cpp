@@ -3,6 +3,7 @@
 #include "server/decoding.h"
 #include "server/multipart.h"
 #include "server/protocols/protocol.h"
+#include "weir/decide.h"
 
 namespace weir::server {
 namespace {
@@ -21,11 +22,17 @@ DecisionRequest read_body(const HttpHead& head, std::string body) {
 
 }  // namespace
 
-Task translate_decision(const HttpHead& head, std::string body, const Context& context) {
+Task translate_decision(const HttpHead& head, std::string body, const ServerOptions& options) {
   DecisionRequest request = read_body(head, std::move(body));
-  request.temperature = context.options.decision_temperature;
-  if (context.options.image_pixels > 0) request.max_image_pixels = context.options.image_pixels;
-  return {.decision = std::move(request)};
+  request.temperature = options.decision_temperature;
+  if (options.image_pixels > 0) request.max_image_pixels = options.image_pixels;
+  Task task{.request = {.cache_salt = std::move(request.cache_salt)},
+            .model = request.model,
+            .ignored = request.ignored};
+  std::string note = concat("questions=", request.questions.size());
+  task.errand = make_errand<Decision>(std::move(note), std::move(request), &weir::submit,
+                                      [](const Decision& decision) { return to_json(decision); });
+  return task;
 }
 
 }  // namespace weir::server

@@ -1,4 +1,4 @@
-// /tokenize and /detokenize, as vLLM has them.
+// /tokenize and /detokenize, as vLLM has them, and llama.cpp's /apply-template.
 
 #include <functional>
 
@@ -25,6 +25,13 @@ Json tokenize(const Cursor& body, const Context& context) {
   reply.add("tokens", flat_array(tokens, std::identity()));
   reply.add("token_strs", spelt ? flat_array(tokens, spelling) : Json());
   return reply;
+}
+
+Json apply_template(const Cursor& body, const Context& context) {
+  Request unused;
+  const std::vector<Token> tokens = read_chat_prompt(body, context, unused).tokens;
+  Preparation::charge(32 * tokens.size());
+  return Json::object({{"prompt", context.model.detokenize(tokens)}});
 }
 
 Json detokenize(const Cursor& body, const Context& context) {

@@ -1,6 +1,7 @@
 #include "server/protocols/writing.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <ctime>
 #include <random>
@@ -19,10 +20,9 @@ Json token_json(Token token, float logprob, const Model& model) {
 
 }  // namespace
 
-void Writer::send_data(std::string_view json) {
+void Writer::send_line(std::string_view json) {
   constexpr std::pair<std::string_view, std::string_view> breaks[] = {
       {"\u0085", R"(\u0085)"}, {"\u2028", R"(\u2028)"}, {"\u2029", R"(\u2029)"}};
-  events_ += "data: ";
   for (std::size_t at; (at = json.find_first_of("\xC2\xE2")) != json.npos;) {
     const auto* found = std::ranges::find_if(
         breaks, [&](const auto& pair) { return json.substr(at).starts_with(pair.first); });
@@ -30,7 +30,7 @@ void Writer::send_data(std::string_view json) {
     (events_ += json.substr(0, at)) += is_break ? found->second : json.substr(at, 1);
     json.remove_prefix(at + (is_break ? found->first.size() : 1));
   }
-  (events_ += json) += "\n\n";
+  (events_ += json) += '\n';
 }
 
 std::string random_id() {
@@ -45,6 +45,13 @@ std::string random_id() {
 }
 
 std::int64_t unix_time() { return std::time(nullptr); }
+
+std::string rfc_3339(std::time_t time) {
+  std::tm parts{};
+  std::array<char, 32> text;
+  return {text.data(),
+          std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&time, &parts))};
+}
 
 Usage count_usage(std::span<const Reply> replies, int choices_per_prompt) {
   Usage usage;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <span>
 #include <string>
 
@@ -13,6 +14,7 @@ namespace weir::server {
 std::string random_id();
 
 std::int64_t unix_time();
+std::string rfc_3339(std::time_t time);
 
 /// Of a whole request. A prompt counts once, however many choices it has.
 struct Usage {

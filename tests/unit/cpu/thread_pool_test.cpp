@@ -28,6 +28,24 @@ TEST(ThreadPool, OthersTakeTheShareOfAThreadThatIsHeldUp) {
   EXPECT_NE(threads[0], threads[1]);
 }
 
+TEST(ThreadPool, SeveralCallersTakeTurns) {
+  const auto pool = ThreadPool::make(3, true);
+  EXPECT_EQ(pool, ThreadPool::make(3, true));
+  EXPECT_NE(pool, ThreadPool::make(3));
+  std::atomic<int> begun = 0;
+  const auto call = [&] {
+    // Neither ends before the other has had its turns.
+    for (int job = 0; job < 200 || begun < 3; ++job) {
+      std::atomic<int> sum = 0;
+      pool->run(10, [&](int index, int) { sum += index; });
+      ASSERT_EQ(sum, 45);
+      begun += job == 199;
+    }
+  };
+  const std::jthread second(call), third(call);
+  call();
+}
+
 TEST(ThreadPool, RethrowsAndGoesOn) {
   ThreadPool pool(3);
   const auto fail_once = [](int task, int) {

@@ -1,1 +1,1 @@
-weir_layer_test(server SOURCES server_test.cpp)
+weir_layer_test(server SOURCES models_test.cpp server_test.cpp)
