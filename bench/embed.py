@@ -16,6 +16,7 @@ import socket
 import struct
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,9 +42,12 @@ def running(command: list[str]) -> Iterator[int]:
     )
     try:
         while process.poll() is None:
-            with contextlib.suppress(OSError):
-                post(port, "/v1/embeddings", {"input": "Warm up. " * 50})
+            try:
+                post(port, "/v1/embeddings", {"input": "Warm up. " * 20})
                 break
+            except OSError as error:
+                if isinstance(error, urllib.error.HTTPError) and error.code != 503:
+                    raise
             time.sleep(0.1)
         else:
             raise SystemExit(f"{shlex.join(command)} exited with {process.returncode}")
