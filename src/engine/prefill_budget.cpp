@@ -6,7 +6,7 @@
 namespace weir::engine {
 namespace {
 
-constexpr double stall_steps = 7;         // With noise, a stream's longest gap is then about ten.
+constexpr double stall_steps = 5;  // Noise can double a step, and a gap should stay under ten.
 constexpr double newcomer_seconds = 0.1;  // With no stream, only a new request can be kept waiting.
 constexpr int first_budget = 16;
 constexpr int steps_between_timings = 32;  // Streams grow deeper, and a timing may have had noise.

@@ -10,8 +10,8 @@ class Sequence;
 
 /// Chunked prefill: decides how many prompt tokens a step computes, and whose.
 ///
-/// While streams are decoding, a step is sized from the last ones' times to last about seven of
-/// their usual steps: they keep flowing, and the prompt loses about a seventh of the time to them.
+/// While streams are decoding, a step is sized from the last ones' times to last about five of
+/// their usual steps: they keep flowing, and the prompt loses about a fifth of the time to them.
 /// Short prompts go first, but the oldest always advances.
 class PrefillBudget {
  public:

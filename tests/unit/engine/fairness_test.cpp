@@ -142,7 +142,7 @@ TEST(Fairness, APromptKeepsItsShareWhenACrowdArrives) {
   };
   for (int i = 0; i < 5; ++i) read(1);
   for (int i = 0; i < 8; ++i) read(64);
-  EXPECT_GT(read(64), 4 * 64);
+  EXPECT_GT(read(64), 3 * 64);
 }
 
 }  // namespace
