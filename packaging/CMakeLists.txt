@@ -91,6 +91,6 @@ set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libweir-dev)
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The headers, static libraries and CMake package.")
 string(JOIN ", " CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS
-  "libcurl4-openssl-dev | libcurl-dev" libexif-dev libicu-dev libjpeg-dev libpcre2-dev libpng-dev
-  libssl-dev libutf8proc-dev libwebp-dev nlohmann-json3-dev pkg-config)
+  libcsv-dev "libcurl4-openssl-dev | libcurl-dev" libexif-dev libicu-dev libjpeg-dev libpcre2-dev
+  libpng-dev libssl-dev libutf8proc-dev libwebp-dev nlohmann-json3-dev pkg-config)
 include(CPack)

@@ -17,7 +17,7 @@ nanobind_add_module(weir_python NB_SUPPRESS_WARNINGS binding/module.cpp)
 get_target_property(runtime weir_python LINK_LIBRARIES)
 list(FILTER runtime INCLUDE REGEX "^nanobind")
 target_compile_options(${runtime} PRIVATE -w) # Our warnings are for our own code.
-target_link_libraries(weir_python PRIVATE weir_api)
+target_link_libraries(weir_python PRIVATE weir_tools)
 set_target_properties(weir_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY weir)
 
 if(SKBUILD)

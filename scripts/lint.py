@@ -13,9 +13,9 @@ ROOT = Path(__file__).resolve().parent.parent
 CLANG_FORMAT = "clang-format-14"  # Versions disagree about the same file.
 DENO_LINT = [sys.executable, "-m", "deno", "lint", "--no-config"]
 DENO_LINT += ["--rules-include=no-undef,eqeqeq", "--rules-exclude=no-window,no-window-prefix"]
-# What the page takes from the browser and Deno lacks, and the libraries that index.html loads.
-PAGE_GLOBALS = ["document", "matchMedia", "MutationObserver", "DOMPurify", "hljs", "marked"]
-PAGE_GLOBALS += ["requestAnimationFrame", "cancelAnimationFrame"]
+# What the page takes from the browser and Deno lacks, and the libraries that it loads.
+PAGE_GLOBALS = ["document", "matchMedia", "NodeFilter", "DOMPurify", "hljs", "katex", "marked"]
+PAGE_GLOBALS += ["requestAnimationFrame", "cancelAnimationFrame", "indexedDB", "IDBKeyRange"]
 
 
 def git_files(*arguments: str) -> set[Path]:

@@ -23,6 +23,11 @@ export function askForKey(refused = false) {
   }));
 }
 
+let model; // Undefined unless the server has several.
+
+export const chosenModel = () => model;
+export const chooseModel = (id) => (model = id);
+
 export const hasKey = () => key !== "";
 
 /** A header carries bytes, and fetch takes one character for each. */

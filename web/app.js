@@ -1,9 +1,10 @@
-// The frame around the tabs. A tab has `describe`, which gets /server_info, and `open`.
+// The frame around the tabs. A tab has `describe`, which gets a model's /server_info, and `open`.
 
-import { askForKey, hasKey, request } from "./api.js";
+import { askForKey, chooseModel, hasKey, request } from "./api.js";
+import { Tray } from "./attachments.js";
 import { chat } from "./chat.js";
 import { decisions } from "./decisions.js";
-import { byId, fit, recall, remember } from "./dom.js";
+import { byId, element, fit, recall, remember } from "./dom.js";
 import { status } from "./status.js";
 
 const TABS = { chat, decisions, status };
@@ -44,22 +45,48 @@ byId("theme").onclick = () => {
 
 const label = (className, textContent, title = "") => Object.assign(byId("model"), { className, textContent, title });
 
-/** Waits for the model, however long it takes to download and load. */
+const get = async (path) => (await request(path)).json();
+
+function describe(server, isOfSeveral) {
+  const name = (isOfSeveral ? server.served_model_name : server.model_path).split("/").findLast(Boolean);
+  label("ready", isOfSeveral ? "" : name, server.model_path);
+  document.title = `${name} · Weir`;
+  chooseModel(isOfSeveral ? server.served_model_name : undefined);
+  Tray.hasVision = server.has_vision;
+  for (const tab of Object.values(TABS)) tab.describe(server);
+}
+
+/** Each model's /server_info, once, whatever its aliases. */
+async function listModels() {
+  const all = await Promise.all((await get("v1/models")).data.map(({ id }) => get(`server_info?model=${encodeURIComponent(id)}`)));
+  return new Map(all.map((server) => [server.served_model_name, server]));
+}
+
+/** Waits for the models, however long they take to download and load. */
 async function connect() {
-  let server;
+  let models;
   try {
-    server = await (await request("server_info")).json();
+    // The server logs no look at its health.
+    const { status } = await (await fetch("health")).json();
+    if (status === "loading") label("", "Loading the model");
+    else models = await listModels();
   } catch (error) {
     if (error.status === 401) return label("down", "Needs an API key");
-    if (error.status === 503) label("", "Loading the model");
-    else label("down", "Not connected", error.message);
-    return setTimeout(connect, 1000);
+    label("down", "Not connected", error.message);
   }
-  const name = server.model_path.split("/").findLast(Boolean);
-  label("ready", name, server.model_path);
-  document.title = `${name} · Weir`;
-  for (const tab of Object.values(TABS)) tab.describe(server);
-  if (server.decider && !named()) open("decisions");
+  if (!models) return setTimeout(connect, 1000);
+  const servers = [...models.values()];
+  const first = models.get(recall("local", "model")) ??
+    servers.find(({ decider, embedder, reranker }) => !decider && !embedder && !reranker) ?? servers[0];
+  const picker = byId("picker");
+  picker.replaceChildren(...[...models.keys()].map((id) => element("option", { value: id }, id)));
+  Object.assign(picker, { hidden: models.size === 1, value: first.served_model_name });
+  picker.onchange = () => {
+    remember("local", "model", picker.value);
+    describe(models.get(picker.value), true);
+  };
+  describe(first, models.size > 1);
+  if (first.decider && !named()) open("decisions");
 }
 
 byId("change-key").hidden = !hasKey();

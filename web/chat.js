@@ -1,102 +1,76 @@
-// The chat tab. A turn is {role, text}, with a user's `images`, or an assistant's `reasoning`,
-// `timings`, `ending` (a note on why it is short) and `error`.
+// The chat tab: the open conversation, and the form that adds to it.
 
-import { events, request } from "./api.js";
-import { byId, copyButton, element, fit, iconButton, recall, remember, toast } from "./dom.js";
-import { count, duration, plural, rate } from "./format.js";
-import { ImageTray, thumbnail } from "./images.js";
-import { showMarkdown } from "./markdown.js";
+import { Tray } from "./attachments.js";
+import { Conversation } from "./conversation.js";
+import { byId, fit, recall, remember } from "./dom.js";
+import { Reply } from "./reply.js";
+import { refreshSidebar, startSidebar } from "./sidebar.js";
+import { draftsOf, keep, keepDraft, load, migrate } from "./store.js";
+import { turnView } from "./turns.js";
 
 const [form, input, log, scroller] = ["composer", "message", "turns", "scroller"].map(byId);
 const settings = [...byId("settings").querySelectorAll("[name]")];
-const tray = new ImageTray(byId("chat-images"), byId("chat-attach"), byId("chat"));
+const tray = new Tray(byId("chat-attached"), byId("chat-attach"), byId("talk"));
+const replies = new Map(); // By their conversations' ids. One goes on while another is looked at.
 
-let turns = recall("session", "turns") ?? [];
-let running = null; // The AbortController of the reply that is being written.
+let conversation = new Conversation();
+let drafts = new Map(); // Its "message", what is "attached", and edits by their turns' ids.
+let views = new Map();
 
-function message({ role, text, images, reasoning }) {
-  if (!images?.length) return { role, content: text, reasoning_content: reasoning || undefined };
-  const parts = images.map((url) => ({ type: "image_url", image_url: { url } }));
-  return { role, content: [...parts, { type: "text", text }] };
+const running = () => replies.get(conversation.id);
+const draftsId = (of) => (of.leaf ? of.id : "new");
+
+function setDraft(name, value) {
+  drafts.set(name, value);
+  keepDraft(draftsId(conversation), name, value);
 }
 
-function requestBody() {
-  const { system, think } = form.elements;
-  const body = { stream: true, messages: turns.filter((turn) => turn.role === "user" || turn.text).map(message) };
-  if (system.value.trim()) body.messages.unshift({ role: "system", content: system.value });
-  if (think.value) body.enable_thinking = think.value === "on";
+function chosenSettings() {
+  const { system, think, probabilities } = form.elements;
+  const chosen = { system: system.value.trim() && system.value };
+  if (think.value) chosen.enable_thinking = think.value === "on";
+  if (probabilities.value) Object.assign(chosen, { logprobs: true, top_logprobs: 5 });
   for (const field of settings) {
-    if (field.type === "number" && field.value) body[field.name] = field.valueAsNumber;
+    if (field.type === "number" && field.value) chosen[field.name] = field.valueAsNumber;
   }
-  return JSON.stringify(body);
+  return chosen;
 }
 
-function figures(timings) {
-  const { predicted_n, predicted_per_second, cache_n, prompt_n, draft_n, draft_n_accepted } = timings;
-  return [
-    predicted_per_second > 0 && `${rate(predicted_per_second)} tokens/s`,
-    plural(predicted_n, "token"),
-    `prompt ${duration(timings.prompt_ms)}, ${count(cache_n)} of ${count(cache_n + prompt_n)} cached`,
-    draft_n > 0 && `${count(draft_n_accepted)} of ${plural(draft_n, "draft")} accepted`,
-  ].filter(Boolean);
-}
-
-function userView(turn) {
-  const edit = iconButton("edit", "Edit", () => {
-    turns.length = turns.indexOf(turn);
-    tray.set([...turn.images, ...tray.urls]);
-    draft([turn.text, input.value].filter(Boolean).join("\n\n"));
+const actions = {
+  isLive: (turn) => running()?.turn === turn,
+  branches: (turn) => conversation.branches(turn),
+  keepEdit: (turn, fields) => setDraft(turn.id, fields),
+  retry: (turn) => reply(turn.parent),
+  follow(turn) {
+    conversation.follow(turn);
+    keep(conversation);
     show();
-  });
-  edit.classList.add("rewind");
-  return element("article.user", { ariaLabel: "You" },
-    element("div.images", {}, ...turn.images.map(thumbnail)),
-    element("div.row", {}, edit, turn.text && element("p", { dir: "auto" }, turn.text)));
-}
+  },
+  revise(turn, fields) {
+    if (running()) return false;
+    const ending = turn.role === "assistant" ? "Edited" : undefined;
+    const revised = conversation.add({ role: turn.role, reasoning: turn.reasoning, ending, ...fields }, turn.parent);
+    if (turn.role === "user") reply(revised.id);
+    else actions.follow(revised);
+    return true;
+  },
+};
 
-/** Its `update` brings it in step with the turn. */
-function replyView(turn) {
-  const [summary, thoughts, answer] = ["summary", "div.markdown", "div.markdown"].map((name) => element(name));
-  const reasoning = element("details.reasoning", {}, summary, thoughts);
-  const problem = element("p.problem");
-  const notes = element("ul.figures");
-  const retry = iconButton("retry", "Retry", () => {
-    turns.pop();
-    reply();
-  });
-  retry.classList.add("rewind");
-  const footer = element("footer.row", {}, copyButton("Copy the reply", () => turn.text), retry, notes);
-  const view = element("article.reply", { ariaLabel: "Reply" }, reasoning, answer, problem, footer);
-  view.update = () => {
-    const live = running !== null && turn === turns.at(-1);
-    view.ariaBusy = footer.hidden = live;
-    reasoning.hidden = !turn.reasoning;
-    summary.textContent = live && !turn.text ? "Reasoning…" : "Reasoning";
-    if (reasoning.open) showMarkdown(thoughts, turn.reasoning);
-    showMarkdown(answer, turn.text);
-    Object.assign(problem, { hidden: !turn.error, textContent: turn.error ?? "" });
-    notes.replaceChildren(...(turn.timings ? figures(turn.timings) : []).map((text) => element("li", {}, text)));
-    if (turn.ending) notes.prepend(element("li.ending", {}, turn.ending));
-  };
-  reasoning.ontoggle = view.update;
-  view.update();
-  return view;
-}
-
-const views = new WeakMap();
-
-/** Brings the page in step with `turns` and `running`. */
+/** Brings the page in step with the conversation. */
 function show() {
-  turns.forEach((turn, index) => {
-    if (!views.has(turn)) views.set(turn, turn.role === "user" ? userView(turn) : replyView(turn));
-    if (log.children[index] !== views.get(turn)) log.insertBefore(views.get(turn), log.children[index] ?? null);
+  const { path } = conversation;
+  path.forEach((turn, index) => {
+    if (!views.has(turn)) views.set(turn, turnView(turn, actions, drafts.get(turn.id)));
+    const view = views.get(turn);
+    view.update();
+    if (log.children[index] !== view) log.insertBefore(view, log.children[index] ?? null);
   });
-  while (log.children.length > turns.length) log.lastChild.remove();
-  byId("welcome").hidden = turns.length > 0;
-  byId("new-chat").hidden = turns.length === 0;
-  byId("send").hidden = running !== null;
-  byId("stop").hidden = running === null;
-  log.classList.toggle("running", running !== null);
+  while (log.children.length > path.length) log.lastChild.remove();
+  byId("welcome").hidden = path.length > 0;
+  byId("send").hidden = Boolean(running());
+  byId("stop").hidden = !running();
+  log.classList.toggle("running", Boolean(running()));
+  remember("session", "conversation", conversation.id);
 }
 
 /** Makes a change, and stays at the end of the conversation unless the reader has scrolled up. */
@@ -106,51 +80,65 @@ function following(change) {
   if (atEnd) scroller.scrollTop = scroller.scrollHeight;
 }
 
-async function reply() {
-  const body = requestBody();
-  const turn = { role: "assistant", text: "", reasoning: "" };
-  turns.push(turn);
-  running = new AbortController();
+function showEnd() {
   show();
   scroller.scrollTop = scroller.scrollHeight;
   if (matchMedia("(pointer: fine)").matches) input.focus();
-  const { update } = views.get(turn);
+}
+
+async function reply(parent) {
   let frame = 0;
-  try {
-    const response = await request("v1/chat/completions", { body, signal: running.signal });
-    for await (const { choices: [choice], timings } of events(response)) {
-      turn.text += choice.delta.content ?? "";
-      turn.reasoning += choice.delta.reasoning_content ?? "";
-      turn.timings = timings;
-      if (choice.finish_reason === "length") turn.ending = "Cut off at the token or context limit";
-      cancelAnimationFrame(frame);
-      frame = requestAnimationFrame(() => following(update));
-    }
-  } catch (error) {
-    if (error.name === "AbortError") turn.ending = "Stopped";
-    else turn.error = error.message;
-  }
-  running = null;
-  following(() => {
-    update();
-    show();
+  const writing = new Reply(conversation, parent, chosenSettings(), () => {
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(() => following(() => views.get(writing.turn)?.update()));
   });
+  replies.set(conversation.id, writing);
+  showEnd();
+  await writing.ended;
+  replies.delete(writing.conversation.id);
+  following(show);
 }
 
-function draft(text) {
-  input.value = text;
+let openings = 0;
+
+/** `id` may be null, or of one that is gone, for a new one. */
+async function open(id, given = null) {
+  const mine = ++openings;
+  const found = given ?? replies.get(id)?.conversation ?? (id && (await load(id))) ?? new Conversation();
+  const kept = await draftsOf(draftsId(found));
+  if (mine !== openings) return;
+  const typedMeanwhile = mine === 1 && input.value;
+  [conversation, drafts, views] = [found, kept, new Map()];
+  input.value = typedMeanwhile || (drafts.get("message") ?? "");
   fit(input);
-  input.focus();
+  tray.set(drafts.get("attached"));
+  showEnd();
+  refreshSidebar();
 }
 
-form.onsubmit = (event) => {
+async function leave(id) {
+  replies.get(id)?.stop();
+  await replies.get(id)?.ended;
+  if (id === conversation.id) await open(null);
+}
+
+startSidebar({ current: () => conversation, open, leave });
+const started = migrate().then((migrated) => open(recall("session", "conversation"), migrated));
+
+form.onsubmit = async (event) => {
   event.preventDefault();
-  if (running || (!input.value.trim() && tray.urls.length === 0)) return;
-  turns.push({ role: "user", text: input.value.trim(), images: tray.urls });
-  tray.set([]);
-  draft("");
-  reply();
+  await started;
+  if (running() || (!input.value.trim() && tray.isEmpty)) return;
+  for (const name of ["message", "attached"]) setDraft(name, undefined);
+  const turn = conversation.add({ role: "user", text: input.value.trim(), ...tray.contents });
+  tray.set();
+  input.value = "";
+  fit(input);
+  reply(turn.id);
 };
+
+input.oninput = () => started.then(() => setDraft("message", input.value));
+tray.onchange = () => setDraft("attached", tray.contents);
 
 input.onkeydown = (event) => {
   const isTouch = matchMedia("(pointer: coarse)").matches; // Such a keyboard has no Shift+Enter.
@@ -159,27 +147,23 @@ input.onkeydown = (event) => {
   form.requestSubmit();
 };
 
-const stop = () => running?.abort();
+const stop = () => running()?.stop();
 byId("stop").onclick = stop;
 addEventListener("keydown", (event) => event.key === "Escape" && !byId("chat").hidden && stop());
 
-byId("new-chat").onclick = () => {
-  stop();
-  turns = [];
-  show();
-  input.focus();
-};
+// A phone may discard a hidden tab unasked.
+document.addEventListener("visibilitychange", () => replies.forEach((each) => each.save()));
 
 for (const starter of byId("starters").children) {
   starter.onclick = () => {
-    input.value = starter.textContent;
+    input.value = [input.value, starter.textContent].filter(Boolean).join("\n\n");
     form.requestSubmit();
   };
 }
 
-function showSettings(open) {
-  following(() => (byId("settings").hidden = !open));
-  byId("show-settings").ariaExpanded = open;
+function showSettings(isShown) {
+  following(() => (byId("settings").hidden = !isShown));
+  byId("show-settings").ariaExpanded = isShown;
 }
 
 byId("show-settings").onclick = () => showSettings(byId("settings").hidden);
@@ -189,30 +173,15 @@ for (const field of settings) {
   field.oninvalid = () => showSettings(true);
 }
 
-/** The tab keeps its conversation across a reload, if it has the room. */
-function save() {
-  const cut = (turn) => (running && turn === turns.at(-1) ? { ...turn, ending: "Stopped" } : turn);
-  const saved = remember("session", "turns", turns.map(cut));
-  if (!saved) remember("session", "turns", []);
-  return saved || turns.length === 0;
-}
-
-document.addEventListener("visibilitychange", save); // A phone may discard a hidden tab unasked.
-addEventListener("beforeunload", (event) => {
-  if (save()) return;
-  toast("The browser has no room to keep this conversation.");
-  event.preventDefault();
-});
-
-show();
-
 export const chat = {
-  describe(server) {
-    tray.allow(server.has_vision);
-    if (server.decider) byId("welcome-note").textContent = "This model does not chat. Use the Decisions tab.";
-    byId("starters").hidden = server.decider;
+  describe({ decider, embedder, reranker }) {
+    const chats = !decider && !embedder && !reranker;
+    byId("welcome-note").textContent = chats ? "Messages go to this server, and nowhere else."
+      : `This model does not chat. ${decider ? "Use the Decisions tab." : "It is for the API."}`;
+    byId("starters").hidden = !chats;
   },
   open() {
+    fit(input);
     scroller.scrollTop = scroller.scrollHeight;
   },
 };

@@ -1,17 +1,30 @@
 // The decisions tab: a form for /v1/systemone, with each answer beside its question.
 
-import { request } from "./api.js";
-import { byId, element, fit, meter } from "./dom.js";
-import { duration, percent, plural } from "./format.js";
-import { ImageTray } from "./images.js";
+import { chosenModel, request } from "./api.js";
+import { quoteFile, Tray } from "./attachments.js";
+import { bars, byId, element, fit, submitOnCtrlEnter } from "./dom.js";
+import { duration, plural } from "./format.js";
 import { codeBlock } from "./markdown.js";
+import { draftsOf, keepDraft } from "./store.js";
 
 const [form, list, outcome] = ["decision", "questions", "decision-outcome"].map(byId);
-const tray = new ImageTray(byId("decision-images"), byId("decision-attach"), byId("decisions"));
+const tray = new Tray(byId("decision-attached"), byId("decision-attach"), byId("decisions"));
 
 const HINTS = {
   choice: "Options, one a line. A description may follow a colon.",
   score: "Levels, one a line, from the lowest.",
+};
+
+const EXAMPLE = {
+  state: "I was charged twice for my subscription this morning, and my rent is due tomorrow. Please fix it today!",
+  questions: [
+    {
+      instructions: "Which team should take this?",
+      criteria: "billing: charges and refunds\ntechnical: faults and outages\nsales: plans and prices",
+    },
+    { type: "score", instructions: "How urgent is it?", criteria: "It can wait\nThis week\nToday" },
+    { type: "noul", instructions: "Is the customer upset?" },
+  ],
 };
 
 const fieldsOf = (card) => Object.fromEntries([...card.querySelectorAll("[name]")].map((f) => [f.name, f]));
@@ -28,6 +41,7 @@ function addQuestion(values) {
   };
   card.querySelector("button").onclick = () => {
     card.remove();
+    keepForm();
     byId("add-question").focus();
   };
   list.append(card);
@@ -59,14 +73,12 @@ function answerView(answer, options) {
     ? options.map(([key, label]) => [label, answer.probabilities[key]])
     : [["Yes", answer.noul], ["No", 1 - answer.noul]];
   const best = Math.max(...rows.map(([, p]) => p));
-  const bars = rows.map(([label, p]) =>
-    element(p === best ? "li.best" : "li", {}, element("span", { dir: "auto" }, label),
-      element("data", { value: p }, percent(p, 1)), meter(p)));
   const notes = [
     answer.type === "score" && `Score ${answer.score.toFixed(2)}, from 0 to ${rows.length - 1}`,
     options && `Confidence ${answer.confidence.toFixed(2)}`,
   ].filter(Boolean);
-  return [element("ul.bars", {}, ...bars), element("ul.figures", {}, ...notes.map((text) => element("li", {}, text)))];
+  return [bars(rows.map(([label, p]) => [label, p, p === best])),
+    element("ul.figures", {}, ...notes.map((text) => element("li", {}, text)))];
 }
 
 let edits = 0; // Answers belong to the form as it was sent.
@@ -75,14 +87,16 @@ async function decide() {
   const cards = [...list.children];
   if (cards.length === 0) throw new Error("Add a question first.");
   const questions = cards.map(read);
+  const state = [...tray.files.map(quoteFile), byId("state").value].filter(Boolean).join("\n\n");
   const body = (images) => [
-    `{"state": ${JSON.stringify(byId("state").value)},`,
+    `{"state": ${JSON.stringify(state)},`,
+    ...(chosenModel() ? [` "model": ${JSON.stringify(chosenModel())},`] : []),
     ...(images.length > 0 ? [` "images": ${JSON.stringify(images)},`] : []),
     ' "questions": {',
     `${questions.map(({ json }, index) => `  "q${index + 1}": ${json}`).join(",\n")}}}`,
   ].join("\n");
-  const [shown, sent, start] = [body(tray.urls.map((url) => `${url.slice(0, 32)}…`)), edits, performance.now()];
-  const reply = await (await request("v1/systemone", { body: body(tray.urls) })).json();
+  const [shown, sent, start] = [body(tray.images.map((url) => `${url.slice(0, 32)}…`)), edits, performance.now()];
+  const reply = await (await request("v1/systemone", { body: body(tray.images) })).json();
   const took = performance.now() - start;
   cards.forEach((card, index) => {
     card.querySelector(".answer").replaceChildren(...answerView(reply.answers[`q${index + 1}`], questions[index].options));
@@ -113,21 +127,30 @@ function edited() {
   list.classList.add("stale");
 }
 
-form.oninput = edited;
-new MutationObserver(edited).observe(tray.view, { childList: true });
-form.onkeydown = (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+function keepForm() {
+  const values = (card) => Object.fromEntries(Object.entries(fieldsOf(card)).map(([name, field]) => [name, field.value]));
+  keepDraft("decisions", "form", { state: byId("state").value, questions: [...list.children].map(values) });
+}
+
+form.oninput = () => {
+  edited();
+  keepForm();
 };
+tray.onchange = () => {
+  edited();
+  keepDraft("decisions", "attached", tray.contents);
+};
+submitOnCtrlEnter(form);
 byId("add-question").onclick = () => addQuestion({}).instructions.focus();
 
-addQuestion({
-  instructions: "Which team should take this?",
-  criteria: "billing: charges and refunds\ntechnical: faults and outages\nsales: plans and prices",
-});
-addQuestion({ type: "score", instructions: "How urgent is it?", criteria: "It can wait\nThis week\nToday" });
-addQuestion({ type: "noul", instructions: "Is the customer upset?" });
+const fitAll = () => form.querySelectorAll("textarea").forEach(fit);
 
-export const decisions = {
-  describe: (server) => tray.allow(server.has_vision),
-  open: () => form.querySelectorAll("textarea").forEach(fit),
-};
+draftsOf("decisions").then((drafts) => {
+  const { state, questions } = drafts.get("form") ?? EXAMPLE;
+  if (edits === 0) byId("state").value = state;
+  questions.forEach(addQuestion);
+  tray.set(drafts.get("attached"));
+  fitAll();
+});
+
+export const decisions = { describe: () => list.classList.add("stale"), open: fitAll };

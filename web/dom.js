@@ -1,5 +1,7 @@
 // Builds elements. A string is always a text node: only markdown.js ever parses HTML.
 
+import { percent } from "./format.js";
+
 export const byId = (id) => document.getElementById(id);
 
 /** element("p.note", {title: "…"}, "text", child). A child that is false or null is left out. */
@@ -45,6 +47,22 @@ export function meter(share) {
   return element("span.meter", { ariaHidden: "true" }, fill);
 }
 
+/** Rows of [label, probability, whether it stands out]. */
+export function bars(rows) {
+  return element("ul.bars", {}, ...rows.map(([label, p, isBest]) =>
+    element(isBest ? "li.best" : "li", {}, element("span", { dir: "auto" }, label),
+      element("data", { value: p }, percent(p, 1)), meter(p))));
+}
+
+/** A function that loads one of the libraries, the first time that it is called. */
+export function library(...files) {
+  const load = (file) => new Promise((onload) => document.head.append(file.endsWith(".css")
+    ? element("link", { rel: "stylesheet", href: `assets/${file}`, onload })
+    : element("script", { src: `assets/${file}`, onload })));
+  let loaded;
+  return () => (loaded ??= Promise.all(files.map(load)));
+}
+
 let toastTimer;
 
 export function toast(message) {
@@ -58,6 +76,12 @@ export function fit(area) {
   if (!area.offsetParent) return;
   area.style.height = "auto";
   area.style.height = `${area.scrollHeight + area.offsetHeight - area.clientHeight}px`;
+}
+
+export function submitOnCtrlEnter(form) {
+  form.onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  };
 }
 
 // A browser may refuse storage altogether, or have no room. `area` is "local" or "session".

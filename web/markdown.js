@@ -1,9 +1,20 @@
 // Markdown to elements. Three things keep a model's HTML as text: marked does not recognise tags,
 // DOMPurify keeps only what Markdown itself makes, and the server's policy runs no inline script.
 
-import { copyButton, element } from "./dom.js";
+import { copyButton, element, library } from "./dom.js";
+import { Formulae } from "./math.js";
 
 marked.use({ breaks: true, headerIds: false, mangle: false, tokenizer: { html() {}, tag() {} } });
+
+// marked wants a line feed after a fence that is still open, and trims it off an item of a list.
+marked.use({
+  tokenizer: {
+    fences(source) {
+      const token = /^ {0,3}[`~]{3}/.test(source) && marked.Tokenizer.prototype.fences.call(this, `${source}\n`);
+      return token ? { ...token, raw: token.raw.slice(0, source.length) } : undefined;
+    },
+  },
+});
 
 // Fetching an image would tell its host whatever the model put in the address, so it is a link.
 marked.use({
@@ -35,12 +46,10 @@ const purifies = (() => {
 const UNFORMATTED = "Shown as plain text, since this Weir was built with a broken DOMPurify. " +
   "Update node-dompurify, and build it again.";
 
-let highlighter; // It is most of the page's weight, so it comes with the first code block.
+const loadHighlighter = library("highlight.js"); // It is most of the page's weight.
 
 async function highlight(code, language) {
-  await (highlighter ??= new Promise((onload) => {
-    document.head.append(element("script", { src: "assets/highlight.js", onload }));
-  }));
+  await loadHighlighter();
   if (!hljs.getLanguage(language)) return;
   code.replaceChildren(purify(hljs.highlight(language, code.textContent, true).value, CODE));
 }
@@ -52,8 +61,9 @@ export function codeBlock(text, language) {
   return element("figure.code", { dir: "ltr" }, head, element("pre", { tabIndex: 0 }, code));
 }
 
-function render(token) {
+function render(token, formulae) {
   const block = element("div", { dir: "auto" }, purify(marked.parser([token]), PROSE));
+  formulae.restore(block);
   for (const code of block.querySelectorAll("pre > code")) {
     const language = code.className.replace("language-", "");
     code.parentNode.replaceWith(codeBlock(code.textContent.replace(/\n$/, ""), language));
@@ -66,19 +76,21 @@ function render(token) {
 
 const sources = new WeakMap();
 
-/** Shows `text` in `view`. Unchanged blocks stay, so a selection survives while a reply streams. */
-export function showMarkdown(view, text) {
+/** Shows `text` in `view`. Unchanged blocks stay, so a selection survives while the text `grows`. */
+export function showMarkdown(view, text, grows) {
   if (!purifies) {
     return view.replaceChildren(element("p.plain", {}, text), element("p.note", {}, UNFORMATTED));
   }
-  const tokens = marked.lexer(text);
+  const formulae = new Formulae(grows ? text.replace(/\n[ >]*`{1,2}$/, "") : text, grows); // A fence may be coming.
+  const tokens = marked.lexer(`${formulae.text}\n`);
   const blocks = tokens.filter((token) => token.type !== "space");
   const links = JSON.stringify(tokens.links); // A late definition changes earlier blocks.
   blocks.forEach((token, index) => {
     const old = view.children[index];
-    if (old && sources.get(old) === links + token.raw) return;
-    const block = render(token);
-    sources.set(block, links + token.raw);
+    const source = links + token.raw + formulae.source(token.raw);
+    if (old && sources.get(old) === source) return;
+    const block = render(token, formulae);
+    sources.set(block, source);
     if (old) old.replaceWith(block);
     else view.append(block);
   });

@@ -1,10 +1,10 @@
-// The status tab. It reads /metrics once a second, and only while it is in view.
+// The status tab. It reads /metrics once a second while it is in view, and otherwise less often.
 
 import { request } from "./api.js";
-import { byId, element, meter, shape } from "./dom.js";
+import { byId, element, meter, recall, remember, shape } from "./dom.js";
 import { bytes, count, duration, percent, plural, rate } from "./format.js";
 
-const SPAN = 60; // Readings in a chart.
+const SPAN = 300_000; // Milliseconds in a chart.
 
 const RATES = {
   "Generating": (m) => m.generation_tokens_total,
@@ -12,27 +12,34 @@ const RATES = {
 };
 
 let server = null;
-let readings = []; // Each has the metrics by their names without the prefix, and its `time`.
-let polling = false;
+let timer;
+// Each has its `time`, and by each model's id, the `totals` that RATES counts.
+let readings = recall("session", "readings") ?? [];
 
+/** Each model's metrics, by their names without the prefix. */
 function parse(text) {
-  const samples = text.matchAll(/^\w+:(\w+)\{.*\} (\S+)$/gm);
-  return Object.fromEntries([...samples].map(([, name, value]) => [name, Number(value)]));
+  const models = new Map();
+  for (const [, name, label, value] of text.matchAll(/^\w+:(\w+)\{.*?model_name=("(?:\\.|[^"\\])*").*\} (\S+)$/gm)) {
+    const id = JSON.parse(label);
+    if (!models.has(id)) models.set(id, {});
+    models.get(id)[name] = Number(value);
+  }
+  return models;
 }
 
-function chart([title, total]) {
-  const rates = readings.slice(1).map((now, index) => {
-    const before = readings[index];
-    return Math.max(0, (1000 * (total(now) - total(before))) / (now.time - before.time));
-  });
+function chart(title, which) {
+  const known = readings.filter(({ totals }) => Object.hasOwn(totals, server.served_model_name));
+  const total = ({ totals }) => totals[server.served_model_name][which];
+  const rates = known.slice(1).map((now, index) =>
+    Math.max(0, (1000 * (total(now) - total(known[index]))) / (now.time - known[index].time)) || 0);
   const peak = Math.max(0, ...rates);
-  const left = SPAN - Math.max(1, rates.length);
-  const points = rates.map((value, index) => `${left + index},${38 - (36 * value) / (peak || 1)}`).join(" ");
+  const x = (reading) => (100 * (1 - (known.at(-1).time - reading.time) / SPAN)).toFixed(2);
+  const points = rates.map((value, index) => `${x(known[index + 1])},${38 - (36 * value) / (peak || 1)}`).join(" ");
   return element("figure.chart.card", {},
-    element("figcaption", {}, element("span", {}, title), element("span", {}, `peak ${rate(peak)}`)),
+    element("figcaption", {}, element("span", {}, title), element("span", {}, `peak ${rate(peak)} in 5 minutes`)),
     element("p", {}, element("strong", {}, rates.length > 0 ? rate(rates.at(-1)) : "–"), " tokens/s"),
-    shape("svg", { viewBox: `0 0 ${SPAN - 1} 40`, preserveAspectRatio: "none", "aria-hidden": true },
-      shape("polygon", { points: `${left},40 ${points} ${SPAN - 1},40` }), shape("polyline", { points })));
+    shape("svg", { viewBox: "0 0 100 40", preserveAspectRatio: "none", "aria-hidden": true },
+      shape("polygon", { points: `${known[1] ? x(known[1]) : 100},40 ${points} 100,40` }), shape("polyline", { points })));
 }
 
 function gauge(title, value, detail, share) {
@@ -62,27 +69,29 @@ function gauges(m) {
   ];
 }
 
-async function poll() {
-  if (polling) return;
-  polling = true;
-  readings = [];
-  while (server && !byId("status").hidden && !document.hidden) {
-    try {
-      const metrics = parse(await (await request("metrics", { mayAsk: false })).text());
-      readings = [...readings.slice(-SPAN), { ...metrics, time: performance.now() }];
-      byId("charts").replaceChildren(...Object.entries(RATES).map(chart));
-      byId("gauges").replaceChildren(...gauges(metrics));
-      Object.assign(byId("status-note"), { className: "note", textContent: "Live, for all clients of this server." });
-    } catch (error) {
-      readings = [];
-      Object.assign(byId("status-note"), { className: "problem", textContent: error.message });
-    }
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-  }
-  polling = false;
+function record(models) {
+  const time = Date.now();
+  if (time - readings.at(-1)?.time < 500) return; // One token would be a high rate.
+  const totals = Object.fromEntries([...models].map(([id, m]) => [id, Object.values(RATES).map((total) => total(m))]));
+  readings = [...readings.filter((reading) => reading.time >= time - SPAN), { time, totals }];
+  remember("session", "readings", readings);
 }
 
-document.addEventListener("visibilitychange", poll);
+async function poll() {
+  if (!server) return;
+  try {
+    const models = parse(await (await request("metrics", { mayAsk: false })).text());
+    record(models);
+    byId("charts").replaceChildren(...Object.keys(RATES).map(chart));
+    byId("gauges").replaceChildren(...gauges(models.get(server.served_model_name)));
+    Object.assign(byId("status-note"), { className: "note", textContent: "Live, for all clients of this model." });
+  } catch (error) {
+    Object.assign(byId("status-note"), { className: "problem", textContent: error.message });
+    if (error.status === 401) return;
+  }
+  clearTimeout(timer);
+  timer = setTimeout(poll, byId("status").hidden || document.hidden ? 5000 : 1000);
+}
 
 export const status = {
   describe(described) {

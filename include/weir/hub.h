@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,5 +23,12 @@ std::filesystem::path pull(std::string_view id, const Observer& observer = {}, b
 
 /// The models that are whole in that cache, by id.
 std::vector<CachedModel> cached_models();
+
+/// Deletes a model from that cache, or with :QUANT or @REVISION only that one, and returns the
+/// bytes that this freed. It leaves what other models and other programs' formats need, and throws
+/// while any program downloads to that repository. `confirm` gets what would go, and may throw.
+std::uint64_t remove_model(
+    std::string_view id,
+    const std::function<void(const std::string& what, std::uint64_t bytes)>& confirm = {});
 
 }  // namespace weir

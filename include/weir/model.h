@@ -29,11 +29,12 @@ struct ModelInfo {
   std::string chat_template;  ///< Jinja. This and the next two are empty if it has none.
   std::string bos_token;
   std::string eos_token;
-  int width = 0;          ///< Of its embeddings.
-  bool embedder = false;  ///< It turns texts into vectors, and writes none.
-  bool reranker = false;  ///< It scores documents with a classifier's head, and writes no text.
-  bool thinks = false;    ///< It can reason before it answers.
-  bool infills = false;   ///< It has the tokens to fill in the middle of a file.
+  std::string stored_type;  ///< That of most of its weights, in its files: "bf16", "Q4_K".
+  int width = 0;            ///< Of its embeddings.
+  bool embedder = false;    ///< It turns texts into vectors, and writes none.
+  bool reranker = false;    ///< It scores documents with a classifier's head, and writes no text.
+  bool thinks = false;      ///< It can reason before it answers.
+  bool infills = false;     ///< It has the tokens to fill in the middle of a file.
 
   bool writes() const { return !decider && !embedder && !reranker; }
 };

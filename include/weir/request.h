@@ -112,6 +112,8 @@ struct Request {
   /// Requests with the same number take turns with the others as if they were one. With 0, only
   /// the choices of one PreparedRequest do.
   std::uint32_t group = 0;
+  /// If set, later prompts will share at most these first tokens, and the cache keeps no more.
+  std::optional<int> reusable_tokens;
 };
 
 /// Throws unless every setting is in range. It needs no model, so it can run before one is opened.

@@ -6,6 +6,7 @@
 //   std::cout << engine.generate({.prompt = model.prompt(chat)}).text;
 #pragma once
 
+#include "weir/batch.h"
 #include "weir/ceilings.h"
 #include "weir/conversation.h"
 #include "weir/decide.h"

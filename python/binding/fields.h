@@ -232,6 +232,20 @@ inline void read(const Value& value, Conversation& conversation) {
       .take("continue_final_message", conversation.continue_final_message);
 }
 
+inline void read(const Value& value, BatchJob& job) {
+  bool embeds = false;
+  Fields(value)
+      .take("prompt", job.prompt)
+      .take("conversation", job.conversation)
+      .take("request", job.request)
+      .take("embed", embeds)
+      .take("questions", job.questions)
+      .finish();
+  job.conversation.answer_schema = job.request.response_format.schema;
+  using enum BatchJob::Kind;
+  job.kind = embeds ? embed : job.questions.empty() ? chat : decide;
+}
+
 template <class T>
 T parse(nb::handle object, std::string_view name) {
   T target{};

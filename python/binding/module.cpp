@@ -80,6 +80,44 @@ struct Ticket {
   }
 };
 
+/// A batch over a file's rows, or over an iterator of their JSON.
+class RowResults {
+ public:
+  RowResults(std::shared_ptr<Engine> engine, const BatchJob& job, nb::handle rows)
+      : engine_(std::move(engine)), rows_(nb::borrow(rows)) {
+    const bool is_path = PyUnicode_Check(rows.ptr());
+    const std::string path = is_path ? parse<std::string>(rows, "the file") : "";
+    const nb::gil_scoped_release released;
+    if (is_path)
+      file_.emplace(path, job.prompt,
+                    Observer{[](std::string_view line) { notices->post(std::string(line)); }});
+    batch_.emplace(*engine_, job);
+  }
+
+  /// A result's JSON, or None at the end.
+  nb::object next() {
+    const auto source = [&]() -> std::optional<Row> {
+      if (file_) return file_->next();
+      const nb::gil_scoped_acquire held;
+      const nb::object row = nb::steal(PyIter_Next(rows_.ptr()));
+      if (PyErr_Occurred()) throw nb::python_error();
+      return row.is_valid() ? std::optional(Row{parse<std::string>(row, "a row")}) : std::nullopt;
+    };
+    const auto heed_signals = [] {
+      const nb::gil_scoped_acquire held;
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    };
+    const auto result = without_gil([&] { return batch_.value().next(source, heed_signals); });
+    return result ? to_python(to_json(*result)) : nb::none();
+  }
+
+ private:
+  std::shared_ptr<Engine> engine_;
+  nb::object rows_;
+  std::optional<RowFile> file_;
+  std::optional<Batch> batch_;
+};
+
 class Session {
  public:
   Session(nb::handle name, nb::handle parts, nb::handle options, nb::handle progress) {
@@ -175,6 +213,10 @@ class Session {
       return weir::embed(engine, request, {end, end});
     };
     return gather(start, &Embeddings::vectors);
+  }
+
+  RowResults* batch(nb::handle job, nb::handle rows) const {
+    return new RowResults(engine(), parse<BatchJob>(job, "the job"), rows);
   }
 
   Ticket rerank(nb::handle fields) const {
@@ -279,6 +321,7 @@ NB_MODULE(_core, module) {
         }
         return ticket.result();
       });
+  nb::class_<RowResults>(module, "RowResults").def("next", &RowResults::next);
   nb::class_<Session>(module, "Session")
       .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>(), any, any, any, any)
       .def("close", &Session::close)
@@ -287,6 +330,7 @@ NB_MODULE(_core, module) {
       .def("detokenize", &Session::detokenize, any)
       .def("prepare", &Session::prepare, any, any)
       .def("submit", &Session::submit)
+      .def("batch", &Session::batch, any, any, nb::rv_policy::take_ownership)
       .def("embed", &Session::embed, any, any)
       .def("rerank", &Session::rerank, any)
       .def("decide", &Session::decide, any, any);

@@ -2,7 +2,9 @@
 
 import base64
 import contextlib
+import json
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, Unpack, overload
@@ -19,7 +21,7 @@ from weir._inputs import (
     Options,
     PathName,
 )
-from weir._results import Decision, Delta, ModelInfo, Reply, Score
+from weir._results import Decision, Delta, ModelInfo, Reply, RowResult, Score
 
 Chat = str | Sequence[Message]
 Texts = list[str] | tuple[str, ...] | Sequence[list[int]]
@@ -211,6 +213,38 @@ class Model:
         fields = {"instruction": instruction, "cache_salt": cache_salt}
         ticket = self._session.rerank({"query": query, "documents": documents} | fields)
         return list(*_results([ticket]))
+
+    def batch(
+        self,
+        rows: PathName | Iterable[Json | str],
+        prompt: str | None = None,
+        *,
+        system: str | None = None,
+        embed: bool = False,
+        questions: Mapping[str, Json] | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Iterator[RowResult]:
+        """A result for each row of a file or an iterable, in order, as `weir batch` gives them.
+
+        `prompt` has a {name} for each column that it wants. Rows are taken as there is room.
+        """
+        if (embed or questions is not None) and (system or options or (embed and questions)):
+            raise ArgumentError("embed and questions each stand alone, with no options of a chat")
+        if options.get("tools"):
+            raise ArgumentError("a batch calls no tools; give a schema")
+        conversation, request = _inputs.chat_fields(options)
+        if system is not None:
+            conversation["messages"] = [{"role": "system", "content": system}]
+        job = {"prompt": prompt, "conversation": conversation, "request": request, "embed": embed}
+        if questions is not None:
+            job["questions"] = _inputs.to_json({"questions": dict(questions)})
+        is_file = isinstance(rows, str | os.PathLike)
+        source: Any = rows
+        results = self._session.batch(
+            job, _inputs.path_name(rows) if is_file else map(_inputs.to_json, source)
+        )
+        _log_notices()
+        return (RowResult(**json.loads(line)) for line in iter(results.next, None))
 
     def _prepare_texts(self, texts: Any, fields: dict[str, Any]) -> list[_core.Request]:
         texts = texts if isinstance(texts, list | tuple) else [texts]

@@ -28,6 +28,18 @@ class ModelInfo:
 
 
 @dataclass(frozen=True)
+class RowResult:
+    row: int
+    """From 1."""
+    input: Any
+    output: Any = None
+    """The text, the schema's JSON parsed, the vector, or the answers. None with an error."""
+    error: str | None = None
+    finish_reason: str | None = None
+    """It is "length" if the text ended at a limit."""
+
+
+@dataclass(frozen=True)
 class Timings:
     """The names are llama.cpp's: `cache_n` prompt tokens were reused, and `prompt_n` computed."""
 

@@ -34,4 +34,9 @@ std::filesystem::path pull(std::string_view id, const Observer& observer, bool f
 
 std::vector<CachedModel> cached_models() { return hub::list(); }
 
+std::uint64_t remove_model(std::string_view id,
+                           const std::function<void(const std::string&, std::uint64_t)>& confirm) {
+  return hub::remove(id, confirm);
+}
+
 }  // namespace weir

@@ -1,6 +1,7 @@
 #include "api/job.h"
 
 #include <algorithm>
+#include <climits>
 #include <random>
 
 #include "api/model_parts.h"
@@ -63,9 +64,11 @@ engine::Job make_job(const std::shared_ptr<const Compiled>& compiled, int choice
   return {.images = request.prompt.images,
           .goal = std::move(goal),
           .salt = request.cache_salt,
-          .turns = request.prompt.turns,
+          .turns = request.reusable_tokens ? std::vector{*request.reusable_tokens}
+                                           : request.prompt.turns,
           .preamble = parts.prompter.preamble(request.prompt.tokens),
-          .is_conversation = request.prompt.end_tokens.empty(),
+          .is_conversation = request.prompt.end_tokens.empty() && !request.reusable_tokens,
+          .reusable = request.reusable_tokens.value_or(INT_MAX),
           .group = compiled->group,
           .stem = {compiled, &request.prompt.tokens},
           .stem_length = std::ssize(request.prompt.tokens),

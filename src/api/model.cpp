@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <tuple>
 
 #include "api/checkpoints.h"
@@ -47,6 +48,16 @@ std::string describe_shape(const checkpoint::Config& config) {
   return shape + (experts.count > 0
                       ? concat(experts.active, " of ", experts.count, " experts of ", experts.width)
                       : concat("FFN of ", config.ffn_width));
+}
+
+std::string commonest_type(const checkpoint::Checkpoint& checkpoint) {
+  std::map<std::string, std::uint64_t> values;
+  if (checkpoint.config().layers.empty()) return "";  // It is only a vocabulary.
+  checkpoint::for_each_tensor(checkpoint.config(), [&](const checkpoint::TensorSpec& tensor) {
+    if (tensor.layer < 0 || !tensor.is_matrix() || tensor.role == checkpoint::Role::table) return;
+    values[std::string(checkpoint.matrix(tensor.name)->stored_type())] += tensor.size();
+  });
+  return std::ranges::max_element(values, {}, [](const auto& each) { return each.second; })->first;
 }
 
 /// A default that no request could ask for would spoil every reply.
@@ -108,6 +119,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
                .eos_token = text.eos_token.empty() && !end_tokens.empty()
                                 ? std::string(tokenizer.bytes(end_tokens[0]))
                                 : text.eos_token,
+               .stored_type = commonest_type(*checkpoint),
                .width = config.hidden,
                .embedder = config.purpose == checkpoint::Purpose::embedding,
                .reranker = config.purpose == checkpoint::Purpose::ranking,

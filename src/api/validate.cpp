@@ -71,6 +71,7 @@ void validate(const Request& request) {
   check("max_tokens", request.max_tokens);
   check("min_tokens", request.min_tokens);
   check("thinking_budget", request.thinking_budget);
+  check("reusable_tokens", request.reusable_tokens);
   check("logprobs", request.logprobs, {0, 1024});
   if (request.max_tokens && request.min_tokens > *request.max_tokens) {
     // The other setting goes unnamed, since each protocol has its own name for it.

@@ -1,8 +1,10 @@
 #include "charset/decode.h"
 
 #include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
 
@@ -20,27 +22,59 @@ void substitute(const void* is_exact, UConverterToUnicodeArgs* arguments, const 
 
 }  // namespace
 
-Decoded decode(std::string_view bytes) {
-  UErrorCode status = U_ZERO_ERROR;
-  const auto size = static_cast<std::int32_t>(bytes.size());
-  std::int32_t mark = 0;
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows.
-  const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
-  Decoded decoded{.encoding = marked ? marked : "UTF-8"};
-  const icu::LocalUConverterPointer from(ucnv_open(marked ? marked : "UTF-8", &status));
-  ucnv_setToUCallBack(from.getAlias(), substitute, &decoded.is_exact, nullptr, nullptr, &status);
+struct Decoder::State {
+  const char* encoding = "UTF-8";
+  bool is_exact = true;
+  icu::LocalUConverterPointer from, to;
+  std::array<UChar, 1024> pivot;
+  UChar* pivot_source = pivot.data();
+  UChar* pivot_target = pivot.data();
+};
 
-  // At worst, each byte becomes the three of U+FFFD. Pages that are not written take no memory.
-  const auto room = static_cast<std::int32_t>(std::min<std::size_t>(3 * bytes.size(), INT32_MAX));
-  const auto text = std::make_unique_for_overwrite<char[]>(room);
-  const std::int32_t length = ucnv_toAlgorithmic(UCNV_UTF8, from.getAlias(), text.get(), room,
-                                                 bytes.data() + mark, size - mark, &status);
+Decoder::Decoder() : state_(std::make_unique<State>()) {}
+Decoder::~Decoder() = default;
+
+Decoded Decoder::decode(std::string_view bytes, bool is_last) {
+  auto& [encoding, is_exact, from, to, pivot, pivot_source, pivot_target] = *state_;
+  UErrorCode status = U_ZERO_ERROR;
+  if (from.isNull()) {
+    const std::string start(bytes.substr(0, 8));
+    std::int32_t mark = 0;
+    const char* marked = ucnv_detectUnicodeSignature(
+        start.data(), static_cast<std::int32_t>(start.size()), &mark, &status);
+    if (marked) encoding = marked;
+    bytes.remove_prefix(mark);
+    from.adoptInstead(ucnv_open(encoding, &status));
+    to.adoptInstead(ucnv_open("UTF-8", &status));
+    ucnv_setToUCallBack(from.getAlias(), substitute, &is_exact, nullptr, nullptr, &status);
+  }
+  std::string text;
+  text.reserve(bytes.size());
+  const char* source = bytes.empty() ? "" : &bytes.front();
+  const char* const end = source + bytes.size();
+  for (bool has_more = U_SUCCESS(status); has_more;) {
+    std::array<char, 1 << 14> piece;
+    char* target = piece.data();
+    status = U_ZERO_ERROR;
+    ucnv_convertEx(to.getAlias(), from.getAlias(), &target, piece.data() + piece.size(), &source,
+                   source + std::min<std::ptrdiff_t>(end - source, INT32_MAX), pivot.data(),
+                   &pivot_source, &pivot_target, pivot.data() + pivot.size(), 0,
+                   static_cast<UBool>(is_last), &status);
+    text.append(piece.data(), target);
+    has_more = status == U_BUFFER_OVERFLOW_ERROR;
+  }
   if (U_FAILURE(status)) {
-    fail(ErrorKind::invalid_argument, "cannot decode the text as ", decoded.encoding, " (",
+    fail(ErrorKind::invalid_argument, "cannot decode the text as ", encoding, " (",
          u_errorName(status), "); send it as UTF-8");
   }
-  decoded.text.assign(text.get(), length);
-  return decoded;
+  return {std::move(text), encoding, is_exact};
+}
+
+Decoded decode(std::string_view bytes) { return Decoder().decode(bytes, true); }
+
+std::string fold_case(std::string_view text) {
+  std::string folded;
+  return icu::UnicodeString::fromUTF8(text).foldCase().toUTF8String(folded);
 }
 
 }  // namespace weir::charset

@@ -1,7 +1,5 @@
 #include "checkpoint/json_file.h"
 
-#include <algorithm>
-
 #include "checkpoint/damage.h"
 #include "json/parse.h"
 #include "os/file.h"
@@ -44,8 +42,7 @@ Cursor parse_file(std::string_view text, const std::filesystem::path& path, Json
   if (error.cause == Cause::depth) damaged("the JSON of ", name_of(path), " is nested too deeply");
   if (error.cause != Cause::syntax) damaged(name_of(path), ' ', error.what());
   // People edit these files, so a fault in the syntax may be no fault of the download.
-  fail(ErrorKind::bad_model, name_of(path), ", line ",
-       1 + std::ranges::count(text.substr(0, error.position - 1), '\n'), ", ", error.what(),
+  fail(ErrorKind::bad_model, name_of(path), ' ', error.what(),
        "; mend it, or download the model again");
 }
 

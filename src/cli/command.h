@@ -20,9 +20,11 @@ class Command {
 
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_serve();
+std::unique_ptr<Command> make_batch();
 std::unique_ptr<Command> make_decide();
 std::unique_ptr<Command> make_pull();
 std::unique_ptr<Command> make_list();
+std::unique_ptr<Command> make_rm();
 std::unique_ptr<Command> make_tokenize();
 std::unique_ptr<Command> make_inspect();
 std::unique_ptr<Command> make_quantize();

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -61,7 +62,8 @@ class StatusLine {
     const Clock::time_point now = Clock::now();
     if (task != task_) {  // A task that ends within one interval is never drawn.
       task_ = task;
-      drawn_at_ = now;
+      began_ = drawn_at_ = now;
+      done_before_ = done;
     }
     if (done >= total) return erase();
     if (now - drawn_at_ < std::chrono::milliseconds(100)) return;
@@ -78,6 +80,16 @@ class StatusLine {
     is_drawn_ = false;
   }
 
+  /// At the mean rate so far, once that means something.
+  std::string time_left(std::uint64_t done, std::uint64_t total) const {
+    const std::chrono::duration<double> spent = drawn_at_ - began_;
+    if (spent.count() < 1 || done <= done_before_) return "";
+    const auto left = std::llround(spent.count() * static_cast<double>(total - done) /
+                                   static_cast<double>(done - done_before_));
+    if (left < 3600) return fmt::format("{}:{:02} left, ", left / 60, left % 60);
+    return fmt::format("{}:{:02}:{:02} left, ", left / 3600, left / 60 % 60, left % 60);
+  }
+
   /// Narrower than the window, since a line that wraps cannot be redrawn.
   std::string bar(std::uint64_t done, std::uint64_t total) const {
     constexpr std::size_t cells = 20;
@@ -85,16 +97,19 @@ class StatusLine {
     ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
     const std::size_t width = (window.ws_col > 1 ? window.ws_col : 80) - 1;
     const double share = static_cast<double>(done) / static_cast<double>(total);
-    const bool counts_bytes = total >= 1 << 20;
+    const bool counts_bytes = total >= 1 << 20 && task_ != rows_task;
     const std::string sizes = concat(format_bytes(done), " of ", format_bytes(total), ", ");
-    const std::string line = fmt::format("{:3}% [{:<{}}] {}{}", static_cast<int>(100 * share),
-                                         std::string(static_cast<std::size_t>(share * cells), '#'),
-                                         cells, counts_bytes ? sizes : "", printable_line(task_));
+    const std::string line =
+        fmt::format("{:3}% [{:<{}}] {}{}{}", static_cast<int>(100 * share),
+                    std::string(static_cast<std::size_t>(share * cells), '#'), cells,
+                    counts_bytes ? sizes : "", time_left(done, total), printable_line(task_));
     return replace_invalid(line.substr(0, width));
   }
 
   std::mutex mutex_;
   std::string task_;
+  Clock::time_point began_;
+  std::uint64_t done_before_ = 0;
   Clock::time_point drawn_at_;
   bool is_drawn_ = false;
 };
@@ -128,6 +143,10 @@ void notice(std::string_view message) {
   status_line.write(concat("weir: ", printable_line(message), '\n'));
 }
 
+void inform(std::string_view message) {
+  if (!is_quiet) notice(message);
+}
+
 void report(const std::exception& error) {
   const bool out_of_memory = dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
   notice(concat("error: ", out_of_memory ? "out of memory; try --quant q4 or a smaller --context"
@@ -135,13 +154,13 @@ void report(const std::exception& error) {
 }
 
 Observer console_observer() {
-  if (!takes_escape_codes(Stream::error)) return {.notice = notice};
+  if (is_quiet || !takes_escape_codes(Stream::error)) return {.notice = notice};
   return {.notice = notice, .progress = std::bind_front(&StatusLine::progress, &status_line)};
 }
 
 Engine load_engine(const Model& model, const EngineOptions& options) {
   Engine engine(model, options, console_observer());
-  notice(ready_line(engine.info()));
+  inform(ready_line(engine.info()));
   return engine;
 }
 

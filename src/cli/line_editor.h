@@ -16,9 +16,13 @@ class LineEditor {
  public:
   explicit LineEditor(InterruptGuard& interrupts);
 
-  /// The next message, or nothing at the end of input. A paste, or lines that end in a backslash,
-  /// make one message. Ctrl-C drops what was typed, and gives an empty one.
+  /// The next message, or nothing at the end of input. A paste, lines that end in a backslash,
+  /// or lines between triple quotes make one message. Ctrl-C drops what was typed, and gives an
+  /// empty one.
   std::optional<std::string> read();
+
+  /// Whether that one began with triple quotes.
+  bool was_quoted() const { return was_quoted_; }
 
  private:
   std::optional<std::string> read_line();
@@ -26,6 +30,7 @@ class LineEditor {
   InterruptGuard& interrupts_;
   std::optional<History> history_;
   std::unique_ptr<editline, void (*)(editline*)> editor_;
+  bool was_quoted_ = false;
   const char* prompt_ = "";
 };
 

@@ -10,6 +10,7 @@
 #include "cli/complete.h"
 #include "cli/console.h"
 #include "cli/parser.h"
+#include "cli/suggest.h"
 #include "os/system.h"
 #include "weir/engine.h"
 
@@ -20,20 +21,36 @@ struct Entry {
   std::string_view name;
   std::string_view summary;
   std::unique_ptr<Command> (*make)();
+  std::string_view alias;  ///< Ollama's name for it.
 };
 
 constexpr std::array commands = {
     Entry{"run", "Chat in the terminal, or answer one prompt", make_run},
     Entry{"serve", "Serve models over the OpenAI, Anthropic and Ollama protocols", make_serve},
+    Entry{"batch", "Answer, embed or decide each row of a file", make_batch},
     Entry{"decide", "Answer a System One request's typed questions", make_decide},
     Entry{"pull", "Download a model from the hub, or update it", make_pull},
-    Entry{"list", "List the downloaded models", make_list},
+    Entry{"list", "List the downloaded models", make_list, "ls"},
+    Entry{"rm", "Delete a downloaded model", make_rm},
     Entry{"tokenize", "Turn standard input into a JSON array of token ids", make_tokenize},
-    Entry{"inspect", "Show a model's shape, weights, kernels and memory plan", make_inspect},
+    Entry{"inspect", "Show a model's shape, weights, kernels and memory plan", make_inspect,
+          "show"},
     Entry{"quantize", "Write a calibrated 4-bit or 8-bit copy of a model", make_quantize},
     Entry{"eval", "Measure perplexity, divergence from a reference, or decisions", make_eval},
     Entry{"bench", "Measure the speed of prompts and of generation", make_bench},
 };
+
+const Entry* find_command(std::string_view name) {
+  const auto* found = std::ranges::find_if(commands, [&](const Entry& entry) {
+    return !name.empty() && (entry.name == name || entry.alias == name);
+  });
+  return found == commands.end() ? nullptr : found;
+}
+
+Options options_of(Command& command) {
+  return join({command.options(),
+               {flag("--quiet", "Only errors and warnings go to standard error", is_quiet)}});
+}
 
 std::string overview() {
   std::string text = "Weir runs Qwen3.5 and related language models.\n\n";
@@ -50,8 +67,8 @@ std::string completions_for(std::span<char*> words) {
   for (const Entry& command : commands) {
     if (words.size() < 2) {
       completions.offer(command.name, command.summary);
-    } else if (command.name == words[0]) {
-      complete(command.make()->options(), words.subspan(1, words.size() - 2), completions);
+    } else if (&command == find_command(words[0])) {
+      complete(options_of(*command.make()), words.subspan(1, words.size() - 2), completions);
     }
   }
   if (words.size() < 2 && completions.typed.starts_with('-')) {
@@ -62,6 +79,10 @@ std::string completions_for(std::span<char*> words) {
 }
 
 void dispatch(std::span<char*> arguments) {
+  if (!arguments.empty() && arguments[0] == std::string_view("--quiet")) {
+    is_quiet = true;
+    arguments = arguments.subspan(1);
+  }
   if (arguments.empty()) {
     fail(ErrorKind::invalid_argument, "no command was given; try `weir run`, or `weir --help`");
   }
@@ -70,12 +91,16 @@ void dispatch(std::span<char*> arguments) {
   if (name == "--version") return print(concat("weir ", version(), '\n'));
   if (name == "__complete") return print(completions_for(arguments.subspan(1)));
 
-  const auto* entry = std::ranges::find(commands, name, &Entry::name);
-  if (entry == commands.end()) {
-    fail(ErrorKind::invalid_argument, quote(name), " is not a command; `weir --help` lists them");
+  const Entry* entry = find_command(name);
+  if (!entry) {
+    std::vector<std::string_view> names = {"--help", "--version"};
+    for (const Entry& command : commands) names.push_back(command.name);
+    fail(ErrorKind::invalid_argument, quote(name), " is not a command; ",
+         suggest(name, names, "`weir --help` lists them"));
   }
   const std::unique_ptr<Command> command = entry->make();
-  if (const auto help = parse(name, entry->summary, command->options(), arguments.subspan(1))) {
+  if (const auto help =
+          parse(entry->name, entry->summary, options_of(*command), arguments.subspan(1))) {
     return print(*help);
   }
   command->run();

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "cli/suggest.h"
 
 namespace weir::cli {
 namespace {
@@ -58,8 +59,11 @@ std::optional<std::string> parse(std::string_view command, std::string_view summ
   }
   for (const std::string& extra : app.remaining()) {
     if (extra == "--") continue;
-    if (extra.starts_with('-')) {
-      fail(ErrorKind::invalid_argument, quote(extra), " is not an option; ", see_help);
+    if (extra.starts_with('-') && std::ranges::count(options, extra, &Option::name) == 0) {
+      std::vector<std::string_view> names = {"--help"};
+      for (const Option& option : options) names.push_back(option.name);
+      fail(ErrorKind::invalid_argument, quote(extra), " is not an option; ",
+           suggest(extra.substr(0, extra.find('=')), names, see_help));
     }
     fail(ErrorKind::invalid_argument, quote(extra),
          " is one argument too many; put quotes around a text with spaces, or ", see_help);

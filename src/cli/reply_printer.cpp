@@ -21,7 +21,7 @@ Json to_json(const Timings& timings) {
 }  // namespace
 
 void ReplyPrinter::add(const Delta& delta) {
-  if (!delta.reasoning.empty()) {
+  if (!delta.reasoning.empty() && !(is_quiet && reasoning_stream_ == Stream::error)) {
     part_ = Part::reasoning;
     print_text(reasoning_stream_, delta.reasoning, Style::dim);
     line_is_open_ = !delta.reasoning.ends_with('\n');
@@ -66,6 +66,7 @@ void print_logprobs(const Reply& reply, const Model& model) {
 }
 
 void print_speeds(const Timings& timings, const EngineOptions& options) {
+  if (is_quiet) return;
   std::string line = "prompt " + counted(timings.prompt_n + timings.cache_n, "token");
   if (timings.cache_n > 0) line += concat(" (", timings.cache_n, " reused)");
   line += fmt::format(", {:.0f} tok/s; reply {}", timings.prompt_per_second,

@@ -5,4 +5,4 @@ weir_layer(hub
   USES base checkpoint json os
   LIBRARIES CURL::libcurl OpenSSL::Crypto
   SOURCES blob.cpp cache.cpp http.cpp hub.cpp id.cpp inspector.cpp listing.cpp remote.cpp
-          selection.cpp settings.cpp snapshot.cpp transfer.cpp)
+          removal.cpp selection.cpp settings.cpp snapshot.cpp transfer.cpp)

@@ -45,4 +45,8 @@ Location locate_newest(std::string_view id, const Observer& observer = {});
 /// The models that have all their files, sorted by id. None is hashed.
 std::vector<CachedModel> list();
 
+/// As weir::remove_model.
+std::uint64_t remove(std::string_view name,
+                     const std::function<void(const std::string&, std::uint64_t)>& confirm);
+
 }  // namespace weir::hub

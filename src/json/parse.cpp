@@ -1,5 +1,6 @@
 #include "json/parse.h"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -39,6 +40,16 @@ std::string replace_lone_surrogates(std::string_view text) {
   return repaired;
 }
 
+/// Of the byte with that number, from 1. Columns count characters.
+std::string line_and_column(std::string_view text, std::size_t position) {
+  const std::string_view before = text.substr(0, position - 1);
+  std::string_view line = before.substr(before.rfind('\n') + 1);
+  if (line.starts_with("\uFEFF")) line.remove_prefix(3);
+  const auto begins_character = [](char byte) { return (byte & 0xC0) != 0x80; };
+  return concat("line ", 1 + std::ranges::count(before, '\n'), ", column ",
+                1 + std::ranges::count_if(line, begins_character));
+}
+
 /// A SAX handler. nlohmann's own tree has no limits, loses numbers' spellings, and takes quadratic
 /// time to keep a wide object's keys in order.
 class Builder {
@@ -55,8 +66,10 @@ class Builder {
     }
     // nlohmann would take a zero byte for the end of the text.
     if (const std::size_t at = text.find('\0'); at != text.npos) {
-      return stop({Cause::syntax, "is not valid JSON: it holds a zero byte", at + 1});
+      return stop({Cause::syntax, concat("is not valid JSON at ", line_and_column(text, at + 1),
+                                         ": it holds a zero byte")});
     }
+    text_ = text;
     const Loan lexer(3 * text.size());  // It holds a string twice, in buffers that double.
     const std::string repaired = limits_.strict ? "" : replace_lone_surrogates(text);
     return Library::sax_parse(Input(repaired.empty() ? text : repaired), this);
@@ -85,7 +98,8 @@ class Builder {
 
   bool parse_error(std::size_t position, const std::string&, const std::exception& fault) {
     if (dynamic_cast<const Library::out_of_range*>(&fault)) return out_of_range();
-    return stop({Cause::syntax, "is " + describe_fault(position, fault.what()), position});
+    return stop(
+        {Cause::syntax, "is " + describe_fault(line_and_column(text_, position), fault.what())});
   }
 
  private:
@@ -147,6 +161,7 @@ class Builder {
   }
 
   Limits limits_;
+  std::string_view text_;
   std::vector<Open> open_;
   std::size_t values_ = 0;
 };
@@ -167,10 +182,10 @@ std::optional<Json> try_parse(std::string_view text, const Limits& limits) {
   return std::move(builder.root);
 }
 
-std::string describe_fault(std::size_t position, std::string_view message) {
+std::string describe_fault(std::string_view place, std::string_view message) {
   message = message.substr(0, message.find("; last read"));
   const std::size_t dash = message.find(" - ");
-  return concat("not valid JSON at byte ", position, ": ",
+  return concat("not valid JSON at ", place, ": ",
                 dash == message.npos ? "a number is out of range" : message.substr(dash + 3));
 }
 

@@ -25,15 +25,15 @@ struct Limits {
 /// For text that is passed on as it is, and so must be JSON without any repair.
 inline constexpr Limits strict_limits{.max_values = SIZE_MAX, .strict = true};
 
-/// The message has no subject, which the caller adds: "is not valid JSON at byte 7: ...".
+/// The message has no subject, which the caller adds: "is not valid JSON at line 1,
+/// column 7: ...".
 struct ParseError : Error {
   enum class Cause { syntax, depth, values, range };
 
-  ParseError(Cause why, const std::string& message, std::size_t at = 0)
-      : Error(ErrorKind::invalid_argument, message), cause(why), position(at) {}
+  ParseError(Cause why, const std::string& message)
+      : Error(ErrorKind::invalid_argument, message), cause(why) {}
 
   Cause cause;
-  std::size_t position;  ///< Of a fault in the syntax: the bytes read, the faulty one included.
 };
 
 /// Throws a ParseError. Of a repeated key the last value counts, and `repeated` gets the first few.
@@ -42,7 +42,7 @@ Json parse(std::string_view text, const Limits& limits = {},
 
 std::optional<Json> try_parse(std::string_view text, const Limits& limits = strict_limits);
 
-/// "not valid JSON at byte 7: ...", from nlohmann's message, less the text that it quotes.
-std::string describe_fault(std::size_t position, std::string_view message);
+/// "not valid JSON at PLACE: ...", from nlohmann's message, less the text that it quotes.
+std::string describe_fault(std::string_view place, std::string_view message);
 
 }  // namespace weir::json

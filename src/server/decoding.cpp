@@ -1,5 +1,6 @@
 #include "server/decoding.h"
 
+#include <openssl/evp.h>
 #include <zlib.h>
 #include <zstd.h>
 
@@ -92,6 +93,14 @@ std::string decode_json(std::string bytes) {
                 {}, "json_invalid");
   }
   return std::move(body.text);
+}
+
+std::string to_base64(std::span<const std::byte> bytes) {
+  std::string digits(4 * (bytes.size() / 3 + 1) + 1, '\0');
+  digits.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(digits.data()),
+                                reinterpret_cast<const unsigned char*>(bytes.data()),
+                                static_cast<int>(bytes.size())));
+  return digits;
 }
 
 }  // namespace weir::server

@@ -185,6 +185,10 @@ void Exchange::finish(int status) {
   service_.in_flight -= std::exchange(places_, 0);
   if (const std::uint64_t peak = claim_->peak(); peak >= heavy_bytes)
     note(concat("peak_mib=", peak >> 20));
+  // Probes, scrapers and the page ask every second or so.
+  const bool is_poll =
+      (head_.path == "/health" || head_.path == "/metrics") && (status == 200 || status == 503);
+  if (is_poll || (status < 500 && service_.options.is_quiet)) return;
   const auto took = std::chrono::round<std::chrono::milliseconds>(Clock::now() - arrival_);
   service_.log(concat(word(head_.method), ' ', word(head_.path), ' ', status, " id=", id_,
                       " ms=", took.count(), notes_));

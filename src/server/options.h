@@ -23,6 +23,7 @@ struct ServerOptions {
   int keep_alive_seconds = 5;
   std::uint64_t memory = 0;              ///< For all models together. 0 is all that is free.
   int response_ttl_seconds = 24 * 3600;  ///< How long a response is stored. 0 stores none.
+  bool is_quiet = false;  ///< The log has only warnings, and requests that the server failed.
   bool keep_billing_line = false;
   Departures departures;
   std::optional<double> decision_temperature;  ///< As in DecisionRequest.

@@ -10,14 +10,17 @@ namespace weir::server {
 namespace {
 
 /// Whatever a reply holds, the browser runs only this server's scripts and reaches no other host.
+/// KaTeX sizes some of its drawings with a style attribute.
 constexpr const char* policy =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "style-src-attr 'unsafe-inline'; font-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 const char* content_type(std::string_view name) {
   if (name.ends_with(".html")) return "text/html; charset=utf-8";
   if (name.ends_with(".css")) return "text/css; charset=utf-8";
   if (name.ends_with(".svg")) return "image/svg+xml";
+  if (name.ends_with(".woff2")) return "font/woff2";
   return "text/javascript; charset=utf-8";
 }
 

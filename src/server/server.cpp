@@ -27,7 +27,7 @@ Server::Server(const ServerOptions& options, std::function<void(std::string_view
     fail(ErrorKind::invalid_argument, "anyone who can reach ", quote(options.host),
          " could use the server; set --api-key or WEIR_API_KEY, or allow that with --no-api-key");
   }
-  service.log(concat("listening on ", service.transport.url()));
+  service.inform(concat("listening on ", service.transport.url()));
   if (is_open) {
     service.notices.emplace_back("warning: anyone who can reach this address can use the server");
     service.log(service.notices.back());
@@ -48,8 +48,8 @@ void Server::serve(std::vector<ModelSpec> models, const Observer& observer) {
   service.models.start(std::move(models), service.options.memory, observer);
   service.transport.post([&] {
     service.transport.drain_on_signal([&] {
-      service.log(concat("stopping after the ", service.in_flight,
-                         " replies in flight; a second signal ends them"));
+      service.inform(concat("stopping after the ", service.in_flight,
+                            " replies in flight; a second signal ends them"));
     });
     const std::uint64_t bytes = service.models.request_bytes();
     const std::uint64_t stored = service.options.response_ttl_seconds > 0 ? bytes / 8 : 0;
@@ -57,7 +57,7 @@ void Server::serve(std::vector<ModelSpec> models, const Observer& observer) {
                                  std::chrono::seconds(service.options.response_ttl_seconds));
     service.transport.budget().set_limit(bytes - stored);
     service.is_ready = true;
-    service.log(concat(service.models.ready_line(), " url=", service.transport.url()));
+    service.inform(concat(service.models.ready_line(), " url=", service.transport.url()));
   });
   service.transport.wait();
 }

@@ -22,7 +22,7 @@ struct Service {
   const std::function<void(std::string_view line)> log;
   const std::int64_t started;  ///< In Unix time.
   Metrics metrics;
-  Models models{metrics.registry(), log};
+  Models models{metrics.registry(), log, std::bind_front(&Service::inform, this)};
   bool is_ready = false;  ///< Until then, the models are not for the I/O thread.
   ResponseStore responses;
   std::vector<std::string> notices;
@@ -30,6 +30,11 @@ struct Service {
   std::uint32_t last_group = 0;  ///< As in Request. Each request to the server is one.
   Transport transport;
   const Guard guard{options, transport.is_loopback()};
+
+  /// For a line that is no warning.
+  void inform(std::string_view line) const {
+    if (!options.is_quiet) log(line);
+  }
 
   /// The most choices in flight.
   std::int64_t capacity() const { return std::int64_t{models.streams()} + options.queue; }

@@ -113,6 +113,8 @@ HttpResponse describe_server(Service& service, const HttpHead& head) {
       {"parameters", model.parameters},
       {"has_vision", model.has_vision},
       {"decider", model.decider},
+      {"embedder", model.embedder},
+      {"reranker", model.reranker},
       {"isa", to_string(options.isa)},
       {"threads", options.threads},
       {"weight_bytes", info.weight_bytes},

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,37 @@ def ask_about(cli, tmp_path):
         return cli.json("run", model, QUESTION, "--threads=1", *images, *options)
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
+
+
+@pytest.fixture
+def visit(browser):
+    """visit(server) is a fresh tab, in which no script may fail nor a request go elsewhere."""
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    faults = []
+
+    def open_page(server, fragment=""):
+        page = context.new_page()
+        page.on("filechooser", lambda _: None)  # A listener that came later could miss one.
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on(
+            "request", lambda r: r.url.startswith((server.url, "data:", "blob:")) or faults.append(r.url)
+        )
+        page.goto(f"{server.url}/{fragment}")
+        page.locator("#model.ready, #key-dialog[open]").wait_for(state="attached")
+        return page
+
+    yield open_page
+    context.close()
+    assert faults == []

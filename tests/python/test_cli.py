@@ -12,6 +12,8 @@ import pytest
 import safetensors.numpy
 import tokenizers
 
+from program import within
+
 # Its tokenizer makes byte n token n, and its replies are noise that depends on every prompt token.
 TINY = "random:tiny"
 SHORT = ["--max-tokens", "4", "--ignore-eos", "--temperature", "0"]
@@ -299,15 +301,40 @@ def test_pull_and_list(cli, hub, llama_files):
     assert cli("pull", "a/b") == f"{snapshot}\n"
     assert "\r" not in cli.log
     size = sum(map(len, llama_files.values()))
-    assert cli.json("list") == [{"id": "a/b", "bytes": size, "path": str(snapshot)}]
-    assert cli("list").split() == ["a/b", f"{size / 1024:.1f}", "KiB"]
+    assert cli.json("list") == [
+        {"id": "a/b", "bytes": size, "path": str(snapshot), "quantization": "f32", "fits": True}
+    ]
+    assert cli("ls").split() == ["a/b", f"{size / 1024:.1f}", "KiB", "f32", "fits"]
+    assert cli("list", **within(30 << 20)).endswith("does not fit\n")
+    assert cli("show", "a/b").splitlines()[:3] == cli("inspect", "a/b").splitlines()[:3]
+
+
+def test_a_model_that_cannot_think_says_so(cli, hub, llama_files):
+    hub.publish("a/b", llama_files)
+    cli("run", "a/b", "Hi", "--think", *SHORT)
+    assert "cannot think" in cli.log
+
+
+def test_a_slip_gets_a_suggestion(cli):
+    assert cli.error(2, "sevre").endswith("did you mean serve?")
+    assert cli.error(2, "run", "--temp=1").endswith("did you mean --temperature?")
+    assert cli.error(2, "run", "--max_tokens", "1").endswith("did you mean --max-tokens?")
+    assert "did you mean" not in cli.error(2, "frobnicate")
+
+
+def test_quiet_leaves_only_warnings_and_errors(cli, assets):
+    question = ["What is the capital of Peru?", "--think", "--temperature", "0", "--quiet"]
+    assert cli("run", assets / "practice-model/model", *question).endswith("Lima.\n")
+    assert (cli.ready, cli.log) == ([], "")
+    cli("--quiet", "run", "random:tiny", "Hi", "--context", "64", "--ignore-eos")
+    assert "cut off" in cli.log
 
 
 def test_the_default_model_is_qwen(cli, hub, llama_files):
     hub.publish(DEFAULT, llama_files)
     hub.publish(FALLBACK, llama_files)
     cli("run", *SHORT, input=b"hi")
-    assert cli("list").split()[::3] == [DEFAULT]
+    assert cli("list").split()[::5] == [DEFAULT]
 
 
 def test_a_refused_default_is_replaced_aloud_and_then_starts_offline(cli, hub, llama_files):

@@ -36,7 +36,8 @@ def test_the_program_offers_what_may_come_next(cli):
     assert offered("run", "--json", "--seed", "1", "") == ("files", [])
     assert offered("run", "model", "") == ("words", [])
     assert offered("eval", "model", "") == ("files", [])
-    assert "--port" in offered("serve", "model", "")[1]
+    assert offered("serve", "model", "") == ("files", [])  # It takes several.
+    assert "--port" in offered("serve", "model", "-")[1]
     assert offered("nonsense", "") == ("words", [])
 
 

@@ -1,5 +1,6 @@
 """The Python package, as the test preset lays it out in the build folder."""
 
+import itertools
 import json
 import math
 import os
@@ -307,3 +308,21 @@ def test_the_type_hints_name_every_option_of_the_tables():
     hints = {"S": weir.Options.__annotations__, "E": weir.LoadOptions.__annotations__}
     # `draft` takes a model's name too.
     assert [name for name, table in rows if name not in hints[table]] == ["draft_model"]
+
+
+def test_a_batch_is_an_iterator_over_a_file_or_endless_rows(tiny, tmp_path):
+    options = LETTERS | {"max_tokens": 5, "seed": 2}
+    (tmp_path / "rows.csv").write_text("Land;n\nPeru;1\nChad;2\n", "utf-16")
+    alone = [tiny.chat(f"See {land}", **options).text for land in ("Peru", "Chad")]
+    results = list(tiny.batch(tmp_path / "rows.csv", "See {land}", **options))
+    assert [(each.row, each.output) for each in results] == list(enumerate(alone, 1))
+    endless = tiny.batch(itertools.cycle([{"land": "Peru"}, {}]), "See {land}", **options)
+    first, second = itertools.islice(endless, 2)
+    assert (first.input, first.output, second.output) == ({"land": "Peru"}, alone[0], None)
+    assert "no 'land'" in second.error
+    (decided,) = tiny.batch(["A state"], questions=QUESTIONS)
+    assert decided.output["true"]["noul"] == tiny.decide("A state", QUESTIONS).answers["true"].noul
+    with pytest.raises(ZeroDivisionError):
+        list(tiny.batch((str(1 / n) for n in (1, 0)), **options))
+    with pytest.raises(weir.ArgumentError, match="no column 'town'"):
+        tiny.batch(tmp_path / "rows.csv", "See {town}")

@@ -3,48 +3,15 @@
 import base64
 import io
 import json
+import math
 import re
-import shutil
 
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from serving import PATIENCE, Server, user
-
-expect.set_options(timeout=1000 * PATIENCE)
-CHAT = "**/v1/chat/completions"
-LETTERS = {"logit_bias": dict.fromkeys(map(ord, "abc "), 100), "ignore_eos": True}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        loopback_only = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium, args=[loopback_only])
-
-
-@pytest.fixture
-def visit(browser):
-    """visit(server) is a fresh tab, in which no script may fail nor a request go elsewhere."""
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-    faults = []
-
-    def open_page(server, fragment=""):
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
-        page.on(
-            "request", lambda r: r.url.startswith((server.url, "data:")) or faults.append(r.url)
-        )
-        page.goto(f"{server.url}/{fragment}")
-        return page
-
-    yield open_page
-    context.close()
-    assert faults == []
+from browsing import CHAT, LETTERS, answer, button, choose, finished, say, steer
+from serving import Server, user
 
 
 @pytest.fixture(scope="module")
@@ -57,34 +24,6 @@ def tiny(weir):
 def practice(weir, assets):
     with Server(weir, assets / "practice-model/model") as server:
         yield server
-
-
-def steer(page, fields):
-    """Adds fields to the page's requests, so that a random model writes what the test needs."""
-    sent = []
-
-    def amend(route):
-        sent.append(route.request.post_data_json)
-        route.continue_(post_data=json.dumps(sent[-1] | fields))
-
-    page.route(CHAT, amend)
-    return sent
-
-
-def finished(page):
-    reply = page.get_by_role("article", name="Reply").last
-    expect(reply).to_have_attribute("aria-busy", "false")
-    return reply
-
-
-def say(page, text):
-    page.get_by_label("Message").fill(text)
-    page.get_by_label("Message").press("Enter")
-    return finished(page)
-
-
-def answer(reply):
-    return reply.locator("> .markdown")
 
 
 def test_the_files_are_served_under_a_policy_and_nothing_else_is(tiny):
@@ -114,12 +53,10 @@ def test_a_chat_shows_the_servers_reply_and_figures_and_survives_a_reload(visit,
     expect(first).to_contain_text(re.compile(r"Cut off.*tokens/s.*24 tokens"))
 
     page.reload()
+    expect(answer(first)).to_have_text(text)
     expect(say(page, "More")).to_contain_text(re.compile(r", [1-9]\d+ of \d+ cached"))
     assert sent[1]["messages"] == [*messages, {"role": "assistant", "content": text}, *user("More")]
 
-    page.get_by_role("button", name="Edit").click()
-    expect(page.get_by_label("Message")).to_have_value("More")
-    expect(page.get_by_role("article")).to_have_count(2)
     page.get_by_role("button", name="New chat").click()
     expect(page.get_by_role("article")).to_have_count(0)
 
@@ -212,6 +149,61 @@ def test_the_status_follows_the_servers_metrics(visit, tiny):
     hits, queries = (tiny.metrics()[f"vllm:prefix_cache_{n}_total"] for n in ("hits", "queries"))
     expect(page.locator("#gauges")).to_contain_text(f"{hits:,.0f} of {queries:,.0f} prompt tokens")
     expect(page.locator(".chart").first).to_contain_text(re.compile("peak [1-9]"))
+    page.get_by_role("tab", name="Chat").click()
+    page.reload()
+    page.get_by_role("tab", name="Status").click()
+    expect(page.locator(".chart").first).to_contain_text(re.compile("peak [1-9]"))
+    assert [line for line in tiny.log if re.search("GET /(metrics|health)", line)] == []
+
+
+def test_a_picker_chooses_among_several_models(visit, weir):
+    models = ["random:tiny-embedder", "random:tiny", "random:tiny-moe"]
+    with Server(weir, models) as server:
+        page = visit(server)
+        sent = steer(page, LETTERS | {"max_tokens": 2})
+        picker = page.get_by_label("Model", exact=True)
+        expect(picker.get_by_role("option")).to_have_text(models)
+        expect(say(page, "Hi")).to_contain_text("random:tiny")
+        picker.select_option(models[2])
+        page.reload()
+        expect(picker).to_have_value(models[2])
+        expect(say(page, "More")).to_contain_text(models[2])
+        assert [body["model"] for body in sent] == models[1:]
+        page.get_by_role("tab", name="Status").click()
+        expect(page.locator("#gauges")).to_contain_text("The mean over 1 request")
+
+
+def test_each_tokens_probability_is_the_servers(visit, tiny):
+    page = visit(tiny)
+    sent = steer(page, fields := LETTERS | {"max_tokens": 4, "seed": 1})
+    button(page, "Settings").click()
+    page.get_by_label("Token probabilities").select_option("On")
+    reply = say(page, "Hi")
+    body = sent[0] | fields | {"stream": False}
+    tokens = tiny.post("/v1/chat/completions", body).json["choices"][0]["logprobs"]["content"]
+    page.reload()
+    reply.get_by_text("Probabilities").click()
+    shown = reply.locator(".tokens > p > span")
+    expect(shown).to_have_count(4)
+    assert shown.all_text_contents() == [each["token"] for each in tokens]
+    shown.last.focus()
+    chances = [math.exp(each["logprob"]) for each in [*tokens[-1]["top_logprobs"], tokens[-1]]]
+    bars = [float(bar.get_attribute("value")) for bar in reply.locator("data").all()]
+    assert bars == pytest.approx(chances)
+
+
+def test_text_files_are_quoted_to_the_model_and_stay_text(visit, tiny):
+    page = visit(tiny)
+    sent = steer(page, {"max_tokens": 1})
+    text = "é <img src=x onerror=alert(1)>\n```\n"
+    notes = ("<b>notes.md", "", text.replace("\n", "\r\n").encode("utf-16"))
+    choose(page, "Attach", notes, ("old.txt", "text/plain", "é".encode("cp1252")))
+    expect(page.get_by_role("alert")).to_contain_text("old.txt is not text in UTF-8")
+    say(page, "Read it.")
+    assert sent[0]["messages"] == user(f"<b>notes.md\n````\n{text}````\n\nRead it.")
+    page.get_by_text("<b>notes.md").click()
+    expect(page.get_by_role("log").locator("pre")).to_have_text(text)
+    expect(page.get_by_role("log").locator("img, b")).to_have_count(0)
 
 
 def test_no_tab_is_wider_than_a_phone_and_the_theme_is_kept(visit, tiny):
@@ -257,17 +249,15 @@ def test_accepted_drafts_are_shown(visit, weir):
 def picture(name, colour):
     file = io.BytesIO()
     Image.new("RGB", (64, 64), colour).save(file, "PNG")
-    return {"name": name, "mimeType": "image/png", "buffer": file.getvalue()}
+    return name, "image/png", file.getvalue()
 
 
 def test_a_trained_model_sees_the_attached_images(visit, practice):
     page = visit(practice)
     steer(page, {"temperature": 0})
-    with page.expect_file_chooser() as opened:
-        page.get_by_role("button", name="Image").click()
-    notes = {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"Hi"}
-    opened.value.set_files([*(picture(f"{c}.png", c) for c in ("green", "red", "blue")), notes])
-    expect(page.get_by_role("alert")).to_contain_text("notes.txt cannot be read")
+    pictures = (picture(f"{colour}.png", colour) for colour in ("green", "red", "blue"))
+    choose(page, "Attach", *pictures, ("scan.tif", "image/tiff", b"II"))
+    expect(page.get_by_role("alert")).to_contain_text("scan.tif is not a JPEG")
     page.get_by_role("button", name="Remove the image").first.click()
     expect(answer(say(page, "What colour is this?"))).to_have_text("They are red and blue.")
     expect(page.get_by_role("article", name="You").get_by_role("img")).to_have_count(2)
@@ -276,9 +266,7 @@ def test_a_trained_model_sees_the_attached_images(visit, practice):
 def test_a_decisions_bars_are_the_servers_probabilities(visit, weir):
     with Server(weir, "random:tiny-vision") as server:
         page = visit(server, "#/decisions")
-        with page.expect_file_chooser() as opened:
-            page.get_by_role("button", name="Image").click()
-        opened.value.set_files(red := picture("red.png", "red"))
+        choose(page, "Attach", red := picture("red.png", "red"))
         expect(page.get_by_alt_text("An attached image")).to_be_visible()
         page.get_by_label("State").fill("A state")
         options = page.get_by_label("Options, one a line").first
@@ -286,6 +274,8 @@ def test_a_decisions_bars_are_the_servers_probabilities(visit, weir):
         options.press("Control+Enter")
         expect(page.locator("#decision-outcome")).to_contain_text("“10” is there twice")
         options.fill("10: ten: or so\n\n 2 \n<b>")
+        page.reload()  # The form is kept, and its image.
+        expect(options).to_have_value("10: ten: or so\n\n 2 \n<b>")
         page.get_by_role("button", name="Decide").click()
         expect(page.locator("#decision-outcome")).to_contain_text("Not calibrated")
 
@@ -300,7 +290,7 @@ def test_a_decisions_bars_are_the_servers_probabilities(visit, weir):
             "b": {"type": "score", "instructions": "How urgent is it?", "criteria": levels},
             "c": {"type": "noul", "instructions": "Is the customer upset?"},
         }
-        images = [base64.b64encode(red["buffer"]).decode()]
+        images = [base64.b64encode(red[-1]).decode()]
         body = {"state": "A state", "questions": questions, "images": images}
         a, b, c = server.post("/v1/systemone", body).json["answers"].values()
     expected = [

@@ -213,7 +213,7 @@ def test_a_client_that_expects_100_hears_it_or_the_refusal(server):
     ("body", "words"),
     [
         (b"", "not valid JSON"),
-        (b'{"prompt": "a"', "not valid JSON at byte 15"),
+        (b'{"prompt": "a"', "not valid JSON at line 1, column 15"),
         (b'{"prompt": "\xff"}', "UTF-8"),
         (b'{"seed": 1e999}', "out of range"),
         (b"[]", "must be a JSON object"),

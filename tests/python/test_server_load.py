@@ -76,7 +76,7 @@ def test_images_past_the_context_are_counted_but_not_kept(tight):
 
 def test_large_requests_share_the_budget_and_leave_room_for_small_ones(tight):
     with contextlib.ExitStack() as connections:
-        for held in range(1, 9):  # Each is 4 MiB of a body that never ends.
+        for held in range(1, 8):  # Each is 4 MiB of a body that never ends.
             head = f"POST {TEXT} HTTP/1.1\r\nContent-Length: {5 * MIB}\r\n\r\n".encode()
             connections.enter_context(tight.connect(head + b" " * 4 * MIB))
             eventually(lambda n=held: tight.metrics()["weir:request_bytes"] == n * 4 * MIB)

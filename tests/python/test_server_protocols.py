@@ -319,7 +319,6 @@ FUNCTION = {"type": "function", "function": {"name": "f"}}
         (TEXT, {"prompt": ["a", []]}, "prompt[1]"),
         (TEXT, {"suffix": "end"}, "suffix"),
         (TEXT, {"best_of": 2}, "best_of"),
-        (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (RESPONSES, {"input": []}, "input"),
         (RESPONSES, {"continue_final_message": True}, "input"),
         (

@@ -9,6 +9,7 @@ import pytest
 
 from pictures import encode, noise
 from program import READY
+from test_hub import MODEL, REPO
 
 TINY = "random:tiny"  # Byte n is token n.
 PROMPT = "\x1b\\[\\?2004h> "
@@ -213,3 +214,119 @@ def test_a_download_shows_a_bar_and_erases_it(terminal, hub):
     hub.tamper = trickle
     shown = terminal("pull", "a/b", "--force").finish()
     assert re.search(r"\r 66% \[#{13} {7}\] .*downloading a.gguf\x1b\[K\r\x1b\[K", shown)
+
+
+BRIEF = [TINY, "--json", "--logprobs", "--max-tokens", "2", *always("a")]
+
+
+def test_the_system_message_is_set_as_weir_or_ollama_spells_it(chat, cli):
+    expected = cli.json("run", *BRIEF, "--system", "Be\nbrief.", "Hi")["logprobs"]
+    opened = chat(*BRIEF)
+    for command in ['/system """Be\rbrief."""\r', '/set system """\rBe\rbrief."""\r']:
+        assert "system message is set" in opened.type(command)
+        assert opened.ask("Hi")["logprobs"] == expected
+        assert "took back 'Hi'" in opened.type("/undo\r")
+    assert "brief." in opened.type("/system\r")
+    opened.type('/system ""\r')
+    assert opened.ask("Hi")["logprobs"] == cli.json("run", *BRIEF, "Hi")["logprobs"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ('"""one\r\r/two\\\rthree"""', "one\n\n/two\\\nthree"),
+        ('"""/exit"""', "/exit"),
+        ('"""Docs""" is what?', '"""Docs""" is what?'),
+        ("/etc/hosts is what?", "/etc/hosts is what?"),
+        ("//help", "/help"),
+    ],
+)
+def test_quotes_and_slashes_in_a_message(chat, cli, keys, message):
+    assert chat(*ECHO).ask(keys)["logprobs"] == cli.json("run", *ECHO, message)["logprobs"]
+
+
+def test_a_wrong_command_never_reaches_the_model(chat):
+    opened = chat(*BRIEF)
+    for command, cause in {
+        "/sytem Hi": "did you mean /system?",
+        "/frobnicate": "/help lists them",
+        "/set temprature 1": "did you mean temperature?",
+        "/set temperature hot": "temperature: ",
+        "/set top_p 7": "top-p: it must",
+        "/think hard": "takes on, off",
+        "/undo": "no message yet",
+        "/clear all": "takes nothing",
+        "/save": "a file's name",
+    }.items():
+        shown = opened.type(command + "\r")
+        assert re.search(f"error: .*{re.escape(cause)}", shown)
+        assert '"text"' not in shown
+    assert re.search("/retry.*/undo.*/save", opened.type("/help\r"), re.S)
+
+
+def test_settings_apply_and_a_retry_replaces_the_reply(chat):
+    opened = chat(*BRIEF)
+    first = opened.ask("Hi")
+    opened.type("/set parameter num_predict 5\r")
+    assert re.search(r"max-tokens +5", opened.type("/set\r"))
+    again = opened.ask("/retry")
+    assert (again["text"], prompt_size(again)) == ("aaaaa", prompt_size(first))
+    opened.type("/set max_tokens default\r")
+    assert opened.ask("More")["text"] == "aa"
+
+
+def test_thinking_is_switched(chat, assets):
+    opened = chat(assets / "practice-model/model", "--json", "--temperature", "0")
+    assert "cannot think" not in opened.type("/think\r")
+    assert "Peru" in opened.ask("What is the capital of Peru?")["reasoning"]
+    opened.type("/set nothink\r")
+    assert opened.ask("/retry")["reasoning"] == ""
+
+
+def test_a_saved_chat_goes_on_in_another_process(chat, tmp_path):
+    options = ["random:tiny-vision", *BRIEF[1:]]
+    (tmp_path / "picture.png").write_bytes(encode(noise(64, 64), "PNG"))
+    (tmp_path / "taken").write_text('{\n "é": }')
+    first = chat(*options, "--system", "Be brief.")
+    first.type("/set max-tokens 3\r")
+    first.type("/image ~/picture.png\r")
+    first.ask("Hi")
+    (tmp_path / "picture.png").unlink()
+    assert "is not this chat's" in first.type("/save ~/taken\r")
+    for _ in range(2):
+        assert "saved in" in first.type("/save ~/chat.json\r")
+    file = tmp_path / "chat.json"
+    assert file.stat().st_mode & 0o777 == 0o600
+
+    second = chat(*options)
+    assert "line 2, column 7" in second.type("/load ~/taken\r")
+    assert "loaded 3 messages" in second.type("/load ~/chat.json\r")
+    assert second.ask("More")["logprobs"] == first.ask("More")["logprobs"]
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 2}))
+    assert "upgrade Weir" in second.type("/load ~/chat.json\r")
+
+
+def test_a_full_context_offers_a_way_on(chat):
+    opened = chat(*BRIEF, "--context", "256")
+    for letter in "xy":
+        opened.ask(letter * 60)
+    assert "/drop forgets" in opened.type("z" * 100 + "\r")
+    assert "forgot the first 1 of your 2" in opened.type("/drop\r")
+    assert opened.ask("/retry")["text"] == "aa"
+
+
+def test_rm_asks_first(terminal, cli, hub):
+    snapshot = hub.publish(REPO, MODEL)
+    cli("pull", "--force", REPO)
+    for answer, stays in [("", True), ("y", False)]:
+        child = terminal("rm", REPO).child
+        child.expect(r"Delete owner/model \(293.9 KiB\)\?")
+        child.sendline(answer)
+        child.read()
+        assert snapshot.exists() == stays
+
+
+def test_a_batch_shows_the_time_left(terminal, tmp_path):
+    (tmp_path / "rows.txt").write_text("row\n" * 100_000)
+    options = ["--out", tmp_path / "out.jsonl", "--max-tokens", "200", "--ignore-eos"]
+    terminal("batch", TINY, tmp_path / "rows.txt", *options).child.expect(r"% \[.*\] [\d:]+ left, rows")

@@ -67,7 +67,7 @@ def test_a_whole_number_may_have_a_point_and_a_null_is_nothing(cli, clean, copy)
 
 def test_a_slip_in_json_is_located(cli, copy):
     (copy / "generation_config.json").write_text('{\r\n "top_k": 3,\r\n}\r\n')
-    words = r"'generation_config.json', line 3, is not valid JSON at byte 18: unexpected '}'"
+    words = r"'generation_config.json' is not valid JSON at line 3, column 1: unexpected '}'"
     assert words in cli.error(1, "run", copy, "Hi")
 
 
@@ -115,7 +115,7 @@ def test_an_empty_path_is_refused(cli):
 @pytest.mark.parametrize(
     ("schema", "words"),
     [
-        ('{"type": "boolean",}', "not valid JSON at byte 20: unexpected '}'"),
+        ('{"type": "boolean",}', "not valid JSON at line 1, column 20: unexpected '}'"),
         ('{"name": "a", "schema": {"type": "boolean"}}', "give the value of 'schema'"),
         ('{"maximum": 1e999}', "too large a number"),
     ],

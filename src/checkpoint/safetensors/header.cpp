@@ -59,7 +59,8 @@ class HeaderReader {
   }
 
   bool parse_error(std::size_t position, const std::string&, const std::exception& error) {
-    damaged("the header of ", name_of(path_), " is ", json::describe_fault(position, error.what()));
+    damaged("the header of ", name_of(path_), " is ",
+            json::describe_fault(concat("byte ", position), error.what()));
   }
 
  private:

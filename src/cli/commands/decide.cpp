@@ -1,5 +1,6 @@
 #include "weir/decide.h"
 
+#include "base/ascii.h"
 #include "base/format.h"
 #include "cli/command.h"
 #include "cli/console.h"
@@ -8,7 +9,7 @@
 #include "cli/input.h"
 #include "cli/open_options.h"
 #include "cli/shared_options.h"
-#include "json/json.h"
+#include "json/parse.h"
 
 namespace weir::cli {
 namespace {
@@ -27,7 +28,9 @@ class Decide final : public Command {
   }
 
   void run() override {
-    DecisionRequest request = read_decision_request(read_document(file_));
+    const std::string text = read_document(file_);
+    refuse_several(text);
+    DecisionRequest request = read_decision_request(text);
     request.temperature = temperature_;
     if (image_pixels_ > 0) request.max_image_pixels = image_pixels_;
     for (const std::string& field : request.ignored) {
@@ -48,6 +51,17 @@ class Decide final : public Command {
   }
 
  private:
+  static void refuse_several(std::string_view text) {
+    text = trim(text);
+    const auto first = json::try_parse(text.substr(0, text.find('\n'))).value_or(Json());
+    const bool has_lines = first.is_object() && text.find('\n') != text.npos;
+    if (!has_lines && !(text.starts_with('[') && trim_left(text.substr(1)).starts_with('{')))
+      return;
+    fail(ErrorKind::invalid_argument,
+         "the file holds several requests, and `weir decide` takes one; for many ",
+         "states, use `weir batch MODEL ROWS --questions FILE --out FILE`");
+  }
+
   static void show(const DecisionRequest& request, const std::vector<Prompt>& prompts,
                    const Model& model) {
     for (std::size_t i = 0; i < prompts.size(); ++i) {

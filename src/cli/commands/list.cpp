@@ -11,22 +11,46 @@
 namespace weir::cli {
 namespace {
 
-void print_json(const std::vector<CachedModel>& models) {
-  std::vector<Json> rows;
-  rows.reserve(models.size());
-  for (const auto& [id, path, bytes] : models) {
-    rows.push_back(Json::object({{"id", id}, {"bytes", bytes}, {"path", path.native()}}));
+struct Listed : CachedModel {
+  explicit Listed(const CachedModel& cached) : CachedModel(cached) {
+    try {
+      const Model model = Model::open(id, {}, {.offline = true});
+      quantisation = model.info().stored_type;
+      const EngineInfo info = plan(model, {.draft = Draft::none, .shared = true});
+      fit = info.resident_experts > 0         ? "fits with experts on disk"
+            : info.options.quant == Quant::q4 ? "fits at q4"
+                                              : "fits";
+    } catch (const Error& error) {
+      fit = error.kind() == ErrorKind::resources ? "does not fit" : "cannot run";
+    }
   }
-  print(Json(rows).line());
+
+  std::string quantisation;
+  std::string_view fit;
+};
+
+void print_json(const std::vector<Listed>& models) {
+  Json rows = Json::array();
+  for (const Listed& model : models) {
+    rows.push(Json::object(
+        {{"id", model.id},
+         {"bytes", model.bytes},
+         {"path", model.path.native()},
+         {"quantization", model.quantisation.empty() ? Json() : Json(model.quantisation)},
+         {"fits", model.fit.starts_with("fits")}}));
+  }
+  print(rows.line());
 }
 
-void print_table(const std::vector<CachedModel>& models) {
-  if (models.empty()) notice("no model is downloaded yet; `weir pull OWNER/NAME` gets one");
+void print_table(const std::vector<Listed>& models) {
+  if (models.empty()) inform("no model is downloaded yet; `weir pull OWNER/NAME` gets one");
   std::size_t width = 0;
-  for (const CachedModel& model : models) width = std::max(width, model.id.size());
-  for (const CachedModel& model : models) {
-    print_text(Stream::output,
-               fmt::format("{:<{}}  {:>10}\n", model.id, width, format_bytes(model.bytes)));
+  for (const Listed& model : models) width = std::max(width, model.id.size());
+  for (const Listed& model : models) {
+    print_text(
+        Stream::output,
+        fmt::format("{:<{}}  {:>10}  {:<8}  {}\n", model.id, width, format_bytes(model.bytes),
+                    model.quantisation.empty() ? "-" : model.quantisation, model.fit));
   }
 }
 
@@ -36,7 +60,11 @@ class List final : public Command {
     return {flag("--json", "Print a JSON array, with each model's path", json_)};
   }
 
-  void run() override { json_ ? print_json(cached_models()) : print_table(cached_models()); }
+  void run() override {
+    const std::vector<CachedModel> cached = cached_models();
+    const std::vector<Listed> models(cached.begin(), cached.end());
+    json_ ? print_json(models) : print_table(models);
+  }
 
  private:
   bool json_ = false;

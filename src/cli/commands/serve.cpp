@@ -78,6 +78,7 @@ class Serve final : public Command {
 
   void run() override {
     settle_keys();
+    options_.is_quiet = is_quiet;
     options_.memory = std::exchange(common_.engine.memory, 0);
     std::vector<server::ModelSpec> models = list_models();
     system::keep_heaps_small();

@@ -67,16 +67,14 @@ void refuse_namesakes(const std::vector<ModelSpec>& specs) {
 
 }  // namespace
 
-Models::Models(prometheus::Registry& registry, Log log)
+Models::Models(prometheus::Registry& registry, Log warn, Log inform)
     : registry_(registry),
-      log_(std::move(log)),
-      residence_(std::bind_front(&Models::open, this),
-                 [this](const ServedModel& model, std::string_view line) {
-                   this->log(model.spec, line);
-                 }) {}
+      log_(std::move(warn)),
+      inform_(std::move(inform)),
+      residence_(std::bind_front(&Models::open, this), std::bind_front(&Models::log, this)) {}
 
-void Models::log(const ModelSpec& spec, std::string_view line) const {
-  log_(are_several_ ? concat(spec.id, ": ", line) : line);
+void Models::log(const ModelSpec& spec, std::string_view line, bool is_warning) const {
+  (is_warning ? log_ : inform_)(are_several_ ? concat(spec.id, ": ", line) : line);
 }
 
 void Models::start(std::vector<ModelSpec> specs, std::uint64_t memory, const Observer& observer) {
@@ -147,7 +145,7 @@ void Models::start_several(std::vector<ModelSpec> specs, const Observer& observe
       card.plan.options.memory = share.bytes;
       card.plan.options.streams = share.streams;
       card.plan.options.context = share.context;
-      log(specs[i], concat("its share of the memory is ", format_bytes(share.bytes)));
+      log(specs[i], concat("its share of the memory is ", format_bytes(share.bytes)), false);
     }
     if (cards[i] || !specs[i].is_optional)
       residence_.add(std::move(specs[i]), registry_, std::move(card));

@@ -16,7 +16,7 @@ class Models {
  public:
   using Log = std::function<void(std::string_view line)>;
 
-  Models(prometheus::Registry& registry, Log log);
+  Models(prometheus::Registry& registry, Log warn, Log inform);
 
   /// One model is loaded now, and has all the memory. Several are only downloaded and planned,
   /// within `memory` if that is positive. Throws if none can run. All else comes after this.
@@ -41,10 +41,11 @@ class Models {
   void start_several(std::vector<ModelSpec> specs, const Observer& observer);
   const Shares& shares_on(const EngineInfo& alone, std::span<const Demand> demands);
   Residence::Candidate open(const ServedModel& served);
-  void log(const ModelSpec& spec, std::string_view line) const;
+  void log(const ModelSpec& spec, std::string_view line, bool is_warning = true) const;
 
   prometheus::Registry& registry_;
   const Log log_;
+  const Log inform_;
   bool are_several_ = false;
   std::uint64_t memory_ = UINT64_MAX;
   std::uint64_t host_bytes_ = 0;

@@ -174,10 +174,11 @@ void Residence::load(ServedModel& model, Lock& lock) {
     const Lock inner(mutex_);
     if (stopping_) fail(ErrorKind::resources, "the server is stopping");
   };
-  const Observer observer{[this, &model](std::string_view line) { log_(model, line); }, check_stop};
+  const Observer observer{[this, &model](std::string_view line) { log_(model.spec, line, true); },
+                          check_stop};
   std::unique_ptr<Engine> engine;
   if (!attempt(model, lock, [&] { engine = std::exchange(candidate_, {}).load(observer); })) return;
-  log_(model, "loaded, " + ready_line(engine->info()));
+  log_(model.spec, "loaded, " + ready_line(engine->info()), false);
   model.card_ =
       std::make_shared<Card>(Card{engine->model().info(), engine->info(), engine->info().notices});
   install(model, std::move(engine));
@@ -198,8 +199,9 @@ void Residence::unload(ServedModel& model, Lock& lock) {
   lock.unlock();
   engine.reset();  // It finishes writing to its cache folder.
   system::trim_heaps();
-  log_(model,
-       makes_way ? "unloaded, to make room for " + next_->spec.id : "unloaded, as it is idle");
+  log_(model.spec,
+       makes_way ? "unloaded, to make room for " + next_->spec.id : "unloaded, as it is idle",
+       false);
   lock.lock();
 }
 
@@ -210,7 +212,7 @@ bool Residence::attempt(ServedModel& model, Lock& lock, const std::function<void
   try {
     work();
   } catch (const std::exception& error) {
-    log_(model, concat("cannot be loaded: ", error.what()));
+    log_(model.spec, concat("cannot be loaded: ", error.what()), true);
     failure = std::current_exception();
   }
   lock.lock();

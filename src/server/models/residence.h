@@ -39,7 +39,7 @@ class Residence {
   };
 
   using Open = std::function<Candidate(const ServedModel&)>;
-  using Log = std::function<void(const ServedModel&, std::string_view)>;
+  using Log = std::function<void(const ModelSpec&, std::string_view line, bool is_warning)>;
 
   Residence(Open open, Log log) : open_(std::move(open)), log_(std::move(log)) {}
   ~Residence() { stop(); }

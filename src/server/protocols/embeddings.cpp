@@ -1,10 +1,9 @@
 // OpenAI's Embeddings, and Ollama's two routes for the same.
 
-#include <openssl/evp.h>
-
 #include <bit>
 
 #include "base/preparation.h"
+#include "server/decoding.h"
 #include "server/protocols/ollama.h"
 #include "server/protocols/reading.h"
 #include "server/protocols/writing.h"
@@ -17,11 +16,7 @@ Json floats_json(std::span<const float> vector) { return flat_array(vector, std:
 
 Json base64_json(std::span<const float> vector) {
   static_assert(std::endian::native == std::endian::little);
-  std::string digits(4 * (vector.size_bytes() / 3 + 1) + 1, '\0');
-  digits.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(digits.data()),
-                                reinterpret_cast<const unsigned char*>(vector.data()),
-                                static_cast<int>(vector.size_bytes())));
-  return digits;
+  return to_base64(std::as_bytes(vector));
 }
 
 int tokens_read(const Embeddings& all) { return all.timings.cache_n + all.timings.prompt_n; }

@@ -94,8 +94,8 @@ TEST(Config, RefusesByNameWhatWouldRunWrongly) {
       {R"("model_type":"qwen3_moe","num_hidden_layers":33,"num_experts":4096)", "135168 experts"},
       {R"("hidden_size":4.5)", "should be a whole number"},
       {R"("hidden_size":1e19)", "should be a whole number"},
-      {R"("x":1,)", "'config.json', line 4, is not valid JSON at byte"},
-      {"\"x\":\"a\n\n\"", "line 4, is not valid JSON"},
+      {R"("x":1,)", "'config.json' is not valid JSON at line 4, column"},
+      {"\"x\":\"a\n\n\"", "is not valid JSON at line 4, column 103"},
   };
   for (const auto& one : cases) {
     EXPECT_TRUE(refuses(one.second, [&] { config_with(one.first); })) << one.first;
