@@ -3,8 +3,8 @@
     python3 bench/batch.py decisions|extraction MODEL [--rows 200] [OPTIONS OF WEIR]
     python3 bench/batch.py memory random:tiny [--rows 1000000]
 
-The engine's time is that of the tokens which the batch computed, at `weir bench`'s rates: its
-best for prefill, and that of 16 streams for decode. Some rows are then run alone, and must be equal.
+The engine's time is that of the tokens which the batch computed, at `weir bench`'s rates: that
+of a whole chunk for prefill, and of 16 short streams for decode. Some rows are then run alone, and must be equal.
 """
 
 import argparse
@@ -78,9 +78,8 @@ def time_rows(job: Job, rows: int, repeat: int, decides: bool) -> None:
     for _ in range(repeat):
         options = questions if decides else ["--prompt", PROMPT, *asked]
         (seconds, prompt, reused, replies), _ = job.batch(rows, *options)
-        length = round(prompt / rows / (len(QUESTIONS) if decides else 1))
-        prefill, decode = job.rates("--streams", "16", "--prompt", str(length), "--generate", "16")
-        prefill = max(prefill, job.rates("--streams", "1", "--generate", "2")[0])
+        prefill = job.rates("--prompt", "512", "--generate", "2")[0]
+        decode = job.rates("--streams", "16", "--prompt", "16", "--generate", "64")[1]
         # Prefill gives each reply its first token.
         own = (prompt - reused) / prefill + max(0, replies - rows) / decode
         print(f"{seconds:.2f} s; the engine's own time is {own:.2f} s: {own / seconds:.1%}")
