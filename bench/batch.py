@@ -4,7 +4,8 @@
     python3 bench/batch.py memory random:tiny [--rows 1000000]
 
 The engine's time is that of the tokens which the batch computed, at `weir bench`'s rates: that
-of a whole chunk for prefill, and of 16 short streams for decode. Some rows are then run alone, and must be equal.
+of a whole chunk for prefill, and of 32 short streams for decode. Some rows are then run alone, and
+must be equal.
 """
 
 import argparse
@@ -72,14 +73,16 @@ class Job:
 
 
 def time_rows(job: Job, rows: int, repeat: int, decides: bool) -> None:
-    schema = job.file("schema.json", json.dumps(SCHEMA | {"additionalProperties": False, "type": "object"}))
+    schema = job.file(
+        "schema.json", json.dumps(SCHEMA | {"additionalProperties": False, "type": "object"})
+    )
     asked = ["--schema", schema, "--temperature", "0", "--no-think"]
     questions = ["--questions", job.file("questions.json", json.dumps(QUESTIONS))]
     for _ in range(repeat):
         options = questions if decides else ["--prompt", PROMPT, *asked]
         (seconds, prompt, reused, replies), _ = job.batch(rows, *options)
         prefill = job.rates("--prompt", "512", "--generate", "2")[0]
-        decode = job.rates("--streams", "16", "--prompt", "16", "--generate", "64")[1]
+        decode = job.rates("--streams", "32", "--prompt", "16", "--generate", "64")[1]
         # Prefill gives each reply its first token.
         own = (prompt - reused) / prefill + max(0, replies - rows) / decode
         print(f"{seconds:.2f} s; the engine's own time is {own:.2f} s: {own / seconds:.1%}")
@@ -116,7 +119,9 @@ def main() -> None:
         if arguments.measure == "memory":
             watch_memory(job, arguments.rows or 1_000_000)
         else:
-            time_rows(job, arguments.rows or 200, arguments.repeat, arguments.measure == "decisions")
+            time_rows(
+                job, arguments.rows or 200, arguments.repeat, arguments.measure == "decisions"
+            )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the clients of a benchmark send: seeded conversations in each protocol, and bad or heavy requests."""
+"""What the clients of a benchmark send: seeded conversations, and bad or heavy requests."""
 
 import base64
 import gzip
@@ -7,7 +7,7 @@ import random
 import re
 import struct
 import zlib
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,7 +86,7 @@ def many_questions(numbers: random.Random, count: int) -> Json:
 def heavy(numbers: random.Random, context: int) -> bytes:
     """A request that asks for much memory or work. It may be served or refused."""
     size = 2 ** -numbers.uniform(0, 6)
-    route, body = numbers.choice([
+    kinds: list[Callable[[], tuple[str, Json]]] = [
         lambda: (CHAT, photograph(numbers, 24 * size)),
         lambda: (TEXT, hard_schema(numbers, 8) | {"n": numbers.choice([1, 16])}),
         lambda: (DECISIONS, many_questions(numbers, int(1024 * size))),
@@ -95,7 +95,8 @@ def heavy(numbers: random.Random, context: int) -> bytes:
         lambda: (CHAT, {"messages": [{"role": "user", "content": "Hi"}] * int(100_000 * size)}),
         lambda: ("/tokenize", {"prompt": " ".join(SENTENCES) * int(50_000 * size)}),
         lambda: (TEXT, {"prompt": "Hi", "cache_salt": numbers.randbytes(1 << 18).hex()}),
-    ])()  # fmt: skip
+    ]
+    route, body = numbers.choice(kinds)()
     return post(route, gzip.compress(json.dumps(body).encode(), 1), "Content-Encoding: gzip")
 
 

@@ -138,9 +138,8 @@ def main() -> None:
             results = [each for some in pool.map(client, range(arguments.clients)) for each in some]
         peak, log = server.peak_bytes(), server.log.read_text()
     equal, ousted = sum(same for same, _ in results), log.count("to make room")
-    print(
-        f"{equal} of {len(results)} replies equal their lone runs; the slowest took {max(t for _, t in results):.1f} s"
-    )
+    slowest = max(seconds for _, seconds in results)
+    print(f"{equal} of {len(results)} replies equal their lone runs; slowest {slowest:.1f} s")
     print(f"{log.count(': loaded, ')} loads, of which {ousted} needed another model's room")
     print(f"memory peaked at {peak >> 20} MiB of {memory >> 20}")
     if equal < len(results) or ousted == 0 or peak > memory:

@@ -9,7 +9,8 @@ namespace weir {
 
 /// The cache's salt for those who share `salt` and are `who`, if that is not empty. No choice of
 /// `salt` gives another's result, so the most trusted part is added last.
-inline std::string narrow_salt(std::string salt, std::string_view kind, std::string_view who) {
+inline std::string narrow_salt(const std::string& salt, std::string_view kind,
+                               std::string_view who) {
   return who.empty() ? salt : concat(kind, ' ', who.size(), ' ', who, salt);
 }
 

@@ -83,7 +83,8 @@ void sort_results(Messages& messages) {
   for (auto at = messages.begin();; ++at) {
     const auto turn = std::ranges::find(at, messages.end(), "assistant", &Message::role);
     if (turn != at) sorter.add(std::exchange(calls, {}), {at, turn}, sorted);
-    if ((at = turn) == messages.end()) break;
+    if (turn == messages.end()) break;
+    at = turn;
     for (const ToolCall& call : at->tool_calls) calls.push_back({call.id, call.name});
     sorted.push_back(std::move(*at));
   }

@@ -201,8 +201,9 @@ void ToolParser::pass_text() {
   for (const char letter : text) {
     if (letter == '\n') {
       prose_.line.clear();
-    } else if (prose_.line.size() < 3 && (prose_.line += letter) == "```") {
-      prose_.in_fence = !prose_.in_fence;
+    } else if (prose_.line.size() < 3) {
+      prose_.line += letter;
+      prose_.in_fence ^= prose_.line == "```";
     }
   }
   emit(Kind::text, text);

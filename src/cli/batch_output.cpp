@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -40,9 +41,9 @@ std::string csv_cell(const Json& value) {
 
 Json read_job(const std::string& path) {
   std::ifstream file(path);
-  std::string line(4096, '\0');
+  std::array<char, 4096> line{};
   file.getline(line.data(), std::ssize(line));
-  const Json job = json::try_parse(line.c_str()).value_or(Json());
+  const Json job = json::try_parse(line.data()).value_or(Json());
   return job["format"].text() == job_format ? job : Json();
 }
 

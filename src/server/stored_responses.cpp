@@ -45,7 +45,8 @@ Json input_page(const StoredResponse& response, const HttpHead& head) {
   std::ptrdiff_t limit = 20;
   if (const std::string text = head.parameter("limit"); !text.empty()) {
     const char* end = text.data() + text.size();
-    if (std::from_chars(text.data(), end, limit = 0).ptr != end || limit < 1 || limit > 100) {
+    limit = 0;
+    if (std::from_chars(text.data(), end, limit).ptr != end || limit < 1 || limit > 100) {
       refuse_parameter("limit", "must be from 1 to 100");
     }
   }

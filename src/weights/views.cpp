@@ -169,7 +169,7 @@ Source picked_rows(Source source, int rows, IndexMap row_of) {
   return std::make_shared<PickedFloats>(rows, std::move(picks));
 }
 
-Source picked_columns(Source source, int columns, IndexMap column_of) {
+Source picked_columns(const Source& source, int columns, IndexMap column_of) {
   const auto read = [=, column_of = std::move(column_of)](int row, std::span<float> out) {
     std::vector<float> stored(source->columns());
     for (; !out.empty(); out = out.subspan(columns)) {

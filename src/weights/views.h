@@ -15,7 +15,7 @@ using IndexMap = std::function<int(int)>;
 Source picked_rows(Source source, int rows, IndexMap row_of);
 
 /// Column j is the source's column_of(j).
-Source picked_columns(Source source, int columns, IndexMap column_of);
+Source picked_columns(const Source& source, int columns, IndexMap column_of);
 
 /// Matrices of one width, each below the one before.
 Source stacked(std::vector<Source> parts);

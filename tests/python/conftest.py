@@ -144,7 +144,8 @@ def visit(browser):
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         page.on(
-            "request", lambda r: r.url.startswith((server.url, "data:", "blob:")) or faults.append(r.url)
+            "request",
+            lambda r: r.url.startswith((server.url, "data:", "blob:")) or faults.append(r.url),
         )
         page.goto(f"{server.url}/{fragment}")
         page.locator("#model.ready, #key-dialog[open]").wait_for(state="attached")

@@ -29,7 +29,9 @@ def batch(cli, tmp_path):
         rows.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
         out.unlink(missing_ok=True)
         cli("batch", model, rows, "--out", out, *options, **more)
-        return [json.loads(line) for line in out.read_bytes().splitlines()] if out.exists() else None
+        return (
+            [json.loads(line) for line in out.read_bytes().splitlines()] if out.exists() else None
+        )
 
     return run
 
@@ -58,7 +60,9 @@ def test_decisions_equal_those_of_weir_decide(batch, cli, tmp_path):
     results = batch("rows.jsonl", rows, "--questions", tmp_path / "questions.json")
     for i in (0, 19):
         request = json.dumps({"state": states[i], "questions": QUESTIONS}).encode()
-        assert results[i]["output"] == json.loads(cli("decide", TINY, "-", input=request))["answers"]
+        assert (
+            results[i]["output"] == json.loads(cli("decide", TINY, "-", input=request))["answers"]
+        )
 
     for several in (request + b"\n" + request, b"[" + request + b"]"):
         assert "weir batch" in cli.error(2, "decide", TINY, "-", input=several)
@@ -80,12 +84,19 @@ def test_a_trained_model_extracts_json(batch, assets, tmp_path):
     model = assets / "practice-model/model"
     (result,) = batch("rows.csv", "name,age\nAda,3\n", *options, model=model)
     assert result["output"] == {"name": "Ada", "animal": "fox", "age": 3}
-    (result,) = batch("rows.csv", "name,age\nAda,3\n", *options, "--max-tokens=3", model=model, status=1)
+    (result,) = batch(
+        "rows.csv", "name,age\nAda,3\n", *options, "--max-tokens=3", model=model, status=1
+    )
     assert "unfinished" in result["error"]
 
 
 def test_a_rows_failure_is_its_own(batch, cli):
-    rows = ['{"country": "Peru"}', '{"country": ', '{"land": "Chad"}', json.dumps({"country": "x" * 300})]
+    rows = [
+        '{"country": "Peru"}',
+        '{"country": ',
+        '{"land": "Chad"}',
+        json.dumps({"country": "x" * 300}),
+    ]
     rows.append('{"Country": "Peru"}')
     results = batch("rows.jsonl", "\n".join(rows), *CAPITAL, *BRIEF, "--context", "128", status=1)
     assert "3 of 5 rows failed" in cli.log
@@ -143,7 +154,7 @@ def test_an_unsound_file_is_refused_before_any_row(batch, cli, name, contents, c
 
 
 def test_a_row_that_is_wider_than_the_header_fails_and_one_column_needs_no_quotes(batch):
-    results = batch("a.csv", "country,n\nKorea, South,1\n5\" disk,2\n", *CAPITAL, *BRIEF, status=1)
+    results = batch("a.csv", 'country,n\nKorea, South,1\n5" disk,2\n', *CAPITAL, *BRIEF, status=1)
     assert "3 cells" in results[0]["error"]
     assert results[1]["input"] == {"country": '5" disk', "n": "2"}
     results = batch("a.csv", "country\n,\nKorea, South\n", *CAPITAL, *BRIEF)

@@ -223,7 +223,9 @@ def test_a_think_block_that_the_template_leaves_open_is_closed(cli, models, tmp_
 
 
 def test_a_bad_request_is_a_wrong_call_found_before_the_model_is_opened(cli):
-    assert "the request is not valid JSON at line 1, column 2" in refusal(cli, "absent", "{]", status=2)
+    assert "the request is not valid JSON at line 1, column 2" in refusal(
+        cli, "absent", "{]", status=2
+    )
     line = refusal(cli, "absent", {"state": "", "questions": {"a\nb": {"type": "box"}}}, status=2)
     assert "questions.'a\\x0ab'.type must be 'choice', 'noul' or 'score', not 'box'" in line
 

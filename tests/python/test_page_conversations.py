@@ -199,7 +199,9 @@ def test_the_first_releases_conversation_and_settings_carry_over(visit, tiny):
     sent = steer(page, {})
     say(page, "More")
     said = {"role": "assistant", "content": "Hello", "reasoning_content": "Hm"}
-    assert sent == [{"stream": True, "max_tokens": 1, "messages": [*user("Hi"), said, *user("More")]}]
+    assert sent == [
+        {"stream": True, "max_tokens": 1, "messages": [*user("Hi"), said, *user("More")]}
+    ]
 
 
 def test_without_storage_the_chat_goes_on_and_says_so(visit, tiny):

@@ -79,7 +79,14 @@ def test_every_prefix_of_a_reply_is_right(show):
 
 def test_prices_stay_prices(show):
     texts = ["$5 and $10", "$5-$10", "$1,000.50/$2", "5$, or 10$.", "5 $ or 10 $", "$ 5 or $ 10"]
-    texts += ["US$5 to US$6", "$20 or 18$", "$HOME/$USER", "$$ or $$$", "$5 (in $)", "\ue0000\ue001"]
+    texts += [
+        "US$5 to US$6",
+        "$20 or 18$",
+        "$HOME/$USER",
+        "$$ or $$$",
+        "$5 (in $)",
+        "\ue0000\ue001",
+    ]
     texts += ["$\\nonsense{*a*}$"]
     assert [(each["text"].strip(), each["tex"]) for each in show(texts)] == [(t, []) for t in texts]
     shown = show(["**$5** or **$6**, `$x$` and \\$y\\$\n\n    $z$"])[0]
@@ -87,7 +94,13 @@ def test_prices_stay_prices(show):
 
 
 def test_mathematics_is_found_as_models_write_it(show):
-    texts = {"the $n$th": "n", "$ x^2 $": "x^2", "设$x$为": "x", "**$2 + 2$**": "2 + 2", "\\[ a \\]": " a "}
+    texts = {
+        "the $n$th": "n",
+        "$ x^2 $": "x^2",
+        "设$x$为": "x",
+        "**$2 + 2$**": "2 + 2",
+        "\\[ a \\]": " a ",
+    }
     texts |= {"$5 and $x$": "x", "$\\$5 \\times 2$": "\\$5 \\times 2", "> $$\n> a\n> $$": "\na\n"}
     assert [each["tex"] for each in show(list(texts))] == [[tex] for tex in texts.values()]
 
@@ -98,3 +111,11 @@ def test_a_formula_makes_no_link_nor_image(visit, tiny):
     page.evaluate(SHOW, [[text], False])
     expect(page.locator(".katex")).to_have_count(3)
     expect(page.get_by_role("log").locator("a, img, [href]")).to_have_count(0)
+
+
+def test_code_with_no_fence_keeps_its_indentation(visit, tiny):
+    page = visit(tiny)
+    text = "def f(n):\n    if n:\n        return 1"
+    page.evaluate(SHOW, [[text], False])
+    page.evaluate("document.querySelector('#turns > div').className = 'markdown'")
+    assert page.locator("#turns p").inner_text() == text

@@ -41,7 +41,11 @@ def test_a_model_goes_only_when_told_twice_and_leaves_a_sound_cache(cli, hub, pu
 def test_one_quantisation_goes_and_the_others_keep_what_they_share(cli, pulled):
     snapshot = pulled(GGUFS, ":Q8_0", ":BF16")
     cli("rm", f"{REPO}:bf16", "--yes")
-    assert set(contents(snapshot)) == {"M-1.5B.Q8_0.gguf", "mmproj-BF16.gguf", "mtp-M-1.5B-Q8_0.gguf"}
+    assert set(contents(snapshot)) == {
+        "M-1.5B.Q8_0.gguf",
+        "mmproj-BF16.gguf",
+        "mtp-M-1.5B-Q8_0.gguf",
+    }
     assert len(list((snapshot.parents[1] / "blobs").iterdir())) == 3
     cli("rm", f"{REPO}:Q8_0", "--yes")
     assert not snapshot.parents[1].exists()
@@ -49,7 +53,9 @@ def test_one_quantisation_goes_and_the_others_keep_what_they_share(cli, pulled):
 
 def test_another_programs_formats_stay_with_their_config(cli, hub, pulled):
     snapshot = pulled(MODEL | CLUTTER)
-    huggingface_hub.hf_hub_download(REPO, "pytorch_model.bin", cache_dir=hub.cache, endpoint=hub.url)
+    huggingface_hub.hf_hub_download(
+        REPO, "pytorch_model.bin", cache_dir=hub.cache, endpoint=hub.url
+    )
     cli("rm", REPO, "--yes")
     assert set(contents(snapshot)) == set(MODEL) - {WEIGHTS} | {"pytorch_model.bin"}
     assert huggingface_hub.scan_cache_dir(hub.cache).warnings == []
@@ -57,7 +63,12 @@ def test_another_programs_formats_stay_with_their_config(cli, hub, pulled):
 
 def test_nothing_goes_while_another_program_downloads(cli, hub, pulled):
     snapshot = pulled(MODEL)
-    lock = hub.cache / ".locks" / snapshot.parents[1].name / f"{blob_name(WEIGHTS, MODEL[WEIGHTS])}.lock"
+    lock = (
+        hub.cache
+        / ".locks"
+        / snapshot.parents[1].name
+        / f"{blob_name(WEIGHTS, MODEL[WEIGHTS])}.lock"
+    )
     with filelock.FileLock(lock):
         assert "is downloading" in cli.error(1, "rm", REPO, "--yes")
     assert contents(snapshot) == MODEL

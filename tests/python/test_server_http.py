@@ -384,7 +384,8 @@ def test_the_log_has_one_line_a_request_and_none_of_its_text(server):
     good = server.post(CHAT, {"messages": user("private"), "max_tokens": 1, "odd\nkey": 1})
     bad = server.post(CHAT, {"messages": [{"role": "private"}]})
     server.logged(
-        rf"POST {CHAT} 200 id={good.headers['X-Request-Id']} ms=\d+ ignored='odd\\x0akey' prompt=26 "
+        rf"POST {CHAT} 200 id={good.headers['X-Request-Id']} ms=\d+ "
+        r"ignored='odd\\x0akey' prompt=26 "
     )
     server.logged(
         rf"POST {CHAT} 400 id={bad.headers['X-Request-Id']} .* param=messages\[0\].role\n"

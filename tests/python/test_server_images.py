@@ -1,7 +1,6 @@
 """Images through each protocol, by the official clients."""
 
 import base64
-import contextlib
 import resource
 import select
 import socket
@@ -10,7 +9,7 @@ import subprocess
 import pytest
 
 from pictures import data_url, encode, halves, noise
-from serving import Server, eventually
+from serving import Server
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 ROUTES = [CHAT, RESPONSES, MESSAGES]

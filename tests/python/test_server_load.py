@@ -149,8 +149,8 @@ def test_a_log_that_nobody_reads_loses_lines_and_stops_nothing(weir, reads_again
 def test_it_serves_within_a_limit_on_its_address_space(weir, kind):
     if b"san_init" in Path(weir).read_bytes():
         pytest.skip("a sanitizer reserves terabytes")
-    with Server(weir, "random:tiny-vision", preexec_fn=limited(kind, 600 * MIB)) as server:
-        with contextlib.ExitStack() as connections:
-            for _ in range(20):
-                connections.enter_context(server.start("/tokenize", pictures(2000)))
-            assert server.post(CHAT, pictures(1024)).status == 200
+    server = Server(weir, "random:tiny-vision", preexec_fn=limited(kind, 600 * MIB))
+    with server, contextlib.ExitStack() as connections:
+        for _ in range(20):
+            connections.enter_context(server.start("/tokenize", pictures(2000)))
+        assert server.post(CHAT, pictures(1024)).status == 200

@@ -64,7 +64,7 @@ def test_a_chat_is_the_same_in_either_protocol_streamed_or_not(server, think):
         "length",
         12,
     )
-    assert 0 < whole.eval_duration and 0 < whole.prompt_eval_duration < whole.total_duration
+    assert whole.eval_duration > 0 and 0 < whole.prompt_eval_duration < whole.total_duration
     lines = list(server.ollama().chat("any", **asked, stream=True))
     assert [line.done for line in lines] == [False] * (len(lines) - 1) + [True]
     for part in "content", "thinking":

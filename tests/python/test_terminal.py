@@ -329,4 +329,6 @@ def test_rm_asks_first(terminal, cli, hub):
 def test_a_batch_shows_the_time_left(terminal, tmp_path):
     (tmp_path / "rows.txt").write_text("row\n" * 100_000)
     options = ["--out", tmp_path / "out.jsonl", "--max-tokens", "200", "--ignore-eos"]
-    terminal("batch", TINY, tmp_path / "rows.txt", *options).child.expect(r"% \[.*\] [\d:]+ left, rows")
+    terminal("batch", TINY, tmp_path / "rows.txt", *options).child.expect(
+        r"% \[.*\] [\d:]+ left, rows"
+    )

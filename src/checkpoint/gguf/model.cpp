@@ -125,7 +125,7 @@ fs::path mtp_beside(const fs::path& model, ModelFiles& files) {
     const std::set<fs::path> paths = files.list(folder);
     const std::vector<std::string> names(paths.begin(), paths.end());
     if (std::string found = choose_mtp(model.native(), names); !found.empty()) return found;
-    const std::string found = choose_trailing_mtp(model.native(), names);
+    std::string found = choose_trailing_mtp(model.native(), names);
     if (!found.empty() && !holds_first_layer(found, files)) return found;
   }
   return {};

@@ -24,9 +24,10 @@ std::vector<Shard> list_shards(const StoredTensors& tensors, const std::string& 
   const auto add = [&](const std::string& name) {
     const StoredTensor* tensor = weights(name);
     if (!tensor) return false;
-    if (tensor->shape.size() != 2 || tensor->shape[0] < 0 || (left -= tensor->shape[0]) < 0) {
+    if (tensor->shape.size() != 2 || tensor->shape[0] < 0 || tensor->shape[0] > left) {
       tensor->refuse_shape("a part of a table");
     }
+    left -= tensor->shape[0];
     shards.push_back({name, static_cast<int>(tensor->shape[0])});
     return true;
   };

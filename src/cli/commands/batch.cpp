@@ -16,6 +16,8 @@
 namespace weir::cli {
 namespace {
 
+constexpr int batch_streams = 32;
+
 std::string text_digest(std::string_view text) {
   return to_hex(hash({}, std::as_bytes(std::span(text)))[0], 16);
 }
@@ -40,7 +42,7 @@ class BatchCommand final : public Command {
          path("--questions", "FILE", "Answer these typed questions about each row",
               questions_file_),
          decision_temperature_option(job_.decision_temperature),
-         count("--streams", "Rows that run at once (16, or what fits)", options_.streams, 1),
+         count("--streams", "Rows that run at once (32, or what fits)", options_.streams, 1),
          lora_option(open_),
          yarn_option(open_)},
         recording(dialogue_.options()),
@@ -60,7 +62,7 @@ class BatchCommand final : public Command {
     validate(job_, model, options_);
     dialogue_.check_thinking(model);
     download(model, options_, console_observer());
-    const EngineInfo planned = plan(model, options_);
+    const EngineInfo planned = plan_streams(model);
     BatchOutput output(*out_, rows.columns(), identity(rows, model, planned.options));
     if (output.rows() > 0)
       inform(
@@ -111,6 +113,23 @@ class BatchCommand final : public Command {
     if (questions_file_) job_.questions = read_small_text("--questions", *questions_file_);
     if ((embeds_ || questions_file_) && options_.draft == Draft::automatic)
       options_.draft = Draft::none;
+  }
+
+  /// Nobody waits for one row, so more run at once than in a server, if that gives nothing up.
+  EngineInfo plan_streams(const Model& model) {
+    EngineInfo usual = plan(model, options_);
+    EngineOptions wider = options_;
+    wider.streams = batch_streams;
+    if (options_.streams > 0 || usual.options.streams >= batch_streams) return usual;
+    try {
+      if (EngineInfo planned = plan(model, wider); planned.notices == usual.notices) {
+        options_ = wider;
+        return planned;
+      }
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::resources) throw;
+    }
+    return usual;
   }
 
   /// All that the results depend on.

@@ -18,13 +18,15 @@ class GatheredSpan {
     const float* key_scale;
   };
 
+  static constexpr std::size_t row_floats = most * sizeof(Row) / sizeof(float);
+
  public:
   static std::size_t floats(const ops::AttentionShape& shape) {
-    return (PageHead<Element>::bytes(shape) + most * sizeof(Row)) / sizeof(float);
+    return PageHead<Element>::bytes(shape) / sizeof(float) + row_floats;
   }
 
   GatheredSpan(const ops::AttentionShape& shape, float* room)
-      : page_(shape, room + most * sizeof(Row) / sizeof(float)),
+      : page_(shape, room + row_floats),
         size_(padded_size(shape)),
         rows_(reinterpret_cast<Row*>(room)) {}
 

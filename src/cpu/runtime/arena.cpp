@@ -62,7 +62,8 @@ std::shared_ptr<std::byte> Arena::allocate(std::size_t bytes) {
   std::shared_ptr<Reservation> home;
   std::byte* memory = nullptr;
   for (auto each = reservations_.begin(); !memory && each != reservations_.end(); ++each) {
-    if ((home = each->lock())) memory = home->take(bytes);
+    home = each->lock();
+    if (home) memory = home->take(bytes);
   }
   if (!memory) {
     const std::size_t grown = std::min(16 * mib * (reservations_.size() + 1), 1024 * mib);

@@ -50,7 +50,7 @@ class EmbeddingReader {
       tokens.erase(end - excess, end);
       pass_over(field, "truncated");
     }
-    Preparation::charge(sizeof tokens + sizeof(Token) * tokens.size());
+    Preparation::charge(sizeof(Token) * tokens.size() + sizeof(std::vector<Token>));
     request.inputs.push_back(std::move(tokens));
     return excess > 0;
   }

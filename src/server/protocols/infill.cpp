@@ -85,7 +85,7 @@ class InfillWriter final : public Writer {
   Json result(int choice, const Reply& reply) {
     const bool is_limit = fillings_[choice].is_cut || reply.finish_reason != FinishReason::stop;
     const int prompt = reply.timings.cache_n + reply.timings.prompt_n;
-    const Json all = Json::object({
+    Json all = Json::object({
         {"index", choice},
         {"content", take_unsent(choice)},
         {"tokens", Json::array()},
