@@ -18,6 +18,11 @@ class RunError(Exception):
     pass
 
 
+def is_sanitized(program: str) -> bool:
+    """A sanitizer's own memory is in no plan, and it holds on to what is freed."""
+    return bool(re.search(b"__[at]san_init", Path(program).read_bytes()))
+
+
 def execute(command: list[str], timeout: float) -> tuple[str, str, int]:
     """The command's standard output, its log, and the most memory that it held."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:

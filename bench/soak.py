@@ -26,6 +26,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from programs import is_sanitized
 from soak_traffic import (
     CHAT,
     DECISIONS,
@@ -347,8 +348,7 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
     plan = least_memory([arguments.weir, "inspect", *model, *tight])
     tight += ["--queue", str(arguments.clients * 3 // 4), "--keep-alive", "1"]
     tight += ["--client-timeout", str(CLIENT_TIMEOUT), "--max-body", str(MAX_BODY // MIB)]
-    # A sanitizer's own memory is in no plan, and it holds on to what is freed.
-    measured = not re.search(b"__[at]san_init", Path(arguments.weir).read_bytes())
+    measured = not is_sanitized(arguments.weir)
 
     async with serving([*serve, *tight], arguments.patience, plan) as server:
         at_rest = server.count("fd"), server.count("task")

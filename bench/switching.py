@@ -23,6 +23,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from programs import is_sanitized
+
 MODELS = ["random:smollm2-360m", "random:qwen3.5-0.8b", "random:qwen3-embedding-0.6b"]
 Request = tuple[str, dict[str, Any]]
 opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -142,7 +144,7 @@ def main() -> None:
     print(f"{equal} of {len(results)} replies equal their lone runs; slowest {slowest:.1f} s")
     print(f"{log.count(': loaded, ')} loads, of which {ousted} needed another model's room")
     print(f"memory peaked at {peak >> 20} MiB of {memory >> 20}")
-    if equal < len(results) or ousted == 0 or peak > memory:
+    if equal < len(results) or ousted == 0 or (peak > memory and not is_sanitized(arguments.weir)):
         raise SystemExit(1)
 
 

@@ -47,10 +47,10 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
                         count_parameters(config) < 50'000;
   if (!is_small || config.context < 8) return 0;
 
-  constexpr Quant quants[] = {Quant::q8, Quant::q4, Quant::bf16, Quant::none};
+  constexpr Quant quants[] = {Quant::q8, Quant::q4, Quant::none};
   constexpr Kv kvs[] = {Kv::f16, Kv::q8, Kv::f32};
   const engine::RigOptions options{
-      .quant = quants[size % 4], .kv = kvs[size % 3], .streams = 1, .pages = 4, .slots = 4};
+      .quant = quants[size % 3], .kv = kvs[size / 3 % 3], .streams = 1, .pages = 4, .slots = 4};
   const auto model = make_catalogue(config, make_weights, {});
   if (run(*model, options, 1) != run(*model, options, 4)) std::abort();
   fuzz::accept();

@@ -38,11 +38,11 @@ class Matcher:
     def admits(self, value, **style):
         return self.admits_text(json.dumps(value, **style))
 
-    def walks(self, count):
+    def walks(self, count, must_finish=True):
         answers = [self.ask("walk", seed) for seed in range(count)]
         assert "dead end" not in answers
         texts = [bytes.fromhex(answer).decode() for answer in answers if answer != "unfinished"]
-        assert len(texts) >= count / 2
+        assert len(texts) >= count / 2 or not must_finish
         return texts
 
 
@@ -72,7 +72,8 @@ Oracle = jsonschema.validators.extend(
 
 def check_walks(matcher, schema, count, **options):
     oracle = Oracle(schema, **options)
-    for text in matcher.walks(count):
+    # An array cannot close without its wanted item, which chance may never write.
+    for text in matcher.walks(count, must_finish='"contains"' not in json.dumps(schema)):
         assert oracle.is_valid(json.loads(text)), (schema, text)
 
 
@@ -316,6 +317,18 @@ def random_schema(rng, depth):
     chosen += rng.sample(sorted(branches), rng.randint(1, 2)) if depth > 0 else []
     schema = {keyword: (leaves | branches)[keyword]() for keyword in chosen}
     return {"type": rng.choice(["object", "array", types])} | schema if depth == 2 else schema
+
+
+@pytest.mark.parametrize(
+    ("wanted", "item"),
+    [
+        ({"required": ["b"], "oneOf": [{"required": ["a"]}, {}]}, {"b": 1}),
+        ({"type": "array", "minItems": 3, "prefixItems": [{"maxItems": 1}]}, [1, 1, 1]),
+    ],
+)
+def test_an_array_closes_once_it_has_an_unlikely_item(matcher, wanted, item):
+    assert matcher.compile({"type": "array", "contains": wanted}) == "ok"
+    assert matcher.admits(["a", item]) and not matcher.admits(["a"])
 
 
 @pytest.mark.parametrize("count", [400, pytest.param(8000, marks=pytest.mark.full)])

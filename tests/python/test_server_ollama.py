@@ -176,9 +176,8 @@ def test_langchain(server, speaker):
         == whole.content
     )
     closed = Order.model_json_schema() | {"additionalProperties": False}
-    assert set(chat.with_structured_output(closed).invoke("Hi", options={"num_predict": 99})) == {
-        "urgent"
-    }
+    options = {"num_predict": 99, "temperature": 0}
+    assert set(chat.with_structured_output(closed).invoke("Hi", options=options)) == {"urgent"}
 
     server, says = speaker
     agent = ChatOllama(model="m", base_url=server.url).bind_tools([weather])
