@@ -36,7 +36,7 @@ struct EngineInfo {
   std::uint64_t activation_bytes = 0;
   /// Of host memory, for requests' bodies, images and replies. A server keeps within it.
   std::uint64_t request_bytes = 0;
-  /// If positive, memory holds only so many of each layer's experts, and `weight_bytes` counts
+  /// If positive, the device holds only so many of each layer's experts, and `weight_bytes` counts
   /// those.
   int resident_experts = 0;
   std::uint64_t available_bytes = 0;  ///< The free memory that the plan was made for.
@@ -46,7 +46,7 @@ struct EngineInfo {
   /// A sentence for each thing that is slower, shorter or coarser than might be expected.
   std::vector<std::string> notices;
   /// Why `DeviceKind::automatic` took its device, by what it found of a GPU: "found", "no-driver",
-  /// "hidden", "no-kernels", "unusable", or "unsupported" if it cannot run this model. Empty if a
+  /// "hidden", "no-kernels" or "unusable". Empty if a
   /// device was named.
   std::string gpu;
 

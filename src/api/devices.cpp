@@ -25,7 +25,7 @@ const cpu::Kernels& cpu_kernels(const EngineOptions& options) {
 
 /// Its device is null if the processor is to run the model. Only a machine that has a driver, and
 /// does not hide its GPUs, hears of that in a notice.
-api::OpenDevice open_gpu(const EngineOptions& options, std::string_view cpu_only = {}) {
+api::OpenDevice open_gpu(const EngineOptions& options) {
   if (options.device == DeviceKind::cpu) return {};
   const cuda::Options settings{
       .host_kernels = &cpu_kernels(options),
@@ -34,18 +34,12 @@ api::OpenDevice open_gpu(const EngineOptions& options, std::string_view cpu_only
       .exact = options.quant == Quant::none,
       .graphs = !is_set_to("WEIR_CUDA_GRAPHS", "0"),
       .overlap = !is_set_to("WEIR_CUDA_OVERLAP", "0"),
+      .fuses = !is_set_to("WEIR_CUDA_FUSE", "0"),
       .warpgroups = is_set_to("WEIR_CUDA_WGMMA", "1"),
       .cublas = options.quant == Quant::bf16 && !is_set_to("WEIR_CUBLASLT", "0")};
   const bool automatic = options.device == DeviceKind::automatic;
   if (automatic && is_set_to("CUDA_VISIBLE_DEVICES", "")) return {.finding = "hidden"};
   if (automatic && !cuda::has_driver(settings)) return {.finding = "no-driver"};
-  if (!cpu_only.empty()) {
-    if (!automatic)
-      fail(ErrorKind::bad_model, "Weir's GPU kernels lack ", cpu_only, "; use --device cpu");
-    return {
-        .finding = "unsupported",
-        .notices = {concat("the model runs on the CPU, as Weir's GPU kernels lack ", cpu_only)}};
-  }
 
   std::unique_ptr<cuda::Device> gpu;
   try {
@@ -76,8 +70,8 @@ EngineOptions api::choose_hardware(EngineOptions options) {
   return options;
 }
 
-api::OpenDevice api::open_device(const EngineOptions& options, std::string_view cpu_only) {
-  OpenDevice open = open_gpu(options, cpu_only);
+api::OpenDevice api::open_device(const EngineOptions& options) {
+  OpenDevice open = open_gpu(options);
   if (!open.device) {
     if (options.quant == Quant::bf16) {
       fail(

@@ -20,7 +20,6 @@ struct OpenDevice {
 };
 
 /// The options come from `choose_hardware`. Only `auto` falls back from a GPU to the processor.
-/// `cpu_only` names what the model has that no GPU kernel runs, if anything.
-OpenDevice open_device(const EngineOptions& options, std::string_view cpu_only = {});
+OpenDevice open_device(const EngineOptions& options);
 
 }  // namespace weir::api

@@ -31,7 +31,7 @@ api::Setup adopt(api::Setup setup, const Observer& observer) {
   if (settings.cache_bytes > 0 && !settings.cache_dir.empty()) {
     engine::Folder::prepare(settings.cache_dir);
   }
-  setup.device->claim(setup.fixed_bytes, setup.paged_bytes);
+  setup.device->claim(setup.claim);
   api::verify_decider(setup.model, setup.info.options.threads, observer);
   return setup;
 }

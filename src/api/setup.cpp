@@ -10,7 +10,6 @@
 #include "model/vision_encoder.h"
 #include "os/system.h"
 #include "planner/explain.h"
-#include "weights/coded_source.h"
 #include "weir/image_file.h"
 
 namespace weir {
@@ -41,25 +40,6 @@ std::vector<std::string> prefill_whole_prompts(EngineOptions& options, int limit
 bool reads_short_texts(const checkpoint::Config& config) {
   return config.purpose != checkpoint::Purpose::text &&
          count_layers(config, checkpoint::Mixer::delta) == 0;
-}
-
-/// What the model or its drafter has that only a CPU runs, or nothing.
-std::string_view cpu_only_part(const checkpoint::Checkpoint& target, const api::Drafters& drafters,
-                               Quant quant) {
-  const auto* small = drafters.network
-                          ? std::get_if<engine::DraftNetwork::SmallModel>(&drafters.network->source)
-                          : nullptr;
-  for (const checkpoint::Checkpoint* model : {&target, small ? small->get() : &target}) {
-    if (model->config().family == checkpoint::Family::qwen4) return "Qwen4's layers";
-    bool is_rotated = false;
-    checkpoint::for_each_tensor(*model, [&](const checkpoint::TensorSpec& tensor) {
-      const Source source = model->matrix(tensor.name);
-      is_rotated |= source->coded() && source->coded()->basis().rotation;
-    });
-    if (is_rotated && quant == Quant::automatic)
-      return "rotated ternary weights, unless --quant converts them";
-  }
-  return {};
 }
 
 planner::Asked ask(const EngineOptions& options, const api::Drafters& drafters,
@@ -133,14 +113,13 @@ engine::Settings settings_for(const planner::Plan& plan, const EngineOptions& op
 
 void describe_sizes(model::Footprint target, const planner::Needs& needs, EngineInfo& info) {
   info.weights = std::move(target.weights);
-  info.weight_bytes = target.weight_bytes + target.host_bytes;
+  info.weight_bytes = needs.weights - info.draft_bytes;
   info.bits_per_weight = target.bits_per_weight;
   info.active_weight_bytes = target.active_weight_bytes;
   info.operations_per_token = target.operations_per_token;
   info.state_bytes = needs.slot;
   info.kv_bytes_per_token = needs.page / ops::page_size;
   info.activation_bytes = needs.activations;
-  info.draft_bytes = needs.weights - target.weight_bytes;
 }
 
 }  // namespace
@@ -158,7 +137,7 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
     info.notices.insert(info.notices.end(), more.begin(), more.end());
   };
   info.options = choose_hardware(options);
-  OpenDevice open = open_device(info.options, cpu_only_part(checkpoint, drafters, options.quant));
+  OpenDevice open = open_device(info.options);
   device = std::move(open.device);
   info.options.device = open.kind;
   info.gpu = open.finding;
@@ -196,8 +175,8 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   precision.compact_layers = choice.compact_layers;
   precision.host_layers = choice.host_layers;
   precision.resident_experts = info.resident_experts = choice.resident_experts;
-  fixed_bytes = needs.fixed();
-  paged_bytes = plan->paged_bytes;
+  precision.streamed = choice.streamed;
+  claim = {needs.weights, needs.fixed() - needs.weights, plan->paged_bytes};
   drafters.keep(choice, info);
 
   engine::Settings settings = settings_for(*plan, info.options);
@@ -206,11 +185,8 @@ api::Setup::Setup(const Model& opened, const EngineOptions& options, const Obser
   settings.image_encoder = encoder;
   allotment = engine::allot(settings, target, choice.network ? drafter : model::Footprint(),
                             choice.network && sizes.is_draft_model);
-  if (choice.host_layers > 0 || choice.compact_layers > 0) {
-    target = model::measure_footprint(checkpoint, *device, precision);
-  }
-  if (choice.resident_experts > 0)
-    target.weight_bytes = target.with_resident(choice.resident_experts);
+  if (choice.compact_layers > 0) target = model::measure_footprint(checkpoint, *device, precision);
+  info.draft_bytes = choice.network ? drafter.weight_bytes : 0;
   describe_sizes(std::move(target), needs, info);
   if (choice.quant == Quant::q4 && !sizes.is_quantised() && !parts_of(model).is_random) {
     note({"rounding to q4 at load costs quality; `weir quantize` makes a much better copy"});

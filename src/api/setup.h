@@ -31,8 +31,7 @@ struct Setup {
   Drafters drafters;
   std::unique_ptr<ops::Device> device;
   model::Precision precision = Quant::automatic;
-  std::uint64_t fixed_bytes = 0;  ///< All but pages and slots,
-  std::uint64_t paged_bytes = 0;  ///< and those, a drafter's included.
+  ops::Claim claim;  ///< With a drafter's share.
   engine::Allotment allotment;
   EngineInfo info;
 };

@@ -118,7 +118,7 @@ class CpuDevice final : public ops::Device {
   }
 
   std::unique_ptr<ops::ExpertCache> cache_experts(std::span<const ops::FeedForward> routed,
-                                                  int resident) override {
+                                                  int resident, bool /*streamed*/) override {
     return std::make_unique<ExpertCache>(context_, rooms_, routed, resident);
   }
 

@@ -6,17 +6,20 @@ weir_layer(cuda
     cublas.cpp
     device.cpp
     encoder.cpp
+    expert_table.cpp
     gpu.cpp
     image.cpp
     mixers.cpp
     multiplier.cpp
+    offload.cpp
     packing.cpp
     page_pool.cpp
     pager.cpp
     products.cpp
     queue.cpp
     sampler.cpp
-    self_check.cpp)
+    self_check.cpp
+    streams.cpp)
 
 # The host's code needs no toolkit. Only the kernels' image does, and without one the program says so.
 include(${PROJECT_SOURCE_DIR}/cmake/cuda.cmake)

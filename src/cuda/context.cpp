@@ -18,6 +18,12 @@ Context::~Context() {
   gpu.api().unreserve(heap_, heap_limit(gpu));
 }
 
+void Context::claim(const ops::Claim& claim) {
+  if (claim.weight_bytes > 0) grow_heap(claim.weight_bytes, true);
+  pool.claim(claim.working_bytes);
+  pager.claim(claim.paged_bytes);
+}
+
 std::shared_ptr<std::byte> Context::allocate(std::size_t bytes) {
   if (bytes == 0) return nullptr;
   if (pool.is_claimed()) {
@@ -40,7 +46,7 @@ std::shared_ptr<std::byte> Context::allocate_granules(std::size_t bytes) {
     self->gpu.api().unreserve(base, bytes);
   };
   std::shared_ptr<std::byte> memory(gpu.reserve(bytes), free);
-  for (std::size_t at = 0; at < bytes; at += gpu.granule()) pool.map(memory.get() + at);
+  pool.map(memory.get(), bytes);
   return memory;
 }
 
@@ -53,8 +59,10 @@ std::shared_ptr<std::byte> Context::reserve(std::size_t bytes) {
 std::shared_ptr<std::byte> Context::allocate_in_heap(std::size_t bytes) {
   bytes = round_up(bytes, alignment);
   auto gap = std::ranges::find_if(gaps_, [&](const auto& it) { return it.second >= bytes; });
-  while (gap == gaps_.end() || gap->second < bytes) {
-    grow_heap();
+  if (gap == gaps_.end()) {
+    const auto last = gaps_.rbegin();
+    const bool is_open = last != gaps_.rend() && last->first + last->second == heap_bytes_;
+    grow_heap(bytes - (is_open ? last->second : 0), false);
     gap = std::prev(gaps_.end());
   }
   const std::size_t first = gap->first;
@@ -65,11 +73,12 @@ std::shared_ptr<std::byte> Context::allocate_in_heap(std::size_t bytes) {
           [self = shared_from_this(), first, bytes](std::byte*) { self->add_gap(first, bytes); }};
 }
 
-void Context::grow_heap() {
+void Context::grow_heap(std::size_t bytes, bool as_slab) {
+  bytes = round_up(bytes, gpu.granule());
   if (!heap_) heap_ = gpu.reserve(heap_limit(gpu));
-  if (heap_bytes_ == heap_limit(gpu)) gpu.check_allocation(driver::out_of_memory, gpu.granule());
-  pool.map(heap_ + heap_bytes_);
-  add_gap(std::exchange(heap_bytes_, heap_bytes_ + gpu.granule()), gpu.granule());
+  if (heap_bytes_ + bytes > heap_limit(gpu)) gpu.check_allocation(driver::out_of_memory, bytes);
+  as_slab ? pool.map_slab(heap_ + heap_bytes_, bytes) : pool.map(heap_ + heap_bytes_, bytes);
+  add_gap(std::exchange(heap_bytes_, heap_bytes_ + bytes), bytes);
 }
 
 void Context::add_gap(std::size_t first, std::size_t bytes) {

@@ -10,6 +10,7 @@
 #include "cuda/page_pool.h"
 #include "cuda/pager.h"
 #include "cuda/queue.h"
+#include "ops/device.h"
 
 namespace weir::cuda {
 
@@ -18,6 +19,9 @@ class Context : public std::enable_shared_from_this<Context> {
  public:
   Context(const std::string& library, const Image& image) : gpu(library, image) {}
   ~Context();
+
+  /// Takes this memory from the driver for good. The weights' is one piece of the heap.
+  void claim(const ops::Claim& claim);
 
   /// From the stock once that is claimed. Until then from the driver, whose allocations have
   /// bounds that a memory checker knows.
@@ -34,7 +38,7 @@ class Context : public std::enable_shared_from_this<Context> {
 
  private:
   std::shared_ptr<std::byte> allocate_granules(std::size_t bytes);
-  void grow_heap();
+  void grow_heap(std::size_t bytes, bool as_slab);
   void add_gap(std::size_t first, std::size_t bytes);
 
   std::byte* heap_ = nullptr;

@@ -11,14 +11,17 @@
 #include "base/math.h"
 #include "cpu/device.h"
 #include "cuda/mixers.h"
+#include "cuda/norm.h"
+#include "cuda/offload.h"
 #include "cuda/products.h"
 #include "cuda/sampler.h"
 #include "cuda/self_check.h"
+#include "cuda/streams.h"
 
 namespace weir::cuda {
 namespace {
 
-/// Working memory that the plan does not count: the sampler's, and the spans of attention.
+/// Working memory that the plan does not count: the sampler's, and attention's spans and scores.
 constexpr std::size_t working_margin = 256 << 20;
 
 /// What the self-check's devices share with the one that they clear.
@@ -59,7 +62,7 @@ class CudaDevice final : public Device {
             *context_, scratch_,
             {*context_, options.cublas && libraries_->cublas ? &*libraries_->cublas : nullptr,
              options.multiprocessors ? options.multiprocessors : context_->gpu.multiprocessors(),
-             warpgroups_}) {}
+             warpgroups_, options.fuses}) {}
 
   std::string name() const override { return context_->gpu.name(); }
   const std::vector<std::string>& notices() const override { return libraries_->notices; }
@@ -87,9 +90,8 @@ class CudaDevice final : public Device {
   int default_chunk() const override { return 2048; }
 
   /// Only what goes beyond these asks the driver again.
-  void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
-    context_->pool.claim(fixed_bytes + working_margin);
-    context_->pager.claim(paged_bytes);
+  void claim(const ops::Claim& claim) override {
+    context_->claim({claim.weight_bytes, claim.working_bytes + working_margin, claim.paged_bytes});
   }
 
   ops::Placement place(const MatrixSource& source, ops::WeightFormat format) const override {
@@ -134,11 +136,23 @@ class CudaDevice final : public Device {
     return packer_.pack(source, format);
   }
 
+  std::unique_ptr<ops::Matrix> defer(const Source& source, ops::WeightFormat format) override {
+    auto matrix = packer_.defer(source, format);
+    matrix->twin = host_->defer(source, ops::on_host(format));
+    return matrix;
+  }
+
+  std::unique_ptr<ops::ExpertCache> cache_experts(std::span<const ops::FeedForward> routed,
+                                                  int resident, bool streamed) override {
+    return std::make_unique<Offload>(link_, routed, resident, streamed);
+  }
+
   void repack(const MatrixSource& source, ops::Matrix& matrix, int first_row) override {
-    packer_.write(source, static_cast<PackedMatrix&>(matrix), first_row / panel_rows);
+    packer_.write(source, packed(&matrix), first_row / panel_rows);
   }
 
   void read_contents(const ops::Matrix& matrix, const ops::Device::Reader& read) override {
+    if (const auto& twin = packed(&matrix).twin) return host_->read_contents(*twin, read);
     read_memory({packed(&matrix).memory.get(), packed(&matrix).bytes()}, read);
   }
 
@@ -154,11 +168,7 @@ class CudaDevice final : public Device {
 
   void mix_experts(const ops::Input& input, const ops::Experts& weights,
                    ops::Rows residual) override {
-    if (dynamic_cast<const PackedMatrix*>(weights.router)) {
-      products_.mix_experts(input, weights, residual);
-    } else {
-      mix_on_host(input, weights, residual);
-    }
+    products_.mix_experts(input, weights, residual);
   }
 
   void gated_delta(const ops::Batch& batch, const ops::GatedDelta& op) override {
@@ -173,8 +183,18 @@ class CudaDevice final : public Device {
     queue().launch(kernel::map_rows, op.out.count, {.op = op, .centre = true});
   }
 
+  void read_streams(const ops::StreamRead& op) override {
+    cuda::read_streams(*context_, scratch_, products_, op);
+  }
+
+  void write_streams(const ops::StreamWrite& op) override { cuda::write_streams(*context_, op); }
+
+  void inject_ngrams(const ops::Batch& batch, const ops::NgramInjection& op) override {
+    cuda::inject_ngrams(*context_, batch, op);
+  }
+
   void normalise(const ops::Input& input, ops::Rows out) override {
-    queue().launch(kernel::map_rows, out.count, {{.in = input.x, .norm = input.norm, .out = out}});
+    cuda::normalise(queue(), input, out);
   }
 
   void gather(ops::Rows in, const std::int32_t* indices, ops::Rows out) override {
@@ -182,7 +202,7 @@ class CudaDevice final : public Device {
   }
 
   void convolve(const ops::BlockConvolution& op) override {
-    queue().launch(kernel::convolve_blocks, op.x.count * divide_up(op.x.width, row_threads), op);
+    queue().launch(kernel::convolve_blocks, op.x.count * row_parts(op.x.width), op);
   }
 
   void sample(ops::Rows logits, std::span<const ops::SamplingParams> draws,
@@ -218,23 +238,6 @@ class CudaDevice final : public Device {
     for (const void* place : places) context_->pager.touch(place, bytes);
   }
 
-  /// The whole mixture runs on the processor, between one copy out and one back.
-  void mix_on_host(const ops::Input& input, const ops::Experts& weights, ops::Rows residual) {
-    const std::size_t size = std::size_t{1} * residual.count * residual.width;
-    host_rows_.resize(2 * size + residual.width);
-    const auto fetch = [&](const float* from, std::size_t at, std::size_t count) {
-      download(from, std::as_writable_bytes(std::span(host_rows_).subspan(at, count)));
-      return host_rows_.data() + at;
-    };
-    const ops::Rows sums{fetch(residual.data, 0, size), residual.count, residual.width};
-    ops::Input local{sums, {.epsilon = input.norm.epsilon}};
-    if (input.x.data != residual.data) local.x.data = fetch(input.x.data, size, size);
-    if (input.norm.weights)
-      local.norm.weights = fetch(input.norm.weights, 2 * size, residual.width);
-    host_->mix_experts(local, weights, sums);
-    upload(std::as_bytes(std::span(sums.data, size)), residual.data);
-  }
-
   /// Zeros would draw less power, and so flatter the GPU.
   void fill_with_noise(const ops::Array<Words<4>>& memory) {
     std::vector<std::uint64_t> noise(std::min<std::size_t>(2 * memory.size, 1 << 16));
@@ -259,9 +262,9 @@ class CudaDevice final : public Device {
   bool exact_;
   bool warpgroups_;
   std::unique_ptr<ops::Device> host_;
-  std::vector<float> host_rows_;
   Scratch scratch_{*context_};
   Packer packer_;
+  Offload::Link link_{*context_, packer_, *host_};
   Products products_;
   Sampler sampler_{*context_, scratch_};
 };
@@ -287,7 +290,8 @@ Options clear(const std::shared_ptr<Libraries>& libraries, const Options& wanted
     constexpr std::pair<bool Options::*, const char*> features[] = {
         {&Options::overlap, "dependent launch"},
         {&Options::graphs, "graphs"},
-        {&Options::warpgroups, "wgmma"}};
+        {&Options::warpgroups, "wgmma"},
+        {&Options::fuses, "fused products"}};
     const auto* culprit = std::ranges::find_if(features, [&](const auto& feature) {
       options = wanted;
       return std::exchange(options.*feature.first, false) && context.gpu.fault().empty() &&

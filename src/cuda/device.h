@@ -12,7 +12,7 @@
 namespace weir::cuda {
 
 struct Options {
-  /// For packing weights, for the self-check, and for experts that stay on the processor.
+  /// For packing weights, for the self-check, and for weights that the GPU has no room for.
   const cpu::Kernels* host_kernels = nullptr;
   int threads = 1;
   bool shares_threads = false;  ///< As EngineOptions::shared.
@@ -20,6 +20,7 @@ struct Options {
   bool self_check = true;
   bool graphs = true;
   bool overlap = true;      ///< A kernel may start before the one in front of it has ended.
+  bool fuses = true;        ///< A lone token's products make their own input.
   bool warpgroups = false;  ///< Prefill with `wgmma`, where the GPU and the image have it.
   bool cublas = false;  ///< Prefill with bf16 weights goes through cuBLASLt, if that is installed.
   int multiprocessors = 0;  ///< To plan launches for, if not the GPU's own.

@@ -24,6 +24,18 @@ std::size_t row_bytes(const Product& product) {
 
 }  // namespace
 
+Encoding encoding_of(const Product& product) {
+  const PackedMatrix& matrix = *product.matrices.first;
+  return {.reader = matrix.weights.reader,
+          .experts = product.matrices.table,
+          .out = product.inputs,
+          .scales = product.input_scales,
+          .row_bytes = static_cast<int>(row_bytes(product)),
+          .plain = product.route == Route::library,
+          .rotation = matrix.basis.rotation ? matrix.basis.rotation->block : 0,
+          .signs = matrix.signs};
+}
+
 void Encoder::encode(const Activations& from, std::span<Product> products) {
   for (auto& owners : owners_) owners.clear();
   offsets_.clear();
@@ -55,14 +67,11 @@ void Encoder::encode(const Activations& from, std::span<Product> products) {
 
 void Encoder::launch(const Activations& from, std::span<const Product* const> owners, bool lines) {
   EncodeArgs args{.from = from};
+  bool turns = false;
   for (const Product* owner : owners) {
+    turns |= owner->matrices.is_turned;
     args.blocks = std::max(args.blocks, owner->matrices.blocks);
-    args.targets[args.target_count++] = {.reader = owner->matrices.first->weights.reader,
-                                         .experts = owner->matrices.table,
-                                         .out = owner->inputs,
-                                         .scales = owner->input_scales,
-                                         .row_bytes = static_cast<int>(row_bytes(*owner)),
-                                         .plain = owner->route == Route::library};
+    args.targets[args.target_count++] = encoding_of(*owner);
   }
   const std::int64_t targets = args.target_count;
   if (lines) {
@@ -70,7 +79,8 @@ void Encoder::launch(const Activations& from, std::span<const Product* const> ow
     context_.queue.launch(kernel::encode_lines, targets * divide_up(from.count, rows_at_once), args,
                           lines_shared_bytes(args.blocks));
   } else {
-    context_.queue.launch(kernel::encode, targets * from.count * encode_parts(args.blocks), args);
+    context_.queue.launch(kernel::encode, targets * from.count * encode_parts(args.blocks), args,
+                          encode_shared_bytes(turns));
   }
 }
 

@@ -26,6 +26,12 @@ class Encoder {
   std::vector<std::size_t> offsets_;
 };
 
+Encoding encoding_of(const Product& product);
+
+constexpr int encode_shared_bytes(bool turns) {
+  return turns ? sizeof(TurningShared) : sizeof(EncodeShared);
+}
+
 /// The shared memory that making lines of this many blocks takes.
 constexpr int lines_shared_bytes(int blocks) {
   return sizeof(LinesShared) + product_warps / line_warps(blocks) * blocks * sizeof(WaitingBlock);

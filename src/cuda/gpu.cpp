@@ -159,19 +159,20 @@ std::byte* Gpu::reserve(std::size_t bytes) {
   return address;
 }
 
-driver::Physical Gpu::create_granule(std::size_t wanted) {
+driver::Physical Gpu::create(std::size_t bytes, std::size_t wanted) {
   const driver::PhysicalProperties properties{.location = {.id = device_}};
   driver::Physical memory = 0;
-  check_allocation(api().create(&memory, granule_, &properties, 0), wanted);
+  check_allocation(api().create(&memory, bytes, &properties, 0), wanted);
   return memory;
 }
 
-void Gpu::map_granule(std::byte* address, driver::Physical memory) {
+void Gpu::map(std::byte* address, std::size_t bytes, driver::Physical memory) {
+  check_allocation(api().map(address, bytes, 0, memory, 0), bytes);
+}
+
+void Gpu::grant_access(std::byte* address, std::size_t bytes) {
   const driver::Access access{.location = {.id = device_}};
-  check_allocation(api().map(address, granule_, 0, memory, 0), granule_);
-  const driver::Result result = api_.set_access(address, granule_, &access, 1);
-  if (result != driver::success) api_.unmap(address, granule_);
-  check_allocation(result, granule_);
+  check_allocation(api().set_access(address, bytes, &access, 1), bytes);
 }
 
 }  // namespace weir::cuda

@@ -48,8 +48,10 @@ class Gpu {
   std::size_t granule() const { return granule_; }
   std::byte* reserve(std::size_t bytes);
   /// `wanted` is for the message: all that the caller still needs.
-  driver::Physical create_granule(std::size_t wanted);
-  void map_granule(std::byte* address, driver::Physical memory);
+  driver::Physical create(std::size_t bytes, std::size_t wanted);
+  void map(std::byte* address, std::size_t bytes, driver::Physical memory);
+  /// For any number of neighbouring mappings. It waits for the GPU, so it is the costly call.
+  void grant_access(std::byte* address, std::size_t bytes);
 
  private:
   void find(const std::string& library);

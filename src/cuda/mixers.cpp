@@ -1,6 +1,7 @@
 #include "cuda/mixers.h"
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "base/error.h"
@@ -15,9 +16,13 @@ constexpr int task_step = 8;
 /// segments take turns, in groups whose results fit this many granules.
 constexpr std::size_t partial_granules = 64;
 
+/// So do the indexer's scores, whose tiles go in waves.
+constexpr std::size_t score_granules = 32;
+
 struct SegmentGroup {
   int count = 0;
   std::int64_t tasks = 0;
+  std::int64_t sparse_tasks = 0;
   std::int64_t split_tokens = 0;
   std::size_t partial_bytes = 0;
 };
@@ -27,6 +32,56 @@ void check_size(const char* mixer, int size, int most) {
   fail(ErrorKind::bad_model, "on a GPU, ", mixer, " heads have at most ", most,
        " dimensions, and this model's have ", size, "; use --device cpu");
 }
+
+int index_bytes(const ops::AttentionShape& shape) {
+  const ops::IndexerShape& indexer = shape.indexer;
+  if (indexer.heads == 0) return 0;
+  check_size("the indexer's", indexer.head_size, largest_index_head);
+  if (indexer.head_size % 8 != 0 || indexer.heads > index_queries ||
+      shape.heads > tile_queries * shape.kv_heads) {
+    fail(ErrorKind::bad_model,
+         "no GPU kernel has this shape of sparse attention; use --device cpu");
+  }
+  return IndexLayout(shape).bytes();
+}
+
+/// The indexer's share of a call. It is all zeros if no segment is sparse.
+struct Choosing {
+  Choosing(const ops::Batch& batch, const ops::Attention& op, std::size_t most_bytes)
+      : shape(op.shape.indexer) {
+    for (const ops::Segment& segment : batch.segments) {
+      const int own = Queries(segment, op).index_tiles(shape);
+      tiles += own;
+      if (own > 0) width = std::max(width, (segment.position + segment.rows) / shape.ratio);
+    }
+    if (tiles == 0) return;
+    rows = op.q.count;
+    // A power of two, so that one graph serves while the context grows.
+    width = static_cast<int>(std::bit_ceil<unsigned>(std::max(width, index_threads)));
+    const std::size_t tile_scores = std::size_t{1} * index_tokens(shape) * width;
+    wave = static_cast<int>(
+        std::clamp<std::size_t>(most_bytes / sizeof(float) / tile_scores, 1, tiles));
+    scores = wave * tile_scores;
+  }
+
+  void launch(Queue& queue, AttentionArgs args, std::int64_t batch_rows) const {
+    if (shape.heads == 0) return;
+    queue.launch(kernel::index_store, divide_up(batch_rows * (shape.heads + 1), attention_warps),
+                 args);
+    for (int& first = args.index.first_tile; first < tiles; first += wave) {
+      const std::int64_t count = std::min(wave, tiles - first);
+      queue.launch(kernel::index_scores, count * (width / index_threads), args);
+      queue.launch(kernel::index_choose, count * index_tokens(shape), args);
+    }
+  }
+
+  const ops::IndexerShape& shape;
+  int tiles = 0;
+  int width = 0;  ///< Of a query's scores.
+  int wave = 0;
+  std::size_t rows = 0;
+  std::size_t scores = 0;
+};
 
 }  // namespace
 
@@ -41,7 +96,7 @@ std::size_t state_bytes(const ops::DeltaShape& shape) {
 
 std::size_t page_bytes(const ops::AttentionShape& shape) {
   check_size("attention's", shape.head_size, largest_head);
-  return std::size_t{1} * shape.kv_heads * page_head_bytes(shape);
+  return std::size_t{1} * shape.kv_heads * page_head_bytes(shape) + index_bytes(shape);
 }
 
 void gated_delta(Context& context, Scratch& scratch, const ops::Batch& batch,
@@ -54,9 +109,7 @@ void gated_delta(Context& context, Scratch& scratch, const ops::Batch& batch,
   for (const ops::Segment& segment : batch.segments) {
     chunks += chunks_of(segment, chunked);
     recurrent |= chunks_of(segment, chunked) == 0;
-    for (const int slot : {segment.state_from, segment.state_to}) {
-      if (slot != ops::no_slot) context.pager.touch(op.states[slot], state_bytes(op.shape), true);
-    }
+    context.pager.touch_states(op.states, segment, state_bytes(op.shape));
   }
 
   const auto [memory] = scratch.take<Chunk>(chunks * heads);
@@ -72,7 +125,7 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
   const ops::AttentionShape& shape = op.shape;
   const bool exact = shape.kv_type == ops::KvType::f32;
   const int size = padded_head(shape.head_size);
-  const Segments kind = warpgroups ? Segments::brief : Segments::all;
+  const Segments kind = warpgroups ? Segments::brief : Segments::dense;
   std::int64_t long_tasks = 0;
   std::int64_t rows = 0;
   std::int64_t tokens = 0;
@@ -90,6 +143,7 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
     SegmentGroup& group = groups.back();
     ++group.count;
     group.tasks += queries.tasks(kind);
+    group.sparse_tasks += queries.tasks(Segments::sparse);
     long_tasks += warpgroups ? queries.tasks(Segments::long_ones) : 0;
     group.split_tokens += queries.split ? queries.tokens : 0;
     group.partial_bytes += bytes;
@@ -101,19 +155,27 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
     }
   }
 
-  const auto [queries, results] = scratch.take<std::byte, float>(
-      std::size_t{1} * op.q.count * shape.heads * size * (exact ? sizeof(float) : sizeof(Half)),
-      std::ranges::max(groups, {}, &SegmentGroup::partial_bytes).partial_bytes / sizeof(float));
+  const Choosing choosing(batch, op, score_granules * context.gpu.granule());
+  const auto [queries, results, turned, scores, chosen] =
+      scratch.take<std::byte, float, float, float, std::int32_t>(
+          std::size_t{1} * op.q.count * shape.heads * size * (exact ? sizeof(float) : sizeof(Half)),
+          std::ranges::max(groups, {}, &SegmentGroup::partial_bytes).partial_bytes / sizeof(float),
+          choosing.rows * op.index_q.width, choosing.scores,
+          choosing.rows * (shape.indexer.blocks + 1));
   AttentionArgs args{.op = op,
                      .segments = batch.device_segments,
                      .segment_count = static_cast<int>(batch.segments.size()),
                      .kind = Segments::long_ones,
                      .pages = batch.pages,
                      .queries = queries,
-                     .partials = results};
+                     .partials = results,
+                     .index = {.queries = {turned, op.q.count, op.index_q.width},
+                               .scores = {scores, 0, choosing.width},
+                               .chosen = chosen}};
   Queue& queue = context.queue;
   queue.launch(kernel::attention_store,
                divide_up(rows * (shape.heads + 2 * shape.kv_heads), attention_warps), args);
+  choosing.launch(queue, args, rows);
   if (exact) {
     queue.launch(kernel::attention_exact, divide_up(tokens * shape.heads, attention_warps), args);
     return;
@@ -122,13 +184,18 @@ void attend(Context& context, Scratch& scratch, const ops::Batch& batch, const o
                : size == 128 ? kernel::warpgroup_attention_128
                              : kernel::warpgroup_attention_256,
                long_tasks * shape.kv_heads, args);
-  args.kind = kind;
   for (const SegmentGroup& group : groups) {
+    args.kind = kind;
     args.segment_count = group.count;
     queue.launch(size == 64    ? kernel::attention_64
                  : size == 128 ? kernel::attention_128
                                : kernel::attention_256,
                  round_up(group.tasks, task_step) * shape.kv_heads, args);
+    args.kind = Segments::sparse;
+    queue.launch(size == 64    ? kernel::sparse_attention_64
+                 : size == 128 ? kernel::sparse_attention_128
+                               : kernel::sparse_attention_256,
+                 group.sparse_tasks * shape.kv_heads, args);
     queue.launch(kernel::attention_merge, group.split_tokens * shape.heads, args);
     args.segments += group.count;
   }

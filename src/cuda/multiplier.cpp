@@ -34,6 +34,25 @@ std::int64_t cut_runs(ProductArgs& args, int length) {
   return std::int64_t{schedule.bands} * schedule.run_count;
 }
 
+/// Likewise, for a narrow kernel, whose rings may take about `room`. The team decides the order of
+/// the sums, so it depends on the columns alone.
+std::int64_t cut_narrow(ProductArgs& args, int tokens, int blocks, int staged_bytes, int room) {
+  Schedule& schedule = args.schedule;
+  schedule.panel_warps = std::clamp<int>(std::bit_floor<unsigned>(blocks), 1, product_warps);
+  const bool two_slots = blocks > schedule.panel_warps && 2 * staged_bytes * product_warps <= room;
+  schedule.slot_bytes = staged_bytes;
+  schedule.ring_bytes =
+      std::max<int>((two_slots ? 2 : 1) * staged_bytes, tokens * sizeof(NarrowResults));
+  cut_bands(args, product_warps / schedule.panel_warps);
+  return cut_runs(args, tokens);
+}
+
+int fused_row_start(bool turns) { return round_up(encode_shared_bytes(turns), 32); }
+
+bool overlap(const ops::Rows& a, const ops::Rows& b) {
+  return std::less()(a.data, b[b.count]) && std::less()(b.data, a[a.count]);
+}
+
 bool is_aligned(const ops::Rows& rows, std::size_t bytes) {
   return (reinterpret_cast<std::uintptr_t>(rows.data) | rows.width * sizeof(float)) % bytes == 0;
 }
@@ -45,7 +64,7 @@ Cublas::Shape library_shape(const Product& product, int tokens) {
 }  // namespace
 
 bool Multiplier::suits_warpgroups(const Matrices& matrices) const {
-  return warpgroups_ && is_quantised(matrices.last) &&
+  return warpgroups_ && is_quantised(matrices.last) && !matrices.is_turned &&
          lines_shared_bytes(matrices.blocks) <= sm90_shared_bytes;
 }
 
@@ -85,8 +104,25 @@ int Multiplier::run_length(Route route, int visits_each) {
   return route == Route::narrow ? size : size - 8;  // A run's lines may start up to 7 early.
 }
 
+/// One thread block may write its results while another still reads the rows.
+bool Multiplier::fuses(const Activations& from, std::span<const Product> products,
+                       const Routing& routing) const {
+  if (!fuses_ || (routing.runs ? routing.run_length : from.count) != 1) return false;
+  Matrices most;
+  for (const Product& product : products) {
+    if (product.route != Route::narrow || overlap(product.out, from.x)) return false;
+    most.is_turned |= product.matrices.is_turned;
+    most.row_bytes = std::max(most.row_bytes, product.matrices.row_bytes);
+    most.staged_bytes = std::max(most.staged_bytes, product.matrices.staged_bytes);
+  }
+  const int least_ring = std::max<int>(most.staged_bytes, narrow_tokens[0] * sizeof(NarrowResults));
+  return fused_row_start(most.is_turned) + most.row_bytes + product_warps * least_ring <=
+         portable_shared_bytes;
+}
+
 /// Small matrices go first. Each of their few thread blocks takes long.
-void Multiplier::multiply(std::span<const Product> products, const Routing& routing) {
+void Multiplier::multiply(std::span<const Product> products, const Routing& routing,
+                          const Activations* fused) {
   order_.clear();
   for (const Product& product : products) order_.push_back(&product);
   std::ranges::sort(order_, {},
@@ -100,13 +136,14 @@ void Multiplier::multiply(std::span<const Product> products, const Routing& rout
     } else {
       const std::size_t most = std::min<std::size_t>(rest.size(), max_targets);
       while (count < most && rest[count]->route == first.route) ++count;
-      launch(rest.first(count), routing);
+      launch(rest.first(count), routing, fused);
     }
     rest = rest.subspan(count);
   }
 }
 
-void Multiplier::launch(std::span<const Product* const> products, const Routing& routing) {
+void Multiplier::launch(std::span<const Product* const> products, const Routing& routing,
+                        const Activations* fused) {
   ProductArgs args{{.runs = routing.runs,
                     .visits = routing.visits,
                     .routed_earlier = routing.settled,
@@ -127,6 +164,7 @@ void Multiplier::launch(std::span<const Product* const> products, const Routing&
                                                   .add = product->add,
                                                   .halved = product->halved};
   }
+  if (fused) return launch_fused({args, *fused}, products, blocks, staged_bytes);
   const Route route = products[0]->route;
   if (route == Route::narrow) return launch_narrow(args, blocks, staged_bytes);
   if (route == Route::warpgroup) return launch_warpgroups(args, staged_bytes);
@@ -135,22 +173,30 @@ void Multiplier::launch(std::span<const Product* const> products, const Routing&
   context_.queue.launch(kernel::wide, tasks, args);
 }
 
-/// The team decides the order of the sums, so it depends on the columns alone.
 void Multiplier::launch_narrow(ProductArgs args, int blocks, int staged_bytes) {
-  Schedule& schedule = args.schedule;
-  schedule.panel_warps = std::clamp<int>(std::bit_floor<unsigned>(blocks), 1, product_warps);
+  const Schedule& schedule = args.schedule;
   const int longest = schedule.runs ? schedule.run_length : args.targets[0].out.count;
   const bool few = longest <= narrow_tokens[0];
-  const int tokens = narrow_tokens[few ? 0 : 1];
-  const bool two_slots =
-      blocks > schedule.panel_warps && 2 * staged_bytes * product_warps <= narrow_ring_bytes;
-  schedule.slot_bytes = staged_bytes;
-  schedule.ring_bytes =
-      std::max<int>((two_slots ? 2 : 1) * staged_bytes, tokens * sizeof(NarrowResults));
-  cut_bands(args, product_warps / schedule.panel_warps);
-  const std::int64_t tasks = cut_runs(args, tokens);
+  const std::int64_t tasks =
+      cut_narrow(args, narrow_tokens[few ? 0 : 1], blocks, staged_bytes, narrow_ring_bytes);
   context_.queue.launch(few ? kernel::narrow_8 : kernel::narrow_32, tasks, args,
                         product_warps * schedule.ring_bytes);
+}
+
+void Multiplier::launch_fused(FusedArgs args, std::span<const Product* const> products, int blocks,
+                              int staged_bytes) {
+  int row_bytes = 0;
+  for (Encoding* form = args.forms; const Product* product : products) {
+    *form++ = encoding_of(*product);
+    args.row_start = std::max(args.row_start, fused_row_start(product->matrices.is_turned));
+    row_bytes = std::max(row_bytes, product->matrices.row_bytes);
+  }
+  args.ring_start = args.row_start + row_bytes;
+  const std::int64_t tasks =
+      cut_narrow(args.product, narrow_tokens[0], blocks, staged_bytes,
+                 std::min(narrow_ring_bytes, portable_shared_bytes - args.ring_start));
+  context_.queue.launch(kernel::narrow_fused, tasks, args,
+                        args.ring_start + product_warps * args.product.schedule.ring_bytes);
 }
 
 /// Both sizes give the same bits. The larger is faster for each token, but its last round of tasks

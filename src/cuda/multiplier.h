@@ -21,11 +21,12 @@ struct Routing {
 class Multiplier {
  public:
   /// `library` may be null.
-  Multiplier(Context& context, Cublas* library, int multiprocessors, bool warpgroups)
+  Multiplier(Context& context, Cublas* library, int multiprocessors, bool warpgroups, bool fuses)
       : context_(context),
         library_(library),
         multiprocessors_(multiprocessors),
-        warpgroups_(warpgroups) {}
+        warpgroups_(warpgroups),
+        fuses_(fuses) {}
 
   /// For the rows of a segment of this length.
   Route route(const Product& product, int length) const;
@@ -34,18 +35,29 @@ class Multiplier {
   /// The most visits in a run, if an expert has about this many.
   static int run_length(Route route, int visits_each);
 
-  void multiply(std::span<const Product> products, const Routing& routing = {});
+  /// Whether the products can make their own inputs from these rows.
+  bool fuses(const Activations& from, std::span<const Product> products,
+             const Routing& routing) const;
+  bool fuses() const { return fuses_; }
+
+  /// `fused` is null if the products have their inputs.
+  void multiply(std::span<const Product> products, const Routing& routing = {},
+                const Activations* fused = nullptr);
 
  private:
   bool suits_warpgroups(const Matrices& matrices) const;
-  void launch(std::span<const Product* const> products, const Routing& routing);
+  void launch(std::span<const Product* const> products, const Routing& routing,
+              const Activations* fused);
   void launch_narrow(ProductArgs args, int blocks, int staged_bytes);
+  void launch_fused(FusedArgs args, std::span<const Product* const> products, int blocks,
+                    int staged_bytes);
   void launch_warpgroups(ProductArgs args, int staged_bytes);
 
   Context& context_;
   Cublas* library_;
   int multiprocessors_;
   bool warpgroups_;
+  bool fuses_;
   std::vector<const Product*> order_;
 };
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/error.h"
 #include "cpu/formats/rotated.h"
 
 namespace weir::cuda {
@@ -267,7 +268,13 @@ PackedMatrix::PackedMatrix(const MatrixSource& source, WeightFormat chosen)
     reader.arithmetic = Arithmetic::f16;
     reader.bits = weights.codes.form.bits;
     weights.tile_bytes = weights.codes.form.tile_bytes();
-    column_order = source.coded()->basis().order;
+    basis = source.coded()->basis();
+    constexpr int widest = product_warps * block_columns;
+    if (const int block = basis.rotation ? basis.rotation->block : widest;
+        block < rotation_columns || block > widest) {
+      fail(ErrorKind::bad_model, "on a GPU, rotated weights have blocks of ", rotation_columns,
+           " to ", widest, " columns, and this model's have ", block, "; use --device cpu");
+    }
   } else if (format == WeightFormat::q4 || format == WeightFormat::q8) {
     reader.arithmetic = Arithmetic::int8;
     reader.bits = format == WeightFormat::q4 ? 4 : 8;
@@ -280,13 +287,17 @@ PackedMatrix::PackedMatrix(const MatrixSource& source, WeightFormat chosen)
   }
 }
 
-std::size_t PackedMatrix::bytes() const {
-  return divide_up(rows, panel_rows) * weights.panel_bytes() + column_order.size() * sizeof(int);
+std::size_t PackedMatrix::panel_bytes() const {
+  return divide_up(rows, panel_rows) * weights.panel_bytes();
+}
+
+std::size_t PackedMatrix::basis_bytes() const {
+  return basis.order.size() * sizeof(int) + (basis.rotation ? columns / 8 : 0);
 }
 
 bool PackedMatrix::shares_input(const PackedMatrix& other) const {
   return weights.reader.arithmetic == other.weights.reader.arithmetic && columns == other.columns &&
-         column_order == other.column_order;
+         basis == other.basis;
 }
 
 ops::Placement place(const MatrixSource& source, WeightFormat format) {
@@ -308,15 +319,47 @@ std::unique_ptr<PackedMatrix> Packer::pack(const MatrixSource& source, WeightFor
   matrix->memory = context_.allocate_in_heap(matrix->bytes());
   matrix->weights.data = matrix->memory.get();
   write(source, *matrix, 0);
-  if (const auto order = std::as_bytes(std::span(matrix->column_order)); !order.empty()) {
-    std::byte* to = matrix->memory.get() + matrix->bytes() - order.size();
-    context_.queue.upload(order, to);
-    matrix->weights.reader.column_order = reinterpret_cast<const std::int32_t*>(to);
-  }
+  write_basis(*matrix, matrix->memory.get() + matrix->panel_bytes());
   return matrix;
 }
 
-void Packer::write(const MatrixSource& source, PackedMatrix& matrix, int first_panel) {
+std::unique_ptr<PackedMatrix> Packer::defer(const Source& source, WeightFormat format) {
+  auto matrix = std::make_unique<PackedMatrix>(*source, format);
+  matrix->deferred = source;
+  if (matrix->basis_bytes() > 0) matrix->memory = context_.allocate_in_heap(matrix->basis_bytes());
+  write_basis(*matrix, matrix->memory.get());
+  return matrix;
+}
+
+void Packer::write_basis(PackedMatrix& matrix, std::byte* to) {
+  if (const auto order = std::as_bytes(std::span(matrix.basis.order)); !order.empty()) {
+    context_.queue.upload(order, to);
+    matrix.weights.reader.column_order = reinterpret_cast<const std::int32_t*>(to);
+    to += order.size();
+  }
+  if (!matrix.basis.rotation) return;
+  std::vector<Word> signs(matrix.columns / 32);
+  for (int column = 0; column < matrix.columns; ++column)
+    signs[column / 32] |= Word{matrix.basis.rotation->signs[column] < 0} << column % 32;
+  context_.queue.upload(std::as_bytes(std::span(signs)), to);
+  matrix.signs = reinterpret_cast<const Word*>(to);
+}
+
+void Packer::write(const MatrixSource& source, const PackedMatrix& matrix, int first_panel) {
+  auto* const to =
+      const_cast<std::byte*>(matrix.weights.data) + first_panel * matrix.weights.panel_bytes();
+  make_panels(source, matrix, [&](std::span<const std::byte> panels, std::size_t offset) {
+    context_.queue.upload(panels, to + offset);
+  });
+}
+
+void Packer::write_to_host(const PackedMatrix& matrix, std::byte* to) {
+  make_panels(*matrix.deferred, matrix, [&](std::span<const std::byte> panels, std::size_t offset) {
+    std::ranges::copy(panels, to + offset);
+  });
+}
+
+void Packer::make_panels(const MatrixSource& source, const PackedMatrix& matrix, const Sink& sink) {
   const std::size_t size = matrix.weights.panel_bytes();
   const int panels = divide_up(source.rows(), panel_rows);
   const int batch = std::min(panels, 16 * host_.pool.size());
@@ -335,8 +378,7 @@ void Packer::write(const MatrixSource& source, PackedMatrix& matrix, int first_p
         default: terms[first + i] = pack_floats(panel, host_.scratch[thread]);
       }
     });
-    context_.queue.upload({staging, count * size},
-                          matrix.memory.get() + (first_panel + first) * size);
+    sink({staging, count * size}, first * size);
   }
   matrix.weights.terms = std::max(matrix.weights.terms, std::ranges::max(terms));
 }

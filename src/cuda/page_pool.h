@@ -30,16 +30,23 @@ class PagePool {
     return spare_.size() >= granules || available_bytes() >= granules * gpu_.granule();
   }
 
-  /// One granule.
-  void map(std::byte* address);
+  /// Whole granules. If it fails, none is mapped.
+  void map(std::byte* first, std::size_t bytes);
+  /// Likewise, as one new piece from the driver, which can only be unmapped whole.
+  void map_slab(std::byte* first, std::size_t bytes);
   /// Whatever is mapped among these bytes. The GPU must have finished with it.
   void unmap(std::byte* first, std::size_t bytes) noexcept;
 
  private:
+  struct Mapping {
+    driver::Physical memory;
+    std::size_t bytes;
+  };
+
   Gpu& gpu_;
   std::size_t claimed_ = 0;  ///< Granules.
   std::vector<driver::Physical> spare_;
-  std::map<std::byte*, driver::Physical> mapped_;
+  std::map<std::byte*, Mapping> mapped_;
 };
 
 }  // namespace weir::cuda

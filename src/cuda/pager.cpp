@@ -58,13 +58,31 @@ void Pager::touch(const void* memory, std::size_t bytes, bool is_state) {
   if (missing == 0) return;
   while (!pool_.has_room_for(missing) && spill_oldest(missing)) {
   }
+  // Neighbours are mapped together.
+  const std::size_t size = gpu_.granule();
+  std::vector<Granule*> run;
+  std::byte* first = nullptr;
+  const auto map_run = [&] {
+    if (!run.empty()) pool_.map(first, run.size() * size);
+    for (Granule* granule : std::exchange(run, {})) {
+      granule->mapped = true;
+      if (granule->spilled) queue_.upload_pinned(granule->spilled, first, size);
+      drop_spilled(*granule);  // Whatever next writes there is queued behind the upload.
+      first += size;
+    }
+  };
   for_granules(memory, bytes, [&](Reservation&, Granule& granule, std::byte* address, auto...) {
-    if (granule.mapped) return;
-    pool_.map(address);
-    granule.mapped = true;
-    if (granule.spilled) queue_.upload_pinned(granule.spilled, address, gpu_.granule());
-    drop_spilled(granule);  // Whatever next writes there is queued behind the upload.
+    if (granule.mapped) return map_run();
+    if (run.empty()) first = address;
+    run.push_back(&granule);
   });
+  map_run();
+}
+
+void Pager::touch_states(ops::Store states, const ops::Segment& segment, std::size_t bytes) {
+  for (const int slot : {segment.state_from, segment.state_to}) {
+    if (slot != ops::no_slot) touch(states[slot], bytes, true);
+  }
 }
 
 void Pager::discard(const void* memory, std::size_t bytes) {

@@ -34,6 +34,9 @@ class Pager {
   /// `is_state` marks their whole reservation as one whose parts may move to the host.
   void touch(const void* memory, std::size_t bytes, bool is_state = false);
 
+  /// Likewise, for the slots that a segment reads and writes.
+  void touch_states(ops::Store states, const ops::Segment& segment, std::size_t bytes);
+
   void discard(const void* memory, std::size_t bytes);
 
  private:

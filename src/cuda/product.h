@@ -21,7 +21,8 @@ struct Matrices {
   int lines = 0;         ///< For one token.
   int staged_bytes = 0;  ///< Of a panel's block, if that goes through shared memory.
   Arithmetic last = Arithmetic::int8;
-  bool one_input = true;  ///< They all read the same blocks.
+  bool is_turned = false;  ///< One of them has an InputRotation.
+  bool one_input = true;   ///< They all read the same blocks.
   bool follows_gates =
       false;  ///< Each reads the very blocks and lines that its expert's gate does.
 
@@ -29,6 +30,7 @@ struct Matrices {
     const Reader& reader = matrix.weights.reader;
     if (!first) first = &matrix;
     one_input &= first->shares_input(matrix);
+    is_turned |= matrix.basis.rotation != nullptr;
     rows = std::max(rows, matrix.rows);
     blocks = std::max(blocks, reader.blocks());
     row_bytes = std::max(row_bytes, reader.blocks() * input_stride(reader.arithmetic));

@@ -4,20 +4,19 @@
 #include <array>
 #include <climits>
 
-#include "base/error.h"
+#include "cuda/offload.h"
 
 namespace weir::cuda {
-
-struct ExpertTable {
-  std::array<Matrices, 3> roles;  ///< Gate, up and down.
-  std::shared_ptr<std::byte> memory;
-  int bytes;
-};
 
 namespace {
 
 /// The warpgroup kernels write rows in pairs.
 constexpr int shared_gate_width = 2;
+
+Offload* offload_of(const ops::Experts& weights) { return static_cast<Offload*>(weights.cache); }
+
+/// Whether the GPU does all the work for a segment of this length.
+bool is_whole(const Offload* offload, int length) { return !offload || offload->streams(length); }
 
 }  // namespace
 
@@ -52,13 +51,15 @@ void Products::choose_routes(std::span<Product> products, int length) const {
   for (Product& product : products) product.route = multiplier_.route(product, length);
 }
 
-/// Every form of the input is made before any output, which may overwrite it.
+/// The encoder makes every form of the input before any output, which may overwrite it.
 void Products::run(const Activations& from, std::span<Product> products, const Routing& routing) {
-  encoder_.encode(from, products);
-  multiplier_.multiply(products, routing);
+  const bool fuses = multiplier_.fuses(from, products, routing);
+  if (!fuses) encoder_.encode(from, products);
+  multiplier_.multiply(products, routing, fuses ? &from : nullptr);
 }
 
-void Products::project(const ops::Input& input, std::span<const ops::Projection> projections) {
+void Products::project(const ops::Input& input, std::span<const ops::Projection> projections,
+                       Before before) {
   products_.clear();
   ops::Input whole = input;
   for (const ops::Projection& to : projections) {
@@ -72,7 +73,10 @@ void Products::project(const ops::Input& input, std::span<const ops::Projection>
         for (std::size_t i = 0; i < projections.size(); ++i)
           products_[i].out = part.of(projections[i].out);
         choose_routes(products_, part.length);
-        run(part.of(input), products_);
+        Activations from = part.of(input);
+        from.bare_gates = before == Before::silu;
+        if (from.bare_gates) from.gates = from.x.data;
+        run(from, products_);
       });
 }
 
@@ -84,9 +88,16 @@ void Products::feed_forward(const ops::Input& input, const ops::FeedForward& wei
   std::array<Product, 3> all = {{{packed(weights.gate), {std::get<0>(memory), 0, width}},
                                  {packed(weights.up), {std::get<1>(memory), 0, width}},
                                  {packed(weights.down), residual, true}}};
+  Offload* const offload = packed(weights.up).offload;
   for_parts(
-      input, [&](int a, int b) { return are_alike(all, a, b); },
+      input,
+      [&](int a, int b) {
+        return is_whole(offload, a) == is_whole(offload, b) && are_alike(all, a, b);
+      },
       [&](const Part& part) {
+        if (!is_whole(offload, part.length))
+          return offload->run_dense(part.of(input), part.of(residual));
+        if (offload) offload->bring_dense();
         all[0].out.count = all[1].out.count = part.count;
         all[2].out = part.of(residual);
         choose_routes(all, part.length);
@@ -103,41 +114,16 @@ void Products::feed_forward(const ops::Input& input, const ops::FeedForward& wei
 
 const ExpertTable& Products::table_of(const ops::Experts& weights) {
   std::shared_ptr<const ExpertTable>& kept = packed(weights.router).experts;
-  if (kept) return *kept;
-  if (std::ssize(weights.routed) > max_experts ||
-      weights.active + (weights.shared_gate ? 1 : 0) > warp_size) {
-    fail(ErrorKind::bad_model, "a GPU takes at most ", max_experts, " experts, and ", warp_size,
-         " for each token; use --device cpu");
-  }
-  std::vector experts(weights.routed.begin(), weights.routed.end());
-  if (weights.shared_gate) experts.push_back(weights.shared);
-  ExpertTable table{
-      .bytes = static_cast<int>(round_up(3 * experts.size() * sizeof(Weights), alignment))};
-  table.memory = context_.allocate(table.bytes);
-  std::vector<Weights> all;
-  auto role = table.roles.begin();
-  for (const auto member :
-       {&ops::FeedForward::gate, &ops::FeedForward::up, &ops::FeedForward::down}) {
-    role->table = reinterpret_cast<const Weights*>(table.memory.get()) + all.size();
-    for (const ops::FeedForward& expert : experts) {
-      all.push_back(packed(expert.*member).weights);
-      role->include(packed(expert.*member));
-    }
-    ++role;
-  }
-  table.roles[1].follows_gates = std::ranges::all_of(experts, [](const ops::FeedForward& expert) {
-    const PackedMatrix& gate = packed(expert.gate);
-    const PackedMatrix& up = packed(expert.up);
-    return gate.shares_input(up) &&
-           block_lines(gate.weights.reader) == block_lines(up.weights.reader);
-  });
-  context_.queue.upload(std::as_bytes(std::span(all)), table.memory.get());
-  return *(kept = std::make_shared<ExpertTable>(std::move(table)));
+  if (!kept) kept = std::make_shared<ExpertTable>(context_, weights);
+  return *kept;
 }
 
+/// The processor's results are f32s, and the warpgroup kernels' are not.
 Route Products::route_experts(const ops::Experts& weights, int length) {
-  return multiplier_.route_experts(table_of(weights).roles, length,
-                                   length * weights.active / weights.router->rows);
+  const Route route = multiplier_.route_experts(table_of(weights).roles, length,
+                                                length * weights.active / weights.router->rows);
+  const bool is_shared = !is_whole(offload_of(weights), length);
+  return is_shared && route == Route::warpgroup ? Route::wide : route;
 }
 
 void Products::mix_experts(const ops::Input& input, const ops::Experts& weights,
@@ -149,12 +135,13 @@ void Products::mix_experts(const ops::Input& input, const ops::Experts& weights,
   for_parts(
       input,
       [&](int a, int b) {
-        return route_experts(weights, a) == route_experts(weights, b) && are_alike(products_, a, b);
+        return is_whole(offload_of(weights), a) == is_whole(offload_of(weights), b) &&
+               route_experts(weights, a) == route_experts(weights, b) && are_alike(products_, a, b);
       },
       [&](const Part& part) { mix_part(part.of(input), weights, part.of(residual), part.length); });
 }
 
-/// The host never learns the routing. It launches for the most runs that there could be.
+/// Only an Offload learns the routing. The host launches for the most runs that there could be.
 void Products::mix_part(const Activations& from, const ops::Experts& weights, ops::Rows residual,
                         int length) {
   const ExpertTable& table = table_of(weights);
@@ -163,7 +150,8 @@ void Products::mix_part(const Activations& from, const ops::Experts& weights, op
   const int per_token = weights.active + (weights.shared_gate ? 1 : 0);
   const int visit_count = tokens * per_token;
   const Route route = route_experts(weights, length);
-  const int run_length = Multiplier::run_length(route, tokens * weights.active / routed);
+  const int run_length =
+      tokens == 1 ? 1 : Multiplier::run_length(route, tokens * weights.active / routed);
   const int run_count = std::min(visit_count, routed + 1 + visit_count / run_length);
 
   const std::size_t count = visit_count;
@@ -189,11 +177,16 @@ void Products::mix_part(const Activations& from, const ops::Experts& weights, op
 
   // Where every expert reads the same blocks, they are made once for each token, with the router's.
   const bool by_token =
-      route != Route::warpgroup && table.roles[0].one_input && table.roles[1].one_input &&
+      !(tokens == 1 && multiplier_.fuses()) && route != Route::warpgroup &&
+      table.roles[0].one_input && table.roles[1].one_input &&
       std::size_t{1} * tokens * std::max(table.roles[0].row_bytes, table.roles[1].row_bytes) <=
           UINT_MAX;
-  encoder_.encode(from, by_token ? std::span(all).subspan(1) : steering);
-  multiplier_.multiply(steering);
+  if (by_token) {
+    encoder_.encode(from, std::span(all).subspan(1));
+    multiplier_.multiply(steering);
+  } else {
+    run(from, steering);
+  }
   RouteArgs sorting{.logits = steering[0].out,
                     .shared_gates = weights.shared_gate ? steering[1].out : ops::Rows(),
                     .active = weights.active,
@@ -214,6 +207,8 @@ void Products::mix_part(const Activations& from, const ops::Experts& weights, op
     context_.queue.launch(kernel::route, 1, sorting);
   }
 
+  Offload* const offload = offload_of(weights);
+  if (offload) offload->begin(from, {choices, count}, length, table);
   Routing routing{runs, run_count, run_length};
   if (by_token) {
     routing.visits = visits;
@@ -229,6 +224,7 @@ void Products::mix_part(const Activations& from, const ops::Experts& weights, op
   const Product& up = first_two[1];
   run({.x = up.out, .gates = gates, .visits = visits, .count = visit_count, .halved = up.halved},
       std::span(all).first(1), {runs, run_count, run_length, nullptr, true});
+  if (offload) offload->end(all[0].out);
   context_.queue.launch(
       kernel::combine,
       std::int64_t{tokens} * divide_up(residual.width, combine_columns * row_threads),

@@ -17,7 +17,11 @@ class Products {
   Products(Context& context, Scratch& scratch, Multiplier multiplier)
       : context_(context), scratch_(scratch), multiplier_(std::move(multiplier)) {}
 
-  void project(const ops::Input& input, std::span<const ops::Projection> projections);
+  /// What is done to an input that has no norm.
+  enum class Before { nothing, silu };
+
+  void project(const ops::Input& input, std::span<const ops::Projection> projections,
+               Before before = Before::nothing);
   void feed_forward(const ops::Input& input, const ops::FeedForward& weights, ops::Rows residual);
   void mix_experts(const ops::Input& input, const ops::Experts& weights, ops::Rows residual);
 

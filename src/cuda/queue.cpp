@@ -27,14 +27,15 @@ std::shared_ptr<std::byte> allocate_pinned(Gpu& gpu, std::size_t bytes) {
 
 Queue::Queue(Gpu& gpu) : gpu_(gpu), staging_(allocate_pinned(gpu, 2 * staging_bytes)) {
   gpu.check(gpu.api().create_stream(&stream_, driver::non_blocking_stream));
-  for (driver::Event& event : emptied_)
-    gpu.check(gpu.api().create_event(&event, driver::untimed_event));
+  for (driver::Event* event : {&emptied_[0], &emptied_[1], &mark_})
+    gpu.check(gpu.api().create_event(event, driver::untimed_event));
 }
 
 Queue::~Queue() {
   drain();
   drop_graphs();
-  for (const driver::Event event : emptied_) gpu_.api().destroy_event(event);
+  for (const driver::Event event : {emptied_[0], emptied_[1], mark_})
+    gpu_.api().destroy_event(event);
   gpu_.api().destroy_stream(stream_);
 }
 
@@ -106,6 +107,16 @@ void Queue::upload_pinned(const std::byte* host, std::byte* to, std::size_t byte
 void Queue::download_pinned(const std::byte* from, std::byte* host, std::size_t bytes) {
   flush();
   gpu_.check(gpu_.api().download(host, from, bytes, stream_));
+}
+
+void Queue::mark() {
+  flush();
+  gpu_.check(gpu_.api().record_event(mark_, stream_));
+}
+
+void Queue::await_mark() {
+  flush();
+  gpu_.check(gpu_.api().await_event(mark_));
 }
 
 /// The short runs between a prompt's products would only crowd decode's graphs out.

@@ -60,6 +60,10 @@ class Queue {
   void upload_pinned(const std::byte* host, std::byte* to, std::size_t bytes);
   void download_pinned(const std::byte* from, std::byte* host, std::size_t bytes);
 
+  /// `await_mark` sends all that is queued, and waits only for what came before the mark.
+  void mark();
+  void await_mark();
+
   /// For a library's launch, which is to follow all that came before it.
   driver::Stream lend_stream();
 
@@ -105,6 +109,12 @@ class Queue {
     for (Encoding& target : args.targets) clear_padding(target);
   }
 
+  static void clear_padding(FusedArgs& args) {
+    clear_padding(args.product);
+    clear_padding(args.from);
+    for (Encoding& form : args.forms) clear_padding(form);
+  }
+
   void record(KernelId id, std::int64_t blocks, int shared_bytes, const void* args);
   void turn_staging();
   void drop_graphs();
@@ -122,6 +132,7 @@ class Queue {
   Manner manner_;
   /// The host fills one half of `staging_` while the stream reads the other, up to its event.
   std::array<driver::Event, 2> emptied_{};
+  driver::Event mark_ = nullptr;
   int half_ = 0;
   std::size_t staged_ = 0;  ///< Bytes of this half that the stream may still read.
   std::byte* upload_to_ = nullptr;

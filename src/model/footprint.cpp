@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "base/integers.h"
 #include "model/layout.h"
@@ -16,8 +15,8 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
                   Precision precision) {
   const checkpoint::ExpertsConfig& experts = config.experts;
   Footprint footprint;
-  if (device.host() && experts.count > 0) footprint.movable.resize(config.layers.size());
-  std::map<int, std::vector<std::uint64_t>> expert_bytes;  // By layer.
+  if (device.host() && experts.count == 0) footprint.movable.resize(config.layers.size());
+  std::map<int, std::vector<Footprint::Movable>> routed;  // By layer.
   std::uint64_t values = 0;
   std::uint64_t unpacked_bytes = 0;
   checkpoint::for_each_tensor(files, [&](const checkpoint::TensorSpec& tensor) {
@@ -30,20 +29,17 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
       unpacked_bytes += device.place(*source, weight_format(tensor, *source, as_stored)).bytes;
       return;
     }
-    const bool on_host = is_on_host(tensor, precision);
-    ops::Placement placement =
-        on_host ? device.host()->place(*source, host_format(tensor, *source, precision.quant))
-                : device.place(*source, device_format(tensor, *source, config, precision));
-    if (tensor.in_ffn && tensor.layer < std::ssize(footprint.movable)) {
-      Footprint::Movable& layer = footprint.movable[tensor.layer];
-      layer.bytes += placement.bytes;
-      layer.host_bytes +=
-          device.host()->place(*source, host_format(tensor, *source, precision.quant)).bytes;
-    }
-    if (tensor.expert >= 0 && !device.host()) {
-      expert_bytes.try_emplace(tensor.layer, experts.count).first->second[tensor.expert] +=
-          placement.bytes;
-    }
+    const ops::WeightFormat format = device_format(tensor, *source, config, precision);
+    ops::Placement placement = device.place(*source, format);
+    const auto add_to = [&](Footprint::Movable& part) {
+      part.bytes += placement.bytes;
+      if (const ops::Device* host = device.host())
+        part.host_bytes += host->place(*source, ops::on_host(format)).bytes;
+    };
+    if (tensor.in_ffn && tensor.layer < std::ssize(footprint.movable))
+      add_to(footprint.movable[tensor.layer]);
+    if (tensor.expert >= 0)
+      add_to(routed.try_emplace(tensor.layer, experts.count).first->second[tensor.expert]);
     footprint.quantised_weights += is_quantised;
     footprint.converted_weights += is_quantised && placement.type != source->stored_type();
     const bool is_widened = source->coded() && source->coded()->compact_form();
@@ -53,7 +49,7 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
       footprint.widening[compact_rank(tensor, config)] +=
           placement.bytes - device.place(*source, ops::WeightFormat::compact).bytes;
     }
-    (on_host ? footprint.host_bytes : footprint.weight_bytes) += placement.bytes;
+    footprint.weight_bytes += placement.bytes;
     if (tensor.expert < experts.active) {
       footprint.active_weight_bytes += placement.bytes;
       if (tensor.layer >= 0) footprint.operations_per_token += 2 * tensor.size();
@@ -68,16 +64,22 @@ Footprint measure(const Files& files, const checkpoint::Config& config, const op
                                  .tuned = placement.tuned});
   });
 
-  const std::uint64_t bytes = footprint.weight_bytes + footprint.host_bytes + unpacked_bytes;
+  const std::uint64_t bytes = footprint.weight_bytes + unpacked_bytes;
   footprint.bits_per_weight = 8 * static_cast<double>(bytes) / static_cast<double>(values);
 
-  for (const auto& [layer, sizes] : expert_bytes) {
+  for (const auto& [layer, each] : routed) {
+    using Movable = Footprint::Movable;
+    const std::uint64_t largest = std::ranges::max(each, {}, &Movable::bytes).bytes;
     footprint.experts = experts.count;
     footprint.active_experts = experts.active;
-    footprint.routed_bytes += std::reduce(sizes.begin(), sizes.end());
-    footprint.cell_bytes += std::ranges::max(sizes);
-    footprint.read_bytes = std::max(footprint.read_bytes,
-                                    std::min(4 * ops::ExpertCache::wave, experts.count) * sizes[0]);
+    for (const Movable& expert : each) footprint.routed_bytes += expert.bytes;
+    footprint.cell_bytes += largest;
+    footprint.host_cell_bytes += std::ranges::max(each, {}, &Movable::host_bytes).host_bytes;
+    footprint.expert_bytes = std::max(footprint.expert_bytes, largest);
+  }
+  if (!device.host()) {
+    footprint.read_bytes =
+        std::min(4 * ops::ExpertCache::wave, experts.count) * footprint.expert_bytes;
   }
 
   const SequenceLayout layout(config, precision, device);

@@ -12,24 +12,25 @@ namespace weir::model {
 
 /// What a model would take on a device. Working it out allocates nothing there.
 struct Footprint {
-  /// One layer's mixture of experts, on the device and as Device::host would pack it.
+  /// One layer's dense FFN, on the device and as Device::host would pack it.
   struct Movable {
     std::uint64_t bytes = 0;
     std::uint64_t host_bytes = 0;
   };
 
   std::vector<WeightInfo> weights;
-  std::vector<Movable> movable;  ///< For each layer, if there are experts and a host.
+  std::vector<Movable> movable;  ///< For each layer, if all are dense and there is a host.
   /// What compact forms would save, by `compact_rank`. Empty if there are none.
   std::vector<std::uint64_t> widening;
-  /// If its routed experts can stay on disk: how many a layer has, and how many a token uses,
+  /// Of its routed experts: how many a layer has, and how many a token uses,
   int experts = 0;
   int active_experts = 0;
-  std::uint64_t routed_bytes = 0;  ///< what they all take,
-  std::uint64_t cell_bytes = 0;    ///< and room for one in every layer.
-  std::uint64_t read_bytes = 0;    ///< What the system holds of those that are on their way.
+  std::uint64_t routed_bytes = 0;     ///< what they all take,
+  std::uint64_t cell_bytes = 0;       ///< and room for one in every layer.
+  std::uint64_t host_cell_bytes = 0;  ///< The same, as Device::host would pack them.
+  std::uint64_t expert_bytes = 0;     ///< The largest.
+  std::uint64_t read_bytes = 0;       ///< What the system holds of those on their way from disk.
   std::uint64_t weight_bytes = 0;
-  std::uint64_t host_bytes = 0;            ///< Of further weights, which Device::host holds.
   std::uint64_t active_weight_bytes = 0;   ///< Those that one token reads.
   std::uint64_t operations_per_token = 0;  ///< In the layers' products.
   std::uint64_t slot_bytes = 0;

@@ -61,13 +61,9 @@ bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& c
          (tensor.role != Role::embedding || tensor.name == checkpoint::head_name(config));
 }
 
-bool is_on_host(const checkpoint::TensorSpec& tensor, Precision precision) {
-  return tensor.in_ffn && tensor.layer < precision.host_layers;
-}
-
-ops::WeightFormat host_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
-                              Quant quant) {
-  return weight_format(tensor, source, quant == Quant::bf16 ? Quant::none : quant);
+bool is_deferred(const checkpoint::TensorSpec& tensor, Precision precision) {
+  return tensor.role == Role::expert ? precision.resident_experts > 0
+                                     : tensor.in_ffn && tensor.layer < precision.host_layers;
 }
 
 }  // namespace weir::model

@@ -18,9 +18,10 @@ struct Precision {
   Kv kv;
   /// The first layers, whose weights take their compact form if they have one. The head is last.
   int compact_layers = 0;
-  int host_layers = 0;  ///< The first layers, whose experts are packed by Device::host.
-  /// If positive, each layer has room for only so many of its experts, and reads others from disk.
+  int host_layers = 0;  ///< The first layers, whose dense FFN a GPU has no room for.
+  /// If positive, each layer has room for only so many of its experts.
   int resident_experts = 0;
+  bool streamed = false;  ///< As in Device::cache_experts, for either.
 };
 
 /// As Precision does, but on a CPU, weights that mostly have 4 bits or fewer take 8-bit pages.
@@ -44,11 +45,7 @@ ops::WeightFormat device_format(const checkpoint::TensorSpec& tensor, const Matr
 /// embedding that is not also the head.
 bool is_packed(const checkpoint::TensorSpec& tensor, const checkpoint::Config& config);
 
-/// Whether the matrix is part of a mixture of experts that Device::host packs.
-bool is_on_host(const checkpoint::TensorSpec& tensor, Precision precision);
-
-/// As `weight_format`, for such a matrix.
-ops::WeightFormat host_format(const checkpoint::TensorSpec& tensor, const MatrixSource& source,
-                              Quant quant);
+/// Whether the matrix is one of those that the device has room for only some of.
+bool is_deferred(const checkpoint::TensorSpec& tensor, Precision precision);
 
 }  // namespace weir::model

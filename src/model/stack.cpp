@@ -98,10 +98,15 @@ ops::Rows Stack::begin(const Step& step) {
   return {residual_.data(), count, config_.residual_width()};
 }
 
-ops::StreamRead Stack::read_streams(const ops::Connection& connection, ops::Rows x) {
+ops::StreamRead Stack::read_streams(const ops::Connection& connection, ops::Rows x,
+                                    std::span<const ops::Segment> segments) {
   RowsFrom rows(connected_.data(), x.count);
-  const ops::StreamRead op{x, connection, rows(config_.hidden), rows(config_.residual.streams),
-                           rows(config_.hidden)};
+  const ops::StreamRead op{x,
+                           connection,
+                           rows(config_.hidden),
+                           rows(config_.residual.streams),
+                           rows(config_.hidden),
+                           segments};
   device_.read_streams(op);
   return op;
 }
@@ -110,7 +115,7 @@ template <class Sublayer>
 void Stack::connect(const ops::Connection& connection, ops::Rows x,
                     std::span<const ops::Segment> segments, const Sublayer& sublayer) {
   if (!connection.down) return sublayer({x, connection.norm, segments}, x);
-  const ops::StreamRead read = read_streams(connection, x);
+  const ops::StreamRead read = read_streams(connection, x, segments);
   sublayer({read.out, {}, segments}, read.sums);
   device_.write_streams({read.sums, read.gains, x});
 }
@@ -153,7 +158,7 @@ ops::Rows Stack::run(std::span<const Tap> taps) {
     }
   }
   const ops::Rows kept = narrows ? last_layer(x) : wants_all ? x : keep_outputs(x);
-  return to_head_.down ? read_streams(to_head_, kept).out : kept;
+  return to_head_.down ? read_streams(to_head_, kept, {}).out : kept;
 }
 
 /// As `layer`, but nothing reads the other rows' results, so only the outputs' are computed.
@@ -166,7 +171,7 @@ ops::Rows Stack::last_layer(ops::Rows x) {
     mixers_.back()->forward_outputs(pass_, {x, connection.norm, segments_},
                                     [&] { return kept = keep_outputs(x); });
   } else if (step_->outputs.empty()) {
-    store(last, {read_streams(connection, x).out, {}, segments_});
+    store(last, {read_streams(connection, x, segments_).out, {}, segments_});
   } else {
     connect(connection, x, segments_,
             [&](const ops::Input& input, ops::Rows sums) { mix(last, input, sums); });

@@ -76,7 +76,8 @@ class Stack {
   template <class Sublayer>
   void connect(const ops::Connection& connection, ops::Rows x,
                std::span<const ops::Segment> segments, const Sublayer& sublayer);
-  ops::StreamRead read_streams(const ops::Connection& connection, ops::Rows x);
+  ops::StreamRead read_streams(const ops::Connection& connection, ops::Rows x,
+                               std::span<const ops::Segment> segments);
   void add_ngrams(int layer, ops::Rows x);
   void add_image_planes(int layer, ops::Rows x);
   void layer(int index, ops::Rows x);

@@ -1,5 +1,7 @@
 #include "model/weights.h"
 
+#include <utility>
+
 #include "base/format.h"
 
 namespace weir::model {
@@ -19,15 +21,18 @@ std::vector<float> by_tap(const std::vector<float>& conv, int taps) {
 
 class Loader {
  public:
-  Loader(const checkpoint::Config& config, ops::Device& device, Precision precision)
-      : config_(config), device_(device), precision_(precision) {}
+  Loader(const checkpoint::Config& config, ops::Device& device, Precision precision,
+         const Observer& observer)
+      : config_(config), device_(device), precision_(precision), observer_(observer) {}
 
   /// Moves the tensors to the device, and finds the layers and the last norm under the prefix.
   template <class Files>
-  Weights load(const Files& files, const std::string& prefix, const Observer& observer) {
-    move_to_device(files, observer);
+  Weights load(const Files& files, const std::string& prefix) {
+    move_to_device(files);
     for (std::size_t i = 0; i < config_.layers.size(); ++i) {
       weights_.layers.push_back(layer(concat(prefix, "layers.", i, '.'), config_.layers[i]));
+      if (std::cmp_less(i, precision_.host_layers))
+        cache({&std::get<ops::FeedForward>(weights_.layers.back().mlp), 1}, 0);
     }
     if (config_.residual.streams == 1) {
       weights_.norm = norm(prefix + "norm");
@@ -39,11 +44,9 @@ class Loader {
 
  private:
   template <class Files>
-  void move_to_device(const Files& files, const Observer& observer) {
-    std::uint64_t total = 0;
-    std::uint64_t done = 0;
+  void move_to_device(const Files& files) {
     checkpoint::for_each_tensor(files, [&](const TensorSpec& tensor) {
-      if (is_packed(tensor, config_)) total += 2 * tensor.size();
+      if (is_packed(tensor, config_)) total_ += 2 * tensor.size();
     });
     checkpoint::for_each_tensor(files, [&](const TensorSpec& tensor) {
       if (!tensor.is_matrix()) {
@@ -54,21 +57,21 @@ class Loader {
       } else if (tensor.role == checkpoint::Role::table) {
         weights_.tables[tensor.layer] = files.matrix(tensor.name);
       } else if (is_packed(tensor, config_)) {
-        auto& owners = is_on_host(tensor, precision_) ? weights_.host_matrices : weights_.matrices;
         weights_.matrix_names[tensor.name] =
-            owners.emplace_back(pack(tensor, files.matrix(tensor.name))).get();
-        if (observer.progress) observer.progress("loading", done += 2 * tensor.size(), total);
+            weights_.matrices.emplace_back(pack(tensor, files.matrix(tensor.name))).get();
+        if (!is_deferred(tensor, precision_)) report(tensor.size());
       }
     });
   }
 
+  void report(std::uint64_t values) {
+    if (observer_.progress) observer_.progress("loading", done_ += 2 * values, total_);
+  }
+
   std::unique_ptr<ops::Matrix> pack(const TensorSpec& tensor, const Source& source) const {
-    if (is_on_host(tensor, precision_)) {
-      return device_.host()->pack(*source, host_format(tensor, *source, precision_.quant));
-    }
     const ops::WeightFormat format = device_format(tensor, *source, config_, precision_);
-    const bool stays = tensor.role == checkpoint::Role::expert && precision_.resident_experts > 0;
-    return stays ? device_.defer(source, format) : device_.pack(*source, format);
+    return is_deferred(tensor, precision_) ? device_.defer(source, format)
+                                           : device_.pack(*source, format);
   }
 
   const ops::Matrix* matrix(const std::string& name) const { return weights_.matrix(name); }
@@ -112,16 +115,22 @@ class Loader {
       experts.shared_gate = matrix(at + "shared_expert_gate");
       experts.shared = feed_forward(at + "shared_expert.");
     }
-    if (const int resident = precision_.resident_experts; resident > 0) {
-      experts.cache =
-          weights_.expert_caches.emplace_back(device_.cache_experts(routed, resident)).get();
-    }
+    if (precision_.resident_experts > 0) experts.cache = cache(routed, precision_.resident_experts);
     return experts;
+  }
+
+  ops::ExpertCache* cache(std::span<const ops::FeedForward> routed, int resident) {
+    weights_.expert_caches.push_back(device_.cache_experts(routed, resident, precision_.streamed));
+    report(3 * routed.size() * routed[0].up->rows * routed[0].up->columns);
+    return weights_.expert_caches.back().get();
   }
 
   const checkpoint::Config& config_;
   ops::Device& device_;
   const Precision precision_;
+  const Observer& observer_;
+  std::uint64_t total_ = 0;
+  std::uint64_t done_ = 0;
   Weights weights_;
 };
 
@@ -130,7 +139,7 @@ class Loader {
 Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& device,
                      Precision precision, const Observer& observer) {
   const checkpoint::Config& config = checkpoint.config();
-  Weights weights = Loader(config, device, precision).load(checkpoint, "", observer);
+  Weights weights = Loader(config, device, precision, observer).load(checkpoint, "");
   weights.embed_tokens = checkpoint.matrix("embed_tokens");
   if (const char* head = checkpoint::head_name(config); *head)
     weights.lm_head = weights.matrix(head);
@@ -139,7 +148,7 @@ Weights load_weights(const checkpoint::Checkpoint& checkpoint, ops::Device& devi
 
 Weights load_weights(const checkpoint::DraftHead& drafter, ops::Device& device, Precision precision,
                      const Observer& observer) {
-  return Loader(drafter.config, device, precision).load(drafter, drafter.prefix(), observer);
+  return Loader(drafter.config, device, precision, observer).load(drafter, drafter.prefix());
 }
 
 }  // namespace weir::model

@@ -38,7 +38,6 @@ struct Weights {
 
   // What the pointers above point to.
   std::vector<std::unique_ptr<ops::Matrix>> matrices;
-  std::vector<std::unique_ptr<ops::Matrix>> host_matrices;  ///< Those that Device::host packed.
   std::vector<ops::Array<float>> vectors;
   std::vector<std::vector<ops::FeedForward>> experts;
   std::vector<std::unique_ptr<ops::ExpertCache>> expert_caches;

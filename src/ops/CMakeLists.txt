@@ -1,3 +1,3 @@
 weir_layer(ops
   USES base weights
-  SOURCES conformance.cpp device.cpp timed_device.cpp)
+  SOURCES conformance.cpp device.cpp random_matrix.cpp timed_device.cpp)

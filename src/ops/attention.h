@@ -26,6 +26,9 @@ struct IndexerShape {
   int ratio = 0;  ///< It divides `page_size`.
   int blocks = 0;
   int turned = 0;  ///< The width of Attention::rotations.
+
+  /// The first positions, which see every key.
+  constexpr int dense_positions() const { return (blocks + 1) * ratio - 1; }
 };
 
 struct AttentionShape {

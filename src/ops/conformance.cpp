@@ -8,106 +8,11 @@
 #include "base/format.h"
 #include "base/integers.h"
 #include "base/math.h"
-#include "weights/rotated_source.h"
 
 namespace weir::ops {
 namespace {
 
 using Results = std::vector<std::vector<float>>;
-
-/// From -1 to 1.
-float noise(std::uint64_t key, std::uint64_t index) {
-  return static_cast<float>(math::random_bits(key, index) >> 40) * 0x1p-23F - 1;
-}
-
-class RandomFloats final : public MatrixSource {
- public:
-  RandomFloats(std::uint64_t key, int rows, int columns, FloatType type)
-      : MatrixSource(rows, columns, type), key_(key) {}
-
-  void read(int first_row, std::span<float> out) const override {
-    const float size = 2 / std::sqrt(static_cast<float>(columns()));
-    std::uint64_t index = std::uint64_t{1} * first_row * columns();
-    for (float& value : out) {
-      value = size * noise(key_, index++);
-      if (exact_type() == FloatType::f16) value = to_float(round_to<F16>(value));
-      if (exact_type() == FloatType::bf16) value = to_float(round_to<BF16>(value));
-    }
-  }
-
- private:
-  std::uint64_t key_;
-};
-
-class RandomCodes final : public CodedSource {
- public:
-  RandomCodes(std::uint64_t key, int rows, int columns, const WeightKind& kind)
-      : CodedSource(rows, columns, kind.coding, {kind.shuffled ? shuffle(key, columns) : Order()}),
-        key_(key) {}
-
-  void read_codes(int first_row, std::span<CodedRow> out) const override {
-    using enum Coding::SubScale;
-    const Coding& how = coding();
-    for (CodedRow& row : out) {
-      auto pick = [key = math::random_bits(key_, first_row++), i = 0](int count) mutable {
-        return static_cast<int>(math::random_bits(key, i++) % count);
-      };
-      for (int c = 0; c < columns(); ++c) row.codes[c] = pick(1 << how.bits);
-      const int power = how.sub_scale == e4m3_divided ? 6 : how.sub_scale == none ? -10 : -15;
-      for (float& scale : row.scales) scale = std::ldexp(2 * pick(64) - 63, power - how.bits);
-      for (float& offset : row.offsets) {
-        if (how.offset == Coding::Offset::zero_point) offset = pick(16);
-        if (how.offset == Coding::Offset::minimum) offset = std::ldexp(pick(32), power);
-      }
-      const bool floats = how.sub_scale == e4m3 || how.sub_scale == e4m3_divided;
-      for (std::uint8_t& sub : row.sub_scales) {
-        if (how.sub_scale != none)
-          sub = floats ? pick(0x60) : pick(how.sub_scale == uint4 ? 16 : 256);
-      }
-      for (std::uint8_t& sub : row.sub_offsets) {
-        if (how.has_sub_offsets()) sub = pick(how.sub_scale == uint4 ? 16 : 128);
-      }
-    }
-  }
-
- private:
-  using Order = std::vector<int>;
-
-  static Order shuffle(std::uint64_t key, int columns) {
-    Order order(columns);
-    std::iota(order.begin(), order.end(), 0);
-    for (int i = 1; i < columns; ++i) std::swap(order[i], order[math::random_bits(key, i) % i]);
-    return order;
-  }
-
-  std::uint64_t key_;
-};
-
-/// Codes of 4 bits, held at 4 or at 8.
-class RandomQ4 final : public RotatedSource {
- public:
-  RandomQ4(std::uint64_t key, int bits, int rows, int columns)
-      : RotatedSource(bits, rows, columns), key_(key) {}
-
-  RotatedRows read_rotated(int first_row, int count) const override {
-    RotatedRows out(bits(), count, columns());
-    std::ranges::fill(out.block_scales, 1.5e-4F / std::sqrt(static_cast<float>(columns())));
-    auto group_scale = out.group_scales.begin();
-    for (int row = 0; row < count; ++row) {
-      const std::uint64_t key = math::random_bits(key_, first_row + row);
-      for (int column = 0; column < out.padded_columns; ++column) {
-        const auto draw = static_cast<int>(math::random_bits(key, column) >> 40);
-        out.set_code(row, column, draw % 16 - 8);
-        if (column % group_columns > 0) continue;
-        *group_scale++ = static_cast<std::int8_t>((127 - draw / 32 % 48) * (draw & 16 ? -1 : 1));
-      }
-    }
-    return out;
-  }
-
- private:
-  std::uint64_t key_;
-};
 
 /// One run's inputs on one device. The same calls give the same values on each.
 class Bench {
@@ -134,7 +39,7 @@ class Bench {
     return {put(values(std::size_t{1} * count * width, size)), count, width};
   }
 
-  Norm norm(int width) { return {put(values(width, 0.5F, 1)), 1e-6F}; }
+  Norm norm(int width, int groups = 1) { return {put(values(width, 0.5F, 1)), 1e-6F, groups}; }
 
   Store store(int count, std::size_t bytes) {
     const auto memory = device_.reserve_bytes(count * bytes);
@@ -145,17 +50,16 @@ class Bench {
   /// A processor has no bf16, and rounds the activations of imported weights more than a GPU does.
   /// So it multiplies both exactly. It rounds q4's activations a little more too, and so takes the
   /// same weights as q8.
-  const Matrix* matrix(const WeightKind& kind, int rows, int columns) {
+  const Matrix* matrix(const WeightKind& kind, int rows, int columns, bool deferred = false) {
     const bool is_gpu = device_.host() != nullptr;
-    std::shared_ptr<const Matrix> matrix;
-    if (kind.format == WeightFormat::q4) {
-      matrix = device_.pack(RandomQ4(key(), is_gpu ? 4 : 8, rows, columns),
-                            is_gpu ? WeightFormat::q4 : WeightFormat::q8);
-    } else {
-      matrix = device_.pack(
-          *random_matrix(kind, rows, columns, key()),
-          is_gpu || kind.format == WeightFormat::q8 ? kind.format : WeightFormat::exact);
-    }
+    const bool is_q4 = kind.format == WeightFormat::q4;
+    const Source source = is_q4 ? random_q4(is_gpu ? 4 : 8, rows, columns, key())
+                                : random_matrix(kind, rows, columns, key());
+    const WeightFormat format = is_gpu                                     ? kind.format
+                                : is_q4 || kind.format == WeightFormat::q8 ? WeightFormat::q8
+                                                                           : WeightFormat::exact;
+    const std::shared_ptr<const Matrix> matrix =
+        deferred ? device_.defer(source, format) : device_.pack(*source, format);
     held_.push_back(matrix);
     return matrix.get();
   }
@@ -207,14 +111,14 @@ int end_of(const Calls& calls) {
   return end;
 }
 
-}  // namespace
-
-std::unique_ptr<MatrixSource> random_matrix(const WeightKind& kind, int rows, int columns,
-                                            std::uint64_t key) {
-  if (kind.format == WeightFormat::imported)
-    return std::make_unique<RandomCodes>(key, rows, columns, kind);
-  return std::make_unique<RandomFloats>(key, rows, columns, kind.type);
+/// Leaves only the call's own rows, which its segments then count from.
+void narrow(std::vector<Segment>& call, std::initializer_list<Rows*> all) {
+  const int start = call[0].first_row;
+  for (Rows* own : all) *own = {(*own)[start], end_of({call}) - start, own->width};
+  for (Segment& segment : call) segment.first_row -= start;
 }
+
+}  // namespace
 
 std::string disagreement(const ConformanceCase& test_case, Device& device) {
   const Results got = test_case.run(device);
@@ -308,15 +212,16 @@ ConformanceCase experts_case(std::vector<WeightKind> kinds, const std::vector<in
   const auto run = [=](Device& device) {
     Bench bench(device);
     std::size_t turn = 0;
-    const auto matrix = [&](int rows, int columns) {
-      return bench.matrix(kinds[turn++ % kinds.size()], rows, columns);
-    };
-    const auto expert = [&](int width) {
+    const bool is_split = shape.resident > 0 && device.host();
+    const auto expert = [&](int width, bool deferred = false) {
+      const auto matrix = [&](int rows, int columns) {
+        return bench.matrix(kinds[turn++ % kinds.size()], rows, columns, deferred);
+      };
       return FeedForward{matrix(width, shape.hidden), matrix(width, shape.hidden),
                          matrix(shape.hidden, width)};
     };
     std::vector<FeedForward> routed(shape.experts);
-    for (FeedForward& one : routed) one = expert(shape.width);
+    for (FeedForward& one : routed) one = expert(shape.width, is_split);
     const WeightKind steering{WeightFormat::exact, FloatType::bf16};
     Experts experts{bench.matrix(steering, shape.experts, shape.hidden), routed, shape.active,
                     shape.renormalise};
@@ -324,6 +229,9 @@ ConformanceCase experts_case(std::vector<WeightKind> kinds, const std::vector<in
       experts.shared_gate = bench.matrix(steering, 1, shape.hidden);
       experts.shared = expert(shape.shared_width);
     }
+    const auto cache =
+        is_split ? device.cache_experts(routed, shape.resident, shape.streamed) : nullptr;
+    experts.cache = cache.get();
     const Rows x = bench.rows(tokens, shape.hidden, 0.01F);
     device.mix_experts({x, bench.norm(shape.hidden), segments}, experts, x);
     Results results;
@@ -331,8 +239,10 @@ ConformanceCase experts_case(std::vector<WeightKind> kinds, const std::vector<in
       results.push_back(bench.fetch({x[segment.first_row], segment.rows, x.width}));
     return results;
   };
-  return {concat("a mixture of experts for ", tokens, " tokens"),
-          ffn_products * tolerance_of(kinds, std::ranges::max(lengths)), run};
+  // The experts that the processor runs get 8-bit activations.
+  const double tolerance =
+      std::max(tolerance_of(kinds, std::ranges::max(lengths)), shape.resident > 0 ? 6e-3 : 0);
+  return {concat("a mixture of experts for ", tokens, " tokens"), ffn_products * tolerance, run};
 }
 
 namespace {
@@ -402,7 +312,8 @@ ConformanceCase attention_case(const Attention& settings, int angles, const Call
     const int rows = end_of(calls);
     Attention op = settings;
     // On 8-bit pages a processor rounds the queries and the weights too, so it takes finer pages.
-    if (!device.host() && op.shape.kv_type == KvType::q8) op.shape.kv_type = KvType::f32;
+    if (!device.host() && op.shape.kv_type == KvType::q8)
+      op.shape.kv_type = op.shape.indexer.heads > 0 ? KvType::f16 : KvType::f32;
     const AttentionShape& shape = op.shape;
     op.q = bench.rows(rows, shape.heads * shape.head_size * (shape.gated ? 2 : 1), 3);
     op.k = bench.rows(rows, shape.kv_heads * shape.head_size, 2);
@@ -411,6 +322,12 @@ ConformanceCase attention_case(const Attention& settings, int angles, const Call
     if (shape.gated) op.k_norm = bench.norm(shape.head_size);
     op.rotations = bench.rows(rows, 2 * angles);
     op.out = bench.rows(rows, shape.heads * shape.head_size);
+    if (const IndexerShape& indexer = shape.indexer; indexer.heads > 0) {
+      op.index_q = bench.rows(rows, indexer.heads * indexer.head_size);
+      op.index_k = bench.rows(rows, indexer.head_size);
+      op.index_q_norm = bench.norm(indexer.head_size);
+      op.index_k_norm = bench.norm(indexer.head_size);
+    }
     std::vector<std::int32_t> pages(1024);
     std::iota(pages.rbegin(), pages.rend(), 0);
     op.pages = bench.store(pages.size(), device.page_bytes(shape));
@@ -418,12 +335,9 @@ ConformanceCase attention_case(const Attention& settings, int angles, const Call
 
     Results results;
     for (std::vector<Segment> call : calls) {
-      const int start = call[0].first_row;
       Attention part = op;
-      for (Rows* own : {&part.q, &part.k, &part.v, &part.rotations, &part.out}) {
-        *own = {(*own)[start], end_of({call}) - start, own->width};
-      }
-      for (Segment& segment : call) segment.first_row -= start;
+      narrow(call,
+             {&part.q, &part.k, &part.v, &part.rotations, &part.out, &part.index_q, &part.index_k});
       device.attend({call, bench.put(call), device_pages, pages}, part);
       for (const Segment& segment : call) {
         const int first = op.outputs_only ? segment.first_output : segment.first_row;
@@ -436,6 +350,60 @@ ConformanceCase attention_case(const Attention& settings, int angles, const Call
   // A GPU rounds the queries and the softmax's weights to f16, unless the pages are f32.
   const KvType type = settings.shape.kv_type;
   return {"attention", type == KvType::f32 ? 1e-5 : type == KvType::f16 ? 3e-3 : 2e-2, run};
+}
+
+ConformanceCase streams_case(const WeightKind& kind, int tokens, int size, int rank) {
+  const auto run = [=](Device& device) {
+    constexpr int streams = 4;
+    const int width = streams * size;
+    Bench bench(device);
+    const Segment whole{.rows = tokens};
+    StreamRead op{bench.rows(tokens, width, 2),
+                  {bench.norm(width, streams), bench.matrix(kind, rank, width),
+                   bench.matrix(kind, width, rank), bench.rows(streams, width, 0.2F).data},
+                  bench.rows(tokens, size),
+                  bench.rows(tokens, streams),
+                  bench.rows(tokens, size),
+                  {&whole, 1}};
+    device.read_streams(op);
+    Results results = {bench.fetch(op.out), bench.fetch(op.gains), bench.fetch(op.sums)};
+    device.write_streams({op.out, op.gains, op.streams});
+    op.connection.inject = nullptr;
+    device.read_streams(op);
+    results.insert(results.end(), {bench.fetch(op.streams), bench.fetch(op.out)});
+    return results;
+  };
+  return {"a hyper-connection", tolerance_of({kind}, tokens), run};
+}
+
+ConformanceCase ngrams_case(int size, const Calls& calls, const std::vector<int>& folds) {
+  const auto run = [=](Device& device) {
+    constexpr int streams = 4;
+    const int width = streams * size;
+    const int rows = end_of(calls);
+    Bench bench(device);
+    NgramInjection op{.streams = bench.rows(rows, width),
+                      .keys = bench.rows(rows, width),
+                      .values = bench.rows(rows, size),
+                      .key_norm = bench.norm(width, streams),
+                      .query_norm = bench.norm(width, streams),
+                      .conv_norm = bench.norm(width, streams),
+                      .conv = bench.rows(4, width).data,
+                      .taps = 4,
+                      .dilation = 3,
+                      .z = bench.rows(rows, width)};
+    op.states = bench.store(4, op.state_bytes());
+    Results results;
+    for (int i = 0; std::vector<Segment> call : calls) {
+      NgramInjection part = op;
+      narrow(call, {&part.streams, &part.keys, &part.values, &part.z});
+      if (std::ranges::count(folds, i++)) part.streams = {};
+      device.inject_ngrams({call, bench.put(call)}, part);
+      if (part.streams.data) results.push_back(bench.fetch(part.streams));
+    }
+    return results;
+  };
+  return {"an n-gram embedding", 3e-5, run};
 }
 
 ConformanceCase sample_case(int vocabulary, int count) {
@@ -506,7 +474,7 @@ ConformanceCase rows_case(int rows, int width) {
     device.copy(x.data, out.data, (rows - 1) * width * sizeof(float));
     device.copy(x.data + 1, out[rows - 1], width * sizeof(float));
     keep();
-    device.normalise({out, bench.norm(width)}, out);
+    device.normalise({out, bench.norm(width, 2)}, out);
     keep();
     const float* bias = bench.rows(1, width).data;
     device.rowwise({x, bench.norm(width), bias, Activation::none, out});
@@ -546,12 +514,17 @@ std::vector<ConformanceCase> self_check_cases() {
                 .table = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8}});
   const WeightKind fp8 = imported({.bits = 8, .span = 128, .levels = Coding::Levels::e4m3});
 
+  const WeightKind ternary{
+      .format = WeightFormat::imported, .coding = {"", 2, 1, 32, 128}, .rotation = 512};
+
   const Segment prompt{.rows = 40, .state_to = 0};
   const Segment next{.first_row = 40, .rows = 2, .position = 40, .state_from = 0};
   std::vector<ConformanceCase> cases = {
       rows_case(5, 264),
       projection_case({rotated_4, rotated_8}, 3, 40, 832),
       projection_case({planes, tabled, fp8}, 9, 40, 320),
+      projection_case({rotated_4, planes}, 1, 40, 320),
+      projection_case({ternary}, 2, 16, 512),
       projection_case({bf16}, 9, 40, 320),
       projection_case({{WeightFormat::exact}}, 9, 40, 320),
       projection_case({rotated_4, rotated_8}, 49, 40, 320),
@@ -560,6 +533,9 @@ std::vector<ConformanceCase> self_check_cases() {
       experts_case({rotated_8}, {5}, {64, 4, 2, 32, 32}),
       delta_case({1, 1, 128, 128}, {{{.rows = 3, .state_to = 0}}}),
       delta_case({1, 1, 128, 128}, {{prompt}, {next}}),
+      streams_case({WeightFormat::exact}, 2, 16, 8),
+      ngrams_case(16, {{{.rows = 3, .state_to = 0}},
+                       {{.first_row = 3, .rows = 2, .position = 3, .state_from = 0}}}),
       sample_case(600, 6),
   };
   for (const AttentionShape shape : {AttentionShape{2, 1, 64, false, q8},
@@ -568,6 +544,11 @@ std::vector<ConformanceCase> self_check_cases() {
                                      {1, 1, 64, true, f32}}) {
     cases.push_back(attention_case({shape}, 16, {{{.rows = 2}}}));
     cases.push_back(attention_case({shape}, 16, {{prompt}, {next}}));
+  }
+  for (const int size : {64, 128, 256}) {
+    const AttentionShape sparse{2, 1, size, true, f16, {4, 16, 4, 3, 8}};
+    cases.push_back(attention_case(
+        {sparse}, 4, {{{.rows = 14}}, {{.first_row = 14, .rows = 7, .position = 14}}}));
   }
   return cases;
 }

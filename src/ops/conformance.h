@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ops/device.h"
-#include "weights/coded_source.h"
+#include "ops/random_matrix.h"
 
 namespace weir::ops {
 
@@ -21,18 +21,6 @@ struct ConformanceCase {
 
 /// Empty if the device agrees with its host.
 std::string disagreement(const ConformanceCase& test_case, Device& device);
-
-/// How a trial's matrices are stored and packed.
-struct WeightKind {
-  WeightFormat format;
-  FloatType type = FloatType::f32;
-  Coding coding = {};     ///< If imported.
-  bool shuffled = false;  ///< Likewise: the columns have an order of their own.
-};
-
-/// Seeded weights of that kind.
-std::unique_ptr<MatrixSource> random_matrix(const WeightKind& kind, int rows, int columns,
-                                            std::uint64_t key);
 
 // Unless it is given lengths, a case's tokens are one segment.
 
@@ -54,6 +42,8 @@ struct MixtureShape {
   int width;
   int shared_width;
   bool renormalise = true;
+  int resident = 0;  ///< If positive, as in Device::cache_experts, on a GPU.
+  bool streamed = false;
 };
 
 /// The matrices take their kinds in turn. There is a result for each segment.
@@ -74,6 +64,12 @@ ConformanceCase repeated_token_case(int tokens, float outlier);
 /// `settings` gives the shape and the options. A call's rows are consecutive. There are 1,024
 /// pages.
 ConformanceCase attention_case(const Attention& settings, int angles, const Calls& calls);
+
+/// A read of four streams, a write back, and a last read that has no gains.
+ConformanceCase streams_case(const WeightKind& kind, int tokens, int size, int rank);
+
+/// As `delta_case`, but a call's rows are consecutive. There are four streams.
+ConformanceCase ngrams_case(int size, const Calls& calls, const std::vector<int>& folds = {});
 
 /// Draws with every kind of setting.
 ConformanceCase sample_case(int vocabulary, int count);

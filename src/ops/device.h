@@ -22,6 +22,12 @@
 
 namespace weir::ops {
 
+struct Claim {
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t working_bytes = 0;
+  std::uint64_t paged_bytes = 0;  ///< For what is reserved.
+};
+
 /// Every operation of the forward pass. Each one's formula is on its arguments' type.
 ///
 /// Operations take effect in the order of the calls, but may still be running when a call returns;
@@ -31,7 +37,7 @@ class Device {
  public:
   virtual ~Device();
 
-  /// The device that packs a layer's experts when this one has no room for them, or null.
+  /// The processor beside a GPU, or null.
   virtual Device* host() const { return nullptr; }
 
   /// Why the device can do no more work, or empty. From any thread.
@@ -51,9 +57,9 @@ class Device {
 
   // Memory.
 
-  /// Takes a plan's memory now, if other processes could otherwise take it first: `paged_bytes` for
-  /// what is reserved, and `fixed_bytes` for all else. Both must be within `available_memory`.
-  virtual void claim(std::uint64_t /*fixed_bytes*/, std::uint64_t /*paged_bytes*/) {}
+  /// Takes a plan's memory now, if other processes could otherwise take it first. It must be within
+  /// `available_memory`.
+  virtual void claim(const Claim& /*claim*/) {}
   virtual std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) = 0;
   /// Room for a Store. It takes memory as it is written, and only the mixers and copies reach it.
   virtual std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) {
@@ -65,11 +71,13 @@ class Device {
   /// The contents are no longer needed, and take no memory until they are next written.
   virtual void discard(void* memory, std::size_t bytes) = 0;
   virtual std::unique_ptr<Matrix> pack(const MatrixSource& source, WeightFormat format) = 0;
-  /// As `pack`, for a routed expert that is packed only while an ExpertCache holds it. On a CPU.
-  virtual std::unique_ptr<Matrix> defer(const Source& source, WeightFormat format);
-  /// Room for `resident` of those experts at a time.
+  /// As `pack`, for a routed expert that is packed only while an ExpertCache holds it.
+  virtual std::unique_ptr<Matrix> defer(const Source& source, WeightFormat format) = 0;
+  /// Room for `resident` of those experts at a time. A CPU leaves the others on disk. A GPU's
+  /// host runs them, and if they are `streamed`, keeps a second copy for the GPU to read prompts
+  /// with. There a dense FFN may be one expert, with room for none.
   virtual std::unique_ptr<ExpertCache> cache_experts(std::span<const FeedForward> routed,
-                                                     int resident);
+                                                     int resident, bool streamed) = 0;
   /// Packs at most `repack_rows` rows over a matrix's own, from a multiple of that on. The source
   /// is plain floats of the type and width that the matrix was packed from.
   virtual void repack(const MatrixSource& source, Matrix& matrix, int first_row) = 0;
@@ -91,10 +99,9 @@ class Device {
   virtual void attend(const Batch& batch, const Attention& op) = 0;
   virtual void rowwise(const Rowwise& op) = 0;
 
-  // Only a CPU has these, or attention with an indexer.
-  virtual void read_streams(const StreamRead& op);
-  virtual void write_streams(const StreamWrite& op);
-  virtual void inject_ngrams(const Batch& batch, const NgramInjection& op);
+  virtual void read_streams(const StreamRead& op) = 0;
+  virtual void write_streams(const StreamWrite& op) = 0;
+  virtual void inject_ngrams(const Batch& batch, const NgramInjection& op) = 0;
 
   /// out = the input after its norm. `out` may be the input's own rows.
   virtual void normalise(const Input& input, Rows out) = 0;

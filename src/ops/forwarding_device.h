@@ -28,9 +28,7 @@ class ForwardingDevice : public Device {
     return inner_.page_bytes(shape);
   }
 
-  void claim(std::uint64_t fixed_bytes, std::uint64_t paged_bytes) override {
-    inner_.claim(fixed_bytes, paged_bytes);
-  }
+  void claim(const Claim& claim) override { inner_.claim(claim); }
   std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) override {
     return inner_.allocate_bytes(bytes);
   }
@@ -51,9 +49,9 @@ class ForwardingDevice : public Device {
   std::unique_ptr<Matrix> defer(const Source& source, WeightFormat format) override {
     return inner_.defer(source, format);
   }
-  std::unique_ptr<ExpertCache> cache_experts(std::span<const FeedForward> routed,
-                                             int resident) override {
-    return inner_.cache_experts(routed, resident);
+  std::unique_ptr<ExpertCache> cache_experts(std::span<const FeedForward> routed, int resident,
+                                             bool streamed) override {
+    return inner_.cache_experts(routed, resident, streamed);
   }
   void repack(const MatrixSource& source, Matrix& matrix, int first_row) override {
     inner_.repack(source, matrix, first_row);

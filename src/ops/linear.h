@@ -19,6 +19,11 @@ enum class WeightFormat {
   bf16,      ///< Rounded to bf16, and multiplied with bf16 activations. Only a GPU has it.
 };
 
+/// What a GPU's host packs in its place.
+constexpr WeightFormat on_host(WeightFormat format) {
+  return format == WeightFormat::bf16 ? WeightFormat::exact : format;
+}
+
 /// What packing a matrix will give, known before it is done.
 struct Placement {
   std::uint64_t bytes = 0;
@@ -94,7 +99,7 @@ struct Experts {
   bool renormalise = true;
   const Matrix* shared_gate = nullptr;  ///< Null if there is no shared expert.
   FeedForward shared;
-  ExpertCache* cache = nullptr;  ///< Null if all of them are packed. It changes no bit.
+  ExpertCache* cache = nullptr;  ///< Null if all of them are packed. On a CPU it changes no bit.
 };
 
 }  // namespace weir::ops

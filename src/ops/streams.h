@@ -25,8 +25,9 @@ struct StreamRead {
   Rows streams;
   Connection connection;
   Rows out;
-  Rows gains;  ///< [tokens, n]
-  Rows sums;   ///< For the sublayer to add its result to.
+  Rows gains;                         ///< [tokens, n]
+  Rows sums;                          ///< For the sublayer to add its result to.
+  std::span<const Segment> segments;  ///< As in Input.
 };
 
 /// streams_s += gains_s · sums.
@@ -59,7 +60,7 @@ struct NgramInjection {
   Rows z;
   Store states;
 
-  int reach() const { return (taps - 1) * dilation; }
+  constexpr int reach() const { return (taps - 1) * dilation; }
   std::size_t state_bytes() const { return sizeof(float) * reach() * z.width; }
 };
 

@@ -7,10 +7,15 @@
 namespace weir::planner {
 namespace {
 
-std::string host_experts(const Sizes& sizes, const Choice& choice) {
-  return concat("the experts of ", choice.host_layers, " of the ",
-                sizes.at.at(choice.quant).target.movable.size(), " layers (",
-                format_bytes(Needs(sizes, choice).host), ')');
+/// What a GPU's host holds.
+std::string offloaded(const Sizes& sizes, const Choice& choice) {
+  const model::Footprint& target = sizes.at.at(choice.quant).target;
+  if (choice.resident_experts > 0) {
+    return concat(target.experts - choice.resident_experts, " of each layer's ", target.experts,
+                  " experts");
+  }
+  return concat("the feed-forward weights of ", choice.host_layers, " of the ",
+                target.movable.size(), " layers");
 }
 
 /// The options that would make the choice fit: at its own precision, and at each that rounds.
@@ -76,11 +81,12 @@ std::vector<std::string> notices(const Plan& plan, const Sizes& sizes, const Ask
   }
   if (plan.cache_bytes == 0 && asked.cache_dir)
     say("--cache-dir is not used, since --cache-size is 0");
-  if (choice.host_layers > 0) {
-    say(host_experts(sizes, choice),
-        " do not fit on the GPU, and run on the CPU, which is much slower");
-  }
-  if (choice.resident_experts > 0) {
+  if (const std::uint64_t host = Needs(sizes, choice).host; host > 0) {
+    say(offloaded(sizes, choice), " do not fit on the GPU, and run on the CPU, which is slower; ",
+        "they take ", format_bytes(host), " of its memory, ",
+        choice.streamed ? "with a copy that the GPU reads prompts with"
+                        : "and with room for a second copy the GPU would read prompts alone");
+  } else if (choice.resident_experts > 0) {
     say("the experts take ", format_bytes(target.routed_bytes),
         " and do not fit, so memory holds the ", choice.resident_experts, " of each layer's ",
         target.experts,
@@ -102,8 +108,11 @@ std::string refusal(const Sizes& sizes, const Asked& asked, const Room& room) {
   const Choice choice = bare(sizes, asked, room);
   const Needs needs(sizes, choice);
   if (needs.total() <= room.available) {
-    return concat(host_experts(sizes, choice), " fit neither on the GPU nor in the ",
-                  format_bytes(room.host), " of host memory that is free; choose a smaller model");
+    return concat(
+        offloaded(sizes, choice), " (", format_bytes(needs.host),
+        ") fit neither on the GPU nor in the ", format_bytes(room.host),
+        " of host memory that is free; choose a smaller model",
+        choice.resident_experts > 0 ? ", or --device cpu, which leaves experts on disk" : "");
   }
   return concat("the model needs ", format_bytes(needs.total()), " at ", to_string(choice.quant),
                 " (weights ", format_bytes(needs.weights), ", KV for ", choice.context, " tokens ",

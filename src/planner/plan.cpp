@@ -16,6 +16,11 @@ struct Problem {
   const Room& room;
 };
 
+bool is_feasible(const Problem& problem, const Choice& choice) {
+  const std::uint64_t host = Needs(problem.sizes, choice).host;
+  return problem.fits(choice) && (host == 0 || host + Needs::program <= problem.room.host);
+}
+
 std::uint64_t share_for_requests(std::uint64_t free, std::uint64_t needed) {
   return std::min((free - std::min(free, needed)) / 8, std::uint64_t{2} << 30);
 }
@@ -36,16 +41,16 @@ void keep_weights_compact(const Problem& problem, Choice& choice) {
   }
 }
 
-void move_experts_to_host(const Problem& problem, Choice& choice) {
+void move_layers_to_host(const Problem& problem, Choice& choice) {
   const auto layers = std::ssize(problem.sizes.at.at(choice.quant).target.movable);
   while (choice.host_layers < layers && !problem.fits(modest(choice, problem.asked))) {
     ++choice.host_layers;
   }
 }
 
-/// Waiting for the disk is then most of a step, so the weights may as well have their faster form.
-/// More streams would only want more experts. A little is kept for the context and the cache.
-void leave_experts_on_disk(const Problem& problem, Choice& choice) {
+/// Waiting for the others is then most of a step, so the weights may as well have their faster
+/// form. More streams would only want more experts. A little is kept for the context and the cache.
+void hold_fewer_experts(const Problem& problem, Choice& choice) {
   constexpr std::uint64_t most_kept = 1 << 30;
   const model::Footprint& target = problem.sizes.at.at(choice.quant).target;
   if (target.experts == 0 || problem.fits(modest(choice, problem.asked))) return;
@@ -60,6 +65,21 @@ void leave_experts_on_disk(const Problem& problem, Choice& choice) {
   choice.resident_experts += static_cast<int>(
       std::min<std::uint64_t>((spare - std::min(spare / 8, most_kept)) / target.cell_bytes,
                               target.experts - target.active_experts));
+}
+
+/// To a GPU's host, with a second copy for prompts if that fits too. Or else to the disk.
+void offload(const Problem& problem, Choice& choice) {
+  if (problem.fits(modest(choice, problem.asked))) return;
+  const auto without = [&](bool streamed) {
+    Choice trial = choice;
+    trial.streamed = streamed;
+    move_layers_to_host(problem, trial);
+    hold_fewer_experts(problem, trial);
+    return trial;
+  };
+  const bool streamed =
+      problem.room.host > 0 && is_feasible(problem, modest(without(true), problem.asked));
+  choice = without(streamed);
 }
 
 /// Not a concession, but it comes before the last two. Beside a GPU, it is the host's memory.
@@ -83,18 +103,12 @@ void shorten_context(const Problem& problem, Choice& choice) {
                             std::min(choice.context, min_context));
 }
 
-constexpr std::array concessions = {
-    round_coarser,          keep_weights_compact, move_experts_to_host, leave_experts_on_disk,
-    set_aside_for_requests, run_fewer_streams,    shorten_context};
+constexpr std::array concessions = {round_coarser,          keep_weights_compact, offload,
+                                    set_aside_for_requests, run_fewer_streams,    shorten_context};
 
 Choice concede(const Problem& problem, Choice choice) {
   for (const auto concession : concessions) concession(problem, choice);
   return choice;
-}
-
-bool is_feasible(const Problem& problem, const Choice& choice) {
-  const std::uint64_t host = Needs(problem.sizes, choice).host;
-  return problem.fits(choice) && (host == 0 || host + Needs::program <= problem.room.host);
 }
 
 /// Adds each optional part in turn, unless it would cost the weights their precision or their
@@ -120,7 +134,8 @@ Choice with_optional_parts(const Problem& problem) {
     wish.*part = is_feasible(problem, with) && with.quant == best.quant &&
                  with.compact_layers == best.compact_layers &&
                  (with.resident_experts > 0) == (best.resident_experts > 0) &&
-                 (may_cost_requests || keeps_requests);
+                 (with.host_layers > 0) == (best.host_layers > 0) &&
+                 with.streamed == best.streamed && (may_cost_requests || keeps_requests);
     if (wish.*part) best = with;
   }
   return best;

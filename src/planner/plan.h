@@ -29,7 +29,7 @@ struct Room {
   std::uint64_t available = 0;
   /// The precision is chosen by this alone, so that a machine's answers do not depend on its load.
   std::uint64_t dependable = available;
-  std::uint64_t host = 0;         ///< Beside a GPU: for experts, and for snapshots that spill.
+  std::uint64_t host = 0;         ///< Beside a GPU: for weights, and for snapshots that spill.
   bool is_address_space = false;  ///< That is what is short, and not memory.
 };
 

@@ -42,14 +42,24 @@ Needs::Needs(const Sizes& sizes, const Choice& choice) {
   };
   add(target);
   if (choice.network) add(drafter);
-  for (int layer = 0; layer < choice.host_layers; ++layer) {
-    weights -= target.movable[layer].bytes;
-    host += target.movable[layer].host_bytes;
-  }
   for (int layer = 0; layer < choice.compact_layers; ++layer) weights -= target.widening[layer];
+  const std::uint64_t whole = weights;
+  std::uint64_t stage = 0;  // The most that one layer streams.
+  for (const auto& layer : std::span(target.movable).first(choice.host_layers)) {
+    weights -= layer.bytes;
+    host += layer.host_bytes;
+    stage = std::max(stage, layer.bytes);
+  }
   if (choice.resident_experts > 0) {
+    const int away = target.experts - choice.resident_experts;
     weights += target.with_resident(choice.resident_experts) - target.weight_bytes;
     other += target.read_bytes;
+    host += away * target.host_cell_bytes;
+    stage = away * target.expert_bytes;
+  }
+  if (choice.streamed) {
+    host += whole - std::min(whole, weights);
+    other += stage + stage / 8;
   }
   other += choice.request_bytes;
   if (choice.vision) other += sizes.vision_bytes;

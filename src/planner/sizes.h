@@ -33,7 +33,8 @@ struct Choice {
   Quant quant = Quant::automatic;
   int compact_layers = 0;    ///< As in model::Precision,
   int host_layers = 0;       ///< and likewise,
-  int resident_experts = 0;  ///< and likewise.
+  int resident_experts = 0;  ///< and likewise,
+  bool streamed = false;     ///< and likewise.
   int chunk = 0;
   int streams = 1;
   int context = 0;
@@ -63,7 +64,7 @@ struct Needs {
   std::uint64_t other = 0;  ///< For the vision encoder, requests, and what is on disk.
   std::uint64_t state = 0;
   std::uint64_t kv = 0;
-  std::uint64_t host = 0;  ///< Of experts that are not on the device, and so not in the total.
+  std::uint64_t host = 0;  ///< Of weights that are not on the device, and so not in the total.
   std::uint64_t slot = 0;  ///< One sequence's state.
   std::uint64_t page = 0;
 };

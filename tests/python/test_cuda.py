@@ -92,9 +92,9 @@ def test_cublaslt_serves_bf16_and_can_be_left_out(cli, gpu):
     assert "cuBLASLt" not in cli.log
 
 
-def test_graphs_and_dependent_launch_change_no_bit(weir, gpu):
+def test_graphs_overlap_and_fusing_change_no_bit(weir, gpu):
     scores = []
-    for switches in ({}, {"WEIR_CUDA_GRAPHS": "0", "WEIR_CUDA_OVERLAP": "0"}):
+    for switches in ({}, {f"WEIR_CUDA_{name}": "0" for name in ("GRAPHS", "OVERLAP", "FUSE")}):
         with serve(weir, "random:tiny", gpu() | switches, "--draft", "none") as server:
             scores.append(logprobs(complete(server, "abab", tokens=6)))
     assert scores[0] == scores[1]
@@ -115,28 +115,45 @@ def test_a_wrong_kernel_stops_the_start_even_under_auto(cli, gpu):
     assert "weir_attention_256 fails its self-check" in cli.error(1, "run", "random:tiny", "Hi")
 
 
-def test_the_plan_refuses_a_model_that_the_gpu_cannot_hold(cli, gpu):
-    cli.environment |= gpu(MEMORY=8192 * MIB)
+def test_the_plan_splits_a_large_model_and_refuses_one_whose_mixers_do_not_fit(cli, gpu):
+    cli.environment |= gpu(MEMORY=16384 * MIB)
+    plan = cli("inspect", "random:qwen4-35b-a3b", "--device", "cuda", "--mmproj", "none")
+    assert re.search(r"resident_experts=1\d\d", plan)
+    cli.environment |= gpu(MEMORY=4096 * MIB)
     error = cli.error(1, "run", "random:qwen3.5-27b", "Hi", "--device", "cuda")
-    assert "the model needs" in error and "7.5 GiB of memory is free" in error
+    assert "the model needs" in error and "3.5 GiB of memory is free" in error
 
 
-def test_experts_that_do_not_fit_run_on_the_cpu(cli, gpu, tmp_path):
-    run = ["run", "random:tiny-moe", "Hello", "--quant", "none", "--chunk", "8", *GREEDY]
-    run += ["--draft", "none", "--cache-dir", tmp_path]
-    reply = cli(*run, "--device", "cpu")
-    cli.environment |= gpu(MEMORY=MARGIN)
-    least = re.search(r"needs ([\d.]+) MiB", cli.error(1, *run, "--device", "cuda"))[1]
-    cli.environment |= gpu(MEMORY=MARGIN + int((float(least) + 3) * MIB))  # About two layers more.
-    assert cli(*run, "--device", "cuda") == reply
-    assert re.search("the experts of [1-3] of the 4 layers .* run on the CPU", cli.log)
+@pytest.mark.parametrize(
+    ("model", "away"),
+    [
+        ("tiny-moe", "[1-6] of each layer's 8 experts"),
+        ("tiny-qwen4", "[1-6] of each layer's 8 experts"),
+        ("tiny", "the feed-forward weights of [1-4] of the 4 layers"),
+    ],
+)
+def test_weights_that_do_not_fit_run_on_the_cpu(weir, cli, gpu, tmp_path, model, away):
+    options = [f"random:{model}", "--quant", "none", "--chunk", "64", "--draft", "none"]
+    options += ["--context", "256", "--streams", "1", "--mmproj", "none", "--cache-dir", tmp_path]
+    cli.environment |= gpu()
+    cli("inspect", *options, "--device", "cuda", "--memory", "1MiB", status=1)
+    needed = float(re.search(r"needs ([\d.]+) MiB", cli.log)[1])
+    limit = needed + 1 if model == "tiny" else needed - 1.5
+    scores = []
+    for where in (["cpu"], ["cuda", "--memory", int(limit * MIB)]):
+        with Server(weir, *options, "--device", *where, environment=os.environ | gpu()) as server:
+            scores.append([logprobs(complete(server, text)) for text in ("Hi", "Hello, " * 7)])
+    server.logged(f"{away} do not fit on the GPU.*with a copy that the GPU reads prompts with")
+    assert scores[1] == [pytest.approx(each, abs=1e-4) for each in scores[0]]
 
 
-@pytest.mark.parametrize("draft", ["mtp", "random:tiny-llama"])
-def test_drafts_change_no_bit(weir, gpu, draft):
+@pytest.mark.parametrize(
+    ("model", "draft"), [("tiny", "mtp"), ("tiny", "random:tiny-llama"), ("tiny-qwen4", "mtp")]
+)
+def test_drafts_change_no_bit(weir, gpu, model, draft):
     scores = []
     for options in (["none"], [draft, "--draft-tokens", 3]):
-        with serve(weir, "random:tiny", gpu(), "--draft", *options) as server:
+        with serve(weir, f"random:{model}", gpu(), "--draft", *options) as server:
             scores.append(logprobs(complete(server, "abab" * 9, tokens=8)))
             drafted = server.metrics()["vllm:spec_decode_num_draft_tokens_total"]
     assert scores[0] == scores[1] and drafted > 0
@@ -204,13 +221,13 @@ def test_the_script_for_a_bare_host(gpu, tmp_path):
     cache = (BUILD / "CMakeCache.txt").read_text()
     nvcc = re.search("^WEIR_NVCC:.*=(.*)/bin/nvcc$", cache, re.MULTILINE)[1]
     settings = {"WEIR_CUDA_ARCHITECTURES": "90", "WEIR_GPU_BUILD": str(tmp_path), "CUDA_HOME": nvcc}
-    settings["WEIR_GPU_CHECK"] = "tiny tiny-moe 40"
+    settings["WEIR_GPU_CHECK"] = "tiny tiny-moe tiny-qwen4 tiny-bonsai 4 40"
     environment = os.environ | gpu(MEMORY=600 * MIB) | settings
     report = subprocess.check_output([ROOT / "scripts/gpu-check"], env=environment, text=True)
     assert report == (tmp_path / "report.md").read_text()
     assert "FAILED" not in report and "ok     ReplyBits" in report
     assert "ok     PrefillWithCublas" in report and "ok     5 steps of tiny-moe" in report
-    assert len(re.findall(r"^\| tiny.* \| [\d.]+ ", report, re.MULTILINE)) == 31
+    assert len(re.findall(r"^\| tiny.* \| [\d.]+ ", report, re.MULTILINE)) == 43
 
     # A kernel that is wrong fails the script, and hides no other result.
     command = [ROOT / "scripts/gpu-check", "checks"]

@@ -17,7 +17,9 @@ struct Listed : CachedModel {
       const Model model = Model::open(id, {}, {.offline = true});
       quantisation = model.info().stored_type;
       const EngineInfo info = plan(model, {.draft = Draft::none, .shared = true});
-      fit = info.resident_experts > 0         ? "fits with experts on disk"
+      const bool is_gpu = info.options.device == DeviceKind::cuda;
+      fit = info.resident_experts > 0
+                ? (is_gpu ? "fits with experts in RAM" : "fits with experts on disk")
             : info.options.quant == Quant::q4 ? "fits at q4"
                                               : "fits";
     } catch (const Error& error) {

@@ -64,9 +64,8 @@ std::size_t Attention::plan(const ops::Batch& batch, const ops::Attention& op) {
   std::size_t saved = 0;
   const int max_tokens = std::max(1, tile_queries / group_size(shape));
   for (const ops::Segment& segment : batch.segments) {
-    const int dense_rows = is_sparse(shape)
-                               ? Indexer::dense_positions(shape.indexer) - segment.position
-                               : segment.rows;
+    const int dense_rows =
+        is_sparse(shape) ? shape.indexer.dense_positions() - segment.position : segment.rows;
     const int queries = op.outputs_only ? segment.outputs : segment.rows;
     bytes_ += kv_bytes(shape) * divide_up(visible(op, segment, segment.rows - 1), page_size);
     for (int kv_head = 0; kv_head < shape.kv_heads; ++kv_head) {

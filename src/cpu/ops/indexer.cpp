@@ -101,7 +101,7 @@ class Indexer::Run {
   /// The first of the segment's tokens that has a query, and more blocks than it may see.
   int first_choosing(const ops::Segment& segment) const {
     return std::max({0, op_.outputs_only ? segment.rows - segment.outputs : 0,
-                     dense_positions(shape_) - segment.position});
+                     shape_.dense_positions() - segment.position});
   }
 
   void put(const float* x, Key* out) const {

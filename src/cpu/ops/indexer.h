@@ -15,11 +15,6 @@ class Indexer {
   /// What it keeps in a page.
   static std::size_t page_bytes(const ops::AttentionShape& shape);
 
-  /// The positions that see every key.
-  static int dense_positions(const ops::IndexerShape& shape) {
-    return (shape.blocks + 1) * shape.ratio - 1;
-  }
-
   explicit Indexer(Context& context) : context_(context) {}
 
   /// Its part of each page begins at `pages`.

@@ -13,10 +13,10 @@ using Eight = float[8];
 /// One row of the input, as one matrix reads it.
 class InputRow {
  public:
-  /// Without visits, this reads no memory.
+  /// Without visits, this reads no memory. With them, the routing must have settled.
   WEIR_DEVICE InputRow(const Activations& from, const Encoding& target, int row) : from_(from) {
-    const Visit visit = from.visits ? load(from.visits + row) : Visit{row, 0};
-    reader = from.visits ? load(&target.experts[visit.expert].reader) : target.reader;
+    const Visit visit = from.visits ? load_settled(from.visits + row) : Visit{row, 0};
+    reader = from.visits ? load_settled(&target.experts[visit.expert].reader) : target.reader;
     start_ = std::size_t{1} * (from.x_by_token ? visit.token : row) * from.x.width;
     const auto address = [](const void* at) { return reinterpret_cast<std::uintptr_t>(at); };
     is_plain = !reader.column_order && (reader.columns | from.x.width) % 8 == 0 &&
@@ -121,8 +121,8 @@ WEIR_DEVICE float largest_in_block(const Eight& x) {
   return from_bits(largest_in_warp(largest));
 }
 
-/// The Hadamard transform that q4 and q8 were rounded after.
-WEIR_DEVICE void rotate_block(Eight& x, const Reader& reader, int block) {
+/// The Hadamard transform of each `size` columns of a block. That is at least `rotation_columns`.
+WEIR_DEVICE void hadamard(Eight& x, int size) {
 #pragma unroll
   for (int stride = 1; stride < 8; stride *= 2) {
 #pragma unroll
@@ -133,14 +133,23 @@ WEIR_DEVICE void rotate_block(Eight& x, const Reader& reader, int block) {
       x[i | stride] = difference;
     }
   }
-  const int columns = lesser(block_columns, reader.columns - block * block_columns);
-  const int size = rotation_size(round_up(columns, rotation_columns));
 #pragma unroll
   for (int mask = 1; mask < warp_size; mask *= 2) {
     if (8 * mask >= rotation_columns && 8 * mask >= size) break;
 #pragma unroll
     for (float& value : x) value = butterfly(value, mask);
   }
+}
+
+/// The transform that q4 and q8 were rounded after.
+WEIR_DEVICE void rotate_block(Eight& x, const Reader& reader, int block) {
+  const int columns = lesser(block_columns, reader.columns - block * block_columns);
+  hadamard(x, rotation_size(round_up(columns, rotation_columns)));
+}
+
+WEIR_DEVICE void apply_gates(Eight& x, const Eight& gates, const Activations& from) {
+#pragma unroll
+  for (int i = 0; i < 8; ++i) x[i] = (from.bare_gates ? 1 : x[i]) * silu(gates[i]);
 }
 
 /// A block's largest value as an f16. It is far from both ends of the range.

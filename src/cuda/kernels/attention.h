@@ -1,6 +1,6 @@
 // Paged flash attention. A thread block walks the pages for a tile of queries: over the whole
 // context in prefill, and over one span of it in decode, after which another kernel merges the
-// spans.
+// spans. In sparse attention a tile is one token's queries, and its keys are gathered by block.
 #pragma once
 
 #include "cuda/kernels/attention_store.h"
@@ -17,33 +17,26 @@ struct VisibleRange {
   int end;
 };
 
-/// The segment that holds the `index`th of something, of which it has `count(queries)`.
-struct Found {
-  template <class Count>
-  WEIR_DEVICE Found(const AttentionArgs& args, int number, const Count& count)
-      : segment(load_settled(args.segments)), queries(segment, args.op), index(number) {
-    for (int next = 1; index >= count(queries); ++next) {
-      missing = next == args.segment_count;
-      if (missing) return;
-      index -= count(queries);
-      first_partial += queries.partials();
-      segment = load_settled(args.segments + next);
-      queries = Queries(segment, args.op);
-    }
+/// As VisibleRange, but sparse attention numbers the keys of a query's blocks from 0 on.
+class SeenKeys : public VisibleRange {
+ public:
+  WEIR_DEVICE SeenKeys(const AttentionArgs& args, const Found& found, int token)
+      : VisibleRange(args.op, found.segment, found.queries.position + token),
+        ratio_(args.op.shape.indexer.ratio) {
+    if (!found.queries.sparse) return;
+    blocks_ = chosen_blocks(args, found.queries.first_row + token);
+    end = lesser(end / ratio_, args.op.shape.indexer.blocks) * ratio_ + end % ratio_;
+    first = 0;
+    while (first < end && position(first) < args.op.first_position) ++first;
   }
 
-  /// The first of a query's spans.
-  WEIR_DEVICE float* partials(const AttentionArgs& args, int token, int head) const {
-    const std::size_t heads = args.op.shape.heads;
-    const std::size_t at = first_partial * heads + (token * heads + head) * queries.spans;
-    return args.partials + at * partial_floats(padded_head(args.op.shape.head_size));
+  WEIR_DEVICE int position(int key) const {
+    return blocks_ ? load(blocks_ + key / ratio_) * ratio_ + key % ratio_ : key;
   }
 
-  ops::Segment segment;
-  Queries queries;
-  int index;
-  int first_partial = 0;
-  bool missing = false;
+ private:
+  const std::int32_t* blocks_ = nullptr;
+  int ratio_;
 };
 
 /// What a dimension of a head's result is multiplied by.
@@ -73,13 +66,13 @@ class HeadOutput {
   float* out_;
 };
 
-/// Eight values of a page of 8 bits, from one of its positions after the head's own.
+/// Eight values of a page of 8 bits.
 struct QuantisedEight {
   QuantisedEight() = default;
 
-  WEIR_DEVICE QuantisedEight(const PageHead& page, int part, int size, int later, int column)
-      : codes(load(as<Words<2>>(page.row<std::int8_t>(part, size) + later * size + column))),
-        scale(load(page.scale(part, size) + later)) {}
+  WEIR_DEVICE QuantisedEight(const PageHead& page, int part, int size, int column)
+      : codes(load(as<Words<2>>(page.row<std::int8_t>(part, size) + column))),
+        scale(load(page.scale(part, size))) {}
 
   /// As f16s, or unless `seen`, zeros. A byte under 0x64 is an f16 of 1,024 more than it.
   WEIR_DEVICE Words<4> widen(bool seen) const {
@@ -98,10 +91,10 @@ struct QuantisedEight {
 };
 
 /// Starts a tile of keys and values on its way. Positions that no query sees become zeros, since
-/// they may hold anything.
-template <int Size>
+/// they may hold anything. `page_of(r)` is for the tile's position r.
+template <int Size, class PageOf>
 WEIR_DEVICE void stage_tile(Half (&to)[2][tile_positions][Size + half_padding],
-                            const PageHead& page, ops::KvType type, int first, int end) {
+                            const PageOf& page_of, ops::KvType type, int first, int end) {
   constexpr int row_pieces = Size / 8;
   constexpr int pass_rows = attention_warps * warp_size / row_pieces;
   constexpr int passes = tile_positions / pass_rows;
@@ -111,8 +104,9 @@ WEIR_DEVICE void stage_tile(Half (&to)[2][tile_positions][Size + half_padding],
 #pragma unroll 2
     for (int r = top; r < tile_positions; r += pass_rows) {
       const bool seen = r >= first && r < end;
-      copy_async(&to[0][r][column], page.row<Half>(0, Size) + r * Size + column, seen);
-      copy_async(&to[1][r][column], page.row<Half>(1, Size) + r * Size + column, seen);
+      const PageHead page = page_of(r);
+      copy_async(&to[0][r][column], page.row<Half>(0, Size) + column, seen);
+      copy_async(&to[1][r][column], page.row<Half>(1, Size) + column, seen);
     }
     return;
   }
@@ -120,7 +114,7 @@ WEIR_DEVICE void stage_tile(Half (&to)[2][tile_positions][Size + half_padding],
   for (int part = 0; part < 2; ++part) {
     QuantisedEight pieces[passes];
 #pragma unroll
-    for (int i = 0; i < passes; ++i) pieces[i] = {page, part, Size, top + i * pass_rows, column};
+    for (int i = 0; i < passes; ++i) pieces[i] = {page_of(top + i * pass_rows), part, Size, column};
 #pragma unroll
     for (int i = 0; i < passes; ++i) {
       const int r = top + i * pass_rows;
@@ -199,11 +193,11 @@ struct AttentionTask : Found {
               [&](const Queries& of) { return of.tasks(args.kind); }),
         kv_head(block_index() % args.op.shape.kv_heads),
         group(args.op.shape.heads / args.op.shape.kv_heads),
-        count(queries.tokens * group),
         span(index % queries.spans),
         // The last tiles of a causal prompt have the most to do, so they go first.
-        first_query((queries.tiles(args.kind) - 1 - index / queries.spans) * tile_size(args.kind)) {
-  }
+        first_query((queries.tiles(args.kind) - 1 - index / queries.spans) *
+                    queries.tile_size(args.kind)),
+        count(args.kind == Segments::sparse ? first_query + group : queries.tokens * group) {}
 
   // Of a query of the tile. The last one stands in for those past the end.
   WEIR_DEVICE int token(int query) const { return lesser(first_query + query, count - 1) / group; }
@@ -220,9 +214,9 @@ struct AttentionTask : Found {
 
   int kv_head;
   int group;
-  int count;
   int span;
   int first_query;
+  int count;  ///< No query of the tile is past it.
 };
 
 /// The tile's queries that this lane has.
@@ -265,19 +259,28 @@ WEIR_DEVICE void write_results(const AttentionArgs& args, RunningSoftmax<Size>& 
   }
 }
 
-template <int Size>
+template <int Size, bool Sparse>
 WEIR_DEVICE void attention(const AttentionArgs& args) {
   let_next_start();
   const ops::Attention& op = args.op;
   const AttentionTask task(args);
   if (task.missing) return await_earlier();
-  int first = task.window(op, 0).first;
-  int end = task.window(op, tile_queries - 1).end;
+  if constexpr (Sparse) await_earlier();
+  const auto keys_of = [&](int query) {
+    if constexpr (Sparse) {
+      return SeenKeys(args, task, task.token(query));
+    } else {
+      return task.window(op, query);
+    }
+  };
+  const auto keys = keys_of(0);
+  int first = keys.first;
+  int end = keys_of(tile_queries - 1).end;
   if (task.queries.split) {
     first = greater(first, span_start(task.span));
     end = lesser(end, span_start(task.span + 1));
     if (first >= end) return await_earlier();
-    if (warp_index() == 0) {
+    if (!Sparse && warp_index() == 0) {
       prefetch(PageHead(args, task.segment, first, task.kv_head).base, page_head_bytes(op.shape));
     }
   }
@@ -291,7 +294,7 @@ WEIR_DEVICE void attention(const AttentionArgs& args) {
     copy_async(&shared.queries[query][column], task.query_in(args, query, Size) + column);
   }
 
-  const VisibleRange windows[] = {task.window(op, own_query(0)), task.window(op, own_query(1))};
+  const VisibleRange windows[] = {keys_of(own_query(0)), keys_of(own_query(1))};
   RunningSoftmax<Size> softmax;
   // Each turn starts the next tile on its way, and takes the one that has come.
   for (int next = first / tile_positions * tile_positions; next - tile_positions < end;
@@ -299,9 +302,19 @@ WEIR_DEVICE void attention(const AttentionArgs& args) {
     await_copies();
     sync_block();
     if (next < end) {
-      stage_tile<Size>(shared.tiles[next / tile_positions % 2],
-                       PageHead(args, task.segment, next, task.kv_head), op.shape.kv_type,
-                       first - next, end - next);
+      const auto stage = [&](const auto& page_of) {
+        stage_tile<Size>(shared.tiles[next / tile_positions % 2], page_of, op.shape.kv_type,
+                         first - next, end - next);
+      };
+      if constexpr (Sparse) {
+        // Each lane looks one key up, so the warp waits for the two tables only once.
+        const int key = lesser(greater(next + lane_index(), first), end - 1);
+        const Word place = place_of(args, task.segment, keys.position(key));
+        stage([&](int r) { return PageHead(args, shuffle_word(place, r), task.kv_head); });
+      } else {
+        const PageHead page(args, task.segment, next, task.kv_head);
+        stage([&](int r) { return page.later(r); });
+      }
     }
     if (next <= first || 16 * warp_index() >= used) continue;
     const int at = next - tile_positions;
@@ -323,7 +336,7 @@ WEIR_DEVICE void attention_merge(const AttentionArgs& args) {
   await_earlier();
   if (thread_index() >= size) return;
   const float gate = output_gate(op, found.queries.first_row + found.index, head, thread_index());
-  const VisibleRange visible(op, found.segment, found.queries.position + found.index);
+  const SeenKeys visible(args, found, found.index);
   const int first = span_of(visible.first);
   const int end = visible.first < visible.end ? span_of(visible.end - 1) + 1 : first;
   const float* partials = found.partials(args, found.index, head);
@@ -368,9 +381,10 @@ WEIR_DEVICE void attention_exact(const AttentionArgs& args) {
   Head out = {};
   float largest = -INFINITY;
   float sum = 0;
-  const VisibleRange visible(op, found.segment, found.queries.position + found.index);
-  for (int position = visible.first; position < visible.end; ++position) {
-    const PageHead page(args, found.segment, position, head / (op.shape.heads / op.shape.kv_heads));
+  const SeenKeys visible(args, found, found.index);
+  for (int number = visible.first; number < visible.end; ++number) {
+    const PageHead page(args, found.segment, visible.position(number),
+                        head / (op.shape.heads / op.shape.kv_heads));
     Head key;
     Head value;
     read(key, page.row<float>(0, size));

@@ -7,14 +7,63 @@
 
 namespace weir::cuda::kernels {
 
+/// The segment that holds the `index`th of something, of which it has `count(queries)`.
+struct Found {
+  template <class Count>
+  WEIR_DEVICE Found(const AttentionArgs& args, int number, const Count& count)
+      : segment(load_settled(args.segments)), queries(segment, args.op), index(number) {
+    for (int next = 1; index >= count(queries); ++next) {
+      missing = next == args.segment_count;
+      if (missing) return;
+      index -= count(queries);
+      first_partial += queries.partials();
+      segment = load_settled(args.segments + next);
+      queries = Queries(segment, args.op);
+    }
+  }
+
+  /// The first of a query's spans.
+  WEIR_DEVICE float* partials(const AttentionArgs& args, int token, int head) const {
+    const std::size_t heads = args.op.shape.heads;
+    const std::size_t at = first_partial * heads + (token * heads + head) * queries.spans;
+    return args.partials + at * partial_floats(padded_head(args.op.shape.head_size));
+  }
+
+  ops::Segment segment;
+  Queries queries;
+  int index;
+  int first_partial = 0;
+  bool missing = false;
+};
+
+WEIR_DEVICE std::int32_t* chosen_blocks(const AttentionArgs& args, int row) {
+  return args.index.chosen + std::size_t{1} * row * (args.op.shape.indexer.blocks + 1);
+}
+
+/// Where a position is, among those of all pages.
+WEIR_DEVICE unsigned place_of(const AttentionArgs& args, const ops::Segment& segment,
+                              unsigned position) {
+  const unsigned page = load_settled(args.pages + segment.first_page + position / ops::page_size);
+  return page * ops::page_size + position % ops::page_size;
+}
+
 /// One KV head of the page that holds a position. Part 0 is the keys, and part 1 the values.
 struct PageHead {
+  WEIR_DEVICE PageHead(const AttentionArgs& args, unsigned place, int kv_head)
+      : base(share_of(args.op.pages, static_cast<int>(place / ops::page_size)) +
+             kv_head * page_head_bytes(args.op.shape)),
+        offset(static_cast<int>(place % ops::page_size)) {}
+
   WEIR_DEVICE PageHead(const AttentionArgs& args, const ops::Segment& segment, int position,
                        int kv_head)
-      : base(share_of(args.op.pages,
-                      load_settled(args.pages + segment.first_page + position / ops::page_size)) +
-             kv_head * page_head_bytes(args.op.shape)),
-        offset(position % ops::page_size) {}
+      : PageHead(args, place_of(args, segment, position), kv_head) {}
+
+  /// Within the same page.
+  WEIR_DEVICE PageHead later(int positions) const {
+    PageHead moved = *this;
+    moved.offset += positions;
+    return moved;
+  }
 
   template <class Element>
   WEIR_DEVICE Element* row(int part, int size) const {
@@ -49,6 +98,13 @@ class HeadTransform {
   }
 
   WEIR_DEVICE void read(Head& x, const float* from, const float* turn) const {
+    apply(
+        x, [&](int d) { return load(from + d); }, turn);
+  }
+
+  /// `value(d)` gives a dimension.
+  template <class Value>
+  WEIR_DEVICE void apply(Head& x, const Value& value, const float* turn) const {
     Head other;
     Head cosines;
     Head sines;
@@ -57,8 +113,8 @@ class HeadTransform {
       const int d = dimension(j);
       const int angle = d < angles_ ? d : d - angles_;
       const bool turns = d < 2 * angles_;
-      x[j] = d < size_ ? load(from + d) : 0;
-      other[j] = turns ? load(from + partner(d)) : 0;
+      x[j] = d < size_ ? value(d) : 0;
+      other[j] = turns ? value(partner(d)) : 0;
       cosines[j] = turns ? load(turn + angle) : 1;
       sines[j] = turns ? load(turn + angles_ + angle) : 0;
     }
@@ -72,7 +128,7 @@ class HeadTransform {
     if (!norm_.weights) return;
     const float factor = 1 / sqrtf(fold_lanes<Fold::sum>(squares) / size_ + norm_.epsilon);
 #pragma unroll
-    for (float& value : x) value *= factor;
+    for (float& each : x) each *= factor;
   }
 
  private:

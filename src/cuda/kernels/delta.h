@@ -109,7 +109,9 @@ struct DeltaHead {
     HeadVector x = as<HeadVector>(values)[lane_index()];
     scale(x, fast_inverse_root(squares(x) * fast_inverse(op.shape.value_size) + op.norm.epsilon));
 #pragma unroll
-    for (int j = 0; j < 4; ++j) x[j] = x[j] * weights[j] * silu(gate[j]);
+    for (int j = 0; j < 4; ++j) {
+      x[j] = x[j] * weights[j] * ((op.shape.sigmoid_gate ? 1 : gate[j]) * sigmoid(gate[j]));
+    }
     if (has_output(token)) store(output_in(op.out, token), x);
   }
 

@@ -74,8 +74,7 @@ class LineMaker {
         if (block >= reader.blocks()) break;
         Eight& x = values[r];
         if (from_.gates) {
-#pragma unroll
-          for (int i = 0; i < 8; ++i) x[i] *= silu(others[r][i]);
+          apply_gates(x, others[r], from_);
         } else if (from_.norm.weights) {
           squares = add_squares(squares, x);
 #pragma unroll

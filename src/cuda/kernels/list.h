@@ -8,7 +8,8 @@
 // X(name, arguments, warps, blocks that should fit a multiprocessor, shared bytes, function).
 // clang-format off
 #define WEIR_PORTABLE_KERNELS(X) \
-  X(encode, EncodeArgs, product_warps, 4, sizeof(EncodeShared), encode) \
+  X(encode, EncodeArgs, product_warps, 4, sizeof(TurningShared), encode) \
+  X(narrow_fused, FusedArgs, product_warps, 2, portable_shared_bytes, narrow_fused) \
   X(narrow_8, ProductArgs, product_warps, 3, portable_shared_bytes, narrow<8>) \
   X(narrow_32, ProductArgs, product_warps, 1, portable_shared_bytes, narrow<32>) \
   X(wide, ProductArgs, product_warps, 1, 2 * wide_tokens * wide_stride(Arithmetic::f16), wide) \
@@ -18,11 +19,22 @@
   X(delta_chunks, DeltaArgs, chunk_warps, 3, sizeof(ChunkShared), delta_chunks) \
   X(delta_scan, DeltaArgs, scan_warps, 1, sizeof(ScanShared), delta_scan) \
   X(attention_store, AttentionArgs, attention_warps, 4, 0, attention_store) \
-  X(attention_64, AttentionArgs, attention_warps, 3, sizeof(AttentionShared<64>), attention<64>) \
-  X(attention_128, AttentionArgs, attention_warps, 2, sizeof(AttentionShared<128>), attention<128>) \
-  X(attention_256, AttentionArgs, attention_warps, 2, sizeof(AttentionShared<256>), attention<256>) \
+  X(attention_64, AttentionArgs, attention_warps, 3, sizeof(AttentionShared<64>), attention<64, false>) \
+  X(attention_128, AttentionArgs, attention_warps, 2, sizeof(AttentionShared<128>), attention<128, false>) \
+  X(attention_256, AttentionArgs, attention_warps, 2, sizeof(AttentionShared<256>), attention<256, false>) \
+  X(sparse_attention_64, AttentionArgs, attention_warps, 3, sizeof(AttentionShared<64>), attention<64, true>) \
+  X(sparse_attention_128, AttentionArgs, attention_warps, 2, sizeof(AttentionShared<128>), attention<128, true>) \
+  X(sparse_attention_256, AttentionArgs, attention_warps, 2, sizeof(AttentionShared<256>), attention<256, true>) \
   X(attention_merge, AttentionArgs, largest_head / warp_size, 2, 0, attention_merge) \
   X(attention_exact, AttentionArgs, attention_warps, 4, 0, attention_exact) \
+  X(index_store, AttentionArgs, attention_warps, 4, 0, index_store) \
+  X(index_scores, AttentionArgs, index_threads / warp_size, 4, sizeof(IndexShared), index_scores) \
+  X(index_choose, AttentionArgs, choose_warps, 2, sizeof(ChooseShared), index_choose) \
+  X(mix_streams, MixArgs, row_threads / warp_size, 4, sizeof(MapShared), mix_streams) \
+  X(write_streams, ops::StreamWrite, row_threads / warp_size, 4, 0, write_streams) \
+  X(ngram_gate, NgramArgs, row_threads / warp_size, 4, sizeof(MapShared), ngram_gate) \
+  X(ngram_convolve, NgramArgs, row_threads / warp_size, 4, 0, ngram_convolve) \
+  X(ngram_commit, NgramArgs, row_threads / warp_size, 4, 0, ngram_commit) \
   X(sample_scores, SampleArgs, score_warps, 4, sizeof(ScoreShared), sample_scores) \
   X(sample_draws, SampleArgs, draw_warps, 1, sizeof(DrawShared), sample_draws) \
   X(map_rows, MapArgs, row_threads / warp_size, 4, sizeof(MapShared), map_rows) \

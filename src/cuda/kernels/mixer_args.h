@@ -97,6 +97,41 @@ constexpr int page_head_bytes(const ops::AttentionShape& shape) {
   return 2 * ops::page_size * (padded_head(shape.head_size) * element_bytes(shape.kv_type) + scale);
 }
 
+/// The indexer's part follows the heads: the blocks' keys as [eight dimensions][block][8], the
+/// tokens' raw keys, and the blocks' rotations.
+struct IndexLayout {
+  constexpr explicit IndexLayout(const ops::AttentionShape& shape)
+      : exact(shape.kv_type == ops::KvType::f32),
+        blocks(ops::page_size / shape.indexer.ratio),
+        size(shape.indexer.head_size),
+        turned(shape.indexer.turned) {}
+
+  constexpr int rotations() const { return (blocks + ops::page_size) * size * (exact ? 4 : 2); }
+  constexpr int bytes() const { return round_up(rotations() + blocks * turned * 4, 256); }
+
+  bool exact;
+  int blocks;
+  int size;
+  int turned;
+};
+
+constexpr int largest_index_head = 128;
+constexpr int index_queries = 32;  ///< Scored together, and numbered [token][head].
+constexpr int index_threads = 128;
+constexpr int choose_warps = 16;
+
+constexpr int index_tokens(const ops::IndexerShape& shape) { return index_queries / shape.heads; }
+
+struct IndexShared {
+  Floats<4> queries[index_queries][largest_index_head / 4];
+};
+
+struct ChooseShared {
+  int counts[256];
+  int above[choose_warps];
+  int equal[choose_warps];
+};
+
 // Decode divides the context into spans, which run side by side and merge in order. They are fixed
 // by position alone: 64 of the shortest, and then 32 for each doubling.
 
@@ -119,42 +154,63 @@ constexpr int tile_positions = 32;
 
 constexpr int warpgroup_queries = 16 * multiplying_warps;
 
-/// The segments that a launch takes. On sm_90, the long ones have a kernel of their own.
-enum class Segments { all, brief, long_ones };
-
-constexpr int tile_size(Segments kind) {
-  return kind == Segments::long_ones ? warpgroup_queries : tile_queries;
-}
+/// The segments that a launch takes. On sm_90, the long ones have a kernel of their own. So do
+/// those that reach past an indexer's dense positions, where each token is a tile by itself.
+enum class Segments { dense, brief, long_ones, sparse };
 
 /// A segment's queries, and how they are divided among thread blocks.
 struct Queries {
   constexpr Queries(const ops::Segment& segment, const ops::Attention& op)
-      : tokens(op.outputs_only && segment.outputs < segment.rows ? segment.outputs : segment.rows),
+      : rows(segment.rows),
+        tokens(op.outputs_only && segment.outputs < segment.rows ? segment.outputs : segment.rows),
         first_row(op.outputs_only ? segment.first_output : segment.first_row),
         position(segment.position + segment.rows - tokens),
         split(tokens <= ops::brief_rows),
-        spans(split ? span_of(segment.position + segment.rows + segment.later - 1) + 1 : 1),
+        sparse(op.shape.indexer.heads > 0 &&
+               segment.position + segment.rows > op.shape.indexer.dense_positions()),
+        spans(!split   ? 1
+              : sparse ? span_of(op.shape.indexer.dense_positions() - 1) + 1
+                       : span_of(segment.position + segment.rows + segment.later - 1) + 1),
         group(op.shape.heads / op.shape.kv_heads) {}
+
+  constexpr int tile_size(Segments kind) const {
+    if (kind == Segments::sparse) return group;
+    return kind == Segments::long_ones ? warpgroup_queries : tile_queries;
+  }
 
   constexpr int tiles(Segments kind) const { return divide_up(tokens * group, tile_size(kind)); }
 
   /// For each KV head.
   constexpr int tasks(Segments kind) const {
+    if (sparse != (kind == Segments::sparse)) return 0;
     return kind == (split ? Segments::long_ones : Segments::brief) ? 0 : tiles(kind) * spans;
   }
 
   constexpr int partials() const { return split ? tokens * spans : 0; }  ///< For each head.
 
-  int tokens;
+  constexpr int index_tiles(const ops::IndexerShape& shape) const {
+    return sparse ? divide_up(tokens, index_tokens(shape)) : 0;
+  }
+
+  int rows;
+  int tokens;     ///< The last of those, which have queries.
   int first_row;  ///< In `q` and `out`.
   int position;
   bool split;
+  bool sparse;
   int spans;
   int group;
 };
 
 /// A span's result is its output before the division, then its largest score and its sum.
 constexpr int partial_floats(int padded_size) { return padded_size + 4; }
+
+struct IndexArgs {
+  ops::Rows queries;     ///< After their norm and rotation. The rows are those of `out`.
+  ops::Rows scores;      ///< [tile][token][block], for one wave of tiles,
+  int first_tile;        ///< which begins here.
+  std::int32_t* chosen;  ///< For each row of `out`: its blocks in order, then the unfinished one.
+};
 
 struct AttentionArgs {
   ops::Attention op;
@@ -165,6 +221,7 @@ struct AttentionArgs {
   /// [row][head][padded size], turned and scaled for exp2. They are f32 if the pages are, else f16.
   std::byte* queries;
   float* partials;  ///< [segment][token][head][span]
+  IndexArgs index;
 };
 
 template <int Size>

@@ -6,19 +6,22 @@
 // kernels between two products.
 #pragma once
 
+#include "cuda/kernels/encode.h"
 #include "cuda/kernels/products.h"
 
 namespace weir::cuda::kernels {
 
-template <int Tokens>
+template <int Tokens, bool Fused = false>
 class Narrow {
  public:
   using Q4 = RotatedFormat<4>;
   using Q8 = RotatedFormat<8>;
   static constexpr Arithmetic last = Arithmetic::split;
 
-  WEIR_DEVICE explicit Narrow(const ProductArgs& args)
+  WEIR_DEVICE explicit Narrow(const ProductArgs& args, int row_start = 0, int ring_start = 0)
       : schedule_(args.schedule),
+        row_start_(row_start),
+        ring_start_(ring_start),
         task_(args, block_index(), true),
         warp_(uniform(warp_index())),
         team_(schedule_.panel_warps),
@@ -34,28 +37,36 @@ class Narrow {
     finish();
   }
 
+  /// The rings fill while the input is made.
+  WEIR_DEVICE void encode(const FusedArgs& args) const {
+    const Weights& weights = task_.weights;
+    if (task_.has_panel(panel_)) {
+      start(PanelTiles(AnyQuantised{weights.tile_bytes}, task_.panel_data(panel_)),
+            is_quantised(weights.reader.arithmetic));
+    }
+    if (!task_.has_panel((task_.band * product_warps) >> lowest_bit(team_))) return;
+    encode_row(args.from, args.forms[task_.target - args.product.targets], task_.first_token,
+               shared_bytes(row_start_));
+  }
+
   template <class Format>
   WEIR_DEVICE void run(const Format& format) {
     constexpr bool staged = is_quantised(Format::arithmetic);
     const PanelTiles tiles(format, task_.panel_data(panel_));
     const int blocks = task_.blocks();
-    const bool two_slots = schedule_.ring_bytes >= 2 * schedule_.slot_bytes;
+    const bool two_slots = has_two_slots();
     const int lead = two_slots ? 2 * team_ : team_;
-    if constexpr (staged) {
-      fill(0, tiles, member_);
-      if (two_slots) fill(schedule_.slot_bytes, tiles, member_ + team_);
-    } else {
-      const int share = task_.weights.row_scales() / team_;
-      if (task_.weights.rows <= steering_rows) prefetch(tiles.first + member_ * share, share);
-    }
+    if constexpr (!Fused) start(tiles, staged);
     row_scale_ = task_.row_scale<Format>(panel_ * panel_rows + lane_index());
     await_earlier();
 
     constexpr int stride = input_stride(Format::arithmetic);
-    const std::byte* column = task_.inputs(schedule_) + member_ * stride;
+    const std::byte* column =
+        (Fused ? shared_bytes(row_start_) : task_.inputs(schedule_)) + member_ * stride;
     unsigned offsets[runs];
 #pragma unroll
-    for (int n = 0; n < runs; ++n) offsets[n] = task_.input_offset(schedule_, 8 * n + lane_g());
+    for (int n = 0; n < runs; ++n)
+      offsets[n] = Fused ? 0 : task_.input_offset(schedule_, 8 * n + lane_g());
     const auto inputs = [&](int n) { return column + offsets[n]; };
     PanelTotals<Format, runs> panel;
     int slot = 0;
@@ -89,7 +100,28 @@ class Narrow {
  private:
   static constexpr int runs = Tokens / 8;
 
-  WEIR_DEVICE std::byte* ring(int warp) const { return shared_bytes(warp * schedule_.ring_bytes); }
+  struct AnyQuantised {
+    static constexpr Arithmetic arithmetic = Arithmetic::int8;
+    int tile_bytes;
+  };
+
+  WEIR_DEVICE std::byte* ring(int warp) const {
+    return shared_bytes(ring_start_ + warp * schedule_.ring_bytes);
+  }
+  WEIR_DEVICE bool has_two_slots() const {
+    return schedule_.ring_bytes >= 2 * schedule_.slot_bytes;
+  }
+
+  /// Sets the first weights on their way.
+  WEIR_DEVICE void start(const PanelTiles& tiles, bool staged) const {
+    if (staged) {
+      fill(0, tiles, member_);
+      if (has_two_slots()) fill(schedule_.slot_bytes, tiles, member_ + team_);
+    } else if (task_.weights.rows <= steering_rows) {
+      const int share = task_.weights.row_scales() / team_;
+      prefetch(tiles.first + member_ * share, share);
+    }
+  }
 
   /// A block past the end makes an empty group, which keeps the count.
   WEIR_DEVICE void fill(int slot, const PanelTiles& tiles, int block) const {
@@ -150,6 +182,8 @@ class Narrow {
   }
 
   const Schedule& schedule_;
+  const int row_start_;
+  const int ring_start_;
   const ProductTask task_;
   const int warp_;
   const int team_;
@@ -162,6 +196,13 @@ template <int Tokens>
 WEIR_DEVICE void narrow(const ProductArgs& args) {
   await_routing(args.schedule);
   Narrow<Tokens>(args).compute();
+}
+
+WEIR_DEVICE void narrow_fused(const FusedArgs& args) {
+  await_routing(args.product.schedule);
+  Narrow<narrow_tokens[0], true> product(args.product, args.row_start, args.ring_start);
+  product.encode(args);
+  product.compute();
 }
 
 }  // namespace weir::cuda::kernels

@@ -58,6 +58,7 @@ struct Activations {
   int count;            ///< Of the rows that are made.
   bool x_by_token;      ///< Otherwise `x` too has a row for each visit.
   bool halved;          ///< `x` and `gates` hold bf16s.
+  bool bare_gates;      ///< The input is silu(gates) alone.
 };
 
 /// One form of them.
@@ -65,9 +66,11 @@ struct Encoding {
   Reader reader;
   const Weights* experts;  ///< With visits, this table has each row's reader.
   std::byte* out;
-  float* scales;  ///< Of lines.
-  int row_bytes;  ///< Of blocks.
-  bool plain;     ///< Blocks with no scales between them, for cuBLASLt.
+  float* scales;      ///< Of lines.
+  int row_bytes;      ///< Of blocks.
+  bool plain;         ///< Blocks with no scales between them, for cuBLASLt.
+  int rotation;       ///< The block of an InputRotation, or 0,
+  const Word* signs;  ///< and a bit for each column that it negates.
 };
 
 struct EncodeArgs {
@@ -82,6 +85,11 @@ constexpr int encode_parts(int blocks) { return divide_up(blocks, product_warps)
 
 struct EncodeShared {
   float room[product_warps];
+};
+
+/// With an InputRotation, whose block may be as wide as all the warps' together.
+struct TurningShared : EncodeShared {
+  Floats<4> blocks[product_warps][2][warp_size];
 };
 
 /// Lines are made by this many warps for each row.
@@ -130,6 +138,16 @@ struct Schedule {
 struct ProductArgs {
   Schedule schedule;
   Target targets[max_targets];
+};
+
+/// For runs of one token. Each thread block makes the token's blocks for itself, which saves a
+/// launch. Its shared memory has what that takes, then the blocks, and then the rings.
+struct FusedArgs {
+  ProductArgs product;
+  Activations from;
+  Encoding forms[max_targets];
+  int row_start;
+  int ring_start;
 };
 
 /// The narrow kernels are for few tokens, and run at the speed of memory.

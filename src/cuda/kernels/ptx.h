@@ -57,6 +57,7 @@ WEIR_DEVICE T load(const T* from) {
   return *from;
 }
 
+/// Likewise.
 template <class T>
 WEIR_DEVICE void store(T* to, T value) {
   *to = value;
@@ -287,6 +288,7 @@ WEIR_DEVICE float fast_inverse_root(float x) {
 
 WEIR_DEVICE int round_to_int(float x) { return __float2int_rn(x); }
 WEIR_DEVICE int lowest_bit(Word bits) { return __ffs(bits) - 1; }
+WEIR_DEVICE int count_bits(Word bits) { return __popc(bits); }
 WEIR_DEVICE Word bits_of(float x) { return __float_as_uint(x); }
 WEIR_DEVICE float from_bits(Word bits) { return __uint_as_float(bits); }
 

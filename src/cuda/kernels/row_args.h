@@ -5,21 +5,46 @@
 #include <cstdint>
 
 #include "cuda/kernels/product_args.h"
+#include "ops/batch.h"
 #include "ops/convolution.h"
 #include "ops/rowwise.h"
 #include "ops/sample.h"
+#include "ops/streams.h"
 
 namespace weir::cuda {
 
-/// ops::Rowwise, where the bias too may be null.
+/// Where a thread has one value, a row takes this many thread blocks.
+constexpr int row_parts(int width) { return divide_up(width, row_threads); }
+
+/// ops::Rowwise, where the bias too may be null. Rows take the norm's groups in turn.
 struct MapArgs {
   ops::Rowwise op;
   const std::int32_t* indices;  ///< The row of `in` for each row of `out`; null if its own.
   bool centre;                  ///< Whether the norm takes away the mean.
+  float gain = 1;               ///< Of the norm.
 };
 
 struct MapShared {
   float room[row_threads / warp_size];
+};
+
+/// The end of ops::StreamRead.
+struct MixArgs {
+  ops::Rows normed;  ///< N / n
+  ops::Rows gates;   ///< Before their sigmoid.
+  const float* inject;
+  ops::Rows out;
+  ops::Rows gains;
+  ops::Rows sums;
+
+  /// For each token.
+  constexpr int blocks() const { return row_parts(out.width) + (inject ? gains.width : 0); }
+};
+
+struct NgramArgs {
+  ops::NgramInjection op;
+  const ops::Segment* segments;
+  int segment_count;
 };
 
 constexpr int copy_piece = 16 << 10;  ///< Bytes for each thread block.

@@ -7,6 +7,25 @@
 
 namespace weir::cuda::kernels {
 
+/// A thread's value, where each has one. The column may be past the row's end.
+struct RowColumn {
+  WEIR_DEVICE explicit RowColumn(int width)
+      : row(block_index() / row_parts(width)),
+        column(block_index() % row_parts(width) * row_threads + thread_index()) {}
+
+  int row;
+  int column;
+};
+
+/// The sum of `term(i)` over a row, by a thread block.
+template <class Term>
+WEIR_DEVICE float sum_over(int width, const Term& term) {
+  float sum = 0;
+#pragma unroll 4
+  for (int i = thread_index(); i < width; i += row_threads) sum += term(i);
+  return fold_block<Fold::sum>(sum, shared_memory<MapShared>().room);
+}
+
 WEIR_DEVICE float activate(float x, ops::Activation activation) {
   if (activation == ops::Activation::gelu_erf) return x / 2 * (1 + erff(x * 0.70710678F));
   if (activation == ops::Activation::none) return x;
@@ -22,16 +41,15 @@ WEIR_DEVICE void map_rows(const MapArgs& args) {
       row_of(op.in, args.indices ? load(args.indices + block_index()) : block_index());
   const int width = op.in.width;
   const auto mean_of = [&](const auto& term) {
-    float sum = 0;
-#pragma unroll 4
-    for (int i = thread_index(); i < width; i += row_threads) sum += term(load(in + i));
-    return fold_block<Fold::sum>(sum, shared_memory<MapShared>().room) / width;
+    return sum_over(width, [&](int i) { return term(load(in + i)); }) / width;
   };
+  const int group = block_index() % op.norm.groups * width;
   float mean = 0;
   float factor = 1;
   if (op.norm.weights) {
     if (args.centre) mean = mean_of([](float x) { return x; });
-    factor = 1 / sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + op.norm.epsilon);
+    factor = args.gain /
+             sqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + op.norm.epsilon);
   }
 
   constexpr int run = 4;  // Loads that overlap. `out` may be `in`, so none may pass a store.
@@ -41,7 +59,8 @@ WEIR_DEVICE void map_rows(const MapArgs& args) {
     for (int j = 0; j < run; ++j) {
       const int i = first + j * row_threads;
       x[j] = i < width ? load(in + i) : 0;
-      if (op.norm.weights && i < width) x[j] = (x[j] - mean) * factor * load(op.norm.weights + i);
+      if (op.norm.weights && i < width)
+        x[j] = (x[j] - mean) * factor * load(op.norm.weights + group + i);
       if (op.bias && i < width) x[j] += load(op.bias + i);
     }
 #pragma unroll
@@ -55,9 +74,7 @@ WEIR_DEVICE void map_rows(const MapArgs& args) {
 WEIR_DEVICE void convolve_blocks(const ops::BlockConvolution& op) {
   await_inputs();
   const int width = op.x.width;
-  const int parts = divide_up(width, row_threads);
-  const int row = block_index() / parts;
-  const int column = block_index() % parts * row_threads + thread_index();
+  const auto [row, column] = RowColumn(width);
   if (column >= width) return;
   const float* gains = row_of(op.gains, row) + op.first_gain + column / op.group;
   float* out = row_of(op.out, row) + column;

@@ -73,7 +73,7 @@ class WarpgroupAttention {
       }
       QuantisedEight pieces[run];
 #pragma unroll
-      for (int i = 0; i < run; ++i) pieces[i] = {page, part, Size, row(i), 8 * piece};
+      for (int i = 0; i < run; ++i) pieces[i] = {page.later(row(i)), part, Size, 8 * piece};
 #pragma unroll
       for (int i = 0; i < run; ++i) *piece_in(to, row(i), piece) = pieces[i].widen(is_seen(row(i)));
     }

@@ -99,6 +99,7 @@ constexpr CodeForm compiled_forms[] = {
     {4, 1, 8, CodeForm::SubScale::int8, {}, CodeForm::Levels::table},   // IQ4_XS, IQ3_S, IQ3_XXS
     {4, 1, 16, CodeForm::SubScale::e4m3, {}, CodeForm::Levels::table},  // NVFP4
     {8, 2, 0, {}, {}, CodeForm::Levels::e4m3},                          // FP8
+    {2, 2},                                                             // Ternary
 };
 
 constexpr int largest_block_bytes =

@@ -16,7 +16,7 @@ class Wide {
   WEIR_DEVICE explicit Wide(const ProductArgs& args) : args_(args), task_(args, block_index()) {}
 
   WEIR_DEVICE void compute() {
-    if (task_.tokens > 0) run_format(*this, task_);
+    if (task_.has_panel(0)) run_format(*this, task_);
   }
 
   template <class Format>

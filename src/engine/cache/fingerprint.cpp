@@ -18,9 +18,7 @@ class Digest {
   void add_host(std::span<const float> values) { add_host(std::as_bytes(values)); }
 
   void add_device(std::span<const std::byte> memory) { device_.read_memory(memory, add_); }
-  void add_matrix(ops::Device& owner, const ops::Matrix& matrix) {
-    owner.read_contents(matrix, add_);
-  }
+  void add_matrix(const ops::Matrix& matrix) { device_.read_contents(matrix, add_); }
 
  private:
   ops::Device& device_;
@@ -28,9 +26,8 @@ class Digest {
   Hash value_ = {};
 };
 
-void add_weights(Digest& digest, const model::Weights& weights, ops::Device& device) {
-  for (const auto& matrix : weights.matrices) digest.add_matrix(device, *matrix);
-  for (const auto& matrix : weights.host_matrices) digest.add_matrix(*device.host(), *matrix);
+void add_weights(Digest& digest, const model::Weights& weights) {
+  for (const auto& matrix : weights.matrices) digest.add_matrix(*matrix);
   for (const ops::Array<float>& vector : weights.vectors) {
     digest.add_device(std::as_bytes(std::span(vector.data(), vector.size)));
   }
@@ -80,8 +77,8 @@ void add_trial(Digest& digest, model::Decoder& decoder) {
 
 Hash fingerprint(model::Decoder& decoder, const model::Weights* draft_head) {
   Digest digest(decoder.device());
-  add_weights(digest, decoder.weights(), decoder.device());
-  if (draft_head) add_weights(digest, *draft_head, decoder.device());
+  add_weights(digest, decoder.weights());
+  if (draft_head) add_weights(digest, *draft_head);
   digest.add_host(decoder.config().attention.rope_frequencies);
   digest.add_host(std::vector{decoder.config().epsilon});
   add_tables(digest, decoder);

@@ -46,20 +46,19 @@ NgramMixer::NgramMixer(const MixerParts& parts, const checkpoint::NgramConfig& t
     log_ = device_.allocate<float>(rows * fixed_.z.width);
 }
 
-std::vector<Token> NgramMixer::with_history(const ops::Segment& segment) const {
+std::vector<Token> NgramMixer::read_history(const ops::Segment& segment) const {
   std::vector<Token> tokens(config_.longest() - 1, config_.boundary);
   if (segment.state_from != ops::no_slot) {
     device_.download(histories_[segment.state_from], std::as_writable_bytes(std::span(tokens)));
   }
-  std::ranges::copy(tokens_.subspan(segment.first_row, segment.rows), std::back_inserter(tokens));
   return tokens;
 }
 
 void NgramMixer::commit_history(std::span<const ops::Segment> segments) const {
   for (const ops::Segment& segment : segments) {
     if (segment.state_to == ops::no_slot) continue;
-    const std::vector<Token> tokens = with_history(segment);
-    device_.upload(std::as_bytes(std::span(tokens).subspan(segment.rows)),
+    const std::span tokens = tokens_.at(segment.first_row);
+    device_.upload(std::as_bytes(tokens.subspan(segment.rows, config_.longest() - 1)),
                    histories_[segment.state_to]);
   }
 }
@@ -67,10 +66,11 @@ void NgramMixer::commit_history(std::span<const ops::Segment> segments) const {
 void NgramMixer::look_ahead(std::span<const ops::Segment> segments, std::span<const Token> tokens) {
   const int longest = config_.longest();
   const std::size_t heads = config_.heads.size() / (longest - 1);
-  tokens_ = tokens;
+  tokens_.clear();
   rows_.clear();
   for (const ops::Segment& segment : segments) {
-    const std::vector<Token> all = with_history(segment);
+    std::vector<Token>& all = tokens_[segment.first_row] = read_history(segment);
+    std::ranges::copy(tokens.subspan(segment.first_row, segment.rows), std::back_inserter(all));
     for (int t = longest - 1; t < std::ssize(all); ++t) {
       std::uint64_t hash = all[t] * config_.multipliers[0];
       bool is_cut = false;

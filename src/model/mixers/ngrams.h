@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <vector>
 
@@ -22,16 +23,14 @@ class NgramMixer final : public Mixer {
 
   int layer() const { return config_.layer; }
 
-  /// Hashes a step's tokens, and has the disk fetch their rows while the earlier layers run. The
-  /// tokens must outlast any `fold`.
+  /// Hashes a step's tokens, and has the disk fetch their rows while the earlier layers run.
   void look_ahead(std::span<const ops::Segment> segments, std::span<const Token> tokens);
 
   void forward(const Pass& pass, const ops::Input& input, ops::Rows residual) override;
   void fold(const ops::Batch& batch, int logged) override;
 
  private:
-  /// The tokens that came just before a segment, and then its own.
-  std::vector<Token> with_history(const ops::Segment& segment) const;
+  std::vector<Token> read_history(const ops::Segment& segment) const;
   void commit_history(std::span<const ops::Segment> segments) const;
   void read_rows(ops::Rows out) const;
 
@@ -43,7 +42,8 @@ class NgramMixer final : public Mixer {
   const ops::Store histories_;
   ops::NgramInjection fixed_;  ///< The fields that no pass changes.
   ops::Array<float> log_;
-  std::span<const Token> tokens_;
+  /// By each segment's first row: the tokens that came just before it, and then its own.
+  std::map<int, std::vector<Token>> tokens_;
   std::vector<int> rows_;  ///< [token][head]
 };
 

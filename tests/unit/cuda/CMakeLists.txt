@@ -25,13 +25,13 @@ target_compile_options(stand_in_cublas PRIVATE -fno-sanitize=all -fno-strict-ali
 set_target_properties(stand_in_cublas PROPERTIES OUTPUT_NAME cublasLt SOVERSION 13
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
 
-add_library(gpu_checks STATIC checks.cpp)
+add_library(gpu_checks STATIC checks.cpp timed_model.cpp)
 target_include_directories(gpu_checks PRIVATE ..)
 target_compile_options(gpu_checks PUBLIC -O1)
 target_link_libraries(gpu_checks PUBLIC weir_cuda weir_model)
 
 # scripts/gpu-check builds this by itself, on a host that lacks the libraries.
-add_executable(gpu_check gpu_check.cpp timed_model.cpp)
+add_executable(gpu_check gpu_check.cpp)
 target_include_directories(gpu_check PRIVATE ..)
 target_link_libraries(gpu_check PRIVATE gpu_checks)
 

@@ -77,6 +77,20 @@ std::vector<ConformanceCase> ragged_products(const std::vector<WeightKind>& kind
   return cases;
 }
 
+WeightKind ternary(int rotation, bool shuffled = false) {
+  return {.format = WeightFormat::imported,
+          .coding = {"PQ2_0", 2, 1, 32, 128},
+          .shuffled = shuffled,
+          .rotation = rotation};
+}
+
+std::vector<ConformanceCase> ternary_products() {
+  return {ops::projection_case({ternary(64), ternary(128, true), q8}, 3, 20, 384),
+          ops::projection_case({ternary(1024), ternary(512, true)}, 2, 20, 3072),
+          ops::projection_case({ternary(2048)}, 1, 20, 2048),
+          ops::prompt_case(ternary(256), {1, 70}, 256, 512)};
+}
+
 /// Those with decoders of their own that the CPU's tests lack, and then the CPU's.
 std::vector<Coding> all_codings() {
   std::vector<Coding> all = {{"GPTQ", 4, 8, 32, 128}, {"INT8", 8, 128, 32, 256}};
@@ -125,6 +139,24 @@ std::string segment_bits(const cuda::Options& options) {
   return problems;
 }
 
+/// A lone token's products make their own input, and it is what the encoder would have made.
+std::string fused_bits(cuda::Options options) {
+  const std::vector<ConformanceCase> cases = {
+      ops::projection_case({q4, imported(codings[9], true), bf16}, 1, 40, 2368),
+      ops::projection_case({ternary(1024), {WeightFormat::exact}}, 1, 8, 3072),
+      ops::feed_forward_case(imported(codings[2]), 1, 64, 8960),
+      ops::experts_case({q8, imported(codings[3], true), q4}, {1}, {320, 5, 2, 32, 288}),
+      ops::streams_case(q8, 1, 64, 32)};
+  Results results[2];
+  for (const bool fuses : {false, true}) {
+    options.fuses = fuses;
+    const auto device = cuda::make_device(options);
+    for (const ConformanceCase& test_case : cases)
+      std::ranges::move(test_case.run(*device), std::back_inserter(results[fuses]));
+  }
+  return compare_bits(results[0], results[1], "fusing");
+}
+
 /// The same check, with bf16 prefill through cuBLASLt.
 Check with_cublas(Check check) {
   return {check.name + "WithCublas",
@@ -164,6 +196,24 @@ std::vector<ConformanceCase> prefill_mixtures() {
                             {64, 4, 2, 32, 288})};
 }
 
+/// Experts move in the long segment, between two brief ones.
+std::vector<ConformanceCase> offloaded_mixtures() {
+  std::vector<ConformanceCase> cases;
+  for (const bool streamed : {true, false}) {
+    for (const WeightKind& kind : {q8, imported(codings[3], true)}) {
+      cases.push_back(ops::experts_case({kind}, {2, 100, 9},
+                                        {.hidden = 64,
+                                         .experts = 6,
+                                         .active = 2,
+                                         .width = 32,
+                                         .shared_width = 32,
+                                         .resident = 2,
+                                         .streamed = streamed}));
+    }
+  }
+  return cases;
+}
+
 std::vector<ConformanceCase> delta_rules() {
   // Snapshots, rows that are not committed, and both forms in one call.
   const Calls calls = {{{.rows = 2, .state_to = 0}, {.first_row = 2, .rows = 70, .state_to = 1}},
@@ -175,9 +225,9 @@ std::vector<ConformanceCase> delta_rules() {
                        {{.first_row = 140, .rows = 5, .state_from = 2, .state_to = 2}},
                        {{.first_row = 159, .rows = 3, .state_from = 2, .state_to = 3},
                         {.first_row = 162, .rows = 3, .state_from = 1}}};
-  return {ops::delta_case({1, 2, 128, 128}, calls, {3}),
-          ops::delta_case({2, 4, 12, 40}, calls, {3}),
-          ops::delta_case({2, 4, 24, 8, true}, {calls[0]}), ops::repeated_token_case(200, 1000)};
+  return {
+      ops::delta_case({1, 2, 128, 128}, calls, {3}), ops::delta_case({2, 4, 12, 40}, calls, {3}),
+      ops::delta_case({2, 4, 24, 8, true, true}, {calls[0]}), ops::repeated_token_case(200, 1000)};
 }
 
 std::string delta_bits(const cuda::Options& options) {
@@ -263,6 +313,48 @@ std::vector<ConformanceCase> partial_attentions() {
   return cases;
 }
 
+std::vector<ConformanceCase> sparse_attentions() {
+  using enum ops::KvType;
+  // Dense and sparse segments together, drafts that cross over, and blocks that are reopened.
+  const Calls calls = {{{.rows = 70}, {.first_row = 70, .rows = 9, .first_page = 256}},
+                       {{.first_row = 79, .rows = 20, .position = 9, .first_page = 256},
+                        {.first_row = 99, .rows = 35, .position = 70}},
+                       {{.first_row = 134, .rows = 3, .position = 102},
+                        {.first_row = 137, .rows = 1, .position = 27, .first_page = 256}}};
+  std::vector<ConformanceCase> cases;
+  // With one head, half of the scores are 0 and tie.
+  for (const ops::AttentionShape shape :
+       {ops::AttentionShape{8, 1, 256, true, f16, {4, 128, 4, 5, 8}},
+        {4, 2, 128, true, ops::KvType::q8, {3, 16, 2, 35, 8}},
+        {18, 1, 24, false, f16, {1, 8, 1, 70, 8}},
+        {2, 1, 24, true, f32, {2, 40, 8, 2, 8}}}) {
+    cases.push_back(ops::attention_case({shape}, 4, calls));
+  }
+  // Only the last rows, as an MTP head has them. There are so many blocks that the scores go in
+  // waves.
+  const ops::Attention last{
+      .shape = {1, 1, 8, false, f16, {1, 8, 1, 40, 8}}, .outputs_only = true, .first_position = 1};
+  cases.push_back(
+      ops::attention_case(last, 4,
+                          {{{.rows = 44, .outputs = 6}},
+                           {{.first_row = 44, .rows = 8200, .position = 44, .outputs = 34}}}));
+  return cases;
+}
+
+std::vector<ConformanceCase> streams() {
+  // A snapshot, rows that are not committed, and a fold of some of those.
+  const Calls calls = {
+      {{.rows = 2, .state_to = 0}, {.first_row = 2, .rows = 20, .state_to = 1}},
+      {{.first_row = 22, .rows = 4, .position = 2, .state_from = 0, .state_to = 2},
+       {.first_row = 26, .rows = 5, .position = 20, .state_from = 1}},
+      {{.first_row = 26, .rows = 3, .position = 20, .state_from = 1, .state_to = 1}},
+      {{.first_row = 31, .rows = 10, .position = 23, .state_from = 1},
+       {.first_row = 41, .rows = 10, .position = 6, .state_from = 2},
+       {.first_row = 51, .rows = 4, .position = 2, .state_from = 0}}};
+  return {ops::streams_case({WeightFormat::exact}, 3, 300, 24), ops::streams_case(q8, 40, 64, 32),
+          ops::streams_case(bf16, 2, 16, 8), ops::ngrams_case(300, calls, {2})};
+}
+
 /// A small model on one device. Sequence s has slot s, and three pages.
 class Reader {
  public:
@@ -310,7 +402,6 @@ class Reader {
   std::array<int, 3> positions_{};
 };
 
-/// A prompt, and then steps of decode that a second sequence joins.
 /// Kernels that give q4's activations the whole range of a byte, as a GPU does.
 const cpu::Kernels& with_full_range() {
   static const cpu::Kernels& plain = cpu::kernels_for(Isa::automatic, false);
@@ -326,12 +417,31 @@ const cpu::Kernels& with_full_range() {
   return changed;
 }
 
-Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
+/// Half of the experts, or of the dense layers, are away from the GPU.
+model::Precision offloaded(const char* shape, model::Precision precision, bool streamed) {
+  const bool has_experts = checkpoint::make_random(shape)->config().experts.count > 0;
+  (has_experts ? precision.resident_experts : precision.host_layers) = has_experts ? 4 : 2;
+  precision.streamed = streamed;
+  return precision;
+}
+
+/// A prompt, and then steps of decode that a second sequence joins.
+Check whole_model(const char* shape, model::Precision precision, double tolerance) {
+  const Quant quant = precision.quant;
+  const Kv kv = precision.kv;
+  const bool rounds_alike = quant == Quant::q8 || quant == Quant::q4;
+  const bool is_split = precision.resident_experts + precision.host_layers > 0;
   const auto read = [=](ops::Device& device) {
-    const bool lacks_it = quant == Quant::bf16 && !device.host();
-    Reader reader(shape, device, {lacks_it ? Quant::none : quant, kv});
+    Reader reader(
+        shape, device,
+        device.host() ? precision : model::Precision(rounds_alike ? quant : Quant::none, kv));
     reader.add(0, 62, 2);
     reader.run();
+    if (is_split) {
+      reader.add(0, 1, 1);
+      reader.add(2, 34, 1);
+      reader.run();
+    }
     for (int i = 0; i < 3; ++i) {
       reader.add(0, 1, 1);
       if (i > 0) reader.add(1, 3 - i, 1);
@@ -339,7 +449,10 @@ Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
     }
     return reader.logits;
   };
-  std::string name = concat("Model_", shape, '_', to_string(quant), "_kv_", to_string(kv));
+  std::string name = concat("Model_", shape, '_', to_string(quant), "_kv_", to_string(kv),
+                            !is_split            ? ""
+                            : precision.streamed ? "_streamed"
+                                                 : "_split");
   std::ranges::replace(name, '-', '_');
   return {name, [=](cuda::Options options) {
             options.exact = quant == Quant::none;
@@ -349,10 +462,11 @@ Check whole_model(const char* shape, Quant quant, Kv kv, double tolerance) {
 }
 
 /// Four tokens: one at a time, as a draft, and one at a time among others.
-std::string reply_bits(const char* shape, const cuda::Options& options) {
+std::string reply_bits(const char* shape, model::Precision precision,
+                       const cuda::Options& options) {
   const auto device = cuda::make_device(options);
   const auto reply = [&](const std::function<void(Reader&)>& decode) {
-    Reader reader(shape, *device, {Quant::q4, Kv::f16});
+    Reader reader(shape, *device, precision);
     reader.add(0, 62, 0);
     reader.run();
     decode(reader);
@@ -380,18 +494,22 @@ std::string reply_bits(const char* shape, const cuda::Options& options) {
 /// A draft's rows cross a page, a tile and a span, and each sees what it would see alone.
 std::string attention_bits(const cuda::Options& options) {
   const auto device = cuda::make_device(options);
-  const auto draft = [&](int step) {
+  const auto draft = [&](int step, ops::IndexerShape indexer = {}) {
     Calls calls = {{{.rows = 250}}};
     for (int at = 250; at < 262; at += step) {
       calls.push_back({{.first_row = at, .rows = step, .position = at}});
     }
     Results joined(1);
-    for (const auto& part : ops::attention_case({{6, 1, 32, true}}, 4, calls).run(*device)) {
+    for (const auto& part :
+         ops::attention_case({{6, 1, 32, true, ops::KvType::f16, indexer}}, 4, calls)
+             .run(*device)) {
       joined[0].insert(joined[0].end(), part.begin(), part.end());
     }
     return joined;
   };
-  return compare_bits(draft(1), draft(12), "speculation");
+  const ops::IndexerShape indexer{4, 16, 4, 63, 8};  // Its dense positions end inside the draft.
+  return compare_bits(draft(1), draft(12), "speculation") +
+         compare_bits(draft(1, indexer), draft(12, indexer), "sparse speculation");
 }
 
 }  // namespace
@@ -400,8 +518,17 @@ std::vector<Check> gpu_checks() {
   const auto exact = [](FloatType type) { return WeightKind{WeightFormat::exact, type}; };
   // Once one 8-bit code differs between the devices, their later roundings are independent.
   constexpr double rounded = 0.06;
-  const auto reply = [](const char* shape) {
-    return [=](const cuda::Options& options) { return reply_bits(shape, options); };
+  const model::Precision f32(Quant::none), bits_16(Quant::bf16), bits_8(Quant::q8, Kv::q8),
+      bits_4(Quant::q4);
+  const auto reply = [&](const char* shape, bool is_split = false) {
+    // A prompt beside a reply may move its experts, but not its dense layers.
+    const auto precision =
+        is_split ? offloaded(shape, bits_4, shape == std::string_view("tiny")) : bits_4;
+    return [=](const cuda::Options& options) { return reply_bits(shape, precision, options); };
+  };
+  const auto split_model = [](const char* shape, model::Precision precision, bool streamed,
+                              double tolerance) {
+    return whole_model(shape, offloaded(shape, precision, streamed), tolerance);
   };
   return {
       agree("RotatedProducts", ragged_products({q4, q8})),
@@ -414,40 +541,56 @@ std::vector<Check> gpu_checks() {
       agree("ImportedProducts", every_coding(3)),
       agree("ImportedPrefill", every_coding(33)),
       agree("ImportedWidePrefill", every_coding(33), Prefill::wide),
+      agree("TernaryProducts", ternary_products()),
       agree("Prefill", prefill_products()),
       agree("WidePrefill", prefill_products(), Prefill::wide),
       agree("WidePrefillRoundsAsTheProcessor", {exact_prefill()}, Prefill::wide),
       {"SegmentsKeepTheirBits", segment_bits},
+      {"FusingKeepsTheBits", fused_bits},
       agree("FeedForward",
             {ops::feed_forward_case(q8, 3, 320, 2100), ops::feed_forward_case(bf16, 20, 40, 100),
              ops::feed_forward_case(imported(codings[3], true), 2, 64, 96)}),
       agree("Experts", mixtures()),
       agree("PrefillExperts", prefill_mixtures()),
       agree("WidePrefillExperts", prefill_mixtures(), Prefill::wide),
+      agree("OffloadedExperts", offloaded_mixtures()),
+      agree("WideOffloadedExperts", offloaded_mixtures(), Prefill::wide),
       agree("DeltaRule", delta_rules()),
       {"DeltaRuleFoldsAsItDecodes", delta_bits},
       agree("Attention", attentions()),
       agree("PartialAttention", partial_attentions()),
       agree("AttentionWithoutWarpgroups", attentions(), Prefill::wide),
       agree("PartialAttentionWithoutWarpgroups", partial_attentions(), Prefill::wide),
+      agree("SparseAttention", sparse_attentions()),
       {"AttentionVerifiesAsItDecodes", attention_bits},
+      agree("Streams", streams()),
       agree("Sampling",
             {ops::sample_case(70, 20), ops::sample_case(5000, 60), ops::sample_case(151'936, 5)}),
       agree("Rows", {ops::rows_case(2, 6), ops::rows_case(9, 1152)}),
-      whole_model("tiny", Quant::none, Kv::f32, 1e-4),
-      whole_model("tiny-moe", Quant::none, Kv::f32, 1e-4),
-      whole_model("tiny", Quant::bf16, Kv::f16, 0.02),
-      whole_model("tiny", Quant::q4, Kv::f16, 0.1),
-      whole_model("tiny-llama", Quant::q8, Kv::q8, rounded),
+      whole_model("tiny", f32, 1e-4),
+      whole_model("tiny-moe", f32, 1e-4),
+      whole_model("tiny", bits_16, 0.02),
+      whole_model("tiny", bits_4, 0.1),
+      whole_model("tiny-llama", bits_8, rounded),
+      whole_model("tiny-qwen4", f32, 1e-4),
+      whole_model("tiny-bonsai", Quant::automatic, 0.01),
+      split_model("tiny-moe", f32, true, 1e-4),
+      split_model("tiny-moe", f32, false, 1e-4),
+      split_model("tiny", f32, true, 1e-4),
+      split_model("tiny-bonsai", Quant::automatic, true, rounded),
+      split_model("tiny", bits_16, false, 0.02),
+      {"ReplyBitsOfQwen4", reply("tiny-qwen4")},
+      {"ReplyBitsWithExpertsAway", reply("tiny-moe", true)},
+      {"ReplyBitsWithLayersAway", reply("tiny", true)},
       {"ReplyBits", reply("tiny")},
       {"ReplyBitsWithExperts", reply("tiny-moe")},
-      without_warpgroups(whole_model("tiny", Quant::q4, Kv::f16, rounded)),
-      without_warpgroups(whole_model("tiny-llama", Quant::q8, Kv::q8, rounded)),
+      without_warpgroups(whole_model("tiny", bits_4, rounded)),
+      without_warpgroups(whole_model("tiny-llama", bits_8, rounded)),
       without_warpgroups({"ReplyBits", reply("tiny")}),
       without_warpgroups({"ReplyBitsWithExperts", reply("tiny-moe")}),
       agree("PrefillWithCublas", {ops::prompt_case(bf16, {1, 33, 2, 40, 35, 1}, 320, 76)},
             Prefill::library),
-      with_cublas(whole_model("tiny", Quant::bf16, Kv::f16, 0.02)),
+      with_cublas(whole_model("tiny", bits_16, 0.02)),
   };
 }
 
@@ -472,7 +615,13 @@ std::vector<Check> large_gpu_checks() {
                            {{.first_row = 2200, .rows = 8, .position = 2200}}};
   return {large("LargeProducts", products), large("LargeWideProducts", products, false),
           large("LargeMixers", {ops::delta_case({16, 48, 128, 128}, delta),
-                                ops::attention_case({{24, 4, 256, true}}, 32, attention)})};
+                                ops::attention_case({{24, 4, 256, true}}, 32, attention)}),
+          large("LargeQwen4",
+                {ops::streams_case(q8, 300, 2048, 256),
+                 ops::attention_case({{16, 2, 256, true, ops::KvType::f16, {4, 128, 4, 512, 64}}},
+                                     32, attention)}),
+          large("LargeOffload",
+                {ops::experts_case({q4}, {1, 1000, 8}, {2048, 64, 8, 512, 512, true, 40, true})})};
 }
 
 }  // namespace weir::test

@@ -16,6 +16,7 @@
 #include "stand_in/stand_in.h"
 #include "support/random.h"
 #include "support/testing.h"
+#include "timed_model.h"
 
 namespace weir::cuda {
 namespace {
@@ -104,7 +105,9 @@ TEST_F(OnStandIn, TheSelfCheckNamesAnyKernelThatIsBroken) {
   for (const KernelInfo& kernel : kernel_table) {
     settings().broken = kernel.name;
     if (settings().broken.starts_with("weir_probe")) continue;
-    if (&kernel < kernel_table + portable_kernel_count) {
+    if (settings().broken == "weir_narrow_fused") {
+      ASSERT_TRUE(has_notice(*make_device(options), "without fused products"));
+    } else if (&kernel < kernel_table + portable_kernel_count) {
       ASSERT_TRUE(fails_with(ErrorKind::internal, kernel.name, [&] { make_device(options); }));
     } else {
       const auto device = make_device(options);
@@ -253,7 +256,7 @@ TEST_F(OnStandIn, UploadsToNeighbouringAllocationsTravelApart) {
 TEST_F(OnStandIn, WhatIsClaimedServesWhenAnotherProcessHasTakenTheRest) {
   constexpr std::size_t mib = 1 << 20;
   const auto device = make_device(options);
-  device->claim(100 * mib, 4 * mib);
+  device->claim({20 * mib, 80 * mib, 4 * mib});
   const std::size_t claimed = counts().device_bytes;
   settings().memory = claimed;
   for (const ops::ConformanceCase& test_case : ops::self_check_cases())
@@ -269,6 +272,82 @@ TEST_F(OnStandIn, WhatIsClaimedServesWhenAnotherProcessHasTakenTheRest) {
     device->discard(store.get(), bytes.size());
   }
   EXPECT_EQ(counts().device_bytes, claimed);
+}
+
+TEST_F(OnStandIn, WeightsTakeOneHandleAndARangeOneGrant) {
+  constexpr std::size_t mib = 1 << 20;
+  make_device(options)->claim({});
+  const int margins = std::exchange(counts().handles, 0);
+  const auto device = make_device(options);
+  device->claim({.weight_bytes = 64 * mib});
+  const test::TimedModel model({"tiny-moe", "q8"}, *device, 64, 1, 1);
+  EXPECT_EQ(counts().handles, margins + 1);
+  EXPECT_EQ(counts().grants, 1);
+
+  const auto activations = device->allocate_bytes(8 * mib);
+  const auto state = device->reserve_bytes(8 * mib);
+  device->copy(activations.get(), state.get(), 8 * mib);
+  EXPECT_EQ(counts().grants, 3);
+}
+
+TEST_F(OnStandIn, CountsTheLaunchesOfDecode) {
+  options.graphs = false;
+  const auto counted = [&](const char* shape, int layers) {
+    const auto device = make_device(options);
+    test::TimedModel model({shape, "q4", layers}, *device, 64, 1, 1);
+    counts().launches = 0;
+    model.hash_of_reply(0, 1);
+    return counts().launches;
+  };
+  // For one token and its draw. Layers repeat in fours, and their widths change no count.
+  const auto launches = [&](const char* shape, int layers) {
+    const int four = counted(shape, 4);
+    return four + (layers / 4 - 1) * (counted(shape, 8) - four);
+  };
+  EXPECT_EQ(launches("tiny", 64), 356) << "the 27B";
+  EXPECT_EQ(launches("tiny-moe", 40), 344) << "the 35B-A3B";
+  EXPECT_EQ(launches("tiny-qwen4", 40), 772) << "Qwen4-35B-A3B";
+  options.fuses = false;
+  EXPECT_EQ(launches("tiny", 64), 613);
+}
+
+/// Every token chooses the last two experts, which at first are away.
+TEST_F(OnStandIn, APromptLeavesItsMostUsedExpertsOnTheGpu) {
+  const auto device = make_device(options);
+  test::Random random(1);
+  test::MatrixInMemory router(random, 6, 64);
+  for (int i = 0; i < 6 * 64; ++i) router.values[i] = i < 4 * 64 ? 0 : 1;
+  std::vector<std::unique_ptr<ops::Matrix>> matrices;
+  const auto matrix = [&] {
+    const auto source = std::make_shared<test::MatrixInMemory>(random, 64, 64);
+    return matrices.emplace_back(device->defer(source, ops::WeightFormat::exact)).get();
+  };
+  std::vector<ops::FeedForward> routed(6);
+  for (ops::FeedForward& expert : routed) expert = {matrix(), matrix(), matrix()};
+  const auto cache = device->cache_experts(routed, 2, true);
+  const auto steering = device->pack(router, ops::WeightFormat::exact);
+  const ops::Experts experts{
+      .router = steering.get(), .routed = routed, .active = 2, .cache = cache.get()};
+  const auto x = device->adopt<float>(std::vector(40 * 64, 1.F));
+  const auto run = [&](int tokens) {
+    const auto sums = device->adopt<float>(std::vector(tokens * 64, 0.F));
+    fetch(*device, sums.data(), 1);
+    counts().uploads = 0;
+    const ops::Segment segment{.rows = tokens};
+    device->mix_experts({{x.data(), tokens, 64}, {}, {&segment, 1}}, experts,
+                        {sums.data(), tokens, 64});
+    return fetch(*device, sums.data(), 64);
+  };
+
+  const std::vector on_cpu = run(1);
+  EXPECT_EQ(run(1), on_cpu);
+  EXPECT_EQ(counts().uploads, 2) << "the processor's results";
+  run(40);
+  EXPECT_EQ(counts().uploads, 3) << "two experts, and the table";
+  run(1);
+  const std::vector on_gpu = run(1);
+  EXPECT_EQ(counts().uploads, 0);
+  for (int i = 0; i < 64; ++i) EXPECT_NEAR(on_gpu[i], on_cpu[i], 1e-4 * (1 + std::abs(on_cpu[i])));
 }
 
 TEST_F(OnStandIn, TheSpansOfManyDeepSegmentsTakeNoMoreMemoryThanThoseOfOne) {

@@ -2,12 +2,12 @@
 //
 //   gpu_check small | large          The checks that CI runs on the stand-in, or larger ones.
 //   gpu_check ceilings               The GPU's bandwidth, and the time that the self-check takes.
-//   gpu_check repeat MODEL STEPS     The same bits with and without graphs and dependent launch.
+//   gpu_check repeat MODEL STEPS     The same bits with and without graphs, overlap and fusing.
 //   gpu_check time MODEL MEASURE...  A row of a table for each measure.
 //
-// MODEL is SHAPE:FORMAT or SHAPE:FORMAT:LAYERS, as in timed_model.h. A measure is prefill:TOKENS,
-// decision:TOKENS, decode:DEPTH, verify:DRAFTS or streams:COUNT. WEIR_CUDA_WGMMA is read as by
-// weir.
+// MODEL is SHAPE:FORMAT[:LAYERS[:RESIDENT_EXPERTS]], as in timed_model.h. A measure is
+// prefill:TOKENS, decision:TOKENS, decode:DEPTH, verify:DRAFTS or streams:COUNT. WEIR_CUDA_WGMMA
+// and WEIR_CUDA_FUSE are read as by weir.
 
 #include <algorithm>
 #include <chrono>
@@ -37,7 +37,8 @@ std::vector<std::string> fields_of(const std::string& word) {
 
 RandomModel model_of(const std::string& word) {
   const auto fields = fields_of(word);
-  return {fields[0], fields[1], fields.size() > 2 ? std::stoi(fields[2]) : 0};
+  const auto number = [&](std::size_t i) { return i < fields.size() ? std::stoi(fields[i]) : 0; };
+  return {fields[0], fields[1], number(2), number(3)};
 }
 
 bool report(const std::string& name, const std::string& problem) {
@@ -83,7 +84,7 @@ bool repeat(const std::string& model, int steps, cuda::Options options) {
   constexpr int prompt = 300;
   std::set<std::uint64_t> hashes;
   for (const bool plain : {true, false}) {
-    options.graphs = options.overlap = !plain;
+    options.graphs = options.overlap = options.fuses = !plain;
     const auto device = cuda::make_device(options);
     TimedModel timed(model_of(model), *device, prompt + steps, prompt, 1);
     for (int turn = 0; turn < (plain ? 1 : 2); ++turn)
@@ -135,11 +136,15 @@ bool print_times(const std::string& model, Words measures, const cuda::Options& 
 }
 
 bool run(Words words) {
-  const char* wgmma = std::getenv("WEIR_CUDA_WGMMA");
+  const auto is_set_to = [](const char* variable, std::string_view value) {
+    const char* text = std::getenv(variable);
+    return text && text == value;
+  };
   const cuda::Options options{.host_kernels = &cpu::kernels_for(Isa::automatic),
                               .threads = system::usable_cores(),
                               .self_check = false,
-                              .warpgroups = wgmma && wgmma == std::string_view("1"),
+                              .fuses = !is_set_to("WEIR_CUDA_FUSE", "0"),
+                              .warpgroups = is_set_to("WEIR_CUDA_WGMMA", "1"),
                               .cublas = true};
   const auto is = [&](std::string_view command, std::size_t least) {
     return words.size() >= least && words[0] == command;

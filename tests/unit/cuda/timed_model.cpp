@@ -51,18 +51,32 @@ std::unique_ptr<checkpoint::Checkpoint> make_checkpoint(const RandomModel& model
   const auto whole = checkpoint::make_random(model.shape);
   checkpoint::Config config = whole->config();
   config.mtp = false;
-  if (model.layers > 0)
-    config.layers.resize(std::min<std::size_t>(model.layers, config.layers.size()));
+  const std::vector own = config.layers;
+  if (model.layers > 0) config.layers.resize(model.layers);
+  for (std::size_t i = 0; i < config.layers.size(); ++i) config.layers[i] = own[i % own.size()];
   std::uint64_t key = 0;
   const auto find = [&](const TensorSpec& tensor) -> Source {
     const bool is_coded = tensor.is_matrix() && tensor.role != Role::gate &&
-                          quant_of(model.format) == Quant::automatic;
-    if (!is_coded) return whole->matrix(tensor.name);
+                          tensor.role != Role::table &&
+                          quant_of(model.format) == Quant::automatic && model.format != "stored";
+    std::string name = tensor.name;
+    if (tensor.layer >= 0) {
+      const std::size_t at = name.find('.') + 1;
+      name.replace(at, name.find('.', at) - at, std::to_string(tensor.layer % own.size()));
+    }
+    if (!is_coded) return whole->matrix(name);
     return ops::random_matrix(
         {.format = ops::WeightFormat::imported, .coding = coding_of(model.format, tensor)},
         tensor.rows, tensor.columns, math::mix(++key));
   };
   return checkpoint::make_catalogue(config, find, {});
+}
+
+model::Precision precision_of(const RandomModel& model) {
+  model::Precision precision = quant_of(model.format);
+  precision.resident_experts = model.resident_experts;
+  precision.streamed = true;
+  return precision;
 }
 
 }  // namespace
@@ -73,7 +87,7 @@ TimedModel::TimedModel(const RandomModel& model, ops::Device& device, int longes
       active_bytes_(model::measure_footprint(*checkpoint_, device, quant_of(model.format))
                         .active_weight_bytes),
       stream_pages_(divide_up(longest + longest_draft, ops::page_size)),
-      decoder_(*checkpoint_, device, quant_of(model.format),
+      decoder_(*checkpoint_, device, precision_of(model),
                {.rows = std::max(rows, streams * longest_draft),
                 .outputs = std::max(streams, longest_draft),
                 .pages = streams * stream_pages_,
@@ -101,7 +115,10 @@ std::uint64_t TimedModel::hash_of_reply(int prompt, int steps) {
   std::uint64_t hash = 0;
   for (int i = 0, position = prompt; i < steps; ++i) {
     const int rows = i % 10 == 9 ? 5 : 1;
-    add(0, rows, {.position = position, .state_from = 0, .state_to = rows == 1 ? 0 : ops::no_slot});
+    add(0, rows,
+        {.position = position,
+         .state_from = position > 0 ? 0 : ops::no_slot,
+         .state_to = rows == 1 ? 0 : ops::no_slot});
     position += rows == 1;
     const ops::Rows logits = run();
     std::vector<std::uint32_t> bits(std::min(logits.width, 4096));

@@ -12,8 +12,10 @@ namespace weir::test {
 /// A published shape with random weights, as gpu_check runs it.
 struct RandomModel {
   std::string shape;
-  std::string format;  ///< q4, q8, bf16, or a GGUF file's: Q4_K_M, Q4_0, Q8_0, IQ4_XS or NVFP4.
-  int layers = 0;      ///< 0 for all.
+  std::string
+      format;      ///< q4, q8, bf16, stored, or a GGUF file's: Q4_K_M, Q4_0, Q8_0, IQ4_XS or NVFP4.
+  int layers = 0;  ///< 0 for its own.
+  int resident_experts = 0;  ///< If positive, the others are on the host, and streamed.
 };
 
 /// Steps of a random model, each from its tokens to the drawn ones.

@@ -33,7 +33,12 @@ const Sizes dense = sizes_by_bits([](std::uint64_t bits) {
 /// 40 layers, each with half a GiB of experts at q4, and 2 GiB of other weights.
 const Sizes mixture = sizes_by_bits([](std::uint64_t bits) {
   const std::uint64_t unit = bits * gib / 8;
-  return model::Footprint{.movable = std::vector(40, model::Footprint::Movable{unit, unit}),
+  return model::Footprint{.experts = 256,
+                          .active_experts = 8,
+                          .routed_bytes = 40 * unit,
+                          .cell_bytes = 40 * unit / 256,
+                          .host_cell_bytes = 40 * unit / 256,
+                          .expert_bytes = unit / 256,
                           .weight_bytes = 44 * unit,
                           .slot_bytes = 50 * mib,
                           .page_bytes = 2 * mib};
@@ -68,15 +73,40 @@ TEST(Plan, IsSilentWhenEverythingFits) {
 }
 
 TEST(Plan, KeepsAsFewExpertsOnTheHostAsItCan) {
-  EXPECT_EQ(planned({}, gpu(23 * gib), mixture).choice.host_layers, 0);
-  // Beside the weights, one stream of 4,096 tokens needs 274 MiB.
-  EXPECT_EQ(planned({}, gpu(12 * gib + 274 * mib), mixture).choice.host_layers, 20);
-  const Explained tight = planned({}, gpu(12 * gib + 273 * mib), mixture);
-  EXPECT_EQ(tight.choice.host_layers, 21);
-  EXPECT_EQ(tight.choice.quant, Quant::q4);
-  EXPECT_TRUE(tight.notices.back().starts_with("the experts of 21 of the 40 layers (10.5 GiB)"));
+  const Choice whole = planned({}, gpu(23 * gib), mixture).choice;
+  EXPECT_TRUE(whole.resident_experts == 0 && !whole.streamed);
+  // A GiB is left for the context, and 558 MiB for one layer's experts to pass through.
+  const Explained split = planned({}, gpu(16 * gib), mixture);
+  EXPECT_EQ(split.choice.quant, Quant::q4);
+  EXPECT_EQ(split.choice.resident_experts, 156);
+  EXPECT_GT(split.choice.context, 32768);
+  EXPECT_TRUE(split.choice.streamed);
+  EXPECT_EQ(Needs(mixture, split.choice).host, 2 * 100 * 80 * mib);
+  EXPECT_TRUE(
+      split.notices.back().starts_with("100 of each layer's 256 experts do not fit on the GPU"));
+
+  const Explained one_copy = planned({}, gpu(16 * gib, 12 * gib), mixture);
+  EXPECT_TRUE(!one_copy.choice.streamed && one_copy.choice.resident_experts > 156);
+  EXPECT_TRUE(one_copy.notices.back().ends_with("the GPU would read prompts alone"));
   EXPECT_TRUE(refused({}, gpu(12 * gib, 8 * gib), "nor in the 8.0 GiB of host memory", mixture));
   EXPECT_TRUE(refused({}, gpu(2 * gib), "the model needs", mixture));
+}
+
+TEST(Plan, SplitsADenseModelByLayers) {
+  const Sizes layered = sizes_by_bits([](std::uint64_t bits) {
+    const std::uint64_t unit = bits * gib / 8;
+    return model::Footprint{.movable = std::vector(40, model::Footprint::Movable{unit, unit}),
+                            .weight_bytes = 44 * unit,
+                            .slot_bytes = 50 * mib,
+                            .page_bytes = 2 * mib};
+  });
+  EXPECT_EQ(planned({}, gpu(23 * gib), layered).choice.host_layers, 0);
+  // Beside the weights, one stream of 4,096 tokens needs 274 MiB, and a layer that streams 576.
+  EXPECT_EQ(planned({}, gpu(12 * gib + 850 * mib), layered).choice.host_layers, 20);
+  const Explained tight = planned({}, gpu(12 * gib + 849 * mib), layered);
+  EXPECT_EQ(tight.choice.host_layers, 21);
+  EXPECT_TRUE(tight.notices.back().starts_with("the feed-forward weights of 21 of the 40 layers"));
+  EXPECT_EQ(planned({}, gpu(12 * gib + 849 * mib, 11 * gib), layered).choice.host_layers, 19);
 }
 
 TEST(Plan, SpillsOnlyACacheThatIsAskedToBeLarger) {

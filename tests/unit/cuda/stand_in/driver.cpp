@@ -391,6 +391,7 @@ Result cuMemCreate(Physical* handle, std::size_t bytes, const PhysicalProperties
     if (bytes == 0 || bytes % granule) return invalid_value;
     if (!take_memory(bytes)) return out_of_memory;
     blocks[*handle = ++last] = {bytes, 1};
+    ++counts().handles;
     return ++counts().objects, success;
   });
 }
@@ -413,6 +414,7 @@ Result cuMemMap(Address address, std::size_t bytes, std::size_t offset, Physical
 
 Result cuMemSetAccess(Address address, std::size_t bytes, const Access*, std::size_t) {
   return with_context([&] {
+    ++counts().grants;
     return change(address, bytes, Region::mapped, Region::accessible) ? success : invalid_value;
   });
 }

@@ -45,6 +45,8 @@ struct Counts {
   int replays = 0;
   int uploads = 0;
   int pinnings = 0;
+  int handles = 0;  ///< Of physical memory, that were made.
+  int grants = 0;   ///< Of access to mapped memory.
   int library_products = 0;
   std::size_t device_bytes = 0;
   std::size_t pinned_bytes = 0;

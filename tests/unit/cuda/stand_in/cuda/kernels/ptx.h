@@ -79,7 +79,8 @@ T load_settled(const T* from) {
 
 template <class T>
 void store(T* to, T value) {
-  std::memcpy(stand_in::reach(to, sizeof(T), alignof(T), Space::global), &value, sizeof(T));
+  std::memcpy(stand_in::reach(to, sizeof(T), alignof(T), Space::global_or_shared), &value,
+              sizeof(T));
 }
 
 inline void prefetch(const void* from, int bytes) {
@@ -175,6 +176,7 @@ inline int round_to_int(float x) {
 }
 
 inline int lowest_bit(Word bits) { return std::countr_zero(bits); }
+inline int count_bits(Word bits) { return std::popcount(bits); }
 inline Word bits_of(float x) { return std::bit_cast<Word>(x); }
 inline float from_bits(Word bits) { return std::bit_cast<float>(bits); }
 
