@@ -117,6 +117,8 @@ def main() -> None:
     for name, default in {"seconds": 300, "clients": 8, "context": 2048}.items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"({default})")
     arguments, options = parser.parse_known_args()
+    if len(arguments.models) != len(MODELS):
+        parser.error("give three models; with none, write Weir's options as --name=value")
     serve = [arguments.weir, "serve", "--context", str(arguments.context), *options]
 
     cases = []
