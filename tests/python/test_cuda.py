@@ -116,9 +116,9 @@ def test_a_wrong_kernel_stops_the_start_even_under_auto(cli, gpu):
 
 
 def test_the_plan_splits_a_large_model_and_refuses_one_whose_mixers_do_not_fit(cli, gpu):
-    cli.environment |= gpu(MEMORY=16384 * MIB)
+    cli.environment |= gpu(MEMORY=19456 * MIB)
     plan = cli("inspect", "random:qwen4-35b-a3b", "--device", "cuda", "--mmproj", "none")
-    assert re.search(r"resident_experts=1\d\d", plan)
+    assert re.search(r"resident_experts=2\d\d", plan)
     cli.environment |= gpu(MEMORY=4096 * MIB)
     error = cli.error(1, "run", "random:qwen3.5-27b", "Hi", "--device", "cuda")
     assert "the model needs" in error and "3.5 GiB of memory is free" in error
