@@ -28,6 +28,9 @@ let model; // Undefined unless the server has several.
 export const chosenModel = () => model;
 export const chooseModel = (id) => (model = id);
 
+/** Of a model's /server_info. */
+export const canChat = ({ decider, embedder, reranker }) => !decider && !embedder && !reranker;
+
 export const hasKey = () => key !== "";
 
 /** A header carries bytes, and fetch takes one character for each. */

@@ -1,6 +1,6 @@
 // The frame around the tabs. A tab has `describe`, which gets a model's /server_info, and `open`.
 
-import { askForKey, chooseModel, hasKey, request } from "./api.js";
+import { askForKey, canChat, chooseModel, hasKey, request } from "./api.js";
 import { Tray } from "./attachments.js";
 import { chat } from "./chat.js";
 import { decisions } from "./decisions.js";
@@ -76,8 +76,7 @@ async function connect() {
   }
   if (!models) return setTimeout(connect, 1000);
   const servers = [...models.values()];
-  const first = models.get(recall("local", "model")) ??
-    servers.find(({ decider, embedder, reranker }) => !decider && !embedder && !reranker) ?? servers[0];
+  const first = models.get(recall("local", "model")) ?? servers.find(canChat) ?? servers[0];
   const picker = byId("picker");
   picker.replaceChildren(...[...models.keys()].map((id) => element("option", { value: id }, id)));
   Object.assign(picker, { hidden: models.size === 1, value: first.served_model_name });

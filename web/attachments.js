@@ -14,11 +14,14 @@ export function fileView({ name, text }) {
   return view;
 }
 
-/** For the model. No line of the file can close its fence. */
-export function quoteFile({ name, text }) {
+/** No line of the file can close its fence. */
+function quoteFile({ name, text }) {
   const fence = "`".repeat((text.match(/`{3,}/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), 3));
   return `${name}\n${fence}\n${text.replace(/\n$/, "")}\n${fence}`;
 }
+
+/** What the model reads: the files, and then the text. */
+export const withFiles = (files, text) => [...files.map(quoteFile), text].filter(Boolean).join("\n\n");
 
 function read(file, method) {
   return new Promise((resolve, reject) => {

@@ -1,5 +1,6 @@
 // The chat tab: the open conversation, and the form that adds to it.
 
+import { canChat } from "./api.js";
 import { Tray } from "./attachments.js";
 import { Conversation } from "./conversation.js";
 import { byId, fit, recall, remember } from "./dom.js";
@@ -174,10 +175,10 @@ for (const field of settings) {
 }
 
 export const chat = {
-  describe({ decider, embedder, reranker }) {
-    const chats = !decider && !embedder && !reranker;
+  describe(server) {
+    const chats = canChat(server);
     byId("welcome-note").textContent = chats ? "Messages go to this server, and nowhere else."
-      : `This model does not chat. ${decider ? "Use the Decisions tab." : "It is for the API."}`;
+      : `This model does not chat. ${server.decider ? "Use the Decisions tab." : "It is for the API."}`;
     byId("starters").hidden = !chats;
   },
   open() {

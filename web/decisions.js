@@ -1,7 +1,7 @@
 // The decisions tab: a form for /v1/systemone, with each answer beside its question.
 
 import { chosenModel, request } from "./api.js";
-import { quoteFile, Tray } from "./attachments.js";
+import { Tray, withFiles } from "./attachments.js";
 import { bars, byId, element, fit, submitOnCtrlEnter } from "./dom.js";
 import { duration, plural } from "./format.js";
 import { codeBlock } from "./markdown.js";
@@ -87,7 +87,7 @@ async function decide() {
   const cards = [...list.children];
   if (cards.length === 0) throw new Error("Add a question first.");
   const questions = cards.map(read);
-  const state = [...tray.files.map(quoteFile), byId("state").value].filter(Boolean).join("\n\n");
+  const state = withFiles(tray.files, byId("state").value);
   const body = (images) => [
     `{"state": ${JSON.stringify(state)},`,
     ...(chosenModel() ? [` "model": ${JSON.stringify(chosenModel())},`] : []),

@@ -1,11 +1,11 @@
 // Asks the server for the next turn of a conversation.
 
 import { chosenModel, events, request } from "./api.js";
-import { quoteFile } from "./attachments.js";
+import { withFiles } from "./attachments.js";
 import { keep, keepTurn } from "./store.js";
 
 function message({ role, text, images = [], files = [], reasoning }) {
-  const content = [...files.map(quoteFile), text].filter(Boolean).join("\n\n");
+  const content = withFiles(files, text);
   if (images.length === 0) return { role, content, reasoning_content: reasoning || undefined };
   const parts = images.map((url) => ({ type: "image_url", image_url: { url } }));
   return { role, content: [...parts, { type: "text", text: content }] };

@@ -78,7 +78,7 @@ InFlight<Embeddings> embed(Engine& engine, const EmbeddingRequest& request,
   const Pooling pooling = pooling_of(engine);
   const int width = engine.model().info().width;
   const int dimensions = request.dimensions.value_or(width);
-  OptionInfo{.name = "dimensions", .range = {1, static_cast<float>(width)}}.check(dimensions);
+  dimensions_option(width).check(dimensions);
   std::vector<engine::Job> jobs = embedding_jobs(request, engine, pooling.kind, dimensions);
 
   std::vector<std::size_t> counts;  // Of the states that make each vector.

@@ -45,6 +45,11 @@ struct OptionInfo {
   }
 };
 
+/// How much of an embedding of `width` values is kept.
+inline OptionInfo dimensions_option(int width) {
+  return {.name = "dimensions", .range = {1, static_cast<float>(width)}};
+}
+
 /// Calls `visit(info, member)` for each number of Sampling that a model may give a default for.
 /// That leaves out `logit_bias` and `seed`, which each front end spells in its own way.
 void for_each_sampling_option(const auto& visit) {

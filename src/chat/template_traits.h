@@ -1,17 +1,13 @@
 #pragma once
 
-#include <array>
 #include <bitset>
 #include <string_view>
 
+#include "base/efforts.h"
 #include "chat/tags.h"
 #include "jinja/template.h"
 
 namespace weir::chat {
-
-/// From the least thought to the most.
-inline constexpr std::array<std::string_view, 7> effort_levels = {
-    "none", "minimal", "low", "medium", "high", "xhigh", "max"};
 
 /// What a template can render. By default, everything.
 struct TemplateTraits {

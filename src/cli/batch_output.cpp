@@ -73,11 +73,7 @@ void BatchOutput::begin(const Json& job) const {
     refuse("needs the name " + quote(job_path_) + " too, which is taken");
   const std::string line =
       Json::object({{"format", job_format}, {"version", job_version}, {"job", job}}).line();
-  const auto write = [&](const std::filesystem::path& temporary) {
-    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
-    return file && write_all(file.get(), line) && ::fsync(file.get()) == 0;
-  };
-  if (!replace_atomically(job_path_, job_path_, write)) fail_to_write();
+  if (!replace_durably(job_path_, job_path_, line)) fail_to_write();
 }
 
 void BatchOutput::check_job(const Json& job) const {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/ascii.h"
+#include "base/efforts.h"
 #include "cli/chat_file.h"
 #include "cli/console.h"
 #include "cli/image_options.h"
@@ -214,8 +215,7 @@ class Chat {
   void think(std::string_view word) {
     require_template("thinking");
     Conversation& conversation = dialogue_.conversation;
-    constexpr std::string_view levels[] = {"minimal", "low", "medium", "high", "xhigh", "max"};
-    const bool is_level = std::ranges::count(levels, word) > 0;
+    const bool is_level = word != "none" && std::ranges::count(effort_levels, word) > 0;
     if (word.empty()) word = conversation.think == true ? "off" : "on";
     if (!is_level && word != "on" && word != "off" && word != "auto") {
       fail(ErrorKind::invalid_argument,

@@ -1,8 +1,5 @@
 #include "cli/chat_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstring>
 
@@ -73,12 +70,7 @@ void save_chat(const std::string& path, const Dialogue& dialogue, const Settings
                                   {"reasoning_effort", dialogue.conversation.reasoning_effort},
                                   {"settings", pairs},
                                   {"messages", messages}});
-  const auto write = [&](const std::filesystem::path& temporary) {
-    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
-    return file && write_all(file.get(), chat.dump({.indented = true}) + '\n') &&
-           ::fsync(file.get()) == 0;
-  };
-  if (replace_atomically(path, path + ".new", write)) return;
+  if (replace_durably(path, path + ".new", chat.dump({.indented = true}) + '\n', 0600)) return;
   const char* cause = std::strerror(errno);
   fail(ErrorKind::resources, "cannot write ", quote(path), ": ", cause);
 }

@@ -1,5 +1,6 @@
 #include "cli/serve_options.h"
 
+#include "base/efforts.h"
 #include "cli/input.h"
 #include "cli/open_options.h"
 #include "cli/shared_options.h"
@@ -20,12 +21,10 @@ Options served_model_options(server::ModelSpec& spec) {
            " is not a duration such as 90s, 10m or 1h30m");
     spec.keep_alive = *time;
   };
-  const std::vector<std::string_view> efforts = {"none", "minimal", "low", "medium",
-                                                 "high", "xhigh",   "max"};
-  Option effort = choice(
-      "--reasoning-effort", "For requests that give none: from none and low to high and max",
-      efforts,
-      [&defaults, efforts](std::size_t index) { defaults.reasoning_effort = efforts[index]; });
+  Option effort =
+      choice("--reasoning-effort", "For requests that give none: from none and low to high and max",
+             std::vector(effort_levels.begin(), effort_levels.end()),
+             [&defaults](std::size_t index) { defaults.reasoning_effort = effort_levels[index]; });
   effort.value_name = "LEVEL";
   return join({
       {

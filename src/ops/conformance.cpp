@@ -474,8 +474,10 @@ ConformanceCase rows_case(int rows, int width) {
     device.copy(x.data, out.data, (rows - 1) * width * sizeof(float));
     device.copy(x.data + 1, out[rows - 1], width * sizeof(float));
     keep();
-    device.normalise({out, bench.norm(width, 2)}, out);
-    keep();
+    for (const int groups : {1, 2}) {
+      device.normalise({out, bench.norm(width, groups)}, out);
+      keep();
+    }
     const float* bias = bench.rows(1, width).data;
     device.rowwise({x, bench.norm(width), bias, Activation::none, out});
     keep();

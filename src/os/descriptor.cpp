@@ -82,4 +82,12 @@ bool replace_atomically(const std::filesystem::path& path, const std::filesystem
   return false;
 }
 
+bool replace_durably(const std::filesystem::path& path, const std::filesystem::path& prefix,
+                     std::string_view text, unsigned mode) {
+  return replace_atomically(path, prefix, [&](const std::filesystem::path& temporary) {
+    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL, mode);
+    return file && write_all(file.get(), text) && ::fsync(file.get()) == 0;
+  });
+}
+
 }  // namespace weir

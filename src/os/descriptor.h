@@ -60,4 +60,8 @@ Lock wait_for_lock(const Descriptor& file);
 bool replace_atomically(const std::filesystem::path& path, const std::filesystem::path& prefix,
                         const std::function<bool(const std::filesystem::path& temporary)>& make);
 
+/// The same, for a file that holds `text` and is on the disk before it takes the name.
+bool replace_durably(const std::filesystem::path& path, const std::filesystem::path& prefix,
+                     std::string_view text, unsigned mode = 0666);
+
 }  // namespace weir

@@ -118,9 +118,9 @@ class BatchCommand final : public Command {
   /// Nobody waits for one row, so more run at once than in a server, if that gives nothing up.
   EngineInfo plan_streams(const Model& model) {
     EngineInfo usual = plan(model, options_);
+    if (options_.streams > 0 || usual.options.streams >= batch_streams) return usual;
     EngineOptions wider = options_;
     wider.streams = batch_streams;
-    if (options_.streams > 0 || usual.options.streams >= batch_streams) return usual;
     try {
       if (EngineInfo planned = plan(model, wider); planned.notices == usual.notices) {
         options_ = wider;

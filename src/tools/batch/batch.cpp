@@ -5,6 +5,7 @@
 #include <future>
 
 #include "base/error.h"
+#include "base/option_tables.h"
 #include "json/parse.h"
 #include "tools/batch/row_template.h"
 #include "weir/decide.h"
@@ -64,9 +65,8 @@ void validate(const BatchJob& job, const Model& model, const EngineOptions& opti
   } else if (model.info().decider || model.info().reranker) {
     fail(ErrorKind::bad_model,
          "this model cannot embed; choose one such as Qwen/Qwen3-Embedding-0.6B");
-  } else if (const auto size = job.embedding.dimensions;
-             size && (*size < 1 || *size > model.info().width)) {
-    fail_field({"dimensions"}, " must be from 1 to ", model.info().width, ", not ", *size);
+  } else if (const auto size = job.embedding.dimensions) {
+    dimensions_option(model.info().width).check(*size);
   }
 }
 
