@@ -16,11 +16,14 @@ if(WEIR_TESTS)
   include(cmake/googletest.cmake)
 endif()
 
+if(NOT WEIR_CORE_ONLY)
+  find_package(PkgConfig REQUIRED)
+endif()
+
 # From the bottom up. Each layer's own CMakeLists.txt names the layers that it may use.
 weir_add_layers(base os json weights checkpoint ops cpu model engine planner quantiser cuda)
 
 if(NOT WEIR_CORE_ONLY)
-  find_package(PkgConfig REQUIRED)
   weir_add_layers(charset text jinja grammar chat image decide hub)
   weir_add_layers(api tools server cli) # The library, and its front ends.
   if(WEIR_PYTHON)

@@ -2,6 +2,7 @@
 
 set(WEIR_CUDA_ARCHITECTURES native CACHE STRING
     "The GPUs to compile kernels for, such as 80;90;120. native is this machine's, if it has any")
+set(WEIR_CUDA_IMAGE "" CACHE FILEPATH "The kernels as another build compiled them, with WEIR_NVCC")
 find_program(WEIR_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
 
 function(weir_native_architectures out)
@@ -25,7 +26,10 @@ endfunction()
 
 # Sets `out` to the image's path, or to nothing if there is no GPU to compile for.
 function(weir_cuda_image out source)
-  set(${out} "" PARENT_SCOPE)
+  set(${out} "${WEIR_CUDA_IMAGE}" PARENT_SCOPE)
+  if(WEIR_CUDA_IMAGE)
+    return()
+  endif()
   set(named ${WEIR_CUDA_ARCHITECTURES})
   list(REMOVE_ITEM named native)
   set(architectures ${named})

@@ -8,17 +8,21 @@ if(NOT SKBUILD AND NOT Python_EXECUTABLE)
     set(Python_EXECUTABLE ${WEIR_VENV_PYTHON})
   endif()
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 
-nanobind_add_module(weir_python NB_SUPPRESS_WARNINGS binding/module.cpp)
+nanobind_add_module(weir_python STABLE_ABI NB_SUPPRESS_WARNINGS binding/module.cpp)
 get_target_property(runtime weir_python LINK_LIBRARIES)
 list(FILTER runtime INCLUDE REGEX "^nanobind")
 target_compile_options(${runtime} PRIVATE -w) # Our warnings are for our own code.
 target_link_libraries(weir_python PRIVATE weir_tools)
 set_target_properties(weir_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY weir)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux) # No other module may see, or replace, the libraries within.
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/exports "{ global: PyInit_*; local: *; };\n")
+  target_link_options(weir_python PRIVATE -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports)
+endif()
 
 if(SKBUILD)
   install(TARGETS weir_python LIBRARY DESTINATION weir COMPONENT python)

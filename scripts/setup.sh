@@ -12,17 +12,30 @@ die() {
   exit 1
 }
 
-# packages_of GROUP...: the packages under those headings of packages.txt.
-packages_of() {
+# entries_of FILE GROUP...: the lines under those headings.
+entries_of() {
   local line group=
   while read -r line; do
     case $line in
       '' | '#'*) ;;
       '['*']') group=${line:1:-1} ;;
-      *) if [[ " $* " == *" $group "* ]]; then echo "$line"; fi ;;
+      *) if [[ " ${*:2} " == *" $group "* ]]; then echo "$line"; fi ;;
     esac
-  done <"$root/scripts/packages.txt"
+  done <"$1"
 }
+
+# The address of this machine's Debian mirror.
+debian_mirror() {
+  local mirrors
+  # shellcheck disable=SC2016
+  mirrors=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' \
+    "Release: $(os_release VERSION_CODENAME)" </dev/null)
+  mirrors=${mirrors%%$'\n'*}
+  echo "${mirrors%/}"
+}
+
+# os_release NAME
+os_release() { sed -n "s/^$1=//p" /etc/os-release 2>/dev/null | tr -d '"'; }
 
 # Whether Debian 12's security suite is among apt's sources. Only it has LLVM 22 and a DOMPurify
 # that works, and a root from debootstrap lacks it.
@@ -30,13 +43,10 @@ has_security_suite() { [[ $(apt-get indextargets --no-release-info </dev/null) =
 
 # Prints a folder of apt's sources as they are, and that suite from the same mirror.
 sources_with_security_suite() {
-  local folder mirror
+  local folder
   folder=$(mktemp -d) && chmod 755 "$folder"
   cp -r /etc/apt/sources.list.d/. "$folder"
-  # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' </dev/null)
-  mirror=${mirror%%$'\n'*}
-  echo "deb ${mirror%/}-security bookworm-security main" >"$folder/weir.list"
+  echo "deb $(debian_mirror)-security bookworm-security main" >"$folder/weir.list"
   echo "$folder"
 }
 
@@ -46,7 +56,7 @@ install_packages() {
   command -v dpkg-query >/dev/null || return 0
 
   local wanted states package missing=() as_root=()
-  mapfile -t wanted <<<"$(packages_of "$@")"
+  mapfile -t wanted <<<"$(entries_of "$root/scripts/packages.txt" "$@")"
   states=$(dpkg-query -W -f=' ${Package}=${db:Status-Status} ' "${wanted[@]}" 2>/dev/null) || true
   for package in "${wanted[@]}"; do
     [[ $states == *" $package=installed "* ]] || missing+=("$package")

@@ -1,13 +1,12 @@
 // weir._core, whose interface is in _core.pyi. The engine's thread never takes the GIL: it leaves
 // what it has in a Mailbox, for the caller's thread to collect.
 
-#include <unistd.h>
-
 #include <condition_variable>
 #include <deque>
 #include <mutex>
 
 #include "fields.h"
+#include "os/process.h"
 #include "results.h"
 #include "weir/decide.h"
 #include "weir/image_file.h"
@@ -146,7 +145,7 @@ class Session {
 
   void close() {
     // A child of fork has none of the threads that the engine would wait for.
-    if (::getpid() != process_) new std::shared_ptr(engine_);
+    if (system::process_id() != process_) new std::shared_ptr(engine_);
     engine_.reset();
   }
 
@@ -244,7 +243,7 @@ class Session {
   /// A share, since another thread may close the session while this one is without the GIL.
   std::shared_ptr<Engine> engine() const {
     if (!engine_) fail(ErrorKind::invalid_argument, "the model is closed; load it again");
-    if (::getpid() != process_) {
+    if (system::process_id() != process_) {
       fail(ErrorKind::invalid_argument,
            "a model cannot be used after a fork; load it in the process that uses it");
     }
@@ -260,7 +259,7 @@ class Session {
   }
 
   std::shared_ptr<Engine> engine_;
-  const pid_t process_ = ::getpid();
+  const int process_ = system::process_id();
 };
 
 const char* class_of(ErrorKind kind) {

@@ -10,7 +10,7 @@ namespace weir {
 namespace {
 
 void check_that_it_runs(std::string_view id, const hub::Location& location) try {
-  const bool is_part_of_another = is_gguf_companion(location.path.native()) ||
+  const bool is_part_of_another = is_gguf_companion(location.path.string()) ||
                                   checkpoint::open_drafter(location.path, *api::files_at(location));
   if (is_part_of_another) return;
   const api::Setup setup(Model::Parts::open(id, location), {.streams = 1, .draft = Draft::none}, {},

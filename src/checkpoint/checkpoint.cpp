@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 
 std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) try {
   if (!files.has(path)) {
-    fail(ErrorKind::bad_model, quote(path.native()),
+    fail(ErrorKind::bad_model, quote(path.string()),
          " does not exist; check the path, or write a hub's model as OWNER/NAME");
   }
   if (fs::is_directory(path)) {
@@ -29,7 +29,7 @@ std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) try {
   if (path.extension() == ".json") return open_folder(folder, {}, files);
   return gguf::open(path, files);
 } catch (const fs::filesystem_error& error) {
-  fail(ErrorKind::bad_model, "cannot open ", quote(error.path1().native()), ": ",
+  fail(ErrorKind::bad_model, "cannot open ", quote(error.path1().string()), ": ",
        error.code().message(), "; check the path");
 }
 

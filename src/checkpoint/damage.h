@@ -12,7 +12,7 @@ namespace weir::checkpoint {
 
 /// A file's name for a message. Its folder is left out, since a hub's is too long to read.
 inline std::string name_of(const std::filesystem::path& path) {
-  return quote(path.filename().native());
+  return quote(path.filename().string());
 }
 
 template <class... Parts>

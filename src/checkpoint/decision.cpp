@@ -122,7 +122,7 @@ std::optional<Decider> read_decider(const fs::path& folder, ModelFiles& files) {
   const auto has = [&](const char* file) { return is_there(folder / file); };
   const auto require = [&](const char* file) {
     if (has(file)) return folder / file;
-    fail(ErrorKind::bad_model, quote(folder.native()), " is a decider with no ", file,
+    fail(ErrorKind::bad_model, quote(folder.string()), " is a decider with no ", file,
          "; download the whole model");
   };
   refuse_other_deciders(has);

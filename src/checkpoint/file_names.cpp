@@ -13,9 +13,7 @@ namespace {
 constexpr std::string_view word_ends = "-./";
 constexpr std::string_view dynamic_prefix = "UD-";  // Unsloth's mixed quantisations.
 
-std::string lower_name(std::string_view path) {
-  return lower_case(path.substr(path.rfind('/') + 1));
-}
+std::string lower_name(std::string_view path) { return lower_case(last_name(path)); }
 
 /// `#` stands for a digit.
 bool fits_pattern(std::string_view text, std::string_view pattern) {
@@ -52,7 +50,7 @@ std::string GgufName::part(int number) const {
 std::size_t GgufName::quant_start() const {
   const std::string lower = lower_case(stem);
   std::size_t start = stem.find_last_of(word_ends) + 1;
-  for (std::size_t at = stem.rfind('/') + 1; at < stem.size(); ++at) {
+  for (std::size_t at = stem.size() - last_name(stem).size(); at < stem.size(); ++at) {
     const bool begins_word = at == 0 || word_ends.find(stem[at - 1]) != word_ends.npos;
     if (begins_word && begins_with_quant(std::string_view(lower).substr(at))) start = at;
   }

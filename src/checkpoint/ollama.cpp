@@ -38,9 +38,9 @@ std::set<fs::path> list_manifests(const fs::path& store, const ModelFiles& files
 /// As Ollama lists it, but for the host.
 std::string listed_name(const fs::path& manifest) {
   const fs::path model = manifest.parent_path();
-  const std::string owner = model.parent_path().filename();
-  return concat(owner == "library" ? "" : owner + '/', model.filename().native(), ':',
-                manifest.filename().native());
+  const std::string owner = model.parent_path().filename().string();
+  return concat(owner == "library" ? "" : owner + '/', model.filename().string(), ':',
+                manifest.filename().string());
 }
 
 /// The store, and the manifest in it.
@@ -51,15 +51,15 @@ std::pair<fs::path, fs::path> find_manifest(std::string_view name, const ModelFi
   std::string known;
   for (const fs::path& store : stores) {
     for (const fs::path& manifest : list_manifests(store, files)) {
-      const std::string path =
-          lower_case(concat(manifest.parent_path().native(), ':', manifest.filename().native()));
+      const std::string path = lower_case(
+          concat(manifest.parent_path().generic_string(), ':', manifest.filename().string()));
       const bool has_owner = wanted.find('/') != wanted.npos;
       if (path.ends_with((has_owner ? "/" : "/library/") + wanted)) return {store, manifest};
       known += concat(known.empty() ? "" : ", ", quote(listed_name(manifest)));
     }
   }
   if (known.empty()) {
-    fail(ErrorKind::bad_model, "no Ollama model can be read in ", quote(stores[0].native()),
+    fail(ErrorKind::bad_model, "no Ollama model can be read in ", quote(stores[0].string()),
          "; set OLLAMA_MODELS to the store's folder, and check its permissions");
   }
   fail(ErrorKind::bad_model, "Ollama's store has no ", quote(name),

@@ -1,16 +1,15 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
-pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
-pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+find_package(tomlplusplus REQUIRED)
 
 weir_layer(cli
-  USES charset server tools
-  LIBRARIES CLI11::CLI11 fmt::fmt PkgConfig::libedit PkgConfig::toml ${WEIR_LIBCSV}
+  USES charset line_reader server tools
+  LIBRARIES CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus ${WEIR_LIBCSV}
   SOURCES batch_output.cpp chat.cpp chat_file.cpp complete.cpp decisions.cpp dialogue.cpp
           console.cpp input.cpp interrupt.cpp line_editor.cpp log.cpp
           open_options.cpp option.cpp
           parser.cpp provenance.cpp reply_printer.cpp shared_options.cpp speed.cpp
-          history.cpp image_options.cpp model_file.cpp serve_options.cpp suggest.cpp
+          image_options.cpp model_file.cpp serve_options.cpp suggest.cpp
           commands/bench.cpp commands/decide.cpp commands/eval.cpp commands/inspect.cpp
           commands/list.cpp commands/pull.cpp commands/quantize.cpp commands/run.cpp
           commands/batch.cpp commands/rm.cpp commands/serve.cpp commands/tokenize.cpp)

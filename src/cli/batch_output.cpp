@@ -1,8 +1,6 @@
 #include "cli/batch_output.h"
 
 #include <csv.h>
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -53,10 +51,10 @@ BatchOutput::BatchOutput(std::filesystem::path path, std::vector<std::string> co
                          const Json& job)
     : path_(std::move(path)),
       columns_(std::move(columns)),
-      is_csv_(lower_case(path_.extension().native()) == ".csv") {
+      is_csv_(lower_case(path_.extension().string()) == ".csv") {
   if (path_ == "-") return;
   if (is_there(path_) && !std::filesystem::is_regular_file(path_)) refuse("is not a file");
-  file_ = Descriptor(path_, O_WRONLY | O_CREAT | O_APPEND);
+  file_ = Descriptor(path_, opening::write | opening::create | opening::append);
   if (!file_) fail_to_write();
   if (try_lock(file_) == Lock::busy) refuse("is being written by another `weir batch`");
   if (std::filesystem::is_empty(path_)) {
@@ -111,7 +109,7 @@ void BatchOutput::resume() {
     }
     record.clear();
   }
-  if (!file.eof() || (!record.empty() && ::ftruncate(file_.get(), static_cast<off_t>(whole)) != 0))
+  if (!file.eof() || (!record.empty() && !resize(Descriptor(path_, opening::write), whole)))
     fail_to_write();
 }
 
@@ -148,12 +146,12 @@ void BatchOutput::write(const RowResult& result) {
 }
 
 void BatchOutput::refuse(std::string_view why) const {
-  fail(ErrorKind::invalid_argument, quote(path_.native()), ' ', why, "; choose another --out");
+  fail(ErrorKind::invalid_argument, quote(path_.string()), ' ', why, "; choose another --out");
 }
 
 void BatchOutput::fail_to_write() const {
   const char* cause = std::strerror(errno);
-  fail(ErrorKind::resources, "cannot write ", quote(path_.native()), ": ", cause,
+  fail(ErrorKind::resources, "cannot write ", quote(path_.string()), ": ", cause,
        "; once that is mended, the same command goes on");
 }
 

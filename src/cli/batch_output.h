@@ -33,7 +33,7 @@ class BatchOutput {
   [[noreturn]] void fail_to_write() const;
 
   const std::filesystem::path path_;
-  const std::string job_path_ = path_.native() + ".job";
+  const std::string job_path_ = path_.string() + ".job";
   const std::vector<std::string> columns_;
   const bool is_csv_;
   Descriptor file_;

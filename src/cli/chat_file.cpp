@@ -70,7 +70,8 @@ void save_chat(const std::string& path, const Dialogue& dialogue, const Settings
                                   {"reasoning_effort", dialogue.conversation.reasoning_effort},
                                   {"settings", pairs},
                                   {"messages", messages}});
-  if (replace_durably(path, path + ".new", chat.dump({.indented = true}) + '\n', 0600)) return;
+  if (replace_durably(path, path + ".new", chat.dump({.indented = true}) + '\n', Users::owner))
+    return;
   const char* cause = std::strerror(errno);
   fail(ErrorKind::resources, "cannot write ", quote(path), ": ", cause);
 }

@@ -1,8 +1,6 @@
 #include "cli/console.h"
 
 #include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -16,11 +14,14 @@
 #include "base/error.h"
 #include "base/utf8.h"
 #include "os/descriptor.h"
+#include "os/terminal.h"
 
 namespace weir::cli {
 namespace {
 
-int descriptor(Stream stream) { return stream == Stream::output ? STDOUT_FILENO : STDERR_FILENO; }
+int descriptor(Stream stream) {
+  return stream == Stream::output ? standard_output : standard_error;
+}
 
 /// Text that cannot drive a terminal. Line feeds and tabs stay, carriage returns go, and any other
 /// control character becomes a picture of itself, such as ␛.
@@ -54,7 +55,7 @@ class StatusLine {
   void write(std::string_view bytes) {
     const std::scoped_lock held(mutex_);
     erase();
-    write_all(STDERR_FILENO, bytes);
+    write_all(standard_error, bytes);
   }
 
   void progress(std::string_view task, std::uint64_t done, std::uint64_t total) {
@@ -69,14 +70,14 @@ class StatusLine {
     if (now - drawn_at_ < std::chrono::milliseconds(100)) return;
     drawn_at_ = now;
     is_drawn_ = true;
-    write_all(STDERR_FILENO, concat('\r', bar(done, total), "\x1B[K"));
+    write_all(standard_error, concat('\r', bar(done, total), "\x1B[K"));
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void erase() {
-    if (is_drawn_) write_all(STDERR_FILENO, "\r\x1B[K");
+    if (is_drawn_) write_all(standard_error, "\r\x1B[K");
     is_drawn_ = false;
   }
 
@@ -93,9 +94,8 @@ class StatusLine {
   /// Narrower than the window, since a line that wraps cannot be redrawn.
   std::string bar(std::uint64_t done, std::uint64_t total) const {
     constexpr std::size_t cells = 20;
-    winsize window{};
-    ::ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    const std::size_t width = (window.ws_col > 1 ? window.ws_col : 80) - 1;
+    const int columns = system::terminal_width(standard_error);
+    const std::size_t width = (columns > 1 ? columns : 80) - 1;
     const double share = static_cast<double>(done) / static_cast<double>(total);
     const bool counts_bytes = total >= 1 << 20 && task_ != rows_task;
     const std::string sizes = concat(format_bytes(done), " of ", format_bytes(total), ", ");
@@ -118,12 +118,12 @@ StatusLine status_line;
 
 }  // namespace
 
-bool is_terminal(Stream stream) { return ::isatty(descriptor(stream)) != 0; }
+bool is_terminal(Stream stream) { return system::is_terminal(descriptor(stream)); }
 
-bool takes_escape_codes(Stream stream) { return is_terminal(stream) && variable("TERM") != "dumb"; }
+bool takes_escape_codes(Stream stream) { return system::takes_escape_codes(descriptor(stream)); }
 
 void print(std::string_view bytes) {
-  if (write_all(STDOUT_FILENO, bytes)) return;
+  if (write_all(standard_output, bytes)) return;
   if (errno == EPIPE) throw OutputClosed();
   fail(ErrorKind::resources, "cannot write to standard output: ", std::strerror(errno),
        "; send it elsewhere");

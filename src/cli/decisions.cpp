@@ -1,13 +1,13 @@
 #include "cli/decisions.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <cmath>
 #include <filesystem>
 #include <set>
 #include <sstream>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "cli/console.h"
 #include "cli/input.h"
@@ -21,14 +21,14 @@ namespace {
 namespace fs = std::filesystem;
 
 bool is_task_file(const fs::path& path) {
-  return ::strcasecmp(path.extension().c_str(), ".jsonl") == 0;
+  return lower_case(path.extension().string()) == ".jsonl";
 }
 
 std::set<fs::path> task_files(const fs::path& path) {
   if (!fs::is_directory(path)) return {path};
   std::set<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(path)) {
-    if (is_task_file(file) && !is_hidden(file.native())) files.insert(file);
+    if (is_task_file(file) && !is_hidden(file.string())) files.insert(file);
   }
   return files;
 }
@@ -46,12 +46,12 @@ std::vector<DecisionTask> read_tasks(const fs::path& path, const Model& model,
         tasks.push_back(read_decision_task(line));
         decision_prompts(model, tasks.back().request, options);
       } catch (const Error& error) {
-        fail(error.kind(), quote(file.native()), ", line ", number, ": ", error.what());
+        fail(error.kind(), quote(file.string()), ", line ", number, ": ", error.what());
       }
     }
   }
   if (tasks.empty()) {
-    fail(ErrorKind::invalid_argument, quote(path.native()),
+    fail(ErrorKind::invalid_argument, quote(path.string()),
          " holds no tasks; give a .jsonl file with one on each line, or a folder of such files");
   }
   return tasks;

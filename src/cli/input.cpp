@@ -1,9 +1,5 @@
 #include "cli/input.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -12,6 +8,7 @@
 #include "charset/decode.h"
 #include "cli/console.h"
 #include "os/descriptor.h"
+#include "os/terminal.h"
 
 namespace weir::cli {
 
@@ -44,21 +41,19 @@ std::string with_line_feeds(std::string_view text) {
 
 }  // namespace
 
-bool input_is_terminal() { return ::isatty(STDIN_FILENO) != 0; }
+bool input_is_terminal() { return system::is_terminal(standard_input); }
 
 std::string read_input() {
-  constexpr int patience_ms = 3000;
-  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
   // A parent that leaves a pipe open would otherwise make this look like a hang.
-  if (::poll(&input, 1, patience_ms) == 0) {
+  if (!system::await_input(std::chrono::seconds(3))) {
     notice("waiting for standard input to end; add </dev/null if there is none");
   }
-  return read_all(STDIN_FILENO, "standard input");
+  return read_all(standard_input, "standard input");
 }
 
 std::string read_document(const std::string& path) {
   if (path == "-") return with_line_feeds(decode_text(read_input()));
-  const Descriptor file(path, O_RDONLY);
+  const Descriptor file(path, opening::read);
   if (!file) {
     const char* cause = std::strerror(errno);
     fail(ErrorKind::resources, "cannot open ", quote(path), ": ", cause, "; check the path");

@@ -1,7 +1,6 @@
 #include "cli/interrupt.h"
 
 #include <atomic>
-#include <cstdlib>
 #include <thread>
 
 namespace weir::cli {
@@ -11,7 +10,7 @@ std::atomic<bool> pressed;
 std::atomic<const Generation*> watched;
 std::atomic<int> handlers_running;
 
-void on_interrupt(int) {
+void on_interrupt() {
   ++handlers_running;
   pressed = true;
   if (const Generation* generation = watched) generation->cancel();
@@ -30,13 +29,7 @@ struct Watch {
 
 }  // namespace
 
-InterruptGuard::InterruptGuard() {
-  struct sigaction action {};  // With no SA_RESTART, the line editor's read returns.
-  action.sa_handler = on_interrupt;
-  ::sigaction(SIGINT, &action, &previous_);
-}
-
-InterruptGuard::~InterruptGuard() { ::sigaction(SIGINT, &previous_, nullptr); }
+InterruptGuard::InterruptGuard() : handler_(on_interrupt) {}
 
 bool InterruptGuard::take() { return pressed.exchange(false); }
 
@@ -44,12 +37,6 @@ Reply InterruptGuard::wait(const Generation& generation) {
   const Watch watch(generation);
   if (pressed) generation.cancel();
   return generation.wait();
-}
-
-void die_of_interrupt() {
-  std::signal(SIGINT, SIG_DFL);
-  std::raise(SIGINT);
-  std::_Exit(128 + SIGINT);
 }
 
 }  // namespace weir::cli

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <csignal>
-
+#include "os/process.h"
 #include "weir/engine.h"
 
 namespace weir::cli {
@@ -10,9 +9,6 @@ namespace weir::cli {
 class InterruptGuard {
  public:
   InterruptGuard();
-  ~InterruptGuard();
-  InterruptGuard(const InterruptGuard&) = delete;
-  InterruptGuard& operator=(const InterruptGuard&) = delete;
 
   /// Whether Ctrl-C was pressed since the last call.
   bool take();
@@ -21,10 +17,7 @@ class InterruptGuard {
   Reply wait(const Generation& generation);
 
  private:
-  struct sigaction previous_ {};
+  system::InterruptHandler handler_;
 };
-
-/// Ends the process as Ctrl-C would have, so that a calling script stops too.
-[[noreturn]] void die_of_interrupt();
 
 }  // namespace weir::cli

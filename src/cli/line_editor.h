@@ -1,13 +1,10 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
-#include "cli/history.h"
 #include "cli/interrupt.h"
-
-struct editline;
+#include "os/line_reader.h"
 
 namespace weir::cli {
 
@@ -25,13 +22,9 @@ class LineEditor {
   bool was_quoted() const { return was_quoted_; }
 
  private:
-  std::optional<std::string> read_line();
-
   InterruptGuard& interrupts_;
-  std::optional<History> history_;
-  std::unique_ptr<editline, void (*)(editline*)> editor_;
+  system::LineReader reader_;
   bool was_quoted_ = false;
-  const char* prompt_ = "";
 };
 
 }  // namespace weir::cli

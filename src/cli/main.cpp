@@ -1,8 +1,5 @@
-#include <fcntl.h>
-
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <span>
 
 #include "base/error.h"
@@ -11,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/parser.h"
 #include "cli/suggest.h"
+#include "os/process.h"
 #include "os/system.h"
 #include "weir/engine.h"
 
@@ -106,24 +104,14 @@ void dispatch(std::span<char*> arguments) {
   command->run();
 }
 
-void prepare_process() {
-  system::share_one_heap_if_limited();
-  // With these ignored, a write fails with an error that can be reported.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  // A closed standard stream's number would go to the next file opened, such as a download.
-  for (int stream = 0; stream < 3; ++stream) {
-    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
-  }
-}
-
 }  // namespace
 }  // namespace weir::cli
 
 int main(int argc, char** argv) {
   using namespace weir;
   try {
-    cli::prepare_process();
+    system::prepare_process();
+    system::share_one_heap_if_limited();
     cli::dispatch(std::span(argv, argc).subspan(std::min(argc, 1)));
     return 0;
   } catch (const cli::OutputClosed&) {

@@ -20,7 +20,7 @@ class ModelFile {
 
   template <class... Parts>
   [[noreturn]] void refuse(const toml::source_region& place, const Parts&... parts) const {
-    fail(ErrorKind::invalid_argument, quote(path_.native()), ", line ", place.begin.line, ": ",
+    fail(ErrorKind::invalid_argument, quote(path_.string()), ", line ", place.begin.line, ": ",
          parts...);
   }
 
@@ -78,7 +78,7 @@ class ModelFile {
   std::string beside(const std::string& name, Option::Kind kind) const {
     if (name.empty() || name == "none") return name;
     const fs::path path = path_.parent_path() / expand_home(name);
-    return kind == Option::Kind::path || is_there(path) ? path.native() : name;
+    return kind == Option::Kind::path || is_there(path) ? path.string() : name;
   }
 
   fs::path path_;
@@ -105,7 +105,7 @@ std::vector<server::ModelSpec> read_model_file(const fs::path& path,
     for (const auto& [id, table] : *value.as_table()) tables.emplace_back(id.str(), &table);
   }
   if (tables.empty())
-    fail(ErrorKind::invalid_argument, quote(path.native()),
+    fail(ErrorKind::invalid_argument, quote(path.string()),
          " has no model; begin each with [models.NAME]");
   std::ranges::stable_sort(tables, {},
                            [](const auto& each) { return each.second->source().begin.line; });

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/math.h"
+#include "os/process.h"
 #include "weir/engine.h"
 
 namespace weir::cli {
@@ -42,7 +43,7 @@ Telemetry::Telemetry(std::filesystem::path sysfs, bool required)
   }
   for (const system::CpuSettings& cpu : first_) {
     if (cpu.governor && cpu.min_khz && cpu.max_khz) continue;
-    fail(ErrorKind::resources, quote(sysfs_.native()),
+    fail(ErrorKind::resources, quote(sysfs_.string()),
          " lacks the governor or frequency limits of ", "CPU ", cpu.cpu,
          "; give --sysfs, or measure without --require-telemetry");
   }

@@ -57,6 +57,12 @@ class CpuDevice final : public ops::Device {
     return arena_.allocate(bytes);
   }
 
+  std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) override {
+    return system::reserve_addresses(bytes);
+  }
+
+  void commit(void* memory, std::size_t bytes) override { system::commit_pages(memory, bytes); }
+
   void upload(std::span<const std::byte> host, void* to) override {
     std::ranges::copy(host, static_cast<std::byte*>(to));
   }

@@ -1,6 +1,5 @@
 weir_layer(cuda
-  USES base cpu ops
-  LIBRARIES ${CMAKE_DL_LIBS}
+  USES base cpu ops os
   SOURCES
     context.cpp
     cublas.cpp

@@ -1,8 +1,7 @@
 #include "cuda/cublas.h"
 
-#include <dlfcn.h>
-
 #include "base/error.h"
+#include "os/process.h"
 
 namespace weir::cuda {
 namespace {
@@ -13,10 +12,10 @@ cublas::Api find_cublas(std::span<const std::string> libraries) {
   std::string names;
   for (const std::string& library : libraries) {
     names += concat(names.empty() ? "" : " or ", library);
-    void* const handle = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* const handle = system::load_library(library);
     if (!handle) continue;
     const auto find = [&]<class Function>(const char* symbol, Function& function) {
-      function = reinterpret_cast<Function>(::dlsym(handle, symbol));
+      function = reinterpret_cast<Function>(system::find_symbol(handle, symbol));
       if (!function) fail(ErrorKind::resources, library, " has no ", symbol);
     };
     cublas::Api api{};

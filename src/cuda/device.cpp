@@ -1,7 +1,5 @@
 #include "cuda/device.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <functional>
 #include <optional>
@@ -322,9 +320,7 @@ Options clear(const std::shared_ptr<Libraries>& libraries, const Options& wanted
 
 }  // namespace
 
-bool has_driver(const Options& options) {
-  return ::dlopen(options.library.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr;
-}
+bool has_driver(const Options& options) { return system::load_library(options.library) != nullptr; }
 
 std::unique_ptr<Device> make_device(const Options& options) {
   const auto libraries = std::make_shared<Libraries>(options);

@@ -7,6 +7,7 @@
 #include "cpu/kernels/kernels.h"
 #include "cuda/image.h"
 #include "ops/device.h"
+#include "os/process.h"
 #include "weir/ceilings.h"
 
 namespace weir::cuda {
@@ -24,9 +25,9 @@ struct Options {
   bool warpgroups = false;  ///< Prefill with `wgmma`, where the GPU and the image have it.
   bool cublas = false;  ///< Prefill with bf16 weights goes through cuBLASLt, if that is installed.
   int multiprocessors = 0;  ///< To plan launches for, if not the GPU's own.
-  std::string library = "libcuda.so.1";
+  std::string library = system::cuda_driver_name();
   Image image = built_image();
-  std::vector<std::string> cublas_libraries = {"libcublasLt.so.13", "libcublasLt.so.12"};
+  std::vector<std::string> cublas_libraries = {system::cublas_name(13), system::cublas_name(12)};
 };
 
 class Device : public ops::Device {

@@ -1,10 +1,9 @@
 #include "cuda/gpu.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "os/process.h"
 
 namespace weir::cuda {
 namespace {
@@ -18,7 +17,7 @@ template <class... Parts>
 
 template <class Function>
 void bind(void* library, const char* symbol, Function& function) {
-  function = reinterpret_cast<Function>(::dlsym(library, symbol));
+  function = reinterpret_cast<Function>(system::find_symbol(library, symbol));
   if (!function) refuse("the NVIDIA driver has no ", symbol, "; install one for CUDA 12 or later");
 }
 
@@ -37,8 +36,7 @@ Gpu::Gpu(const std::string& library, const Image& image) {
 Gpu::~Gpu() { close(); }
 
 void Gpu::find(const std::string& library) {
-  // The driver has threads of its own, so it is never unloaded.
-  void* const handle = ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const handle = system::load_library(library);
   if (!handle) refuse("there is no NVIDIA driver (", library, " was not found)");
 #define WEIR_BIND(name, symbol, ...) bind(handle, #symbol, api_.name);
   WEIR_CUDA_DRIVER(WEIR_BIND)

@@ -4,20 +4,12 @@
 
 #ifdef WEIR_CUDA_IMAGE
 
-// clang-format off
-asm(".pushsection .rodata\n"
-    ".balign 64\n"
-    "weir_cuda_image:\n"
-    ".incbin \"" WEIR_CUDA_IMAGE "\"\n"
-    "weir_cuda_image_end:\n"
-    ".popsection");
-// clang-format on
+#include "os/embed.h"
 
-extern "C" [[gnu::visibility("hidden")]] const std::byte weir_cuda_image[];
-extern "C" [[gnu::visibility("hidden")]] const std::byte weir_cuda_image_end[];
+WEIR_EMBED(weir_cuda_image, WEIR_CUDA_IMAGE);
 
 weir::cuda::Image weir::cuda::built_image() {
-  return {{weir_cuda_image, weir_cuda_image_end}, WEIR_CUDA_TOOLKIT};
+  return {std::as_bytes(std::span(embedded(weir_cuda_image))), WEIR_CUDA_TOOLKIT};
 }
 
 #else

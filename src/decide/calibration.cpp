@@ -10,6 +10,8 @@
 namespace weir {
 namespace {
 
+using Kind = Question::Kind;
+
 struct Sample {
   const Answer* answer;
   int expected;
@@ -87,7 +89,6 @@ Samples pair_up(std::span<const DecisionTask> tasks, std::span<const Decision> d
 
 DecisionEvaluation evaluate(std::span<const DecisionTask> tasks,
                             std::span<const Decision> decisions) {
-  using Kind = Question::Kind;
   const Samples samples = pair_up(tasks, decisions);
   return {
       .questions = static_cast<int>(samples.size()),

@@ -16,6 +16,7 @@ model::Capacity capacity_for(const Settings& settings, std::uint64_t page_bytes,
       step_capacity(settings.chunk, settings.streams, settings.drafting.rows);
   capacity.pages = count(settings.memory_bytes, page_bytes);
   capacity.slots = count(settings.memory_bytes + settings.spill_bytes, slot_bytes);
+  capacity.on_demand = true;
   return capacity;
 }
 

@@ -74,15 +74,15 @@ const std::vector<Json>& as_array(const Json& value) {
 
 Number as_number(const Json& value) {
   if (!value.is_number()) refuse("it must be a number");
-  if (const auto exact = value.integer<std::int64_t>()) return *exact;
-  if (const auto exact = value.integer<std::uint64_t>()) return *exact;
-  return value.number();
+  if (const auto exact = value.integer<std::int64_t>()) return Number::of(*exact);
+  if (const auto exact = value.integer<std::uint64_t>()) return Number::of(*exact);
+  return {value.number()};
 }
 
 std::uint32_t as_count(const Json& value) {
-  const Number count = as_number(value);
+  const double count = as_number(value).nearest;
   if (count < 0 || count != std::floor(count)) refuse("it must be a whole number, 0 or more");
-  constexpr Number out_of_reach = unbounded - 1;
+  constexpr double out_of_reach = unbounded - 1;
   return static_cast<std::uint32_t>(std::min(count, out_of_reach));
 }
 

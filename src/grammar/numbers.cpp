@@ -18,12 +18,14 @@ struct Digits {
 
   explicit Digits(Number value) {
     char buffer[400];
-    const Number size = std::fabs(value);
+    const double size = std::fabs(value.nearest);
+    const int rest = value.nearest < 0 ? -value.rest : value.rest;
     const auto written =
-        size == std::floor(size)
+        rest != 0 ? std::to_chars(buffer, std::end(buffer),
+                                  static_cast<std::uint64_t>(static_cast<__int128>(size) + rest))
+        : value.is_whole()
             ? std::to_chars(buffer, std::end(buffer), size, std::chars_format::fixed, 0)
-            : std::to_chars(buffer, std::end(buffer), static_cast<double>(size),
-                            std::chars_format::fixed);
+            : std::to_chars(buffer, std::end(buffer), size, std::chars_format::fixed);
     char* point = std::find(buffer, written.ptr, '.');
     whole.assign(buffer, point);
     if (point != written.ptr) fraction.assign(point + 1, written.ptr);
@@ -87,7 +89,8 @@ Dfa beyond(Bound bound, int side, Budget& budget) {
   return Dfa::explore(Comparison{}, budget, [&](const Comparison& state, auto add) {
     for (const char letter : numeral_letters) add(only(letter), state.read(letter, digits));
     const int sign = state.negative ? -1 : 1;
-    const int order = state.negative != (bound.value < 0) ? sign : sign * state.final_order(digits);
+    const int order =
+        state.negative != (bound.value.nearest < 0) ? sign : sign * state.final_order(digits);
     return order == side || (order == 0 && !bound.exclusive);
   });
 }
@@ -121,20 +124,20 @@ Dfa multiples(Number step, Budget& budget) {
 /// A reader of doubles takes 0.99999999999999999 for 1, so "below 1" becomes "at most the double
 /// before 1". A bound past 64 bits was itself rounded when it was read, and gives way likewise.
 Bound safe_for_doubles(Bound bound, int side, bool integer) {
-  const bool rounded = std::fabs(bound.value) >= 0x1p64L || bound.value < -0x1p63L;
-  if (!rounded && (integer || !bound.exclusive || bound.value == 0)) return bound;
+  const bool rounded = bound.value >= Number{0x1p64} || bound.value < Number{-0x1p63};
+  if (!rounded && (integer || !bound.exclusive || bound.value.nearest == 0)) return bound;
   const double inward = side * std::numeric_limits<double>::max();
-  const double nearest = static_cast<double>(bound.value);
-  return nearest == inward ? bound : Bound{std::nextafter(nearest, inward)};
+  const double nearest = bound.value.nearest;
+  return nearest == inward ? bound : Bound{{std::nextafter(nearest, inward)}};
 }
 
 }  // namespace
 
 Numerals numerals(NumberShape shape, Budget& budget) {
-  if (shape.min && shape.min == shape.max && shape.min->value == std::floor(shape.min->value)) {
+  if (shape.min && shape.min == shape.max && shape.min->value.is_whole()) {
     shape.integer = true;
   }
-  const auto only_sign = [](const std::optional<Bound>& b) { return !b || b->value == 0; };
+  const auto only_sign = [](const std::optional<Bound>& b) { return !b || b->value.nearest == 0; };
   const bool scientific = only_sign(shape.min) && only_sign(shape.max) && shape.multiple_of.empty();
   Dfa texts = syntax(shape.integer ? Notation::integer
                      : scientific  ? Notation::scientific

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -8,8 +9,19 @@
 
 namespace weir::grammar {
 
-/// Wide enough to hold every double and every 64-bit integer exactly.
-using Number = long double;
+/// Any double or 64-bit integer, exactly. A long double would do, but on a Mac it is a double.
+struct Number {
+  double nearest = 0;
+  int rest = 0;  ///< What an integer has above that.
+
+  static Number of(__int128 integer) {
+    const auto rounded = static_cast<double>(integer);
+    return {rounded, static_cast<int>(integer - static_cast<__int128>(rounded))};
+  }
+
+  bool is_whole() const { return nearest == std::floor(nearest); }
+  auto operator<=>(const Number&) const = default;  // NOLINT(modernize-use-nullptr)
+};
 
 struct Bound {
   Number value;

@@ -224,7 +224,7 @@ class Schema::Reader {
         strings.emplace_back(json.text());
       } else if (json.is_number()) {
         const Bound exactly{as_number(json)};
-        if (std::fabs(exactly.value) >= 0x1p63L && !json.integer<std::int64_t>()) {
+        if (std::fabs(exactly.value.nearest) >= 0x1p63 && !json.integer<std::int64_t>()) {
           refuse("a number of over 63 bits cannot be matched exactly");
         }
         shape.add({.numbers = {{.min = exactly, .max = exactly}}}, budget_);
@@ -289,7 +289,7 @@ class Schema::Reader {
   Shape multiple_of(const Keyword& keyword) {
     if (keyword.negated) refuse_negation();
     const NumberShape number{.multiple_of = {as_number(keyword.value)}};
-    if (number.multiple_of[0] <= 0) refuse("it must be above 0");
+    if (number.multiple_of[0].nearest <= 0) refuse("it must be above 0");
     numerals(number, budget_);  // So that a refusal comes now, with this keyword's path.
     return narrow(&Shape::numbers, {number}, false);
   }

@@ -51,7 +51,7 @@ bool evaluates(const ObjectShape& shape) { return !shape.evaluated.empty(); }
 
 std::optional<NumberShape> meet(NumberShape a, const NumberShape& b, Budget&) {
   const auto tighten = [](std::optional<Bound>& ours, const std::optional<Bound>& other, int side) {
-    if (other && (!ours || side * other->value > side * ours->value ||
+    if (other && (!ours || (side > 0 ? other->value > ours->value : other->value < ours->value) ||
                   (other->value == ours->value && other->exclusive))) {
       ours = other;
     }
@@ -64,7 +64,7 @@ std::optional<NumberShape> meet(NumberShape a, const NumberShape& b, Budget&) {
   const Number min = a.min->value;
   const Number max = a.max->value;
   if (min > max || (min == max && (a.min->exclusive || a.max->exclusive))) return std::nullopt;
-  if (a.integer && std::ceil(min) > max) return std::nullopt;
+  if (a.integer && Number{std::ceil(min.nearest), min.rest} > max) return std::nullopt;
   return a;
 }
 

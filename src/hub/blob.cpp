@@ -1,8 +1,6 @@
 #include "hub/blob.h"
 
-#include <fcntl.h>
 #include <openssl/evp.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -66,7 +64,7 @@ bool has_content(const File& file, const FileInfo& info, const Progress& progres
   return digest.finish() == info.blob();
 }
 
-static fs::path partial_path(const fs::path& target) { return target.native() + ".incomplete"; }
+static fs::path partial_path(const fs::path& target) { return target.string() + ".incomplete"; }
 
 std::uint64_t PartialBlob::bytes_kept(const fs::path& target, const FileInfo& info) {
   std::error_code missing;
@@ -86,12 +84,12 @@ PartialBlob::PartialBlob(const fs::path& target, FileInfo info, Progress progres
     digest_->add(earlier, progress_);
     size_ = earlier.size();
   }
-  file_ = Descriptor(path_, O_WRONLY | O_CREAT | O_NOFOLLOW | (size_ == 0 ? O_TRUNC : 0));
-  if (!file_) throw_errno(path_);
+  file_ = Descriptor(path_, opening::write | opening::create | opening::no_link);
+  if (!file_ || !resize(file_, size_)) throw_errno(path_);
 }
 
 PartialBlob::~PartialBlob() {
-  if (size_ == 0 && info_.size > 0) ::unlink(path_.c_str());
+  if (size_ == 0 && info_.size > 0) remove_file(path_);
 }
 
 void PartialBlob::append(std::string_view bytes) {
@@ -108,7 +106,7 @@ void PartialBlob::append(std::string_view bytes) {
 }
 
 void PartialBlob::clear() {
-  if (::ftruncate(file_.get(), 0) != 0) throw_errno(path_);
+  if (!resize(file_, 0)) throw_errno(path_);
   digest_ = std::make_unique<Digest>(info_);
   size_ = 0;
   end_ = info_.size;
@@ -119,8 +117,7 @@ bool PartialBlob::commit() {
     clear();
     return false;
   }
-  if (::fsync(file_.get()) != 0) throw_errno(path_);
-  fs::rename(path_, target_);
+  if (!sync(file_) || !rename_file(path_, target_)) throw_errno(path_);
   return true;
 }
 

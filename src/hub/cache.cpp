@@ -1,9 +1,5 @@
 #include "hub/cache.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <fstream>
 
@@ -43,7 +39,7 @@ void publish(const fs::path& path, const fs::path& scratch,
 void publish_text(const fs::path& path, const fs::path& scratch, const std::string& text) {
   if (read_or_empty(path) == text) return;
   publish(path, scratch, [&](const fs::path& temporary) {
-    const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
+    const Descriptor file(temporary, opening::write | opening::create_new);
     return file && write_all(file.get(), text);
   });
 }
@@ -59,7 +55,7 @@ std::vector<RepoCache> RepoCache::all(const fs::path& root) {
   std::vector<RepoCache> caches;
   if (!fs::exists(root)) return caches;
   for (const fs::directory_entry& entry : fs::directory_iterator(root)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (!name.starts_with(folder_prefix)) continue;
     if (const auto id = parse_id(replace_first(name.substr(folder_prefix.size()), "--", "/"))) {
       caches.emplace_back(root, id->repo);
@@ -83,7 +79,7 @@ std::vector<std::string> RepoCache::revisions() const {
   std::error_code unreadable;
   for (const auto& entry : fs::recursive_directory_iterator(folder_ / "refs", unreadable)) {
     if (entry.is_regular_file(unreadable))
-      names.push_back(entry.path().lexically_relative(folder_ / "refs"));
+      names.push_back(entry.path().lexically_relative(folder_ / "refs").generic_string());
   }
   return names;
 }
@@ -106,7 +102,8 @@ Listing RepoCache::files_present(const std::string& commit) const {
   for (const auto& entry : fs::recursive_directory_iterator(folder, unreadable)) {
     if (entry.is_regular_file(unreadable)) {
       const fs::path blob = fs::read_symlink(entry, unreadable).filename();
-      listing[entry.path().lexically_relative(folder)] = named_by(blob.native(), entry.file_size());
+      listing[entry.path().lexically_relative(folder).generic_string()] =
+          named_by(blob.string(), entry.file_size());
     }
   }
   return listing;
@@ -137,10 +134,8 @@ void RepoCache::link(const std::string& commit, const std::string& path,
   const fs::path pointer = snapshot(commit) / path;
   publish(pointer, folder_, [&](const fs::path& temporary) {
     const fs::path target = blob(file).lexically_relative(pointer.parent_path());
-    if (::symlink(target.c_str(), temporary.c_str()) == 0) return true;
-    // On a file system without links, such as exFAT, the blob itself moves.
-    const bool has_no_links = errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS;
-    return has_no_links && ::rename(blob(file).c_str(), temporary.c_str()) == 0;
+    // Where there are no links, the blob itself moves.
+    return make_link(target, temporary) || (errno == ENOSYS && rename_file(blob(file), temporary));
   });
 }
 
@@ -148,7 +143,7 @@ fs::path RepoCache::set_aside(const fs::path& file, const std::string& path) con
   fs::create_directories(folder_ / "set-aside");
   for (int number = 1;; ++number) {
     fs::path place =
-        folder_ / "set-aside" / concat(number, '-', fs::path(path).filename().native());
+        folder_ / "set-aside" / concat(number, '-', fs::path(path).filename().string());
     if (is_there(place)) continue;
     fs::rename(file, place);
     return place;
@@ -159,19 +154,17 @@ Descriptor hold_lock(const fs::path& path, const std::function<void()>& before_w
   fs::create_directories(path.parent_path());
   for (bool has_waited = false;; has_waited = true) {
     const bool is_new = !is_there(path);
-    Descriptor file(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0664);
+    Descriptor file(path, opening::read | opening::write | opening::create | opening::no_link);
     if (!file) throw_errno(path);
-    // Whatever the umask, a group that shares the cache can lock too.
-    if (is_new) ::fchmod(file.get(), 0664);
+    if (is_new) share_with_group(file);  // One that shares the cache can then lock too.
 
     // Where the file system has no locks, the download goes ahead without.
-    if (try_lock(file) == Lock::busy) {
+    if (try_lock(file, Locking::lock_file) == Lock::busy) {
       if (!has_waited) before_waiting();
-      wait_for_lock(file);
+      wait_for_lock(file, Locking::lock_file);
     }
     // Some versions of Python's filelock remove the file as they let go.
-    struct stat status {};
-    if (::fstat(file.get(), &status) != 0 || status.st_nlink > 0) return file;
+    if (!status_of(file).value_or(FileStatus()).is_removed) return file;
   }
 }
 

@@ -22,7 +22,7 @@ auto in_cache(const auto& work) {
   try {
     return work();
   } catch (const fs::filesystem_error& error) {
-    fail(ErrorKind::resources, "cannot use ", quote(error.path1().native()), ": ",
+    fail(ErrorKind::resources, "cannot use ", quote(error.path1().string()), ": ",
          error.code().message(), "; make room or mend its permissions, or set HF_HUB_CACHE to ",
          "another folder");
   }
@@ -87,11 +87,11 @@ class Search {
 
   [[noreturn]] void refuse_offline(std::string_view lack) const {
     if (aim_ == Aim::offline) {
-      fail(ErrorKind::network, quote(id_.text()), " must be in ", quote(settings_.cache.native()),
+      fail(ErrorKind::network, quote(id_.text()), " must be in ", quote(settings_.cache.string()),
            ", and ", lack, "; `weir pull` downloads it");
     }
     fail(ErrorKind::network, "HF_HUB_OFFLINE forbids a download of ", quote(id_.text()), " to ",
-         quote(settings_.cache.native()), ", and ", lack, "; unset it, or choose from `weir list`");
+         quote(settings_.cache.string()), ", and ", lack, "; unset it, or choose from `weir list`");
   }
 
   /// Those of the paths that must be fetched. Each file is inspected once.

@@ -46,8 +46,10 @@ Json parse_or_null(std::string_view json) {
 
 bool stays_inside(std::string_view path) {
   const std::string framed = concat('/', path, '/');
-  return path.find('\0') == path.npos && framed.find("//") == framed.npos &&
-         framed.find("/./") == framed.npos && framed.find("/../") == framed.npos;
+  // On Windows, a backslash separates too, and "C:" leads to a drive.
+  return path.find('\0') == path.npos && path.find('\\') == path.npos && path.find(':') != 1 &&
+         framed.find("//") == framed.npos && framed.find("/./") == framed.npos &&
+         framed.find("/../") == framed.npos;
 }
 
 FileInfo named_by(std::string_view blob, std::uint64_t size) {

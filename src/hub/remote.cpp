@@ -97,7 +97,7 @@ void Remote::announce(const std::vector<std::string>& paths, const Observer& obs
   if (const fs::space_info disk = fs::space(cache_.folder());
       disk.capacity > 0 && bytes > disk.available) {
     fail(ErrorKind::resources, quote(id_.repo), " needs ", format_bytes(bytes), " more, and ",
-         quote(cache_.folder().parent_path().native()), " has ", format_bytes(disk.available),
+         quote(cache_.folder().parent_path().string()), " has ", format_bytes(disk.available),
          " free; make room, or set HF_HUB_CACHE to another disk");
   }
   notify(observer, "downloading ", format_bytes(bytes), " of ", id_.repo);
@@ -113,7 +113,7 @@ void Remote::fetch_file(HttpClient& http, const std::string& path, const Observe
   // What is not the hub's may be someone's work, so it is never deleted.
   const auto set_aside = [&](const fs::path& copy) {
     notify(observer, quote(path), " is damaged or edited in the cache; replacing it, and keeping ",
-           "that copy as ", quote(cache_.set_aside(copy, path).native()));
+           "that copy as ", quote(cache_.set_aside(copy, path).string()));
   };
   const Inspector inspector(settings_.records, observer, Inspector::Trust::nothing);
   if (fs::exists(pointer) && !fs::is_symlink(pointer)) {

@@ -1,6 +1,4 @@
 // Deletes from a cache that other programs use too. No link is ever followed.
-#include <fcntl.h>
-
 #include <algorithm>
 #include <set>
 
@@ -29,7 +27,7 @@ Files files_below(const fs::path& folder) {
 bool is_another_programs(const fs::path& file) {
   constexpr std::string_view kinds[] = {".bin",       ".ckpt", ".h5",  ".msgpack", ".onnx",
                                         ".onnx_data", ".pt",   ".pth", ".tflite"};
-  return std::ranges::count(kinds, file.extension().native()) > 0;
+  return std::ranges::count(kinds, file.extension().string()) > 0;
 }
 
 Files weights_of(const RepoCache& cache, const Id& id) {
@@ -49,7 +47,7 @@ struct Removal {
     const fs::path& folder = cache.folder();
     for (const auto& part : {folder, folder / "snapshots", folder / "blobs", folder / "refs"}) {
       if (!fs::is_symlink(part)) continue;
-      fail(ErrorKind::resources, quote(part.native()),
+      fail(ErrorKind::resources, quote(part.string()),
            " is a link that leads out of the cache; delete what it holds yourself");
     }
     const Files pointers = files_below(folder / "snapshots");
@@ -78,11 +76,11 @@ struct Removal {
     const bool takes_all =
         names_all || (kept.empty() && id.revision == main_revision && id.quant.empty());
     for (const auto& file : pointers) {
-      if (takes_all ? holds_weights(file.native()) : own.contains(file) && !kept.contains(file))
+      if (takes_all ? holds_weights(file.string()) : own.contains(file) && !kept.contains(file))
         files.insert(file);
     }
     const auto is_needed = [&](const auto& file) {
-      return !files.contains(file) && (holds_weights(file.native()) || is_another_programs(file));
+      return !files.contains(file) && (holds_weights(file.string()) || is_another_programs(file));
     };
     if (std::ranges::none_of(pointers, is_needed)) {
       take_folder();
@@ -128,8 +126,9 @@ struct Removal {
 std::vector<Descriptor> lock_out_downloads(const RepoCache& cache) {
   std::vector<Descriptor> held;
   for (const auto& path : files_below(cache.lock_file({}).parent_path())) {
-    const Descriptor& file = held.emplace_back(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
-    if (file && try_lock(file) == Lock::busy) {
+    const Descriptor& file =
+        held.emplace_back(path, opening::read | opening::no_link | opening::no_wait);
+    if (file && try_lock(file, Locking::lock_file) == Lock::busy) {
       fail(ErrorKind::resources, "a program is downloading to ", quote(cache.repo()),
            "; try again when it has finished");
     }
@@ -165,7 +164,7 @@ std::uint64_t remove(std::string_view name,
   remove_empty_folders(cache.folder());
   return bytes;
 } catch (const fs::filesystem_error& error) {
-  fail(ErrorKind::resources, "cannot delete ", quote(error.path1().native()), ": ",
+  fail(ErrorKind::resources, "cannot delete ", quote(error.path1().string()), ": ",
        error.code().message());
 }
 

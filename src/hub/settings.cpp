@@ -1,13 +1,13 @@
 #include "hub/settings.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "os/paths.h"
+#include "os/process.h"
 
 namespace weir::hub {
 namespace {
@@ -23,9 +23,8 @@ std::string first_set(std::initializer_list<const char*> names) {
 }
 
 bool is_on(std::initializer_list<const char*> names) {
-  const std::string value = first_set(names);
-  const auto words = {"1", "on", "yes", "true"};
-  return std::ranges::any_of(words, [&](auto word) { return !::strcasecmp(word, value.c_str()); });
+  const std::string value = lower_case(first_set(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 fs::path path_or(std::initializer_list<const char*> names, const fs::path& fallback) {
@@ -55,6 +54,7 @@ Settings Settings::from_environment() {
       .ca_folder = first_set({"SSL_CERT_DIR"}),
       .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
   };
+  if (settings.ca_file.empty()) settings.ca_file = system::certificate_file();
   while (settings.endpoint.ends_with('/')) settings.endpoint.pop_back();
   if (settings.endpoint.empty()) settings.endpoint = "https://huggingface.co";
   const long seconds = std::strtol(first_set({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str(), nullptr, 10);

@@ -93,15 +93,15 @@ Image read_image(const std::filesystem::path& path, const ImageLimits& limits) {
   }
   if (!file && !file.eof()) {
     const char* cause = std::strerror(errno);
-    const bool is_address = path.native().find(":/") != std::string::npos;
+    const bool is_address = path.string().find(":/") != std::string::npos;
     fail(
-        ErrorKind::invalid_argument, "cannot read the image ", quote(path.native()), ": ",
+        ErrorKind::invalid_argument, "cannot read the image ", quote(path.string()), ": ",
         is_address ? "Weir fetches nothing; download it first" : concat(cause, "; check the path"));
   }
   try {
     return decode_image(bytes, limits);
   } catch (const Error& error) {
-    fail(error.kind(), quote(path.native()), ": ", error.what());
+    fail(error.kind(), quote(path.string()), ": ", error.what());
   }
 }
 

@@ -5,6 +5,7 @@
 #include "jinja/builtins.h"
 #include "jinja/operators.h"
 #include "jinja/printing.h"
+#include "os/process.h"
 
 namespace weir::jinja {
 namespace {
@@ -29,12 +30,8 @@ Value strftime_now(const Arguments& arguments) {
   const std::string& format = arguments.get(0, "format").text().bytes();
   Budget::spend(100);
   Budget::spend_bytes(format.size());
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  ::localtime_r(&now, &local);
-  std::array<char, 1024> text;
-  const std::size_t size = std::strftime(text.data(), text.size(), format.c_str(), &local);
-  return MarkedText({text.data(), size}, !arguments.get(0, "format").text().user_spans().empty());
+  return MarkedText(system::format_time(format, std::time(nullptr), system::Zone::local),
+                    !arguments.get(0, "format").text().user_spans().empty());
 }
 
 struct Global {

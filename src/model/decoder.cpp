@@ -1,5 +1,6 @@
 #include "model/decoder.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace weir::model {
@@ -19,6 +20,8 @@ Decoder::Decoder(const checkpoint::Checkpoint& checkpoint, ops::Device& device, 
           device.reserve_bytes(capacity.slots * (layout_.slot_bytes + capacity.draft_slot_bytes))),
       stack_(config_, weights_, device, precision,
              {capacity.rows, capacity.logged_rows, pages(), slots()}) {
+  for (const auto& [store, count] : {std::pair{pages(), capacity.pages}, {slots(), capacity.slots}})
+    device.commit(store.base, store.stride * (capacity.on_demand ? std::min(count, 1) : count));
   const std::size_t outputs = capacity.outputs;
   picked_ = device.allocate<float>(outputs * config_.hidden);
   if (weights_.lm_head) logits_ = device.allocate<float>(outputs * weights_.lm_head->rows);

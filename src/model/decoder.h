@@ -25,6 +25,8 @@ struct Capacity {
   // Room at the end of each page and slot, for a drafter that keeps its state with the model's.
   std::size_t draft_page_bytes = 0;
   std::size_t draft_slot_bytes = 0;
+  /// Past the first page and the first slot, the caller commits each when it comes to use it.
+  bool on_demand = false;
 };
 
 /// The text model: its weights, every sequence's KV pages and state slots, and the forward pass.

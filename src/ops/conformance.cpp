@@ -43,6 +43,7 @@ class Bench {
 
   Store store(int count, std::size_t bytes) {
     const auto memory = device_.reserve_bytes(count * bytes);
+    device_.commit(memory.get(), count * bytes);
     held_.push_back(memory);
     return {memory.get(), bytes};
   }

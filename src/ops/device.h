@@ -62,9 +62,11 @@ class Device {
   virtual void claim(const Claim& /*claim*/) {}
   virtual std::shared_ptr<std::byte> allocate_bytes(std::size_t bytes) = 0;
   /// Room for a Store. It takes memory as it is written, and only the mixers and copies reach it.
+  /// Each part is committed before its first use.
   virtual std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) {
     return allocate_bytes(bytes);
   }
+  virtual void commit(void* /*memory*/, std::size_t /*bytes*/) {}
   virtual void upload(std::span<const std::byte> host, void* to) = 0;
   virtual void download(const void* from, std::span<std::byte> host) = 0;
   virtual void copy(const void* from, void* to, std::size_t bytes) = 0;

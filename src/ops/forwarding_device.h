@@ -35,6 +35,7 @@ class ForwardingDevice : public Device {
   std::shared_ptr<std::byte> reserve_bytes(std::size_t bytes) override {
     return inner_.reserve_bytes(bytes);
   }
+  void commit(void* memory, std::size_t bytes) override { inner_.commit(memory, bytes); }
   void upload(std::span<const std::byte> host, void* to) override { inner_.upload(host, to); }
   void download(const void* from, std::span<std::byte> host) override {
     inner_.download(from, host);

@@ -1,3 +1,34 @@
+# What differs between systems is in their folders. Linux and macOS share posix/.
+if(WIN32)
+  set(sources windows/descriptor.cpp windows/process.cpp windows/system.cpp windows/terminal.cpp
+              windows/win32.cpp)
+  set(libraries advapi32 bcrypt crypt32 mswsock ws2_32)
+else()
+  set(sources posix/descriptor.cpp posix/process.cpp posix/terminal.cpp)
+  set(libraries ${CMAKE_DL_LIBS})
+  if(APPLE)
+    list(APPEND sources macos/system.cpp)
+  else()
+    list(APPEND sources linux/memory.cpp linux/processors.cpp linux/procfs.cpp)
+  endif()
+endif()
+
 weir_layer(os
   USES base
-  SOURCES descriptor.cpp file.cpp model_files.cpp paths.cpp system.cpp)
+  LIBRARIES ${libraries}
+  SOURCES descriptor.cpp file.cpp model_files.cpp paths.cpp system.cpp ${sources})
+
+if(WIN32)
+  # For Asio too, which includes windows.h.
+  target_compile_definitions(weir_os PUBLIC NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+  target_link_options(weir_os INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/windows/weir.manifest)
+endif()
+
+# Apart from the rest, since the core links no third-party library.
+if(WIN32)
+  weir_layer(line_reader USES os SOURCES windows/line_reader.cpp)
+elseif(NOT WEIR_CORE_ONLY)
+  pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
+  weir_layer(line_reader USES os LIBRARIES PkgConfig::libedit
+    SOURCES posix/history.cpp posix/line_reader.cpp)
+endif()

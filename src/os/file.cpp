@@ -1,8 +1,5 @@
 #include "os/file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -19,11 +16,12 @@ namespace {
   // A hub's snapshot is all links, which break when it is copied or mounted alone.
   if (const auto target = std::filesystem::read_symlink(path, not_a_link);
       error == ENOENT && !not_a_link) {
-    fail(ErrorKind::bad_model, quote(path.native()), " is a link to ", quote(target.native()),
+    fail(ErrorKind::bad_model, quote(path.string()), " is a link to ", quote(target.string()),
          ", which does not exist; copy the model with `cp -rL`, or download it again");
   }
-  const bool passing = error == EMFILE || error == ENFILE || error == ENOMEM || error == EIO;
-  fail(passing ? ErrorKind::resources : ErrorKind::bad_model, "cannot open ", quote(path.native()),
+  const bool passing =
+      error == EMFILE || error == ENFILE || error == ENOMEM || error == EIO || error == EBUSY;
+  fail(passing ? ErrorKind::resources : ErrorKind::bad_model, "cannot open ", quote(path.string()),
        ": ", std::strerror(error),
        passing           ? "; try again"
        : error == ENOENT ? "; check the path, or download the model again"
@@ -31,31 +29,21 @@ namespace {
 }
 
 [[noreturn]] void fail_to_read(const std::filesystem::path& path, int error) {
-  fail(ErrorKind::resources, "cannot read ", quote(path.native()), ": ", std::strerror(error),
+  fail(ErrorKind::resources, "cannot read ", quote(path.string()), ": ", std::strerror(error),
        "; check its disk, and try again");
 }
 
 }  // namespace
 
-FileStamp stamp_of(const struct stat& status) {
-  const auto nanoseconds = [](timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; };
-  const auto size = static_cast<std::uint64_t>(status.st_size);
-#ifdef __APPLE__
-  return {size, nanoseconds(status.st_mtimespec), nanoseconds(status.st_ctimespec)};
-#else
-  return {size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim)};
-#endif
-}
-
-// O_NONBLOCK keeps a named pipe from hanging the open, and means nothing for a regular file.
 File::File(std::filesystem::path path)
-    : path_(std::move(path)), descriptor_(path_, O_RDONLY | O_NONBLOCK) {
+    : path_(std::move(path)),
+      descriptor_(path_, opening::read | opening::no_wait | opening::no_writers) {
   if (!descriptor_) fail_to_open(path_, errno);
-  struct stat status {};
-  if (::fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    fail(ErrorKind::bad_model, quote(path_.native()), " is not a regular file; check the path");
+  const std::optional<FileStatus> status = status_of(descriptor_);
+  if (!status || !status->is_file) {
+    fail(ErrorKind::bad_model, quote(path_.string()), " is not a regular file; check the path");
   }
-  opened_ = stamp_of(status);
+  opened_ = status->stamp;
   sampled_at_ = opened_.changed;
   sample_ = sample();
 }
@@ -77,14 +65,14 @@ Hash File::sample() const {
 
 void File::check_unchanged() const {
   if (is_remote()) return;
-  struct stat status {};
-  if (::fstat(descriptor_.get(), &status) != 0) fail_to_read(path_, errno);
-  const FileStamp now = stamp_of(status);
+  const std::optional<FileStamp> stamp = stamp_of(descriptor_);
+  if (!stamp) fail_to_read(path_, errno);
+  const FileStamp& now = *stamp;
   // Both chmod and `cp -p` move only the change time, so compare a sample of the bytes.
   if (overwritten_ || now.size != opened_.size || now.modified != opened_.modified ||
       (now.changed != sampled_at_ && sample() != sample_)) {
     overwritten_ = true;
-    fail(ErrorKind::internal, quote(path_.native()), " was overwritten while in use; start again ",
+    fail(ErrorKind::internal, quote(path_.string()), " was overwritten while in use; start again ",
          "to load it, and replace a model's file with `mv`, which leaves the old one readable");
   }
   if (now.changed != sampled_at_) sampled_at_ = now.changed;
@@ -103,7 +91,7 @@ void File::read(std::uint64_t offset, std::span<std::byte> out) const {
   if (!got) fail_to_read(path_, errno);
   check_unchanged();
   if (*got < out.size()) {
-    fail(ErrorKind::bad_model, "cannot read ", quote(path_.native()), " at byte ", offset + *got,
+    fail(ErrorKind::bad_model, "cannot read ", quote(path_.string()), " at byte ", offset + *got,
          ": the file is cut off; download the model again");
   }
 }
@@ -122,12 +110,12 @@ std::string read_text_file(const std::filesystem::path& path) {
   constexpr std::uint64_t largest = 256 << 20;  // The largest tokenizer.json is about 35 MiB.
   const File file(path);
   if (file.size() > largest) {
-    fail(ErrorKind::bad_model, quote(path.native()), " holds ", format_bytes(file.size()),
+    fail(ErrorKind::bad_model, quote(path.string()), " holds ", format_bytes(file.size()),
          ", too much for a text file; check that it is the right file");
   }
   std::string text = file.read(0, file.size());
   if (const std::size_t bad = std::min(valid_prefix(text), text.find('\0')); bad < text.size()) {
-    fail(ErrorKind::bad_model, quote(path.native()), " is not UTF-8 text, from byte ", bad + 1,
+    fail(ErrorKind::bad_model, quote(path.string()), " is not UTF-8 text, from byte ", bad + 1,
          "; save it as UTF-8, or download it again");
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);

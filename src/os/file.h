@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -14,15 +12,6 @@
 #include "os/descriptor.h"
 
 namespace weir {
-
-/// What the file system says of a file's contents. Any write changes it.
-struct FileStamp {
-  std::uint64_t size = 0;
-  std::int64_t modified = 0;  ///< In nanoseconds. A program may set it back.
-  std::int64_t changed = 0;   ///< No program can, but a new mode, owner or link also moves it.
-};
-
-FileStamp stamp_of(const struct stat& status);
 
 /// A model's file, open for reading at any offset from any thread. Every read gives the bytes that
 /// it had when it was opened, or throws.

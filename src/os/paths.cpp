@@ -1,23 +1,21 @@
 #include "os/paths.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <cstdlib>
 
 #include "base/error.h"
+#include "os/process.h"
 
 namespace weir {
 
 std::filesystem::path home_folder() {
-  if (const char* home = std::getenv("HOME"); home && *home != '\0') return home;
-  if (const passwd* user = ::getpwuid(::getuid())) return user->pw_dir;
+  if (std::filesystem::path home = system::user_folder(); !home.empty()) return home;
   fail(ErrorKind::resources, "there is no home folder; set HOME");
 }
 
 std::string expand_home(std::string_view path) {
-  if (path != "~" && !path.starts_with("~/")) return std::string(path);
-  return concat(home_folder().native(), path.substr(1));
+  if (!path.starts_with('~') || *std::filesystem::path(path).begin() != "~")
+    return std::string(path);
+  return concat(home_folder().string(), path.substr(1));
 }
 
 std::filesystem::path cache_folder() {
@@ -26,6 +24,11 @@ std::filesystem::path cache_folder() {
   return std::filesystem::absolute(expand_home(chosen));
 }
 
-bool is_hidden(std::string_view path) { return path.substr(path.rfind('/') + 1).starts_with('.'); }
+std::string_view last_name(std::string_view path) {
+  const std::string separators = {'/', std::filesystem::path::preferred_separator};
+  return path.substr(path.find_last_of(separators) + 1);
+}
+
+bool is_hidden(std::string_view path) { return last_name(path).starts_with('.'); }
 
 }  // namespace weir

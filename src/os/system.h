@@ -1,4 +1,4 @@
-// What Weir asks of the operating system. Every Linux-only call is in system.cpp, with a fallback.
+// The system's memory and processors.
 #pragma once
 
 #include <cstddef>
@@ -7,41 +7,31 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace weir::system {
 
 constexpr int any_node = -1;
 
+/// Address space, of which a part may be used once it is committed. Only Windows needs that step,
+/// and it counts what is committed against a limit for the whole machine.
+std::shared_ptr<std::byte> reserve_addresses(std::size_t bytes, int node = any_node);
+void commit_pages(void* memory, std::size_t bytes);
+
+[[noreturn]] void fail_to_reserve(
+    std::size_t bytes, std::string_view cause,
+    std::string_view way_out = "try a smaller --context, or --quant q4");
+
 /// Zeroed address space that takes memory only as it is touched, in huge pages where it can, and on
 /// that NUMA node while it has room.
 std::shared_ptr<std::byte> reserve_pages(std::size_t bytes, int node = any_node);
 
-/// Gives back the memory of the whole pages within a part of a reservation.
+/// Gives back the memory of the whole pages within a part of a reservation. They stay committed.
 void discard_pages(void* memory, std::size_t bytes);
 
 /// Starts to read a part of a file into the page cache, if the system can.
 void read_ahead(int descriptor, std::uint64_t offset, std::uint64_t count);
-
-/// Physical cores that this process may use, given its affinity mask and its cgroup's quota.
-int usable_cores();
-
-/// Logical CPUs that share a NUMA node and their last cache.
-struct CacheGroup {
-  int node = 0;
-  int cores = 0;  ///< Physical ones.
-  std::vector<int> cpus;
-};
-
-/// The CPUs of this thread's affinity mask, or none if the system has no such masks.
-std::vector<int> allowed_cpus();
-
-/// Of these CPUs, by node.
-std::vector<CacheGroup> cache_groups(const std::vector<int>& cpus = allowed_cpus(),
-                                     const std::filesystem::path& sysfs = "/sys");
-
-/// Keeps this thread on those CPUs, if there are any and the system allows it.
-void confine_thread(const std::vector<int>& cpus);
 
 /// Under `ulimit -v` or `-d`: the bytes that this process can still reserve, less a margin for
 /// stacks, heaps and the gaps between reservations.
@@ -57,15 +47,40 @@ void keep_heaps_small();
 void trim_heaps();
 
 /// Bytes that this process can take without swapping, or passing a cgroup's limit or a `ulimit`.
-/// `root` stands in for "/", where /proc and /sys are read.
-std::uint64_t available_memory(const std::filesystem::path& root = "/");
+std::uint64_t available_memory();
 
 /// Bytes that a process can count on, whatever is free now: three quarters of the machine's memory,
 /// seven eighths of its cgroup's limit, all of `ulimit -m`, or most of `-v` and `-d`.
-std::uint64_t dependable_memory(const std::filesystem::path& root = "/");
+std::uint64_t dependable_memory();
+
+/// The most memory that this process has held, since it began or since `forget_peak_memory`.
+std::uint64_t peak_memory();
+
+/// Returns whether the system could.
+bool forget_peak_memory();
+
+/// Physical cores that this process may use, given its affinity mask and its cgroup's quota. On a
+/// Mac, only the performance cores count.
+int usable_cores();
+
+/// Logical CPUs that share a NUMA node and their last cache.
+struct CacheGroup {
+  int node = 0;
+  int cores = 0;  ///< Physical ones.
+  std::vector<int> cpus;
+};
+
+/// The CPUs of this thread's affinity mask, or none where Weir leaves its threads to the system.
+std::vector<int> allowed_cpus();
+
+/// Of those CPUs, by node.
+std::vector<CacheGroup> cache_groups();
+
+/// Keeps this thread on those CPUs, if there are any and the system allows it.
+void confine_thread(const std::vector<int>& cpus);
 
 #ifdef __aarch64__
-/// The extensions that every core has. A system that Weir cannot ask is taken to have none.
+/// The extensions that every core has.
 struct ArmFeatures {
   bool dotprod = false;
   bool i8mm = false;
@@ -84,16 +99,7 @@ struct CpuSettings {
   bool operator==(const CpuSettings&) const = default;
 };
 
-/// One for each CPU in this thread's affinity mask, or none if the system has no such masks.
+/// One for each of `allowed_cpus`.
 std::vector<CpuSettings> cpu_settings(const std::filesystem::path& sysfs);
-
-/// The most memory that this process has held, since it began or since `forget_peak_memory`.
-std::uint64_t peak_memory();
-
-/// Returns whether the system could.
-bool forget_peak_memory();
-
-/// A path that opens the running program, where the system has one.
-std::filesystem::path executable();
 
 }  // namespace weir::system

@@ -1,10 +1,10 @@
 #include "server/guard.h"
 
-#include <arpa/inet.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
+#include <boost/asio/ip/address_v4.hpp>
 
 #include "base/ascii.h"
 #include "base/format.h"
@@ -28,8 +28,9 @@ std::string host_name(std::string_view authority) {
 }
 
 bool names_loopback(const std::string& name) {
-  in_addr address{};
-  if (::inet_pton(AF_INET, name.c_str(), &address) == 1) return ntohl(address.s_addr) >> 24 == 127;
+  boost::system::error_code not_an_address;
+  const auto address = boost::asio::ip::make_address_v4(name, not_an_address);
+  if (!not_an_address) return address.is_loopback();
   return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
 }
 

@@ -1,7 +1,5 @@
 #include "server/transport.h"
 
-#include <sys/resource.h>
-
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
@@ -21,6 +19,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "os/process.h"
 
 namespace weir::server {
 namespace {
@@ -367,27 +366,19 @@ class Connection final : public Responder, public std::enable_shared_from_this<C
   std::string unsent_;
 };
 
-/// The usual soft limit of 1,024 files would be the limit on connections.
-void allow_many_files() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 class Transport::Listener {
  public:
   explicit Listener(const TransportOptions& options) : site_{options} {
-    allow_many_files();
+    system::allow_many_files();
     try {
       const auto found = tcp::resolver(io).resolve(options.host, concat(options.port));
       endpoint = *found.begin();
       for (const auto& entry : found) {
         if (!endpoint.address().is_v4() && entry.endpoint().address().is_v4()) endpoint = entry;
       }
-      acceptor_ = tcp::acceptor(io, endpoint);
+      acceptor_ = tcp::acceptor(io, endpoint, system::needs_address_reuse());
       endpoint = acceptor_.local_endpoint();
     } catch (const boost::system::system_error& error) {
       fail(ErrorKind::resources, "cannot listen on ", quote(options.host), " port ", options.port,

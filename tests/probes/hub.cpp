@@ -22,7 +22,7 @@ int main(int argc, char** argv) try {
     const auto location = command == "pull" ? weir::hub::locate_newest(id, observer)
                                             : weir::hub::locate(id, observer);
     if (location.download) location.download(observer);
-    std::cout << location.path.native();
+    std::cout << location.path.string();
   }
   if (const auto found = command == "id" ? weir::hub::find_id(id) : std::nullopt) {
     const auto parsed = weir::hub::parse_id(*found, std::getenv("HF_ENDPOINT"));

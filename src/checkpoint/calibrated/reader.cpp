@@ -161,13 +161,13 @@ bool is_in(const fs::path& folder) {
 
 std::unique_ptr<Checkpoint> open(const fs::path& folder, ModelFiles& files) {
   if (!is_there(folder / manifest_file)) {
-    fail(ErrorKind::bad_model, quote(folder.native()), " has no ", manifest_file,
+    fail(ErrorKind::bad_model, quote(folder.string()), " has no ", manifest_file,
          ", so it was not written or copied to its end; run `weir quantize` again");
   }
   const Cursor manifest = read_json(folder / manifest_file);
   const int version = size(manifest["version"], max);
   if (version > format_version) {
-    fail(ErrorKind::bad_model, quote(folder.native()), " is in version ", version,
+    fail(ErrorKind::bad_model, quote(folder.string()), " is in version ", version,
          " of Weir's format, and this Weir reads up to ", format_version, "; upgrade Weir");
   }
   const Config config = read_config(manifest, version);

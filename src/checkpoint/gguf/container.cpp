@@ -274,7 +274,7 @@ Contents read_part(const std::shared_ptr<const File>& file) {
 }
 
 fs::path first_part(const fs::path& path) {
-  const GgufName name(path.native());
+  const GgufName name(path.string());
   return name.parts > 0 ? fs::path(name.part(1)) : path;
 }
 
@@ -283,7 +283,7 @@ Contents read_contents(const fs::path& path, ModelFiles& files) {
   const Field declared = contents["split.count"];
   const int parts = declared ? static_cast<int>(declared.integer(0, 9999)) : 1;
   if (parts <= 1) return contents;
-  const GgufName name(path.native());
+  const GgufName name(path.string());
   if (name.parts == 0) {
     fail(ErrorKind::bad_model, name_of(path), " is one of ", parts,
          " parts; give them back their names, which end as in '-00001-of-00002.gguf'");

@@ -124,8 +124,8 @@ fs::path mtp_beside(const fs::path& model, ModelFiles& files) {
   for (const fs::path& folder : companion_folders(model)) {
     const std::set<fs::path> paths = files.list(folder);
     const std::vector<std::string> names(paths.begin(), paths.end());
-    if (std::string found = choose_mtp(model.native(), names); !found.empty()) return found;
-    std::string found = choose_trailing_mtp(model.native(), names);
+    if (std::string found = choose_mtp(model.string(), names); !found.empty()) return found;
+    std::string found = choose_trailing_mtp(model.string(), names);
     if (!found.empty() && !holds_first_layer(found, files)) return found;
   }
   return {};
@@ -141,7 +141,7 @@ void find_table(const fs::path& model, NgramConfig& table, Contents& contents, M
   for (const fs::path& folder : companion_folders(model)) {
     if (contents.tensors.contains(name) || !candidates.empty()) break;
     std::ranges::copy_if(files.list(folder), std::back_inserter(candidates),
-                         [](const fs::path& path) { return is_ngram_table(path.native()); });
+                         [](const fs::path& path) { return is_ngram_table(path.string()); });
   }
   for (const fs::path& path : candidates) {
     Contents part = read_contents(path, files);
@@ -240,11 +240,11 @@ std::unique_ptr<Checkpoint> open(const fs::path& path, ModelFiles& files) {
 fs::path find_in(const fs::path& folder) {
   std::set<fs::path> models;
   for (const fs::path& path : fs::directory_iterator(folder)) {
-    if (path.extension() == ".gguf" && !is_gguf_companion(path.native()))
+    if (path.extension() == ".gguf" && !is_gguf_companion(path.string()))
       models.insert(first_part(path));
   }
   if (models.size() > 1) {
-    fail(ErrorKind::bad_model, quote(folder.native()), " holds ", models.size(),
+    fail(ErrorKind::bad_model, quote(folder.string()), " holds ", models.size(),
          " GGUF models; name one, such as ", name_of(*models.begin()));
   }
   return models.empty() ? fs::path() : *models.begin();

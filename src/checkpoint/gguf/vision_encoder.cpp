@@ -195,7 +195,7 @@ std::shared_ptr<const Vision> read_vision(const Contents& contents, const Config
 std::set<fs::path> list_mmproj(const fs::path& model, const ModelFiles& files) {
   for (const fs::path& folder : companion_folders(model)) {
     std::set<fs::path> paths = files.list(folder);
-    std::erase_if(paths, [](const fs::path& path) { return !is_mmproj(path.native()); });
+    std::erase_if(paths, [](const fs::path& path) { return !is_mmproj(path.string()); });
     if (!paths.empty()) return paths;
   }
   return {};

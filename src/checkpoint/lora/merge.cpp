@@ -113,7 +113,7 @@ std::unique_ptr<Checkpoint> merge(std::unique_ptr<Checkpoint> checkpoint,
                                   const std::filesystem::path& path, float scale,
                                   ModelFiles& files) {
   if (!is_there(path)) {
-    fail(ErrorKind::bad_model, "the adapter ", quote(path.native()),
+    fail(ErrorKind::bad_model, "the adapter ", quote(path.string()),
          " does not exist; check the path");
   }
   Config config = checkpoint->config();
@@ -124,7 +124,7 @@ std::unique_ptr<Checkpoint> merge(std::unique_ptr<Checkpoint> checkpoint,
                         ? read_peft(is_in_folder ? path.parent_path() : path, config,
                                     checkpoint->vision().get(), files)
                         : read_gguf(path, config, files);
-  if (adapter.changes.empty()) damaged("the adapter ", quote(path.native()), " changes nothing");
+  if (adapter.changes.empty()) damaged("the adapter ", quote(path.string()), " changes nothing");
 
   int quantised = 0;
   for (auto& [name, change] : adapter.changes) {

@@ -176,7 +176,7 @@ Adapter read_peft(const std::filesystem::path& folder, const Config& config, con
                   ModelFiles& files) {
   for (const char* name : {"adapter_config.json", "adapter_model.safetensors"}) {
     if (is_there(folder / name)) continue;
-    fail(ErrorKind::bad_model, quote(folder.native()), " has no ", name,
+    fail(ErrorKind::bad_model, quote(folder.string()), " has no ", name,
          "; give --lora a folder that PEFT has saved, or a GGUF adapter");
   }
   PeftReader reader(folder, config, files);

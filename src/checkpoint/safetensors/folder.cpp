@@ -189,7 +189,7 @@ std::unique_ptr<Checkpoint> open_folder(const fs::path& folder, const fs::path& 
                                         ModelFiles& files) {
   std::optional<Decider> decider = read_decider(folder, files);
   if (!is_there(folder / "config.json")) {
-    fail(ErrorKind::bad_model, quote(folder.native()),
+    fail(ErrorKind::bad_model, quote(folder.string()),
          " has no config.json; name a model's folder, or download the whole model");
   }
   const Cursor json = read_json(folder / "config.json");

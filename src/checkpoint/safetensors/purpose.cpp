@@ -37,7 +37,7 @@ std::optional<Pooling> read_modules(const std::filesystem::path& folder) {
     if (type.ends_with("Pooling")) {
       const auto file = std::filesystem::path(module["path"].text()) / "config.json";
       if (!is_there(folder / file)) {
-        fail(ErrorKind::bad_model, "modules.json has the pooling in ", quote(file.native()),
+        fail(ErrorKind::bad_model, "modules.json has the pooling in ", quote(file.string()),
              ", which is not there; download the whole model");
       }
       pooling = {read_pooling_module(read_json(folder / file)), false};

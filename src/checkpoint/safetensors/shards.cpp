@@ -18,7 +18,7 @@ std::set<fs::path> indexed_shards(const fs::path& folder) {
   for (const Cursor& tensor : index.members()) {
     const fs::path shard = tensor.text();
     if (shard != shard.filename()) {
-      damaged("the index names ", quote(shard.native()), ", which is outside the model's folder");
+      damaged("the index names ", quote(shard.string()), ", which is outside the model's folder");
     }
     shards.insert(folder / shard);
   }
@@ -36,10 +36,10 @@ std::set<fs::path> main_files(const fs::path& folder, const fs::path& named, Mod
         is_there(folder / "pytorch_model.bin.index.json")) {
       unsupported("PyTorch's .bin files, so save the model as safetensors");
     }
-    damaged(quote(folder.native()), " has neither model.safetensors nor an index of shards");
+    damaged(quote(folder.string()), " has neither model.safetensors nor an index of shards");
   }
   std::erase_if(shards, [&](const fs::path& shard) {
-    if (files.has(shard) || !is_side_shard(shard.native())) return false;
+    if (files.has(shard) || !is_side_shard(shard.string())) return false;
     files.note("the index names ", name_of(shard), ", which is missing, so that part is left out");
     return true;
   });
@@ -55,7 +55,7 @@ StoredTensors read_tensors(const fs::path& folder, const fs::path& named, ModelF
   // A file that stands alone under a name of its own is not the one that the side shards go with.
   if (!named.empty() && main.size() == 1 && named.filename() != "model.safetensors") return tensors;
   for (const fs::path& path : files.list(folder)) {
-    if (!is_side_shard(path.native()) || main.contains(path)) continue;
+    if (!is_side_shard(path.string()) || main.contains(path)) continue;
     try {
       StoredTensors side;
       side.add_file(files.open(path));

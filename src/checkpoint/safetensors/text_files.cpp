@@ -78,7 +78,7 @@ TextAssets read_text_files(const fs::path& folder) {
                            ? folder / plain_tokenizer_folder
                            : folder;
   if (!is_there(own / "tokenizer.json")) {
-    fail(ErrorKind::bad_model, quote(folder.native()),
+    fail(ErrorKind::bad_model, quote(folder.string()),
          " has no tokenizer.json; download it, or save the tokenizer there with transformers");
   }
   const Cursor config = read_json(folder / "config.json");

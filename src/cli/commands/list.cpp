@@ -37,7 +37,7 @@ void print_json(const std::vector<Listed>& models) {
     rows.push(Json::object(
         {{"id", model.id},
          {"bytes", model.bytes},
-         {"path", model.path.native()},
+         {"path", model.path.string()},
          {"quantization", model.quantisation.empty() ? Json() : Json(model.quantisation)},
          {"fits", model.fit.starts_with("fits")}}));
   }

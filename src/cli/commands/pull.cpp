@@ -14,7 +14,7 @@ class Pull final : public Command {
   }
 
   void run() override {
-    print_text(Stream::output, pull(id_, console_observer(), force_).native() + '\n');
+    print_text(Stream::output, pull(id_, console_observer(), force_).string() + '\n');
   }
 
  private:

@@ -9,6 +9,7 @@
 #include "cli/input.h"
 #include "cli/open_options.h"
 #include "cli/shared_options.h"
+#include "os/paths.h"
 
 namespace weir::cli {
 namespace {
@@ -52,7 +53,7 @@ class Run final : public Command {
     InterruptGuard interrupts;
     if (!text) return chat(engine, dialogue_, interrupts);
     const Reply reply = dialogue_.answer(engine, request, interrupts);
-    if (interrupts.take()) die_of_interrupt();
+    if (interrupts.take()) system::die_of_interrupt();
     if (dialogue_.schema_file) require_whole_document(reply);
   }
 
@@ -63,7 +64,7 @@ class Run final : public Command {
     }
     std::error_code ignored;
     if (model_name_ && !prompt_ && model_name_->find(' ') != std::string::npos &&
-        model_name_->find('/') == std::string::npos &&
+        last_name(*model_name_) == *model_name_ &&
         !std::filesystem::exists(*model_name_, ignored)) {
       fail(ErrorKind::invalid_argument, "there is no model ", quote(*model_name_),
            "; a prompt goes after the model, or for the default model, in a pipe to `weir run`");

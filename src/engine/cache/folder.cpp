@@ -1,9 +1,5 @@
 #include "engine/cache/folder.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
@@ -36,7 +32,9 @@ struct Header {
   Hash checksum = {};
 };
 
-Descriptor open_to_read(const fs::path& path) { return {path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK}; }
+Descriptor open_to_read(const fs::path& path) {
+  return {path, opening::read | opening::no_link | opening::no_wait};
+}
 
 bool read_exactly(const Descriptor& file, std::span<std::byte> out) {
   return read_up_to(file.get(), out) == out.size();
@@ -48,9 +46,7 @@ bool has_magic(const Descriptor& file) {
          header.magic == Header().magic;
 }
 
-bool is_own_file(const struct stat& about) {
-  return S_ISREG(about.st_mode) && about.st_uid == ::geteuid();
-}
+bool is_own_file(const FileStatus& about) { return about.is_file && about.is_own; }
 
 /// The END of a name that has our form, MODEL-HASH-END.
 std::optional<int> end_in(std::string_view name) {
@@ -79,12 +75,6 @@ void for_each_file(const fs::path& folder, const Visit& visit) {
   }
 }
 
-std::array<timespec, 2> file_times(Folder::Time time) {
-  const std::int64_t count = std::chrono::nanoseconds(time.time_since_epoch()).count();
-  const timespec both{.tv_sec = count / 1'000'000'000, .tv_nsec = count % 1'000'000'000};
-  return {both, both};
-}
-
 std::string files(int count) { return concat(count, count == 1 ? " file" : " files"); }
 
 }  // namespace
@@ -94,17 +84,14 @@ void Folder::prepare(const fs::path& path) {
     fail(ErrorKind::resources, "cannot keep the cache in ", quote(path.string()), ": ", cause,
          "; give --cache-dir another folder");
   };
-  std::error_code ignored;  // The mkdir below reports any failure.
+  std::error_code ignored;  // The call below reports any failure.
   fs::create_directories((path / "").parent_path().parent_path(), ignored);
-  if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) refuse(std::strerror(errno));
+  if (!make_private_folder(path)) refuse(std::strerror(errno));
   for (const char* name : subfolders) {
     const fs::path folder = path / name;
-    struct stat about {};
-    if ((::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) ||
-        ::lstat(folder.c_str(), &about) != 0) {
-      refuse(std::strerror(errno));
-    }
-    if (!S_ISDIR(about.st_mode) || about.st_uid != ::geteuid()) {
+    const auto about = make_private_folder(folder) ? status_of(folder) : std::nullopt;
+    if (!about) return refuse(std::strerror(errno));
+    if (!about->is_folder || !about->is_own) {
       refuse(concat(quote(name), " in it is not a folder of this user's"));
     }
   }
@@ -136,7 +123,7 @@ void Folder::survey() const {
       if (is_partial(path, name)) {
         // A writer that is alive holds the lock.
         const Descriptor file = open_to_read(path);
-        half_written += try_lock(file) == Lock::taken && ::unlink(path.c_str()) == 0;
+        half_written += try_lock(file) == Lock::taken && remove_file(path);
       } else if (!end_in(name)) {
         ++unknown;
       } else if (!name.starts_with(model_)) {
@@ -167,7 +154,7 @@ std::vector<int> Folder::state_ends() const {
   return ends;
 }
 
-bool Folder::has(const Block& block) const { return ::access(path_of(block).c_str(), F_OK) == 0; }
+bool Folder::has(const Block& block) const { return is_there(path_of(block)); }
 
 bool Folder::read(const Block& block, std::span<std::byte> out) const {
   const fs::path path = path_of(block);
@@ -179,15 +166,15 @@ bool Folder::read(const Block& block, std::span<std::byte> out) const {
     return false;
   };
   const auto discard = [&](std::string_view why) {
-    ::unlink(path.c_str());
+    remove_file(path);
     return skip(why);
   };
   // A system call may fail for a passing reason, so that does not discard the file.
-  struct stat about {};
-  if (!file || ::fstat(file.get(), &about) != 0) return skip(std::strerror(errno));
-  if (!is_own_file(about)) return skip("it is not this user's");
+  const auto about = file ? status_of(file) : std::nullopt;
+  if (!about) return skip(std::strerror(errno));
+  if (!is_own_file(*about)) return skip("it is not this user's");
   Header header;
-  if (std::cmp_less(about.st_size, sizeof header)) return discard("it is damaged");
+  if (about->stamp.size < sizeof header) return discard("it is damaged");
   if (!read_exactly(file, std::as_writable_bytes(std::span(&header, 1)))) {
     return skip(std::strerror(errno));
   }
@@ -196,16 +183,13 @@ bool Folder::read(const Block& block, std::span<std::byte> out) const {
   if (header.block != block.hash || header.end != block.end) {
     return discard("it was made for another model or another prompt");
   }
-  if (std::cmp_not_equal(about.st_size, sizeof header + out.size())) {
-    return discard("it has the wrong length");
-  }
+  if (about->stamp.size != sizeof header + out.size()) return discard("it has the wrong length");
   if (!read_exactly(file, out)) return skip(std::strerror(errno));
   return hash(block.hash, out) == header.checksum || discard("it is damaged");
 }
 
 bool Folder::touch(const Block& block, Time time) const {
-  return ::utimensat(AT_FDCWD, path_of(block).c_str(), file_times(time).data(),
-                     AT_SYMLINK_NOFOLLOW) == 0;
+  return set_modified(path_of(block), time);
 }
 
 /// Nothing is synced: a file that a power cut spoils fails its checksum.
@@ -227,13 +211,13 @@ bool Folder::write(const Block& block, std::span<const std::byte> bytes, Time ti
   const fs::path path = path_of(block);
   Descriptor file;  // Locked until after the rename, so that `survey` leaves it alone.
   const auto fill = [&](const fs::path& temporary) {
-    file = Descriptor(temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    file = Descriptor(temporary, opening::write | opening::create_new, Users::owner);
     if (!file) return false;
     wait_for_lock(file);
     return write_all(file.get(), std::as_bytes(std::span(&header, 1))) &&
-           write_all(file.get(), bytes) && ::futimens(file.get(), file_times(time).data()) == 0;
+           write_all(file.get(), bytes) && set_modified(file, time);
   };
-  if (!replace_atomically(path, path.parent_path() / concat(partial, path.filename().native()),
+  if (!replace_atomically(path, path.parent_path() / concat(partial, path.filename().string()),
                           fill)) {
     budget_ = 0;  // So that the next write looks at the disk again.
     return write_failed(std::strerror(errno));
@@ -267,15 +251,14 @@ bool Folder::make_room(std::uint64_t bytes, Time spare) {
   const Time now = std::chrono::system_clock::now();
   for (const char* subfolder : subfolders) {
     for_each_file(path_ / subfolder, [&](const fs::path& path, const std::string& name) {
-      struct stat about {};
-      if (!end_in(name) || ::lstat(path.c_str(), &about) != 0 || !is_own_file(about)) return;
-      const FileStamp stamp = stamp_of(about);
+      const auto about = end_in(name) ? status_of(path) : std::nullopt;
+      if (!about || !is_own_file(*about)) return;
+      const FileStamp& stamp = about->stamp;
       const Time used(
           std::chrono::duration_cast<Time::duration>(std::chrono::nanoseconds(stamp.modified)));
-      if (limits_.age.count() > 0 && now - used > limits_.age && ::unlink(path.c_str()) == 0)
-        return;
+      if (limits_.age.count() > 0 && now - used > limits_.age && remove_file(path)) return;
       all.push_back({used, stamp.size, path});
-      counted_ += about.st_size;
+      counted_ += stamp.size;
     });
   }
   // On a full disk the folder stops growing, and new files take the place of old ones.
@@ -286,7 +269,7 @@ bool Folder::make_room(std::uint64_t bytes, Time spare) {
   for (const File& file : all) {
     // Some more than is needed, so that the next write does not list the folder again.
     if (counted_ + bytes <= budget_ - budget_ / 16 || file.used >= spare) break;
-    if (::unlink(file.path.c_str()) == 0 || errno == ENOENT) counted_ -= file.size;
+    if (remove_file(file.path) || errno == ENOENT) counted_ -= file.size;
   }
   return counted_ + bytes <= budget_;
 }

@@ -58,6 +58,7 @@ int Memory::take(Pool& pool) {
   } else if (!pool.cold_.empty()) {
     number = pop(pool.cold_);
   } else if (number < pool.size_ || pool.unit() == 0) {
+    device_.commit(pool[number], pool.unit());
     pool.holds_.emplace_back();
   } else {
     throw std::logic_error("more pages or slots are in use than were planned");

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/reply_fields.h"
+#include "os/process.h"
 
 namespace weir::server {
 namespace {
@@ -47,10 +48,7 @@ std::string random_id() {
 std::int64_t unix_time() { return std::time(nullptr); }
 
 std::string rfc_3339(std::time_t time) {
-  std::tm parts{};
-  std::array<char, 32> text;
-  return {text.data(),
-          std::strftime(text.data(), text.size(), "%FT%TZ", ::gmtime_r(&time, &parts))};
+  return system::format_time("%Y-%m-%dT%H:%M:%SZ", time, system::Zone::utc);
 }
 
 Usage count_usage(std::span<const Reply> replies, int choices_per_prompt) {

@@ -94,7 +94,7 @@ struct RowFile::State {
 RowFile::RowFile(const fs::path& path, std::string_view prompt, const Observer& observer)
     : state_(std::make_unique<State>()) {
   const std::vector<std::string> names = tools::RowTemplate(prompt).names();
-  const std::string kind = lower_case(path.extension().native());
+  const std::string kind = lower_case(path.extension().string());
   const bool are_json = kind == ".jsonl" || kind == ".ndjson" || kind == ".json";
   // Excel calls its tab-separated files .txt.
   const bool names_column = std::ranges::any_of(

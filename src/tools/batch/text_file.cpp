@@ -1,7 +1,5 @@
 #include "tools/batch/text_file.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -9,7 +7,7 @@
 namespace weir::tools {
 
 TextFile::TextFile(std::filesystem::path path)
-    : path_(std::move(path)), file_(path_, O_RDONLY | O_NONBLOCK) {
+    : path_(std::move(path)), file_(path_, opening::read | opening::no_wait) {
   if (!file_) refuse(" cannot be read: ", std::strerror(errno), "; check the path");
   if (!std::filesystem::is_regular_file(path_))
     refuse(" is not a file, and the rows are read twice; save them in one");

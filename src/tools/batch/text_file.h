@@ -25,7 +25,7 @@ class TextFile {
   /// Throws, with the file's name before the parts.
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    fail(ErrorKind::invalid_argument, quote(path_.native()), parts...);
+    fail(ErrorKind::invalid_argument, quote(path_.string()), parts...);
   }
 
  private:

@@ -1,5 +1,5 @@
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  message(STATUS "The CUDA tests are left out: the stand-in's fibres are written for x86-64")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR CMAKE_CROSSCOMPILING)
+  message(STATUS "The CUDA tests are left out: the stand-in's fibres are written for x86-64 Linux")
   return()
 endif()
 

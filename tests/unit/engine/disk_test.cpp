@@ -1,4 +1,6 @@
+#ifndef _WIN32
 #include <sys/resource.h>
+#endif
 
 #include <csignal>
 
@@ -75,10 +77,12 @@ TEST_F(DiskTier, SurvivesARestartInFilesOfTheOwnerAlone) {
   }
   ++prompt[150];
   EXPECT_EQ(reused_after_restart(), 128);  // Plain attention resumes at any whole page.
+#ifndef _WIN32                             // Its rights are in lists, which these do not show.
   EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
     EXPECT_EQ(entry.status().permissions() & ~fs::perms::owner_all, fs::perms::none) << entry;
   }
+#endif
 }
 
 /// The stream's steps take no time by its clock, so each has the patience for one block at most.
@@ -169,6 +173,7 @@ TEST_F(DiskTier, ClearsHalfWrittenFilesAndLeavesOthersAlone) {
   EXPECT_EQ(files(), std::vector{other});
 }
 
+#ifndef _WIN32  // It has no limit on the size of a file.
 TEST_F(DiskTier, AWriteThatFailsLosesOnlyItsEntry) {
   reused_after_restart();
   const std::size_t saved = files().size();
@@ -188,6 +193,7 @@ TEST_F(DiskTier, AWriteThatFailsLosesOnlyItsEntry) {
   EXPECT_EQ(files().size(), saved);
   EXPECT_EQ(reused_after_restart(), 199);
 }
+#endif
 
 TEST_F(DiskTier, AFailedRequestIsNotSaved) {
   Rig rig(options);

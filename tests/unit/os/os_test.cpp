@@ -1,14 +1,7 @@
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <tuple>
-#include <vector>
-
-#include "base/format.h"
 #include "os/descriptor.h"
 #include "os/file.h"
+#include "os/paths.h"
+#include "os/process.h"
 #include "os/system.h"
 #include "support/testing.h"
 
@@ -33,8 +26,8 @@ TEST(File, TextLosesItsByteOrderMark) {
 
 TEST(Descriptor, ALockLastsUntilItsHolderCloses) {
   const test::TemporaryFolder folder;
-  Descriptor holder(folder.write("a", ""), O_RDWR);
-  const Descriptor other(folder.path() / "a", O_RDWR);
+  Descriptor holder(folder.write("a", ""), opening::read | opening::write);
+  const Descriptor other(folder.path() / "a", opening::read | opening::write);
   EXPECT_EQ(wait_for_lock(holder), Lock::taken);
   EXPECT_EQ(try_lock(other), Lock::busy);
   holder = Descriptor();
@@ -47,7 +40,8 @@ TEST(Descriptor, AFailedReplacementKeepsTheOldFileAndLeavesNoOther) {
   const std::filesystem::path path = folder.write("a", "old");
   for (const bool succeeds : {false, true}) {
     const auto make = [&](const std::filesystem::path& temporary) {
-      return write_all(Descriptor(temporary, O_WRONLY | O_CREAT).get(), "new") && succeeds;
+      return write_all(Descriptor(temporary, opening::write | opening::create).get(), "new") &&
+             succeeds;
     };
     EXPECT_EQ(replace_atomically(path, path, make), succeeds);
     EXPECT_EQ(read_text_file(path), succeeds ? "new" : "old");
@@ -55,76 +49,75 @@ TEST(Descriptor, AFailedReplacementKeepsTheOldFileAndLeavesNoOther) {
   }
 }
 
-TEST(System, TheTightestCgroupLimitsMemory) {
-  const test::TemporaryFolder root;
-  for (const char* folder : {"proc/self", "sys/fs/cgroup/a/b", "sys/fs/cgroup/memory"}) {
-    std::filesystem::create_directories(root.path() / folder);
+TEST(Descriptor, ALockedFileCanBeReadRenamedAndAppendedTo) {
+  const test::TemporaryFolder folder;
+  const std::filesystem::path path = folder.write("a", "one\r\n"), other = folder.write("b", "old");
+  {
+    const Descriptor file(path, opening::write | opening::append);
+    ASSERT_EQ(try_lock(file), Lock::taken);
+    ASSERT_TRUE(rename_file(path, other));
+    ASSERT_TRUE(write_all(file.get(), "two\n\x1A"));
+    std::array<std::byte, 32> bytes;
+    EXPECT_EQ(read_up_to(Descriptor(other, opening::read).get(), bytes), 10);
   }
-  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemFree: 10 kB\nMemAvailable: 8000 kB\n");
-  root.write("proc/self/cgroup", "0::/a/b\n");
-  root.write("sys/fs/cgroup/a/b/memory.max", "max\n");
-  EXPECT_EQ(system::available_memory(root.path()), 8000 * 1024);
-
-  root.write("sys/fs/cgroup/a/memory.max", "5000\n");
-  root.write("sys/fs/cgroup/a/memory.stat", "anon 1200\nfile 3000\n");
-  EXPECT_EQ(system::available_memory(root.path()), 3800);
-
-  root.write("proc/self/cgroup", "5:cpu,cpuacct:/x\n4:memory:/seen/only/by/the/host\n");
-  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
-  root.write("sys/fs/cgroup/memory/memory.stat", "cache 5\ntotal_rss 100\n");
-  EXPECT_EQ(system::available_memory(root.path()), 600);
+  EXPECT_EQ(read_text_file(other), "one\r\ntwo\n\x1A");
+  EXPECT_FALSE(is_there(path));
 }
 
-TEST(System, CpusAreGroupedByNodeAndCache) {
-  const test::TemporaryFolder sysfs;
-  // As Linux numbers them: every core's first hardware thread, and then every core's second.
-  for (int cpu = 0; cpu < 16; ++cpu) {
-    const int core = cpu % 8;
-    const std::string at = concat("devices/system/cpu/cpu", cpu, '/');
-    for (const char* folder : {core < 4 ? "node2" : "node0", "cache/index3", "topology"}) {
-      std::filesystem::create_directories(sysfs.path() / at / folder);
-    }
-    sysfs.write(at + "cache/index3/shared_cpu_list", concat(core / 2 * 2, '-', core / 2 * 2 + 1));
-    sysfs.write(at + "topology/thread_siblings_list", concat(core, ',', core + 8));
-  }
-  std::vector<std::tuple<int, int, std::vector<int>>> found;
-  for (const auto& [node, cores, cpus] :
-       system::cache_groups({0, 1, 2, 6, 8, 9, 15}, sysfs.path())) {
-    found.emplace_back(node, cores, cpus);
-  }
-  EXPECT_EQ(found, (decltype(found){{0, 2, {6, 15}}, {2, 2, {0, 1, 8, 9}}, {2, 1, {2}}}));
+TEST(Descriptor, AFailureSaysWhyInErrno) {
+  const test::TemporaryFolder folder;
+  const auto cause = [](const std::filesystem::path& path, unsigned flags) {
+    return Descriptor(path, flags) ? 0 : errno;
+  };
+  EXPECT_EQ(cause(folder.path() / "none", opening::read), ENOENT);
+  EXPECT_EQ(cause(folder.path() / "none/a", opening::write | opening::create), ENOENT);
+  EXPECT_EQ(cause(folder.write("a", ""), opening::write | opening::create_new), EEXIST);
+  EXPECT_FALSE(remove_file(folder.path()));
 }
 
-TEST(System, DependableMemoryIgnoresWhatIsFree) {
-  const test::TemporaryFolder root;
-  for (const char* folder : {"proc/self", "sys/fs/cgroup"}) {
-    std::filesystem::create_directories(root.path() / folder);
-  }
-  root.write("proc/meminfo", "MemTotal: 8000 kB\nMemAvailable: 10 kB\n");
-  root.write("proc/self/cgroup", "0::/\n");
-  EXPECT_EQ(system::dependable_memory(root.path()), 6000 * 1024);
-  root.write("sys/fs/cgroup/memory.max", "8000\n");
-  root.write("sys/fs/cgroup/memory.stat", "anon 7000\n");
-  EXPECT_EQ(system::dependable_memory(root.path()), 7000);
+TEST(Descriptor, StatusGivesTheKindTheOwnerTheSizeAndTheTime) {
+  const test::TemporaryFolder folder;
+  const std::filesystem::path inner = folder.path() / "inner";
+  ASSERT_TRUE(make_private_folder(inner) && make_private_folder(inner));
+  const Descriptor file(inner / "a", opening::write | opening::create_new, Users::owner);
+  ASSERT_TRUE(allocate(file, 5000) && allocate(file, 10) && sync(file));
+  ASSERT_TRUE(set_modified(inner / "a", FileTime(std::chrono::seconds(1'000'000'000))));
+
+  const FileStatus status = status_of(file).value_or(FileStatus());
+  EXPECT_TRUE(status.is_file && status.is_own && !status.is_folder && !status.is_removed);
+  EXPECT_EQ(status.stamp.size, 5000);
+  EXPECT_EQ(status.stamp.modified, 1'000'000'000'000'000'000);
+  EXPECT_TRUE(status_of(inner).value_or(FileStatus()).is_folder);
+  EXPECT_FALSE(status_of(inner / "b"));
 }
 
-#ifdef __linux__
-TEST(System, DiscardedMemoryDoesNotReturnInAHugePage) {
-  constexpr std::size_t mib = 1 << 20;
-  const auto memory = system::reserve_pages(8 * mib);
-  std::fill_n(memory.get(), 8 * mib, std::byte{1});
-  // MADV_COLLAPSE does at once what the kernel would do within minutes.
-  const auto collapse = [&](int part) { return ::madvise(memory.get() + part * mib, 2 * mib, 25); };
-  if (collapse(6) != 0) GTEST_SKIP() << "this system makes no huge pages on demand";
-
-  system::discard_pages(memory.get() + mib, 4 * mib);
-  for (const int part : {0, 2, 4}) collapse(part);
-  std::vector<unsigned char> resident(4 * mib / ::sysconf(_SC_PAGESIZE));
-  ASSERT_EQ(::mincore(memory.get() + mib, 4 * mib, resident.data()), 0);
-  EXPECT_EQ(std::ranges::count_if(resident, [](int flags) { return flags & 1; }), 0);
-  EXPECT_EQ(memory.get()[5 * mib], std::byte{1});
+TEST(Paths, AreUtf8) {
+  const test::TemporaryFolder folder;
+  const std::string name = "żółw 模型 🦀";
+  folder.write(name, "text");
+  const std::filesystem::path found = *std::filesystem::directory_iterator(folder.path());
+  EXPECT_TRUE(found.filename().u32string() == U"żółw 模型 🦀");
+  EXPECT_EQ(last_name(found.string()), name);
+  EXPECT_EQ(read_text_file(found.string()), "text");
 }
-#endif
+
+TEST(System, AddressesFarPastTheMemoryCanBeReservedAndUsedInParts) {
+  constexpr std::size_t part = 1 << 20;
+  const std::size_t bytes = 2 * system::dependable_memory();
+  const auto memory = system::reserve_addresses(bytes);
+  std::byte* const last = memory.get() + bytes - part;
+  system::commit_pages(last, part);
+  EXPECT_EQ(last[part - 1], std::byte{0});
+  last[0] = std::byte{1};
+  system::discard_pages(last + part / 2, part / 2);
+  last[part - 1] = last[0];
+  EXPECT_EQ(last[part - 1], std::byte{1});
+}
+
+TEST(System, TimesAreWrittenAsTemplatesAsk) {
+  EXPECT_EQ(system::format_time("%B %-d, %Y %%-d %H", 86'400 + 3600, system::Zone::utc),
+            "January 2, 1970 %-d 01");
+}
 
 }  // namespace
 }  // namespace weir

@@ -3,9 +3,9 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <random>
 #include <string>
 #include <string_view>
 
@@ -34,8 +34,10 @@ testing::AssertionResult fails_with(ErrorKind kind, std::string_view words, Acti
 class TemporaryFolder {
  public:
   TemporaryFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "weir-test-XXXXXX";
-    path_ = ::mkdtemp(name.data());
+    do {
+      path_ = std::filesystem::temp_directory_path() /
+              ("weir-test-" + std::to_string(std::random_device()()));
+    } while (!std::filesystem::create_directory(path_));
   }
   ~TemporaryFolder() {
     std::error_code ignored;

@@ -1,17 +1,15 @@
-#include "cli/history.h"
+#include "os/posix/history.h"
 
-#include <fcntl.h>
 #include <histedit.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
 #include "base/format.h"
-#include "cli/console.h"
 #include "os/descriptor.h"
 #include "os/file.h"
 
-namespace weir::cli {
+namespace weir::system {
 namespace {
 
 namespace fs = std::filesystem;
@@ -37,9 +35,10 @@ bool ends_a_line(int file) {
 
 }  // namespace
 
-History::History() : file_(history_file()), own_(load()) {
+History::History(LineReader::Notice notice)
+    : notice_(std::move(notice)), file_(history_file()), own_(load()) {
   if (!own_) {
-    notice(concat("cannot read ", quote(file_.native()), ", so the history will not be kept"));
+    notice_(concat("cannot read ", quote(file_.string()), ", so the history will not be kept"));
     file_.clear();
     own_ = load();
   }
@@ -62,14 +61,15 @@ void History::add(const std::string& message) {
   HistEvent event;
   history(own_.get(), &event, H_ENTER, message.c_str());
   if (file_.empty() || append_to_file(message)) return;
-  notice(concat("cannot write ", quote(file_.native()), ", so this message is not in the history"));
+  notice_(
+      concat("cannot write ", quote(file_.string()), ", so this message is not in the history"));
 }
 
 /// Under a lock, the file is read as it is now, and replaced whole.
 bool History::append_to_file(const std::string& message) const {
   std::error_code error;
   fs::create_directories(file_.parent_path(), error);
-  const Descriptor folder(file_.parent_path(), O_RDONLY);
+  const Descriptor folder(file_.parent_path(), opening::read);
   if (!folder) return false;
   wait_for_lock(folder);
   const List all = load();
@@ -77,10 +77,11 @@ bool History::append_to_file(const std::string& message) const {
   HistEvent event;
   history(all.get(), &event, H_ENTER, message.c_str());
   return replace_atomically(file_, file_, [&](const fs::path& temporary) {
-    const Descriptor made(temporary, O_RDWR | O_CREAT | O_EXCL, 0600);
+    const Descriptor made(temporary, opening::read | opening::write | opening::create_new,
+                          Users::owner);
     return made && history(all.get(), &event, H_SAVE, temporary.c_str()) >= 0 &&
            ends_a_line(made.get());
   });
 }
 
-}  // namespace weir::cli
+}  // namespace weir::system
