@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(weir VERSION 0.1.0 LANGUAGES CXX)
 
 option(WEIR_CORE_ONLY "Build only the layers that need no compiled third-party library" OFF)
+option(WEIR_PARTIAL "Leave out CSV, GIF and BMP, and the web page if their libraries are missing" OFF)
 option(WEIR_PYTHON "Build the Python module" OFF)
 option(WEIR_TESTS "Build the tests" OFF)
 option(WEIR_FUZZ "Link the fuzz targets with libFuzzer" OFF)

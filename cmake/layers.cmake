@@ -21,6 +21,14 @@ function(weir_batch target)
   endif()
 endfunction()
 
+# For a library that conda-forge and some systems lack. The program then refuses that feature by name.
+function(weir_go_without feature library)
+  if(NOT WEIR_PARTIAL)
+    message(FATAL_ERROR "Could NOT find ${library}, for ${feature}. Install it, or set WEIR_PARTIAL=ON.")
+  endif()
+  message(STATUS "Left out for want of ${library}: ${feature}")
+endfunction()
+
 # The layers that read what others wrote, and so tell libFuzzer which branches an input took.
 set(weir_parsing_layers base json checkpoint engine text jinja grammar chat image decide hub server)
 

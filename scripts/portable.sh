@@ -4,8 +4,8 @@
 
 recipes=$root/packaging/portable
 key_of() { cat "$@" | sha256sum | cut -c-16; }
-toolchain=${venv%/*}/portable/toolchain-$(key_of "$recipes/requirements.txt")
-libraries=${venv%/*}/portable/libraries-$(key_of "$root/scripts/portable.sh" "$recipes"/*.{cmake,txt})
+toolchain=$(realpath -m "${venv%/*}/portable/toolchain-$(key_of "$recipes/requirements.txt")")
+libraries=$(realpath -m "${venv%/*}/portable/libraries-$(key_of "$root/scripts/portable.sh" "$recipes"/*.{cmake,txt})")
 
 # once FOLDER COMMAND...: runs it in that folder, unless it has succeeded there before.
 once() {
@@ -24,10 +24,15 @@ install_toolchain() {
   bin/python -m pip install --quiet --requirement "$recipes/requirements.txt"
 }
 
-# install_python VERSION: from conda-forge, with the packages that build a wheel.
+# conda_install SPEC...
+conda_install() {
+  say "installing $* into $PWD"
+  "$toolchain/bin/python" "$recipes/conda_install.py" "$PWD" "$@"
+}
+
+# install_python VERSION: with the packages that build a wheel.
 install_python() {
-  say "installing Python $1 into $PWD"
-  "$toolchain/bin/python" "$recipes/conda_install.py" "$PWD" "python=$1" pip
+  conda_install "python=$1" pip
   bin/python -m pip install --quiet --constraint "$recipes/requirements.txt" nanobind scikit-build-core
 }
 
@@ -66,17 +71,31 @@ download_libraries() {
 # In the folder of one target, whose name is its triple.
 build_libraries() {
   say "building the libraries in $PWD"
-  local tool zig=("$toolchain"/lib/python*/site-packages/ziglang/zig)
   mkdir -p bin lib
-  for tool in cc c++; do
-    wrap $tool "${zig[0]}" $tool -target "${PWD##*/}" -g0 -fomit-frame-pointer -fno-sanitize=undefined
-  done
-  for tool in ar ranlib rc; do wrap $tool "${zig[0]}" $tool; done
+  if [[ $PWD == */x86_64-linux-gnu ]]; then wrap_gcc; else wrap_zig; fi
   cp "$recipes/toolchain.cmake" .
   cmake -S "$recipes" -B build -G Ninja --toolchain "$PWD/toolchain.cmake" --install-prefix "$PWD" \
     -DCMAKE_BUILD_TYPE=MinSizeRel -DSOURCES="$libraries/debian/sources" --log-level WARNING
   cmake --build build --parallel "$(nproc)" --target install
   rm -r build
+}
+
+# The kernels are tuned with GCC 12. Its sysroot has glibc 2.28.
+wrap_gcc() {
+  once "$toolchain/gcc" conda_install gxx_impl_linux-64=12.4.0 sysroot_linux-64=2.28
+  local tools=$toolchain/gcc/bin/x86_64-conda-linux-gnu
+  wrap cc "$tools-gcc" -static-libgcc
+  wrap c++ "$tools-g++" -static-libgcc -static-libstdc++
+  wrap ar "$tools-ar"
+  wrap ranlib "$tools-ranlib"
+}
+
+wrap_zig() {
+  local tool zig=("$toolchain"/lib/python*/site-packages/ziglang/zig)
+  for tool in cc c++; do
+    wrap $tool "${zig[0]}" $tool -target "${PWD##*/}" -g0 -fomit-frame-pointer -fno-sanitize=undefined
+  done
+  for tool in ar ranlib rc; do wrap $tool "${zig[0]}" $tool; done
 }
 
 # wrap NAME COMMAND...: writes bin/NAME, since build systems want a compiler to be one word.

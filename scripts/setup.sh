@@ -50,13 +50,28 @@ sources_with_security_suite() {
   echo "$folder"
 }
 
-# install_packages GROUP...
-install_packages() {
-  # Elsewhere than on Debian and its relatives, CMake names what it cannot find.
-  command -v dpkg-query >/dev/null || return 0
+# Whether environment.yml's environment is active.
+in_conda_environment() { [[ ${CONDA_PREFIX:-} == */weir ]]; }
 
-  local wanted states package missing=() as_root=()
-  mapfile -t wanted <<<"$(entries_of "$root/scripts/packages.txt" "$@")"
+# Whether apt has the libraries, and new enough: Debian 12, Ubuntu 24.04, and what is later or is
+# made from them.
+apt_has_libraries() {
+  local release
+  ! in_conda_environment && command -v dpkg-query >/dev/null || return 1
+  release=$(cat /etc/debian_version 2>/dev/null)
+  case $(os_release UBUNTU_CODENAME):$release in
+    bionic:* | focal:* | jammy:* | :[89].* | :1[01].*) return 1 ;;
+  esac
+}
+
+# install_packages GROUP...: elsewhere, CMake names what it cannot find.
+install_packages() {
+  apt_has_libraries || return 0
+
+  local wanted states package missing=() as_root=() boost=
+  if [[ " $* " == *" build "* ]]; then boost=boost; fi
+  if grep -qs '^12\.' /etc/debian_version; then boost+=-bookworm; fi
+  mapfile -t wanted <<<"$(entries_of "$root/scripts/packages.txt" "$@" "$boost")"
   states=$(dpkg-query -W -f=' ${Package}=${db:Status-Status} ' "${wanted[@]}" 2>/dev/null) || true
   for package in "${wanted[@]}"; do
     [[ $states == *" $package=installed "* ]] || missing+=("$package")

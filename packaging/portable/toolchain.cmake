@@ -1,5 +1,5 @@
-# Cross-compiles with zig's Clang. scripts/package copies this into a folder that is named after
-# the target's triple, and holds its compilers in bin/ and its libraries in include/ and lib/.
+# scripts/package copies this toolchain file into a folder that is named after the target's triple,
+# and holds its compilers in bin/ and its libraries in include/ and lib/.
 # What every target shares, headers and the page's scripts, is in ../debian.
 
 set(home ${CMAKE_CURRENT_LIST_DIR})
@@ -24,7 +24,7 @@ set(CMAKE_CXX_COMPILER ${home}/bin/c++)
 set(CMAKE_AR ${home}/bin/ar CACHE FILEPATH "")
 set(CMAKE_RANLIB ${home}/bin/ranlib CACHE FILEPATH "")
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF) # zig's linker writes no list of what it read.
-set(CMAKE_CXX_FLAGS_INIT -DU_STATIC_IMPLEMENTATION)
+set(CMAKE_CXX_FLAGS_INIT "-DPCRE2_STATIC -DU_STATIC_IMPLEMENTATION")
 set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES ${home}/include ${home}/../debian/usr/include)
 
 set(CMAKE_FIND_ROOT_PATH ${home} ${home}/../debian)

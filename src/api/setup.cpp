@@ -203,7 +203,7 @@ api::Setup api::Setup::with_downloads(const Model& opened, EngineOptions options
     if (!parts_of(opened).location.download && !drafter.download) return setup;
   }
   if (drafter.download) drafter.download(observer);
-  const std::string drafter_name = std::exchange(options.draft_model, drafter.path);
+  const std::string drafter_name = std::exchange(options.draft_model, drafter.path.string());
   Setup setup(with_weights(opened, observer), options, observer);
   setup.info.options.draft_model = drafter_name;
   return setup;

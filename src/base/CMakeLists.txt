@@ -8,6 +8,7 @@ weir_layer(base
     options.cpp
     preparation.cpp
     request.cpp
+    search.cpp
     utf8.cpp)
 
 find_path(WEIR_XXHASH_HEADERS xxhash.h REQUIRED)

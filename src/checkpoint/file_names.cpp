@@ -10,7 +10,7 @@
 namespace weir {
 namespace {
 
-constexpr std::string_view word_ends = "-./";
+constexpr std::string_view word_ends = "-.";
 constexpr std::string_view dynamic_prefix = "UD-";  // Unsloth's mixed quantisations.
 
 std::string lower_name(std::string_view path) { return lower_case(last_name(path)); }
@@ -49,9 +49,10 @@ std::string GgufName::part(int number) const {
 
 std::size_t GgufName::quant_start() const {
   const std::string lower = lower_case(stem);
-  std::size_t start = stem.find_last_of(word_ends) + 1;
-  for (std::size_t at = stem.size() - last_name(stem).size(); at < stem.size(); ++at) {
-    const bool begins_word = at == 0 || word_ends.find(stem[at - 1]) != word_ends.npos;
+  const std::size_t name = stem.size() - last_name(stem).size();
+  std::size_t start = std::max(name, stem.find_last_of(word_ends) + 1);
+  for (std::size_t at = name; at < stem.size(); ++at) {
+    const bool begins_word = at == name || word_ends.find(stem[at - 1]) != word_ends.npos;
     if (begins_word && begins_with_quant(std::string_view(lower).substr(at))) start = at;
   }
   return stem.substr(0, start).ends_with(dynamic_prefix) ? start - dynamic_prefix.size() : start;

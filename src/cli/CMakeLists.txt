@@ -4,7 +4,7 @@ find_package(tomlplusplus REQUIRED)
 
 weir_layer(cli
   USES charset line_reader server tools
-  LIBRARIES CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus ${WEIR_LIBCSV}
+  LIBRARIES CLI11::CLI11 fmt::fmt tomlplusplus::tomlplusplus
   SOURCES batch_output.cpp chat.cpp chat_file.cpp complete.cpp decisions.cpp dialogue.cpp
           console.cpp input.cpp interrupt.cpp line_editor.cpp log.cpp
           open_options.cpp option.cpp

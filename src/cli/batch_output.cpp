@@ -1,12 +1,12 @@
 #include "cli/batch_output.h"
 
-#include <csv.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <iomanip>
+#include <sstream>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -27,9 +27,7 @@ std::string csv_cell(std::string text) {
   const bool is_formula =
       start.find_first_of("=+-@") == 0 && !json::try_parse(text).value_or(Json()).is_number();
   if (is_formula || text.starts_with('\t') || text.starts_with('\r')) text.insert(0, "'");
-  std::string cell(2 * text.size() + 2, '\0');
-  cell.resize(csv_write(cell.data(), cell.size(), text.data(), text.size()));
-  return cell;
+  return (std::ostringstream() << std::quoted(text, '"', '"')).str();
 }
 
 std::string csv_cell(const Json& value) {

@@ -38,7 +38,7 @@ std::vector<DecisionTask> read_tasks(const fs::path& path, const Model& model,
                                      const EngineOptions& options) {
   std::vector<DecisionTask> tasks;
   for (const fs::path& file : task_files(path)) {
-    std::istringstream lines(read_document(file));
+    std::istringstream lines(read_document(file.string()));
     int number = 0;
     for (std::string line; ++number, std::getline(lines, line);) {
       if (line.find_first_not_of(" \t") == line.npos) continue;

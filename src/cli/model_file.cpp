@@ -91,7 +91,7 @@ std::vector<server::ModelSpec> read_model_file(const fs::path& path,
   const ModelFile file(path);
   toml::table root;
   try {
-    root = toml::parse(read_small_text("--config", path));
+    root = toml::parse(read_small_text("--config", path.string()));
   } catch (const toml::parse_error& error) {
     file.refuse(error.source(), "this is not TOML: ", quote(error.description()));
   }

@@ -36,11 +36,14 @@ target_compile_definitions(weir_cpu PUBLIC $<$<CONFIG:Sanitize>:WEIR_SANITIZED>)
 function(weir_kernels)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "FLAGS")
   target_sources(weir_cpu PRIVATE ${arg_UNPARSED_ARGUMENTS})
-  set_source_files_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES COMPILE_OPTIONS "-O2;${arg_FLAGS};${interleave}")
+  set_source_files_properties(${arg_UNPARSED_ARGUMENTS} PROPERTIES COMPILE_OPTIONS "-O2;${arg_FLAGS};${interleave};${flatten}")
 endfunction()
 
 # On x86, GCC does not interleave independent chains of instructions unless it is asked to.
 set(interleave "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>" "$<$<CXX_COMPILER_ID:GNU>:-fsched-pressure>")
+
+# Clang's `flatten` inlines only one level of calls.
+set(flatten "$<$<AND:$<CXX_COMPILER_ID:Clang,AppleClang>,$<NOT:$<CONFIG:Sanitize>>>:-mllvm=-inline-threshold=20000>")
 
 # A whole set takes two files, since in one GCC would reach its limit of growth and stop inlining.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/preparation.h"
+#include "base/search.h"
 
 namespace weir::decide {
 namespace {
@@ -14,12 +15,6 @@ constexpr int max_images = 4;
 constexpr int max_placed = 4096;
 constexpr ImageLimits image_limits{
     .characters = 12'000'000, .bytes = 8'000'000, .pixels = 16'000'000};
-
-/// As `text.find`, but in linear time whatever the two hold.
-std::size_t find(std::string_view text, std::string_view wanted, std::size_t from) {
-  const void* at = ::memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
-  return at ? static_cast<const char*>(at) - text.data() : text.npos;
-}
 
 bool is_part(const Json& item, const char* type) {
   return item["type"].text() == type && item.find(type);
@@ -144,7 +139,7 @@ void PassageReader::write_text(Passage& out, std::string_view text, bool escaped
   };
   std::vector<std::size_t> next;  // Where each asset's reference is next found.
   next.reserve(assets_.size());
-  for (const Asset& asset : assets_) next.push_back(find(text, asset.field.key(), 0));
+  for (const Asset& asset : assets_) next.push_back(find_linearly(text, asset.field.key(), 0));
 
   std::size_t done = 0;
   for (;;) {
@@ -162,7 +157,7 @@ void PassageReader::write_text(Passage& out, std::string_view text, bool escaped
     asset.used = true;
     done = *first + asset.field.key().size();
     for (std::size_t i = 0; i < next.size(); ++i) {
-      if (next[i] < done) next[i] = find(text, assets_[i].field.key(), done);
+      if (next[i] < done) next[i] = find_linearly(text, assets_[i].field.key(), done);
     }
   }
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/search.h"
 #include "jinja/budget.h"
 #include "jinja/printing.h"
 
@@ -132,11 +133,9 @@ std::vector<std::size_t> character_offsets(std::string_view text) {
 }
 
 std::size_t search(std::string_view text, std::string_view wanted, std::size_t from) {
-  const auto* found = static_cast<const char*>(
-      ::memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size()));
-  const std::size_t end = found ? found - text.data() : text.size();
-  Budget::spend_bytes(end - from + wanted.size());
-  return found ? end : npos;
+  const std::size_t found = find_linearly(text, wanted, from);
+  Budget::spend_bytes(std::min(found, text.size()) - from + wanted.size());
+  return found;
 }
 
 bool is_space(char32_t code) { return is_white_space(code) || (code >= 0x1C && code <= 0x1F); }

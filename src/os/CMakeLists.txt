@@ -20,7 +20,7 @@ weir_layer(os
 
 if(WIN32)
   # For Asio too, which includes windows.h.
-  target_compile_definitions(weir_os PUBLIC NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
+  target_compile_definitions(weir_os PUBLIC NOMINMAX WIN32_LEAN_AND_MEAN)
   target_link_options(weir_os INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/windows/weir.manifest)
 endif()
 

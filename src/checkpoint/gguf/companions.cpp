@@ -24,7 +24,7 @@ std::string named_size(std::string_view name) {
 
 std::vector<std::filesystem::path> companion_folders(const std::filesystem::path& model) {
   const auto folder = std::filesystem::absolute(model).lexically_normal().parent_path();
-  if (model.stem().string().find(folder.filename()) == std::string::npos) return {folder};
+  if (model.stem().string().find(folder.filename().string()) == std::string::npos) return {folder};
   return {folder, folder.parent_path()};
 }
 

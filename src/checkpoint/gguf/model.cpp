@@ -122,8 +122,8 @@ bool holds_first_layer(const fs::path& path, ModelFiles& files) try {
 // The file of the model's MTP head, or empty.
 fs::path mtp_beside(const fs::path& model, ModelFiles& files) {
   for (const fs::path& folder : companion_folders(model)) {
-    const std::set<fs::path> paths = files.list(folder);
-    const std::vector<std::string> names(paths.begin(), paths.end());
+    std::vector<std::string> names;
+    for (const fs::path& path : files.list(folder)) names.push_back(path.string());
     if (std::string found = choose_mtp(model.string(), names); !found.empty()) return found;
     std::string found = choose_trailing_mtp(model.string(), names);
     if (!found.empty() && !holds_first_layer(found, files)) return found;

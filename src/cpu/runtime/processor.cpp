@@ -15,12 +15,29 @@ std::uint64_t float_mode() { return __builtin_ia32_stmxcsr(); }
 void set_float_mode(std::uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
 void pause() { __builtin_ia32_pause(); }
 
+struct Leaf {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+  /// All zeros if the processor has no such leaf.
+  explicit Leaf(unsigned number, unsigned part = 0) {
+    __get_cpuid_count(number, part, &eax, &ebx, &ecx, &edx);
+  }
+};
+
+bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+bool is_amd() { return Leaf(0).ebx == signature_AMD_ebx; }
+
 bool is_zen_5_or_later() {
-  unsigned leaf[4]{};
-  __get_cpuid(0, leaf, leaf + 1, leaf + 2, leaf + 3);
-  const bool is_amd = leaf[1] == signature_AMD_ebx;
-  __get_cpuid(1, leaf, leaf + 1, leaf + 2, leaf + 3);
-  return is_amd && (leaf[0] >> 8 & 0xF) + (leaf[0] >> 20 & 0xFF) >= 0x1A;
+  const unsigned version = Leaf(1).eax;
+  return is_amd() && (version >> 8 & 0xF) + (version >> 20 & 0xFF) >= 0x1A;
+}
+
+/// XCR0: the kinds of register that the system saves when it switches threads.
+unsigned saved_registers() {
+  unsigned kinds = 0;
+  if (Leaf(1).ecx & bit_OSXSAVE) asm volatile("xgetbv" : "=a"(kinds) : "c"(0) : "edx");
+  return kinds;
 }
 
 #elif defined(__aarch64__)
@@ -43,16 +60,19 @@ bool is_zen_5_or_later() { return false; }
 }  // namespace
 
 #ifdef __x86_64__
+// Not __builtin_cpu_supports, whose table some compilers' runtimes leave empty.
 X86Features x86_features() {
-  unsigned leaf[4]{};  // Older compilers have no name for AVX-VNNI.
-  __get_cpuid_count(7, 1, leaf, leaf + 1, leaf + 2, leaf + 3);
+  constexpr unsigned ymm = 0x06, zmm = 0xE6;
+  const Leaf extended(7);
+  const bool avx2 = has_all(saved_registers(), ymm) && has_all(Leaf(1).ecx, bit_FMA | bit_F16C) &&
+                    has_all(extended.ebx, bit_AVX2);
   return {
-      // Every processor with AVX2 and FMA has F16C too.
-      .avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"),
-      .avx_vnni = (leaf[0] & bit_AVXVNNI) != 0,
-      .avx512_vnni = __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"),
-      .has_spare_adders = __builtin_cpu_is("amd") != 0,
+      .avx2 = avx2,
+      .avx_vnni = avx2 && has_all(Leaf(7, 1).eax, bit_AVXVNNI),
+      .avx512_vnni =
+          avx2 && has_all(saved_registers(), zmm) && has_all(extended.ecx, bit_AVX512VNNI) &&
+          has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL),
+      .has_spare_adders = is_amd(),
   };
 }
 #endif

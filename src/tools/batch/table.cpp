@@ -101,29 +101,13 @@ std::string listed(std::span<const std::string> names) {
 
 }  // namespace
 
-Records::Records(const fs::path& path, Dialect dialect) : file_(path), dialect_(dialect) {
-  csv_init(&parser_, dialect.quotes == Dialect::Quotes::strict ? CSV_STRICT | CSV_STRICT_FINI : 0);
-  csv_set_delim(&parser_, dialect.delimiter);
-  if (dialect.quotes == Dialect::Quotes::none) csv_set_quote(&parser_, 0);
-  // Around a quoted cell there may be spaces, as in: a, "b, c". A tab may be the delimiter.
-  csv_set_space_func(&parser_, [](unsigned char letter) { return letter == ' ' ? 1 : 0; });
-  csv_set_blk_size(&parser_, 1 << 16);
-}
+Records::Records(const fs::path& path, Dialect dialect) : file_(path), dialect_(dialect) {}
 
 void Records::parse_more() {
-  const auto on_cell = [](void* text, std::size_t size, void* records) {
-    Cells& cells = static_cast<std::deque<Cells>*>(records)->back();
-    cells.push_back(size > 0 ? std::string(static_cast<const char*>(text), size) : "");
-  };
-  const auto on_record = [](int, void* records) {
-    static_cast<std::deque<Cells>*>(records)->emplace_back();
-  };
   std::string text = file_.read();
   has_ended_ = text.empty();
   if (has_ended_) text = "\n";  // An open quote takes this in, and so shows.
-  has_failed_ =
-      csv_parse(&parser_, text.data(), text.size(), on_cell, on_record, &records_) < text.size() ||
-      (has_ended_ && csv_fini(&parser_, on_cell, on_record, &records_) != 0);
+  has_failed_ = !parse_(text, has_ended_);
   unended_bytes_ = records_.size() > 1 ? 0 : unended_bytes_ + text.size();
   has_failed_ |= unended_bytes_ > max_row_bytes;
   if (records_.back().size() > max_columns)

@@ -1,32 +1,18 @@
 // CSV and TSV, as spreadsheets and people write them.
 #pragma once
 
-#include <csv.h>
-
 #include <array>
 #include <deque>
 #include <span>
 #include <vector>
 
+#include "tools/batch/cell_parser.h"
 #include "tools/batch/text_file.h"
 
 namespace weir::tools {
 
-using Cells = std::vector<std::string>;
-
 /// For a table of one column, where nothing needed quotes. No text holds it.
 inline constexpr char no_delimiter = '\0';
-
-struct Dialect {
-  enum class Quotes {
-    strict,
-    loose,  ///< A quote may stand inside a cell, as in 5" disk. No cell may then span lines.
-    none,
-  };
-
-  char delimiter = ',';
-  Quotes quotes = Quotes::strict;
-};
 
 /// In the order to try them. Programs that write tabs often quote nothing.
 inline std::array<Dialect, 2> dialects_for(char delimiter) {
@@ -43,7 +29,6 @@ class Records {
   };
 
   Records(const std::filesystem::path& path, Dialect dialect);
-  ~Records() { csv_free(&parser_); }
   Records(const Records&) = delete;
   Records& operator=(const Records&) = delete;
 
@@ -54,8 +39,8 @@ class Records {
 
   TextFile file_;
   const Dialect dialect_;
-  csv_parser parser_{};
   std::deque<Cells> records_{1};  ///< The last is not whole yet.
+  const CellParser parse_ = make_cell_parser(dialect_, records_);
   std::uint64_t given_ = 0;
   std::size_t unended_bytes_ = 0;
   bool has_ended_ = false;

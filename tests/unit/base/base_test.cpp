@@ -1,12 +1,25 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/math.h"
 #include "base/preparation.h"
+#include "base/search.h"
 #include "support/testing.h"
 #include "weir/image.h"
 
 namespace weir {
 namespace {
+
+TEST(Search, FindsWhatTheStandardLibraryFinds) {
+  std::string text;  // Nearly all one letter, so that a match often fails late.
+  for (int i = 0; i < 2000; ++i) text += math::mix(i) % 24 == 0 ? 'b' : 'a';
+  for (std::uint64_t i = 0; i < 500; ++i) {
+    std::string wanted = text.substr(math::random_bits(1, i) % 1900, i % 90);
+    if (i % 3 == 0) wanted += 'b';
+    const std::size_t from = math::random_bits(2, i) % 2001;
+    ASSERT_EQ(find_linearly(text, wanted, from), text.find(wanted, from)) << i;
+  }
+}
 
 TEST(Format, JoinsStringsAndNumbers) {
   EXPECT_EQ(concat("a", 1, ' ', 0.1F, ' ', std::uint64_t{1} << 40), "a1 0.1 1099511627776");
