@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -15,6 +16,7 @@ from pathlib import Path
 COMMAND = ["clang-tidy-22", "--quiet", "--extra-arg=-w"]
 INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 FOLDER = re.compile(r"(?:-I|-iquote)(.+)")
+SYSTEMS = {"windows": "x86_64-windows-gnu", "macos": "aarch64-macos.14.0"}
 
 
 @dataclass
@@ -22,7 +24,7 @@ class Unit:
     """A source file or a batch of them, with the arguments of each of its compilations."""
 
     source: Path
-    build: str
+    build: str  # Whose database has its flags. With none, `arguments` are the flags.
     arguments: list[str] = field(default_factory=list)
 
     @cached_property
@@ -67,6 +69,24 @@ def compilations(root: Path, build: str) -> dict[Path, Unit]:
     return units
 
 
+@cache
+def flags_for_system(triple: str) -> list[str]:
+    """The headers and macros that zig gives its Clang for that target."""
+    command = [sys.executable, "-m", "ziglang", "c++", "-target", triple, "-E", "-xc++", os.devnull]
+    verbose = os.environ | {"ZIG_VERBOSE_CC": "1"}
+    log = subprocess.run(command, env=verbose, capture_output=True, text=True, check=True).stderr
+    found = re.findall(r"(?<= )(-isystem \S+|-target \S+|-D\S+|-nostdinc\S*)", log)
+    return [word for flag in found for word in flag.split()]
+
+
+def unit_apart(root: Path, source: Path) -> Unit:
+    """For a source of another system, or one that stands in for a missing library."""
+    flags = ["-std=c++20", f"-I{root}/include", f"-I{root}/src"]
+    if source.parent.name in SYSTEMS:
+        flags += ["-DNOMINMAX", *flags_for_system(SYSTEMS[source.parent.name])]
+    return Unit(source, "", flags)
+
+
 def units_for(root: Path, files: list[Path], build: str) -> list[Unit]:
     """The sources among `files`, and for each other file, a unit that includes it."""
     units = compilations(root, build)
@@ -78,6 +98,11 @@ def units_for(root: Path, files: list[Path], build: str) -> list[Unit]:
                 units[source] = unit
             elif source in files and re.search(rb"__(aarch64|x86_64)__", source.read_bytes()):
                 crossed.append(unit)
+
+    for file in files:
+        is_apart = file.parent.name in SYSTEMS or file.name.startswith("no_")
+        if is_apart and file.suffix == ".cpp":
+            units[file] = unit_apart(root, file)
 
     chosen = [units[file] for file in files if file in units] + crossed
     covered = {path for unit in chosen for path in unit.inputs}
@@ -101,7 +126,8 @@ def check(root: Path, files: list[Path], build: str) -> bool:
 
     def passes(unit: Unit) -> bool:
         key = unit.key(root)
-        command = [*COMMAND, "-p", unit.build, str(unit.source)]
+        command = [*COMMAND, str(unit.source)]
+        command += ["-p", unit.build] if unit.build else ["--", *unit.arguments]
         result = subprocess.run(command, cwd=root, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout + result.stderr, end="", flush=True)

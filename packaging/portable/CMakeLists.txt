@@ -110,7 +110,7 @@ with_autoconf(libexif "-C libexif install" install-pkgconfigDATA OPTIONS --disab
 if(NOT WIN32)
   with_autoconf(ncurses "-C include install" "-C ncurses install.libs"
     OPTIONS --disable-widec --enable-overwrite --without-ada --without-cxx
-            --without-debug --without-progs --without-tests --with-build-cc=cc
+            --without-debug --without-progs --without-tests --with-build-cc=cc --with-ospeed=unsigned
             --with-default-terminfo-dir=/usr/share/terminfo
             --with-terminfo-dirs=/etc/terminfo:/lib/terminfo:/usr/share/terminfo)
   with_autoconf(libedit "-C src install" install-pkgconfigDATA AFTER ncurses

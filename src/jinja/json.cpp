@@ -1,7 +1,7 @@
 #include "jinja/json.h"
 
 #include <algorithm>
-#include <cfloat>
+#include <limits>
 
 #include "json/parse.h"
 
@@ -13,7 +13,8 @@ Value from_json(const Json& json) {
   if (json.is_string()) return MarkedText(json.text(), true);
   if (const auto integer = json.integer<std::int64_t>()) return *integer;
   if (json.is_integer()) {
-    return Value::long_integer(std::clamp(json.number(), -DBL_MAX, DBL_MAX), json.text());
+    constexpr double largest = std::numeric_limits<double>::max();
+    return Value::long_integer(std::clamp(json.number(), -largest, largest), json.text());
   }
   if (json.is_number()) return json.number();
   List items;

@@ -22,6 +22,10 @@ if(WIN32)
   # For Asio too, which includes windows.h.
   target_compile_definitions(weir_os PUBLIC NOMINMAX WIN32_LEAN_AND_MEAN)
   target_link_options(weir_os INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/windows/weir.manifest)
+  # The system's versions of these, and not the slow ones that zig would link.
+  foreach(function memcmp memcpy memmove memset strlen)
+    target_link_options(weir_os INTERFACE -Wl,-u,__imp_${function})
+  endforeach()
 endif()
 
 # Apart from the rest, since the core links no third-party library.

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import ssl
+import subprocess
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -55,6 +57,17 @@ class Response:
 
 def json_response(value, **headers):
     return Response(200, json.dumps(value).encode(), headers)
+
+
+def self_signed(folder):
+    """A server's TLS settings for loopback, and the file of its certificate."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=mock"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
+    subprocess.run([*request.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls, certificate
 
 
 class MockHub:

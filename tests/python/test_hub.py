@@ -6,7 +6,6 @@ import random
 import resource
 import shutil
 import signal
-import ssl
 import subprocess
 import threading
 from pathlib import Path
@@ -15,7 +14,7 @@ import filelock
 import huggingface_hub
 import pytest
 
-from mock_hub import MockHub, blob_name
+from mock_hub import MockHub, blob_name, self_signed
 from serving import eventually
 
 REPO = "owner/model"
@@ -871,12 +870,7 @@ def test_goes_through_a_proxy_unless_exempt(client, hub, snapshot):
 
 
 def test_trusts_the_certificates_that_it_is_told_to_and_stays_on_https(probe, hub, tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=mock"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost"]
-    subprocess.run([*request.split(), *names, "-keyout", key, "-out", certificate], check=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls, certificate = self_signed(tmp_path)
     with MockHub(hub.home, tls) as secure:
         snapshot = secure.publish(REPO, MODEL)
         client = Client(probe("hub"), secure)

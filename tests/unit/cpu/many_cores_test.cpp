@@ -45,6 +45,7 @@ TEST(Topology, SpreadsThreadsOverTheCachesUnlessTheyAreFew) {
 
 TEST(Topology, AWorkerRunsOnItsOwnCpus) {
   const std::vector<int> allowed = system::allowed_cpus();
+  if (allowed.empty()) GTEST_SKIP() << "this system places the threads itself";
   ThreadPool pool(Topology(2, {{{0, 1, {allowed.front()}}, {0, 1, {allowed.back()}}}}));
   std::vector<std::vector<int>> seen(2);
   std::atomic<int> arrived = 0;

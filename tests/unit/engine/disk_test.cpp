@@ -61,7 +61,7 @@ class DiskTier : public testing::Test {
 
   test::TemporaryFolder parent;
   const fs::path folder = parent.path() / "made" / "cache";
-  RigOptions options{.cached_pages = 64, .cached_slots = 16, .folder = folder};
+  RigOptions options{.cached_pages = 64, .cached_slots = 16, .folder = folder.string()};
   test::Random random{0};
   std::vector<Token> prompt = random.tokens(200, tokens);
   std::string notices;
@@ -243,7 +243,7 @@ TEST_F(DiskTier, LeavesRoomOnItsDiskAndGoesOnSaving) {
 }
 
 TEST_F(DiskTier, RefusesAFolderThatItCannotUse) {
-  options.folder = parent.write("file", "");
+  options.folder = parent.write("file", "").string();
   EXPECT_TRUE(test::fails_with(ErrorKind::resources, "--cache-dir", [&] { Rig rig(options); }));
 }
 

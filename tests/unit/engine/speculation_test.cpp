@@ -213,7 +213,7 @@ TEST(Speculation, ACacheHitRestoresTheDraftersState) {
     Rig cold(options);
     options.cached_pages = 64;
     options.cached_slots = 32;
-    options.folder = folder.path();
+    options.folder = folder.path().string();
     Rig warm(options);
     // The history ends on a page's edge, so the page after it must not reach back.
     const Tokens prompt = test::Random(2).tokens(100, tokens);
@@ -232,7 +232,8 @@ TEST(Speculation, ACacheHitRestoresTheDraftersState) {
 TEST(Speculation, ASmallModelDoesNotReadAConversationTwice) {
   const test::TemporaryFolder folder;
   const RigOptions options = drafted(
-      kinds[6], 1, {.chunk = 16, .cached_pages = 64, .cached_slots = 32, .folder = folder.path()});
+      kinds[6], 1,
+      {.chunk = 16, .cached_pages = 64, .cached_slots = 32, .folder = folder.path().string()});
   // It catches up by a chunk a round, and drafts only then.
   const Tokens prompt = test::Random(2).tokens(200, tokens);
   Rig rig(options);

@@ -1,0 +1,46 @@
+"""Fails unless one build of weir comes within a margin of another's speed, in prefill and decode.
+
+A busy machine only ever slows a run. So the builds run in turn, each figure is its best so far, and
+the rounds end once the candidate has caught up.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+
+FIGURES = {"prefill": "prompt_per_second", "decode": "predicted_per_second"}
+WORKLOAD = ["--prompt=512", "--generate=64", "--repeat=2", "--draft=none", "--no-ceilings"]
+
+
+def measure(program: str, settings: list[str]) -> dict[str, float]:
+    command = [program, "bench", *settings, *WORKLOAD, "--json", "--quiet"]
+    repeats = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
+    return {name: max(repeat[key] for repeat in repeats) for name, key in FIGURES.items()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("candidate")
+    parser.add_argument("baseline")
+    parser.add_argument("settings", nargs=argparse.REMAINDER, help="a model and its options")
+    parser.add_argument("--margin", type=float, default=0.03)
+    parser.add_argument("--rounds", type=int, default=12, help="the most; the least is 3")
+    options = parser.parse_args()
+
+    ours, theirs = dict.fromkeys(FIGURES, 0.0), dict.fromkeys(FIGURES, 0.0)
+    for rounds in range(1, options.rounds + 1):
+        for program, best in [(options.candidate, ours), (options.baseline, theirs)]:
+            for name, rate in measure(program, options.settings).items():
+                best[name] = max(best[name], rate)
+        is_level = all(ours[name] >= (1 - options.margin) * theirs[name] for name in FIGURES)
+        if is_level and rounds >= 3:
+            break
+    for name in FIGURES:
+        rates = f"{ours[name]:.1f} against {theirs[name]:.1f} tokens a second"
+        print(f"{name}: {ours[name] / theirs[name]:.3f} ({rates}, {rounds} rounds)")
+    return 0 if is_level else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
