@@ -83,6 +83,7 @@ build_libraries() {
 # The kernels are tuned with GCC 12. Its sysroot has glibc 2.28.
 wrap_gcc() {
   once "$toolchain/gcc" conda_install gxx_impl_linux-64=12.4.0 sysroot_linux-64=2.28
+  sed -i 's/-rpath [^}]*//' "$toolchain"/gcc/lib/gcc/*/*/specs # Or a program would look in conda's folder.
   local tools=$toolchain/gcc/bin/x86_64-conda-linux-gnu
   wrap cc "$tools-gcc" -static-libgcc
   wrap c++ "$tools-g++" -static-libgcc -static-libstdc++

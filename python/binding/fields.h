@@ -26,7 +26,7 @@ struct Value {
   std::string_view name;
 
   [[noreturn]] void wrong(const char* expected) const {
-    const char* type = Py_TYPE(object.ptr())->tp_name;
+    const std::string type = nb::inst_name(object).c_str();
     throw nb::type_error(concat(name, " must be ", expected, ", not ", type).c_str());
   }
 };

@@ -44,6 +44,7 @@ std::vector<std::string> words_for_cli11(const Options& options, std::span<char*
 std::optional<std::string> parse(std::string_view command, std::string_view summary,
                                  const Options& options, std::span<char*> arguments) {
   CLI::App app(std::string(summary), concat("weir ", command));
+  app.allow_windows_style_options(false);  // There too, "/models" is a path.
   app.get_formatter()->column_width(28);
   app.allow_extras();
   std::vector<const CLI::Option*> declared;

@@ -7,6 +7,7 @@
 #include "jinja/budget.h"
 #include "jinja/builtins.h"
 #include "jinja/printing.h"
+#include "os/system.h"
 
 namespace weir::jinja {
 namespace {
@@ -79,7 +80,7 @@ class Evaluator {
   };
 
   [[nodiscard]] Temporarily<int> descend() {
-    if (depth_ == deepest_recursion) fault("it recurses too deeply");
+    if (depth_ == deepest_recursion || system::is_stack_short()) fault("it recurses too deeply");
     Budget::spend(1);
     return {depth_, depth_ + 1};
   }

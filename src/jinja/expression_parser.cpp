@@ -4,6 +4,8 @@
 #include <charconv>
 #include <utility>
 
+#include "os/system.h"
+
 namespace weir::jinja {
 namespace {
 
@@ -24,7 +26,8 @@ std::vector<Expression> starting_with(Expression first) {
 }  // namespace
 
 ExpressionParser::Nesting::Nesting(ExpressionParser& parser) : parser_(parser) {
-  if (++parser.nesting_ > deepest_nesting) syntax_error(parser.peek().line, "it nests too deeply");
+  if (++parser.nesting_ > deepest_nesting || system::is_stack_short())
+    syntax_error(parser.peek().line, "it nests too deeply");
 }
 
 const Lexeme& ExpressionParser::peek(std::size_t ahead) const {

@@ -15,4 +15,9 @@ std::shared_ptr<std::byte> reserve_pages(std::size_t bytes, int node) {
   return memory;
 }
 
+bool is_stack_short() {
+  thread_local const std::uintptr_t end = stack_end();
+  return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) - end < 96 << 10;
+}
+
 }  // namespace weir::system

@@ -53,6 +53,12 @@ std::uint64_t available_memory();
 /// seven eighths of its cgroup's limit, all of `ulimit -m`, or most of `-v` and `-d`.
 std::uint64_t dependable_memory();
 
+/// The lowest address of this thread's stack, or 0 if it is not known.
+std::uintptr_t stack_end();
+
+/// Whether a recursion must stop here. A thread on a Mac has a sixteenth of the usual stack.
+bool is_stack_short();
+
 /// The most memory that this process has held, since it began or since `forget_peak_memory`.
 std::uint64_t peak_memory();
 

@@ -163,7 +163,7 @@ def test_a_package_gives_the_native_builds_bits(launcher, target, cli, hub, asse
 
     packaged = Program(launcher(target), hub)
     for model, *options in calls:
-        call = ["run", model, NAME, *options, "--seed=1", "--max-tokens=24", "--logprobs"]
+        call = ["run", model, NAME, *options, "--seed=1", "--max-tokens=40", "--logprobs"]
         assert packaged.json(*call)["logprobs"] == cli.json(*call)["logprobs"], call
         assert "slow route" not in packaged.log or "--isa=scalar" in call
 
@@ -189,7 +189,7 @@ def debian(request):
     def enter(script, folder, **variables):
         mounts = '''mount -t proc none "$1/proc" && mount --rbind /dev "$1/dev" &&
             mount --bind "$2" "$1/mnt" && mount -t tmpfs none "$1/tmp" &&
-            mount -t tmpfs none "$1/root" && mount -t tmpfs none "$1/etc/ssl/certs" &&
+            mount -t tmpfs none "$1/root" &&
             exec chroot "$1" sh -ec "cd && $3"'''
         bare = {"PATH": "/usr/sbin:/usr/bin:/bin", "HOME": "/root", **variables}
         command = ["unshare", "--mount", "sh", "-c", mounts, "sh", root, folder, script]
@@ -236,7 +236,8 @@ def test_the_archive_finds_the_systems_certificates(debian, package, assets, tmp
     with MockHub(tmp_path, tls) as secure:
         secure.publish("owner/model", practice_files(assets))
         secure.storage_url = secure.url
-        script = f"""tar xf /mnt/*.tar.gz; weir-*/weir pull owner/model || echo refused
+        script = f"""mount -t tmpfs none /etc/ssl/certs; tar xf /mnt/*.tar.gz
+            weir-*/weir pull owner/model || echo refused
             cp /mnt/{certificate.name} /etc/ssl/certs/ca-certificates.crt
             weir-*/weir pull owner/model"""
         untrusted, _ = debian(script, tmp_path, HF_ENDPOINT=secure.url).split("refused\n")

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -156,6 +157,19 @@ std::uint64_t dependable_memory(const fs::path& root) {
 
 std::uint64_t available_memory() { return available_memory("/"); }
 std::uint64_t dependable_memory() { return dependable_memory("/"); }
+
+std::uintptr_t stack_end() {
+#ifndef __GLIBC__
+  if (::gettid() == ::getpid()) return 0;  // Of the main stack, musl gives only what is in use.
+#endif
+  pthread_attr_t attributes;
+  if (::pthread_getattr_np(::pthread_self(), &attributes) != 0) return 0;
+  void* end = nullptr;
+  std::size_t size = 0;
+  ::pthread_attr_getstack(&attributes, &end, &size);
+  ::pthread_attr_destroy(&attributes);
+  return reinterpret_cast<std::uintptr_t>(end);
+}
 
 std::uint64_t peak_memory() {
   if (const auto kib = read_number("/proc/self/status", "VmHWM:")) return *kib * 1024;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <mach-o/dyld.h>
 #include <mach/mach.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysctl.h>
@@ -74,6 +75,12 @@ std::uint64_t available_memory() {
 }
 
 std::uint64_t dependable_memory() { return kernel_value("hw.memsize") / 4 * 3; }
+
+std::uintptr_t stack_end() {
+  const pthread_t self = ::pthread_self();
+  return reinterpret_cast<std::uintptr_t>(::pthread_get_stackaddr_np(self)) -
+         ::pthread_get_stacksize_np(self);
+}
 
 std::uint64_t peak_memory() {
   rusage usage{};

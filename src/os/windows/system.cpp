@@ -55,6 +55,12 @@ std::uint64_t available_memory() {
 
 std::uint64_t dependable_memory() { return memory_status().ullTotalPhys / 4 * 3; }
 
+std::uintptr_t stack_end() {
+  ULONG_PTR low = 0, high = 0;
+  ::GetCurrentThreadStackLimits(&low, &high);
+  return low;
+}
+
 std::uint64_t peak_memory() {
   PROCESS_MEMORY_COUNTERS counters{};
   ::GetProcessMemoryInfo(::GetCurrentProcess(), &counters, sizeof counters);

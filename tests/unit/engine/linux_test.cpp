@@ -1,10 +1,10 @@
 // What the tests can see or cause only through Linux's own calls.
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "engine/rig.h"
 #include "support/random.h"
+#include "support/small_stack.h"
 #include "support/testing.h"
 
 namespace weir::engine {
@@ -46,16 +46,7 @@ void grow_a_deep_tree() {
   EXPECT_EQ(tree.find({salt, typed}, depth).tokens, depth);
 }
 
-TEST(CacheTree, ItsDepthNeedsNoStack) {
-  pthread_attr_t small_stack;
-  pthread_attr_init(&small_stack);
-  pthread_attr_setstacksize(&small_stack, 256 << 10);
-  pthread_t thread;
-  const auto body = [](void* none) { return grow_a_deep_tree(), none; };
-  ASSERT_EQ(pthread_create(&thread, &small_stack, body, nullptr), 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&small_stack);
-}
+TEST(CacheTree, ItsDepthNeedsNoStack) { test::on_small_stack(grow_a_deep_tree); }
 
 }  // namespace
 }  // namespace weir::engine

@@ -1,6 +1,7 @@
 // Marks and limits. tests/python compares what templates print with transformers.
 #include "jinja/json.h"
 #include "jinja/template.h"
+#include "support/small_stack.h"
 #include "support/testing.h"
 
 namespace weir::jinja {
@@ -52,6 +53,13 @@ TEST(Jinja, AUsersBytesStayMarked) {
   EXPECT_EQ(
       render("{% macro m(a) %}[{{ a }}]{% endmacro %}{% set s %}{{ m(u) }}{% endset %}{{ s }}"),
       "[« a<b>\n»]");
+}
+
+TEST(Jinja, RecursionStopsBeforeASmallStackEnds) {
+  test::on_small_stack([] {
+    EXPECT_THROW(render("{% macro f(n) %}{{ f(n) }}{% endmacro %}{{ f(1) }}"), Error);
+    EXPECT_THROW(render("{{ " + std::string(5000, '(')), Error);
+  });
 }
 
 TEST(Jinja, AHostileTemplateIsAnError) {
