@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # The toolchain and the libraries that scripts/package builds with. It follows setup.sh. Each folder
 # is named after all that it is made from, so checkouts share it and it is never stale.
 

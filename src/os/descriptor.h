@@ -73,8 +73,8 @@ inline bool write_all(int descriptor, std::string_view text,
 /// Returns when what was written is on the disk.
 bool sync(const Descriptor& file);
 bool resize(const Descriptor& file, std::uint64_t size);
-/// Takes the disk's room for the first `size` bytes now, and makes the file at least that long.
-bool allocate(const Descriptor& file, std::uint64_t size);
+/// Makes the file at least that long, and takes the disk's room for the new part now.
+bool extend(const Descriptor& file, std::uint64_t size);
 /// Lets the owner's group write too, whatever the umask.
 void share_with_group(const Descriptor& file);
 

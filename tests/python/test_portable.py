@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,7 +26,9 @@ from serving import Server, eventually
 
 pytestmark = [
     pytest.mark.full,
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="the cross build is for x86-64 hosts"),
+    pytest.mark.skipif(
+        platform.machine() != "x86_64", reason="the cross build is for x86-64 hosts"
+    ),
 ]
 
 ARCHIVES = ["linux", "linux-arm", "windows", "macos"]
@@ -163,7 +166,8 @@ def test_a_package_gives_the_native_builds_bits(launcher, target, cli, hub, asse
 
     packaged = Program(launcher(target), hub)
     for model, *options in calls:
-        call = ["run", model, NAME, *options, "--seed=1", "--max-tokens=40", "--logprobs"]
+        tokens = 400 if "--schema" in options else 24  # It may reason first.
+        call = ["run", model, NAME, *options, "--seed=1", f"--max-tokens={tokens}", "--logprobs"]
         assert packaged.json(*call)["logprobs"] == cli.json(*call)["logprobs"], call
         assert "slow route" not in packaged.log or "--isa=scalar" in call
 
@@ -332,18 +336,17 @@ def test_windows_quantises_and_resumes_a_batch_in_any_folder(launcher, cli, hub,
     assert not list(folder.glob("*partial*"))
 
 
-def test_the_windows_console_takes_unicode_and_ctrl_c(launcher, cli):
-    call = ["run", "random:tiny", "--seed=1", "--max-tokens=1", "--json"]
-    wanted = cli.json(*call[:-1], "żółw 模型")["timings"]["prompt_n"]
-    child = pexpect.spawn(str(launcher("windows")), call, encoding="utf-8", dimensions=(50, 2000))
+def test_the_windows_console_takes_unicode_and_ctrl_c_ends_only_the_reply(launcher, cli):
+    call = ["run", "random:qwen3.5-0.8b", "--quant=q4", "--temperature=0", "--json"]
+    wanted = cli.json(*call[:-1], "żółw 模型", "--max-tokens=1")["timings"]["prompt_n"]
+    child = pexpect.spawn(str(launcher("windows")), call, encoding="utf-8", dimensions=(50, 20000))
     with contextlib.closing(child):
         child.expect(">")
-        child.send("dropped")
-        child.expect("d")
-        child.sendintr()
-        child.expect(">")
         child.send("żółw 模型\r")
-        child.expect(r'"prompt_n":\D*(\d+)')
+        child.expect("\n")
+        time.sleep(2)  # Wine's console takes a moment to hear Ctrl-C again.
+        child.sendintr()
+        child.expect(r'"cancelled".*"prompt_n":\D*(\d+),')
         assert int(child.match[1]) == wanted
         child.expect(">")
         child.send("/bye\r")

@@ -105,7 +105,7 @@ void StagingFolder::put(std::string_view file, std::uint64_t offset,
   const fs::path path = staging_ / file;
   const Descriptor opened = open_to_write(path);
   if (!write_all(opened.get(), bytes, offset)) check(errno, path);
-  if (reserve > 0 && !allocate(opened, offset + bytes.size() + reserve)) check(errno, path);
+  if (reserve > 0 && !extend(opened, offset + bytes.size() + reserve)) check(errno, path);
 }
 
 void StagingFolder::commit() {

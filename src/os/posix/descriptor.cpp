@@ -103,28 +103,26 @@ bool write_all(int descriptor, std::span<const std::byte> bytes,
   return true;
 }
 
-#ifdef __APPLE__
-// Here fsync leaves the bytes in the drive's cache.
 bool sync(const Descriptor& file) {
-  return ::fcntl(file.get(), F_FULLFSYNC) == 0 || ::fsync(file.get()) == 0;
+#ifdef __APPLE__
+  // Here fsync leaves the bytes in the drive's cache.
+  if (::fcntl(file.get(), F_FULLFSYNC) == 0) return true;
+#endif
+  return ::fsync(file.get()) == 0;
 }
 
-bool allocate(const Descriptor& file, std::uint64_t size) {
+bool extend(const Descriptor& file, std::uint64_t size) {
   const std::optional<FileStamp> stamp = stamp_of(file);
   if (!stamp || stamp->size >= size) return stamp.has_value();
-  fstore_t more{.fst_flags = F_ALLOCATEALL,
-                .fst_posmode = F_PEOFPOSMODE,
-                .fst_length = static_cast<off_t>(size - stamp->size)};
-  return (::fcntl(file.get(), F_PREALLOCATE, &more) == 0 || errno != ENOSPC) && resize(file, size);
-}
+  const auto more = static_cast<off_t>(size - stamp->size);
+#ifdef __APPLE__
+  fstore_t room{.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = more};
+  return (::fcntl(file.get(), F_PREALLOCATE, &room) == 0 || errno != ENOSPC) && resize(file, size);
 #else
-bool sync(const Descriptor& file) { return ::fsync(file.get()) == 0; }
-
-bool allocate(const Descriptor& file, std::uint64_t size) {
-  errno = ::posix_fallocate(file.get(), 0, static_cast<off_t>(size));
+  errno = ::posix_fallocate(file.get(), static_cast<off_t>(stamp->size), more);
   return errno == 0;
-}
 #endif
+}
 
 bool resize(const Descriptor& file, std::uint64_t size) {
   return ::ftruncate(file.get(), static_cast<off_t>(size)) == 0;

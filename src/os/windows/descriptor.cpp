@@ -210,7 +210,7 @@ bool resize(const Descriptor& file, std::uint64_t size) {
 }
 
 // No file is sparse unless it asks to be.
-bool allocate(const Descriptor& file, std::uint64_t size) {
+bool extend(const Descriptor& file, std::uint64_t size) {
   const std::optional<FileStamp> stamp = stamp_of(file);
   return stamp && (stamp->size >= size || resize(file, size));
 }

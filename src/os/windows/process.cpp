@@ -15,6 +15,7 @@ std::atomic<void (*)()> interrupt_handler;
 BOOL WINAPI on_control(DWORD event) {
   if (event != CTRL_C_EVENT) return FALSE;
   interrupt_handler.load()();
+  ++win32::interrupts_handled;
   return TRUE;
 }
 

@@ -5,6 +5,7 @@
 #include <sddl.h>
 
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <memory>
 #include <system_error>
@@ -21,8 +22,8 @@ PSID own_identity() {
   static std::array<PSID, 2 + SECURITY_MAX_SID_SIZE / sizeof(PSID) + 1> answer;
   static const bool is_known = [] {
     DWORD size = 0;
-    return ::GetTokenInformation(::GetCurrentProcessToken(), which, answer.data(), sizeof answer,
-                                 &size);
+    return ::GetTokenInformation(::GetCurrentProcessToken(), which,
+                                 static_cast<void*>(answer.data()), sizeof answer, &size);
   }();
   if (!is_known) fail(ErrorKind::resources, "Windows does not say who the user is");
   return answer[0];
@@ -31,8 +32,8 @@ PSID own_identity() {
 }  // namespace
 
 HANDLE handle_of(int descriptor) {
-  return descriptor < 0 ? INVALID_HANDLE_VALUE
-                        : reinterpret_cast<HANDLE>(::_get_osfhandle(descriptor));
+  if (descriptor < 0) return INVALID_HANDLE_VALUE;
+  return std::bit_cast<HANDLE>(::_get_osfhandle(descriptor));
 }
 
 bool set_errno() {
@@ -46,6 +47,7 @@ bool set_errno() {
   return false;
 }
 
+// NOLINTBEGIN(bugprone-suspicious-stringview-data-usage): each call is given the size.
 std::wstring widen(std::string_view text) {
   const auto size = static_cast<int>(text.size());
   std::wstring wide(size, L'\0');
@@ -60,6 +62,7 @@ std::string narrow(std::wstring_view text) {
                                      nullptr));
   return bytes;
 }
+// NOLINTEND(bugprone-suspicious-stringview-data-usage)
 
 std::string read_console_line(HANDLE console) {
   std::wstring line;

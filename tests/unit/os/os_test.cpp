@@ -80,7 +80,7 @@ TEST(Descriptor, StatusGivesTheKindTheOwnerTheSizeAndTheTime) {
   const std::filesystem::path inner = folder.path() / "inner";
   ASSERT_TRUE(make_private_folder(inner) && make_private_folder(inner));
   const Descriptor file(inner / "a", opening::write | opening::create_new, Users::owner);
-  ASSERT_TRUE(allocate(file, 5000) && allocate(file, 10) && sync(file));
+  ASSERT_TRUE(extend(file, 5000) && extend(file, 10) && sync(file));
   ASSERT_TRUE(set_modified(inner / "a", FileTime(std::chrono::seconds(1'000'000'000))));
 
   const FileStatus status = status_of(file).value_or(FileStatus());
