@@ -1,6 +1,6 @@
 #include "cli/decisions.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "cli/provenance.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <optional>

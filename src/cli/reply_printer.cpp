@@ -1,6 +1,6 @@
 #include "cli/reply_printer.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/format.h"
 #include "base/reply_fields.h"
