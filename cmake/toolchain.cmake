@@ -28,7 +28,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # False alarms inside std::string: GCC bug 105329.
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  add_compile_options(-Wno-dangling-reference) # It suspects any lookup by a temporary key.
+  add_compile_options(-Wno-dangling-reference) # A temporary Cursor gives what lives in its document.
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_compile_options(-Wno-deprecated-declarations) # It blames us for libstdc++ 12's stable_sort.
 endif()

@@ -79,6 +79,21 @@ def test_run_installs_the_missing_build_packages_and_says_which(project, tmp_pat
     assert "install --no-install-recommends ccache libedit-dev\n" in result.stderr
 
 
+def test_run_on_another_system_says_in_one_line_what_to_do(project, tmp_path):
+    def refusal(*tools):
+        for name in tools:
+            (tmp_path / name).symlink_to(shutil.which(name, path="/usr/bin:/bin"))
+        result = run(project / "scripts/run", env={"PATH": str(tmp_path), "HOME": str(tmp_path)})
+        assert (result.returncode, result.stdout) == (1, "")
+        (line,) = result.stderr.splitlines()
+        assert "conda env create -f environment.yml" in line
+        return line
+
+    assert "has no cmake" in refusal("bash", "dirname", "readlink")
+    (project / "CMakeLists.txt").write_text("project(weir NONE)\nfind_library(A absent REQUIRED)")
+    assert "Could not find A" in refusal("cmake", "ninja", "flock", "mkdir", "grep", "rm")
+
+
 def test_a_clean_verdict_is_shared_by_checkouts_until_an_input_changes(project, tmp_path):
     def lint(folder, *flags):
         subprocess.run(["cmake", "--preset", "release", "--fresh", *flags], cwd=folder, check=True)
