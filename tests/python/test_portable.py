@@ -172,6 +172,12 @@ def test_a_package_gives_the_native_builds_bits(launcher, target, cli, hub, asse
         assert "slow route" not in packaged.log or "--isa=scalar" in call
 
 
+def test_the_terminal_and_the_page_work_with_the_packages_own_libraries(package):
+    package("linux")
+    tests = [Path(__file__).with_name(f"test_{name}.py") for name in ["terminal", "page_markdown"]]
+    run(sys.executable, "-m", "pytest", *tests, env=os.environ | {"WEIR_BUILD": "build-linux"})
+
+
 # Fresh roots.
 
 
