@@ -4,6 +4,7 @@ project(weir_gpu_check LANGUAGES CXX)
 
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../../..)
 set(src ${PROJECT_SOURCE_DIR}/src)
+set(WEIR_CORE_ONLY ON)
 include(${PROJECT_SOURCE_DIR}/cmake/toolchain.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/layers.cmake)
 
