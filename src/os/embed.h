@@ -15,11 +15,13 @@
 #endif
 
 /// At global scope, defines `name` for `embedded`: the file's size, and 64 bytes on, the file.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define WEIR_EMBED(name, path)                              \
   asm(".pushsection " WEIR_CONSTANTS "\n.balign 64\n" #name \
       ": .quad 2f - 1f\n.balign 64\n"                       \
       "1: .incbin \"" path "\"\n2:\n.popsection");          \
   [[gnu::visibility("hidden")]] extern const char name[] asm(#name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace weir {
 
