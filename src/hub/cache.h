@@ -2,9 +2,9 @@
 //
 //   models--OWNER--NAME/refs/REVISION           the commit in use, for "main" or another name
 //   models--OWNER--NAME/trees/COMMIT.json       that commit's listing
-//   models--OWNER--NAME/snapshots/COMMIT/PATH   a link to a blob, or where none can be made, the
-//   blob models--OWNER--NAME/blobs/HASH .locks/models--OWNER--NAME/HASH.lock        locked while a
-//   blob is written
+//   models--OWNER--NAME/snapshots/COMMIT/PATH   a link to a blob, or the blob itself
+//   models--OWNER--NAME/blobs/HASH
+//   .locks/models--OWNER--NAME/HASH.lock        locked while a blob is written
 //
 // Weir adds models--OWNER--NAME/set-aside/, for files that it replaced and may not delete.
 //
