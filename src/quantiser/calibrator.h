@@ -1,13 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "cpu/runtime/context.h"
 #include "ops/forwarding_device.h"
-#include "quantiser/hessian.h"
-#include "weights/rotated_source.h"
+#include "quantiser/rounder.h"
 
 namespace weir::quantiser {
 
@@ -18,12 +15,8 @@ namespace weir::quantiser {
 /// the errors of those before it, and only one layer's worth is ever in memory.
 class Calibrator final : public ops::ForwardingDevice {
  public:
-  /// Returns the matrix rounded for this Hessian.
-  using Round = std::function<RotatedRows(const MatrixSource&, const Hessian&)>;
-
-  /// `cpu` runs the operations, and its memory is the host's.
-  Calibrator(ops::Device& cpu, cpu::Context& context, float damping, Round round)
-      : ForwardingDevice(cpu), context_(context), damping_(damping), round_(std::move(round)) {}
+  /// The rounder's device runs the operations.
+  explicit Calibrator(Rounder& rounder);
 
   std::unique_ptr<ops::Matrix> pack(const MatrixSource& source, ops::WeightFormat format) override;
   void read_contents(const ops::Matrix&, const Reader&) override {}
@@ -40,15 +33,9 @@ class Calibrator final : public ops::ForwardingDevice {
   void read_streams(const ops::StreamRead& op) override;
 
  private:
-  const ops::Matrix* realise(const ops::Matrix* noted, const Hessian& hessian);
-  /// Rounding `down` takes the hidden values, so it adds the result to `residual` too, if given.
-  ops::FeedForward realise(const ops::FeedForward& noted, const ops::Input& input,
-                           const Hessian& hessian, ops::Rows residual = {});
-
-  cpu::Context& context_;
-  float damping_;
-  Round round_;
-  std::vector<std::unique_ptr<ops::Matrix>> in_use_;  ///< Packed for the current operation.
+  Rounder& rounder_;
+  /// One for each thread. An expert is too small to share out, so each goes to one of these.
+  std::vector<Rounder> soloists_;
 };
 
 }  // namespace weir::quantiser

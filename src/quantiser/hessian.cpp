@@ -1,7 +1,10 @@
 #include "quantiser/hessian.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstring>
+#include <numeric>
 
 #include "base/error.h"
 
@@ -43,35 +46,99 @@ class Strips {
   std::vector<float> values_;
 };
 
+/// Some tokens' inputs in 8 bits, with a scale for each column, as both factors of Σ x xᵀ. The
+/// rounding adds about a ten-thousandth to the diagonal, which is nothing beside the damping.
+class CodedSlab {
+ public:
+  static constexpr int tokens = 1024;
+
+  explicit CodedSlab(int size)
+      : by_column_(size * tokens), strips_(size * tokens), sums_(size), scales_(size) {}
+
+  /// `values` has `count` of them, a multiple of 16.
+  void set_column(const cpu::Kernels& kernels, int column, const float* values, int count) {
+    std::int8_t* codes = &by_column_[column * tokens];
+    scales_[column] = kernels.to_i8(values, count, codes);
+    sums_[column] = std::accumulate(codes, codes + count, 0);
+    std::int8_t* strip = &strips_[column / strip_rows * strip_rows * tokens];
+    for (int t = 0; t < count; t += cpu::quad_columns) {
+      std::memcpy(strip + t * strip_rows + column % strip_rows * cpu::quad_columns, codes + t,
+                  cpu::quad_columns);
+    }
+  }
+
+  /// Adds the products of `count` tokens to one tile of `sums`.
+  void add_tile(const cpu::Kernels& kernels, int row, int column, int count, ops::Rows sums) const {
+    std::array<float, tile * tile> products;
+    kernels.score_codes({.product = {.a = &by_column_[row * tokens],
+                                     .a_stride = tokens,
+                                     .rows = tile,
+                                     .depth = count,
+                                     .b = &strips_[column * tokens],
+                                     .strip_stride = strip_rows * tokens,
+                                     .strips = tile / strip_rows,
+                                     .c = products.data(),
+                                     .c_stride = tile},
+                         .row_sums = &sums_[row],
+                         .row_scales = &scales_[row],
+                         .column_scales = &scales_[column]});
+    for (int r = 0; r < tile; ++r) {
+      float* sum = sums[row + r] + column;
+      kernels.blend(&products[r * tile], 1, sum, 1, sum, tile);
+    }
+  }
+
+ private:
+  std::vector<std::int8_t> by_column_;  ///< [column][token]
+  std::vector<std::int8_t> strips_;     ///< [column / 16][token / 4][16][4]
+  std::vector<std::int32_t> sums_;
+  std::vector<float> scales_;
+};
+
+/// One token's input, rotated, at a length of 1.
+void rotate_input(const cpu::Context& context, const ops::Input& input, int token,
+                  std::span<float> row) {
+  const cpu::Kernels& kernels = context.kernels;
+  const int size = static_cast<int>(row.size());
+  context.normalise(input.x[token], input.norm, row.data(), input.x.width);
+  std::ranges::fill(row.subspan(input.x.width), 0.F);
+  const float length = std::sqrt(kernels.sum_of_squares(row.data(), size));
+  if (!std::isfinite(length)) {
+    fail(ErrorKind::bad_model,
+         "the model's activations are not finite on the calibration text; "
+         "its weights may be damaged, so download it again");
+  }
+  kernels.scale(row.data(), length > 0 ? 1 / length : 0, nullptr, row.data(), size);
+  rotate_row(kernels, row);
+}
+
 /// Adds the tiles on and above the diagonal of Σ x xᵀ to `sums`.
 void add_moments(cpu::Context& context, const ops::Input& input, ops::Rows sums) {
-  const cpu::Kernels& kernels = context.kernels;
   const int size = sums.width;
-  Strips x(depth, size);
-  for (int first = 0; first < input.x.count; first += depth) {
-    const int tokens = std::min(depth, input.x.count - first);
+  const int tiles = size / tile;
+  Strips x(CodedSlab::tokens, size);
+  CodedSlab slab(size);
+  for (int first = 0; first < input.x.count; first += CodedSlab::tokens) {
+    const int tokens = std::min(CodedSlab::tokens, input.x.count - first);
+    const int padded = round_up(tokens, 16);
     context.pool.run(tokens, [&](int t, int thread) {
       float* row = context.scratch[thread].take(size)[0];
-      context.normalise(input.x[first + t], input.norm, row, input.x.width);
-      std::fill(row + input.x.width, row + size, 0.F);
-      const float length = std::sqrt(kernels.sum_of_squares(row, size));
-      if (!std::isfinite(length)) {
-        fail(ErrorKind::bad_model,
-             "the model's activations are not finite on the calibration text; "
-             "its weights may be damaged, so download it again");
-      }
-      kernels.scale(row, length > 0 ? 1 / length : 0, nullptr, row, size);
-      rotate_row(kernels, std::span(row, size));
+      rotate_input(context, input, first + t, std::span(row, size));
       for (int c = 0; c < size; c += strip_rows) std::copy_n(row + c, strip_rows, &x.at(t, c));
     });
-    context.pool.run(size / tile, [&](int index, int thread) {
-      const ops::Rows transposed{context.scratch[thread].take(tile * tokens)[0], tile, tokens};
-      for (int t = 0; t < tokens; ++t) {
-        for (int r = 0; r < tile; ++r) transposed[r][t] = x.at(t, index * tile + r);
+    context.pool.run(size / strip_rows, [&](int strip, int) {
+      std::array<float, CodedSlab::tokens> values{};
+      for (int column = strip * strip_rows; column < (strip + 1) * strip_rows; ++column) {
+        const float* from = &x.at(0, column);
+        for (int t = 0; t < tokens; ++t) values[t] = from[t * strip_rows];
+        slab.set_column(context.kernels, column, values.data(), padded);
       }
-      for (int column = index * tile; column < size; column += tile) {
-        x.add_product(kernels, transposed, 0, tokens, column, {sums[index * tile], tile, size});
-      }
+    });
+    // Long and short rows of tiles take turns, so that the threads' shares are alike.
+    context.pool.run(tiles, [&](int index, int) {
+      const int row = tile * (index % 2 == 0 ? index / 2 : tiles - 1 - index / 2);
+      for (int column = row; column < size; column += tile)
+        slab.add_tile(context.kernels, row, column, padded, sums);
     });
   }
 }

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <numeric>
+#include <optional>
 
 #include "base/error.h"
 #include "checkpoint/calibrated/format.h"
 #include "checkpoint/calibrated/writer.h"
-#include "cpu/device.h"
 #include "model/decoder.h"
 #include "model/footprint.h"
 #include "quantiser/bit_plan.h"
@@ -102,27 +103,30 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
               const Observer& observer) {
   const Inventory inventory(checkpoint, settings.mtp);
   const checkpoint::Config& config = inventory.config();
-  const std::unique_ptr<ops::Device> device = cpu::make_device(kernels, threads);
-  check_memory(inventory, *device, settings.tokens);
   const BitPlan bits = plan_bits(config, settings.bits_per_weight);
-  checkpoint::calibrated::Writer writer(inventory, folder,
-                                        [&](const TensorSpec& spec) { return bits.at(spec.name); });
-  const model::Step step = as_one_step(settings.windows());
-
-  cpu::Context context(kernels, threads);
+  std::optional<checkpoint::calibrated::Writer> writer;
+  std::mutex writing;
   std::uint64_t done = 0;
-  const auto round_part = [&](const TensorSpec& spec, const MatrixSource& part,
-                              const Hessian& hessian) {
+  const auto round_part = [&](cpu::Context& context, const TensorSpec& spec,
+                              const MatrixSource& part, const Hessian& hessian) {
     RotatedRows rows = round_matrix(context, part, hessian, bits.at(spec.name));
-    writer.write(spec, rows);
+    const std::lock_guard lock(writing);
+    writer->write(spec, rows);
     if (observer.progress)
       observer.progress("quantising", done += 2 * part.size(), 2 * inventory.weights());
     return rows;
   };
-  const auto round = [&](const MatrixSource& source, const Hessian& hessian) {
-    return round_part(inventory.spec(source), source, hessian);
+  const auto round = [&](cpu::Context& context, const MatrixSource& source,
+                         const Hessian& hessian) {
+    return round_part(context, inventory.spec(source), source, hessian);
   };
-  Calibrator calibrator(*device, context, damping, round);
+  Rounder rounder(kernels, threads, damping, round);
+  check_memory(inventory, rounder.device(), settings.tokens);
+  writer.emplace(inventory, folder, [&](const TensorSpec& spec) { return bits.at(spec.name); });
+  const model::Step step = as_one_step(settings.windows());
+
+  cpu::Context& context = rounder.context();
+  Calibrator calibrator(rounder);
   model::Decoder decoder(
       inventory, calibrator, Quant::q8,
       {.rows = static_cast<int>(step.tokens.size()), .pages = static_cast<int>(step.pages.size())});
@@ -130,15 +134,17 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
 
   const auto embedding = inventory.matrix("embed_tokens");
   if (config.tied_head) {
-    round(*embedding, measure_hessian(context, decoder.hidden(), tied_damping));
+    round(context, *embedding, measure_hessian(context, decoder.hidden(), tied_damping));
   } else {
-    round(*inventory.matrix("lm_head"), measure_hessian(context, decoder.hidden(), damping));
-    round(*embedding, identity_hessian(config.hidden));
+    round(context, *inventory.matrix("lm_head"),
+          measure_hessian(context, decoder.hidden(), damping));
+    round(context, *embedding, identity_hessian(config.hidden));
   }
   if (config.mtp) {
     // An error here costs a few drafts and no quality, so the head is not calibrated.
     checkpoint::for_each_mtp_tensor(config, [&](const TensorSpec& spec) {
-      if (spec.is_matrix()) round(*inventory.matrix(spec.name), identity_hessian(spec.columns));
+      if (spec.is_matrix())
+        round(context, *inventory.matrix(spec.name), identity_hessian(spec.columns));
     });
   }
   checkpoint::for_each_tensor(config, [&](const TensorSpec& spec) {
@@ -147,10 +153,10 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
       const Source rows =
           picked_rows(inventory.matrix(spec.name), std::min(band, spec.rows - first),
                       [first](int row) { return first + row; });
-      round_part(spec, *rows, identity_hessian(spec.columns));
+      round_part(context, spec, *rows, identity_hessian(spec.columns));
     }
   });
-  writer.finish();
+  writer->finish();
 }
 
 }  // namespace weir::quantiser

@@ -46,6 +46,17 @@ Prompt make_prompt(const Model& model, const Opening& opening) {
   return model.prompt(opening.text);
 }
 
+/// With experts on disk, the writing would take days.
+void require_room(const Model& model, const EngineOptions& options) {
+  try {
+    if (plan(model, options).resident_experts == 0) return;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::resources) throw;
+  }
+  fail(ErrorKind::resources, "the whole model does not fit in memory, so it cannot write its own ",
+       "calibration text; give --calibration TEXTFILE, for which one layer at a time is enough");
+}
+
 }  // namespace
 
 std::vector<std::vector<Token>> read_calibration(const Model& model, std::string_view text,
@@ -64,6 +75,9 @@ std::vector<std::vector<Token>> write_calibration(const Model& model, EngineOpti
                                                   int tokens, const Observer& observer) {
   const int size = std::min(tokens, window_size(model));
   options.context = window_size(model);
+  options.quant = Quant::q4;  // Whatever the memory, so that every machine writes the same text.
+  options.device = DeviceKind::cpu;
+  options.streams = std::min(tokens / size, 32);
   options.cache_size = 0;
   options.draft = Draft::none;  // Many streams fill the step already.
   std::uint64_t written = 0;
@@ -87,7 +101,8 @@ std::vector<std::vector<Token>> write_calibration(const Model& model, EngineOpti
                         .ignore_eos = true});
   }
 
-  Engine engine(model, options, observer);
+  require_room(model, options);
+  Engine engine(model, options, {.progress = observer.progress});
   const auto on_delta = [&](const Delta& delta) {
     written += delta.tokens.size();
     if (observer.progress && !delta.tokens.empty())

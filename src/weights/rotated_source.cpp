@@ -7,11 +7,13 @@ namespace weir {
 
 void rotate_block(float* x, int columns) {
   for (int stride = 1; stride < rotation_size(columns); stride *= 2) {
-    for (int i = 0; i < columns; ++i) {
-      if (i & stride) continue;
-      const float difference = x[i] - x[i + stride];
-      x[i] += x[i + stride];
-      x[i + stride] = difference;
+    for (float* low = x; low < x + columns; low += 2 * stride) {
+      float* high = low + stride;
+      for (int i = 0; i < stride; ++i) {
+        const float difference = low[i] - high[i];
+        low[i] += high[i];
+        high[i] = difference;
+      }
     }
   }
 }
@@ -32,15 +34,6 @@ int RotatedRows::code(int row, int column) const {
   const std::size_t at = std::size_t{1} * row * padded_columns + column;
   if (bits == 8) return static_cast<std::int8_t>(codes[at]);
   return (codes[at / 8 * 4 + at % 4] >> (at & 4) & 15) - 8;
-}
-
-void RotatedRows::set_code(int row, int column, int code) {
-  const std::size_t at = std::size_t{1} * row * padded_columns + column;
-  if (bits == 8) {
-    codes[at] = code;
-  } else {
-    codes[at / 8 * 4 + at % 4] |= (code + 8) << (at & 4);
-  }
 }
 
 void RotatedSource::read(int first_row, std::span<float> out) const {

@@ -30,7 +30,15 @@ struct RotatedRows {
   static std::uint64_t bytes(int bits, int rows, int columns);
 
   int code(int row, int column) const;
-  void set_code(int row, int column, int code);  ///< Once for each.
+  /// Once for each.
+  void set_code(int row, int column, int code) {
+    const std::size_t at = std::size_t{1} * row * padded_columns + column;
+    if (bits == 8) {
+      codes[at] = code;
+    } else {
+      codes[at / 8 * 4 + at % 4] |= (code + 8) << (at & 4);
+    }
+  }
 
   int bits;
   int rows;

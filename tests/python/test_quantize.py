@@ -126,6 +126,20 @@ def test_the_bytes_are_the_same_on_every_instruction_set(cli, tmp_path):
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
 
 
+def test_the_bytes_of_a_long_calibration_are_the_same_on_any_threads(cli, tmp_path, texts):
+    """Its moments come from several slabs of tokens, the last of them part full."""
+    text = ["--calibration", texts[0], "--calibration-tokens", "2100"]
+    for name, options in {"a": ["--threads", "3"], "b": ["--isa", "scalar", "--threads=1"]}.items():
+        cli("quantize", "random:tiny-qwen4", tmp_path / name, *text, *options)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+
+
+def test_a_model_too_large_to_write_its_own_text_asks_for_one(cli, tmp_path):
+    call = ["quantize", "random:qwen3.5-0.8b", tmp_path / "copy", "--calibration-tokens=64"]
+    assert "give --calibration" in cli.error(1, *call, **within(450 << 20))
+    assert not list(tmp_path.glob("copy*"))
+
+
 @pytest.mark.parametrize("source", ["model", "gguf/practice-BF16.gguf"])
 def test_a_copy_of_the_practice_model_answers(cli, tmp_path, assets, source):
     cli("quantize", assets / "practice-model" / source, f"{tmp_path}/new/copy/", *FEW)
