@@ -66,9 +66,9 @@ bool Sequence::overrules(const ops::Sample& sample) {
 }
 
 void Sequence::take(std::span<const float> logits) {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
+  // A count has no early way out, so it is vectorised.
+  if (std::ranges::count_if(logits, [](float logit) { return !std::isfinite(logit); }) > 0)
     fail_not_finite();
-  }
   const bool is_last = !in_prompt(wanted_++);
   // The logits after the whole prompt predict none of it.
   if (!is_last || !std::holds_alternative<Logits>(job_.goal)) job_.sink->on_logits(logits);

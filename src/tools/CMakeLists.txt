@@ -1,5 +1,5 @@
 weir_layer(tools
-  USES api charset json quantiser
+  USES api charset cpu json quantiser
   SOURCES calibration_text.cpp evaluate.cpp quantize.cpp
           batch/batch.cpp batch/row_file.cpp batch/row_template.cpp batch/table.cpp batch/text_file.cpp)
 

@@ -1,6 +1,7 @@
 #include "weir/evaluate.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <condition_variable>
 #include <future>
@@ -8,33 +9,58 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "cpu/kernels/kernels.h"
+#include "cpu/runtime/processor.h"
 
 namespace weir {
 namespace {
 
-/// One position's prediction.
-struct Prediction {
-  explicit Prediction(std::span<const float> scores)
-      : logits(scores), best(std::ranges::max_element(scores) - scores.begin()) {
-    double total = 0;
-    for (const float logit : logits) total += std::exp(logit - logits[best]);
-    log_total = logits[best] + std::log(total);
+/// One position's prediction. Its sums are in f32 over a run, and in f64 over the runs, so that
+/// the many small terms are not lost.
+class Prediction {
+ public:
+  Prediction(const cpu::Kernels& kernels, std::span<const float> logits)
+      : kernels_(kernels),
+        logits_(logits),
+        top_(kernels.maximum(logits.data(), static_cast<int>(logits.size()))) {
+    for_each_run([&](std::size_t, int, const float*, float sum) { total_ += sum; });
   }
 
-  double logprob(std::size_t token) const { return logits[token] - log_total; }
+  double logprob(Token token) const { return logits_[token] - log_total(); }
+  std::ptrdiff_t best() const { return std::ranges::find(logits_, top_) - logits_.begin(); }
 
   double divergence_of(const Prediction& other) const {
     double sum = 0;
-    for (std::size_t token = 0; token < logits.size(); ++token) {
-      if (const double own = logprob(token); own > -40)
-        sum += std::exp(own) * (own - other.logprob(token));
-    }
-    return std::max(sum, 0.0);
+    for_each_run([&](std::size_t first, int count, const float* weights, float) {
+      std::array<float, run> gaps;
+      kernels_.blend(&logits_[first], 1, &other.logits_[first], -1, gaps.data(), count);
+      float weighted = 0;
+      kernels_.dots(gaps.data(), 1, weights, count, &weighted);
+      sum += weighted;
+    });
+    return std::max(sum / total_ - (log_total() - other.log_total()), 0.0);
   }
 
-  std::span<const float> logits;
-  std::ptrdiff_t best;
-  double log_total;
+ private:
+  static constexpr std::size_t run = 512;
+
+  double log_total() const { return top_ + std::log(total_); }
+
+  /// Calls visit(first, count, the exponentials, their sum).
+  void for_each_run(const auto& visit) const {
+    const cpu::FlushDenormals mode;
+    std::array<float, run> weights;
+    for (std::size_t first = 0; first < logits_.size(); first += run) {
+      const int count = static_cast<int>(std::min(run, logits_.size() - first));
+      const float sum = kernels_.exponentiate(&logits_[first], top_, 1, weights.data(), count);
+      visit(first, count, weights.data(), sum);
+    }
+  }
+
+  const cpu::Kernels& kernels_;
+  std::span<const float> logits_;
+  float top_;
+  double total_ = 0;
 };
 
 /// An engine's logits for a window, a row at a time. The engine works only while a row is awaited,
@@ -123,6 +149,7 @@ std::vector<std::vector<Token>> make_windows(const Model& model, std::string_vie
 
 Evaluation evaluate(Engine& engine, Engine* reference,
                     const std::vector<std::vector<Token>>& windows, const Observer& observer) {
+  const cpu::Kernels& kernels = cpu::kernels_for(Isa::automatic);
   int tokens = 0;
   int agreements = 0;
   double loss = 0;
@@ -138,14 +165,14 @@ Evaluation evaluate(Engine& engine, Engine* reference,
     }
     int scored = 0;
     engine.logits(window, first, [&](std::span<const float> logits) {
-      const Prediction prediction(logits);
+      const Prediction prediction(kernels, logits);
       const Token token = window[first + scored];
       loss -= prediction.logprob(token);
       if (reference) {
-        const Prediction expected = rows ? Prediction(rows->next()) : prediction;
+        const Prediction expected = rows ? Prediction(kernels, rows->next()) : prediction;
         reference_loss -= expected.logprob(token);
         divergences.push_back(expected.divergence_of(prediction));
-        agreements += expected.best == prediction.best;
+        agreements += expected.best() == prediction.best();
       }
       ++scored;
     });
