@@ -14,6 +14,7 @@ import ctypes
 import hmac
 import http.client
 import ipaddress
+import json
 import os
 import re
 import shutil
@@ -23,7 +24,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+import zlib
+from collections.abc import AsyncIterator, Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -51,7 +53,13 @@ OPEN_ROUTES = re.compile(r"/|/health|/assets/\w[\w.-]*")
 ROUTES = re.compile(
     r"/v1/(chat/completions|completions|responses)(/render)?|/v1/messages(/count_tokens)?"
     r"|/v1/systemone|/v1/models(/+\w[\w.:@-]*)*|/(de)?tokenize|/metrics|/version|/server_info"
+    r"|/api/\w+|/infill|/apply-template|/props|/tokenizer_info"
 )
+# The router would rewrite these, or answer them itself. With a final slash it passes them on.
+REWRITTEN = re.compile(r"/v1/embeddings|(/v1)?/rerank")
+STORED = re.compile(r"/v1/responses/(?!render$)\w+(/input_items)?")
+CONVERSATIONS = ("/v1/chat/completions", "/v1/responses", "/v1/messages", "/api/chat")
+LARGEST_READ = 32 << 20  # Of a body. The gate does not look into a larger one.
 HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "upgrade", "te", "expect", "host"}
 
 
@@ -174,11 +182,35 @@ class Child:
             time.sleep(0.1)
 
 
+def affinity(path: str, body: bytes) -> int | None:
+    """A number that stays with the conversation, if the router would do this request harm.
+
+    It drops a tool's `strict`, cannot read Anthropic's or Ollama's turns, and does not know which
+    replica has stored a response.
+    """
+    if STORED.fullmatch(path):
+        return 0
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        request = json.loads(body)
+        if path == "/v1/responses":
+            return 0 if request.get("previous_response_id") or b'"item_reference"' in body else None
+        tools = request.get("tools") or []
+        if path == "/v1/chat/completions" and not any(t["function"].get("strict") for t in tools):
+            return None
+        first = next((m["content"] for m in request["messages"] if m["role"] == "user"), "")
+        parts = first if isinstance(first, list) else [{"text": first}]
+        return zlib.crc32(ascii([part.get("text") for part in parts]).encode())
+    return None
+
+
 class Gate:
     """A reverse proxy, on a thread of its own, with the checks that `weir serve` makes."""
 
-    def __init__(self, arguments: argparse.Namespace, listener: socket.socket, port: int) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, listener: socket.socket, port: int, workers: list[str]
+    ) -> None:
         self.arguments, self.router = arguments, f"http://127.0.0.1:{port}"
+        self.workers = [url.removesuffix("/") for url in workers]
         self.loop = asyncio.new_event_loop()
         self.loop.run_until_complete(self.start(listener))
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
@@ -221,26 +253,57 @@ class Gate:
             hmac.compare_digest(os.fsencode(key.strip()), os.fsencode(wanted)) for key in keys
         )
 
+    async def forward(self, request: web.BaseRequest, path: str) -> aiohttp.ClientResponse:
+        """To the router, or else to the replicas in turn, from the conversation's own."""
+        start = bytearray()
+        while (path in CONVERSATIONS or STORED.fullmatch(path)) and len(start) <= LARGEST_READ:
+            if not (piece := await request.content.readany()):
+                break
+            start += piece
+
+        async def body() -> AsyncIterator[bytes]:
+            yield bytes(start)
+            async for piece in request.content.iter_any():
+                yield piece
+
+        async def send(url: str) -> aiohttp.ClientResponse:
+            headers = {k: v for k, v in request.headers.items() if k.lower() not in HOP_BY_HOP}
+            data = body() if request.body_exists else None
+            return await self.session.request(
+                request.method, url, headers=headers, data=data, params=request.query
+            )
+
+        if len(start) > LARGEST_READ or (number := affinity(path, bytes(start))) is None:
+            return await send(self.router + path + "/" * bool(REWRITTEN.fullmatch(path)))
+        own = number % len(self.workers)
+        answer = None
+        for worker in self.workers[own:] + self.workers[:own]:
+            with suppress(aiohttp.ClientConnectionError):
+                earlier, answer = answer, await send(worker + path)
+                if earlier:
+                    earlier.close()
+                if answer.status not in (404, 503):
+                    break
+        if not answer:
+            raise aiohttp.ClientConnectionError
+        return answer
+
     async def relay(self, request: web.BaseRequest) -> web.StreamResponse:
         path = re.sub("/+", "/", request.path).removesuffix("/") or "/"
         is_open, has_key = OPEN_ROUTES.fullmatch(path), self.has_key(request)
         if not self.is_allowed_site(request):
             return refusal(403, "this Host or Origin needs --allow-host or --allow-origin")
-        if not is_open and not ROUTES.fullmatch(path):
+        if not is_open and not any(each.fullmatch(path) for each in (ROUTES, REWRITTEN, STORED)):
             return refusal(404, "there is no such route")
         if not is_open and not has_key and request.method != "OPTIONS":
             return refusal(401, "the API key is missing or wrong")
 
-        headers = {k: v for k, v in request.headers.items() if k.lower() not in HOP_BY_HOP}
         if request.headers.get("Expect", "").lower() == "100-continue":
             await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = request.content if request.body_exists else None
         try:
-            answer = await self.session.request(
-                request.method, self.router + path, headers=headers, data=body, params=request.query
-            )
+            answer = await self.forward(request, path)
         except aiohttp.ClientError:
-            return refusal(502, "the router does not answer")
+            return refusal(502, "neither the router nor a replica answers")
         async with answer:
             if path == "/health" and not has_key:
                 status = "ready" if answer.ok else "failed"
@@ -335,7 +398,7 @@ def run(children: list[Child], gates: list[Gate]) -> None:
         router := Child("router", command, free_port(), os.sched_getaffinity(0), variables)
     )
     router.await_ready()
-    gates.append(Gate(arguments, listener, router.port))
+    gates.append(Gate(arguments, listener, router.port, workers))
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(arguments.host, arguments.host)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     say(f"weir-cluster: ready url={url} metrics=http://127.0.0.1:{metrics}/metrics")

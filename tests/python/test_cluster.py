@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -18,6 +19,8 @@ from serving import PATIENCE, Server, eventually, raw_post, user
 
 LAUNCHER = Path(__file__).resolve().parents[2] / "deploy/cluster.py"
 CHAT = "/v1/chat/completions"
+JSON = {"Content-Type": "application/json"}
+GATE_ROUTES = ["OPEN_ROUTES", "ROUTES", "REWRITTEN", "STORED"]
 LETTERS = {"logit_bias": dict.fromkeys(map(ord, "abcdefgh"), 100), "ignore_eos": True}
 # Too much for the sockets to hold, so it cannot end unread.
 LONG = {"prompt": "a", "max_tokens": 8000, "logprobs": 20, "stream": True} | LETTERS
@@ -116,7 +119,7 @@ def converse(server, number):
     for _ in range(5):
         messages += user(texts.randbytes(60).hex())
         body = {"messages": messages, "max_tokens": 24, "seed": number} | LETTERS
-        answer = server.post(CHAT, body, {"Content-Type": "application/json"})
+        answer = server.post(CHAT, body, JSON)
         assert "X-Weir-Ignored" not in answer.headers
         reused += answer.json["usage"]["prompt_tokens_details"]["cached_tokens"]
         messages.append(answer.json["choices"][0]["message"])
@@ -151,11 +154,52 @@ def test_conversations_stay_with_their_cache_and_the_cluster_stops_whole(weir, s
         assert not any(Path(f"/proc/{pid}").exists() for pid in cluster.replicas)
 
 
+def test_every_route_of_a_server_is_one_of_the_gate():
+    source = (LAUNCHER.parents[1] / "src/server/routes.cpp").read_text()
+    paths = re.findall(r'Route\{(?:\.path = )?"(/[^"]+)"', source)
+    known = [runpy.run_path(LAUNCHER)[name].fullmatch for name in GATE_ROUTES]
+    assert len(paths) > 30
+    assert [p for p in paths if not any(has(re.sub("/$", "/a", p)) for has in known)] == []
+
+
+def test_what_the_router_cannot_carry_gets_a_lone_servers_answer(weir, single):
+    def same(path, body, field):
+        answers = [server.post(path, body, JSON) for server in (single, cluster)]
+        assert [answer.status for answer in answers] == [200, 200], answers[1].body
+        assert answers[0].json[field] == answers[1].json[field]
+        return answers[1].json
+
+    sampled = {"seed": 1, "max_tokens": 8} | LETTERS
+    schema = {"type": "object", "properties": {"a": {"type": "string", "pattern": r"(a)\1"}}}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema, "strict": True}}]
+    with Cluster(weir) as cluster:
+        assert cluster.post(CHAT, {"messages": user("Hi"), "tools": tools}, JSON).status == 400
+        same("/v1/embeddings", {"input": ["a", "b"], "cache_salt": "s"}, "data")
+        same("/api/embed", {"input": "a"}, "embeddings")
+        ranking = {"query": "a", "documents": ["b"]}
+        assert cluster.post("/rerank", ranking, JSON).body == single.post("/rerank", ranking).body
+        for number in range(6):
+            history = user(f"Conversation {number}, which is long enough to be worth keeping.")
+            for turn in range(3):
+                reply = same("/v1/messages", {"messages": history} | sampled, "content")
+                assert turn == 0 or reply["timings"]["prompt_n"] < 40
+                history += [{"role": "assistant", "content": reply["content"]}, *user("More.")]
+
+            responses = cluster.openai().responses
+            settings = {"model": "any", "max_output_tokens": 16, "extra_body": LETTERS}
+            first = responses.create(input=f"{number}" * 99, **settings)
+            second = responses.create(input="More.", previous_response_id=first.id, **settings)
+            assert second.usage.input_tokens_details.cached_tokens > 99
+            assert responses.retrieve(first.id).output_text == first.output_text
+            responses.delete(first.id)
+            assert cluster.get(f"/v1/responses/{first.id}").status == 404
+
+
 def begin(server, number):
     body = {"messages": user(random.Random(number).randbytes(60).hex()), "seed": number}
     body |= {"max_tokens": 3000, "stream": True} | LETTERS
     connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)
-    connection.request("POST", CHAT, json.dumps(body), {"Content-Type": "application/json"})
+    connection.request("POST", CHAT, json.dumps(body), JSON)
     response = connection.getresponse()
     assert response.status == 200
     return response
