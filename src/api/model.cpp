@@ -104,7 +104,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
   const text::Tokenizer tokenizer = api::make_tokenizer(text, config, recorder);
   const std::vector<Token> end_tokens = api::find_end_tokens(text, tokenizer, config.family);
   const std::string source = text.chat_template.value_or("");
-  const chat::Prompter prompter(tokenizer, {source, text.bos_token, text.eos_token});
+  const chat::Prompter prompter(tokenizer, {source, text.bos_token, text.eos_token, text.preface});
   return Model(std::make_shared<Parts>(Parts{
       .info = {.name = std::string(name),
                .architecture = architecture(config),
@@ -136,6 +136,7 @@ Model Model::Parts::open(std::string_view name, hub::Location location, OpenOpti
       .options = std::move(options),
       .files = files,
       .rerank_template = text.rerank_template,
+      .stop = text.stop,
   }));
 }
 

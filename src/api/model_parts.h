@@ -28,7 +28,8 @@ struct Model::Parts {
   hub::Location location;
   OpenOptions options;
   std::shared_ptr<const ModelFiles> files;
-  std::string rerank_template;  ///< As in checkpoint::TextAssets.
+  std::string rerank_template;  ///< This and the next are as in checkpoint::TextAssets.
+  std::vector<std::string> stop;
 };
 
 /// For each byte of a text: its normal form, and a token for it in a piece and in the growing

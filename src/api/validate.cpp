@@ -111,6 +111,8 @@ api::Compiled api::compile(Request request, const Model& model, const EngineOpti
     check_token({"logit_bias"}, token, info);
   for (const Token token : request.stop_tokens) check_token({"stop_tokens"}, token, info);
   check_length(request, options.context > 0 ? options.context : info.context, info);
+  const bool is_free = request.response_format.kind == ResponseFormat::Kind::text;
+  if (request.stop.empty() && is_free && !request.ignore_eos) request.stop = parts_of(model).stop;
   Preparation::pause();
   Loan memory(settings_bytes(request) + prompt_token_bytes * prompt.size());
   auto grammar = parts_of(model).constraints.compile(request);

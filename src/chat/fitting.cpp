@@ -218,6 +218,14 @@ void check(const Conversation& conversation) {
   }
 }
 
+void add_preface(std::span<const Message> preface, Messages& messages) {
+  const auto turns = std::ranges::find_if_not(messages, is_instruction);
+  const bool has_own = turns != messages.begin();
+  messages.insert(turns,
+                  has_own ? std::ranges::find_if_not(preface, is_instruction) : preface.begin(),
+                  preface.end());
+}
+
 void fit(Conversation& conversation, const TemplateTraits& traits) {
   sort_results(conversation.messages);
   show_schema(conversation.answer_schema, conversation.messages);

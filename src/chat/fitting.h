@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "chat/template_traits.h"
 #include "weir/conversation.h"
 
@@ -7,6 +9,10 @@ namespace weir::chat {
 
 /// Throws unless there are messages, with known roles and with their images in place.
 void check(const Conversation& conversation);
+
+/// Puts a model's own messages before the turns. Its system message gives way to the
+/// conversation's.
+void add_preface(std::span<const Message> preface, std::vector<Message>& messages);
 
 /// Puts a conversation that has been checked in a form that the template can render, and in which
 /// the model can tell which result is whose.

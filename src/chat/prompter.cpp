@@ -88,6 +88,7 @@ std::set<std::vector<Token>> find_preambles(const jinja::Template& chat_template
 
 struct Prompter::Parts {
   text::Tokenizer tokenizer;
+  std::vector<Message> preface;
   std::optional<jinja::Template> chat_template;
   std::string why_none = "this model has no chat template";
   jinja::Dict constants = {{"add_generation_prompt", true}, {"documents", jinja::Value::none()}};
@@ -97,8 +98,8 @@ struct Prompter::Parts {
 };
 
 Prompter::Prompter(text::Tokenizer tokenizer, const ChatTemplate& chat_template) {
-  const auto& [source, bos_token, eos_token] = chat_template;
-  Parts parts{std::move(tokenizer)};
+  const auto& [source, bos_token, eos_token, preface] = chat_template;
+  Parts parts{std::move(tokenizer), preface};
   if (!bos_token.empty()) parts.constants.set("bos_token", bos_token);
   if (!eos_token.empty()) parts.constants.set("eos_token", eos_token);
   try {
@@ -120,6 +121,7 @@ text::MarkedText Prompter::fit_and_render(Conversation& conversation) const {
   }
   check(conversation);
   const std::string prefill = conversation.continue_final_message ? take_prefill(conversation) : "";
+  add_preface(parts_->preface, conversation.messages);
   fit(conversation, parts_->traits);
   text::MarkedText text =
       chat_template->render(template_variables(conversation, parts_->traits, parts_->constants));

@@ -16,6 +16,8 @@ struct ChatTemplate {
   std::string source;     ///< Jinja. Empty if the model has no template.
   std::string bos_token;  ///< The spellings that the template may ask for. Either may be empty.
   std::string eos_token;
+  /// Comes before every conversation's turns. A conversation's own system message replaces its.
+  std::vector<Message> preface;
 };
 
 /// Turns conversations into prompts with a model's own template.

@@ -59,8 +59,11 @@ struct TextAssets {
   std::vector<ListedToken> listed_tokens;
   /// The ids that config.json gives tokens of known spelling. The tokenizer must agree.
   std::map<std::string, Token> expected_tokens;
-  bool is_stand_in = false;     ///< A random model's, which is far smaller than its vocabulary.
-  std::string rerank_template;  ///< With {query} and {document}. Empty if its files have none.
+  bool is_stand_in = false;  ///< A random model's, which is far smaller than its vocabulary.
+  /// What a Modelfile puts before a conversation. One that has a system message keeps its own.
+  std::vector<Message> preface;
+  std::vector<std::string> stop;  ///< For a request that has no stop strings.
+  std::string rerank_template;    ///< With {query} and {document}. Empty if its files have none.
 };
 
 class Vision;

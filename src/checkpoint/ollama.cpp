@@ -10,6 +10,7 @@
 #include "checkpoint/lora/merge.h"
 #include "checkpoint/safetensors/text_files.h"
 #include "checkpoint/vision.h"
+#include "os/file.h"
 #include "os/paths.h"
 
 namespace weir::checkpoint {
@@ -76,16 +77,16 @@ fs::path blob_of(const fs::path& store, const Cursor& layer) {
   return store / "blobs" / concat("sha256-", digest.substr(kind.size()));
 }
 
+using Blobs = std::map<std::string, std::vector<fs::path>>;  ///< By the end of their media type.
+
 class OllamaModel final : public ChangedCheckpoint {
  public:
-  OllamaModel(std::unique_ptr<Checkpoint> inner, const fs::path& parameters, ModelFiles& files)
+  OllamaModel(std::unique_ptr<Checkpoint> inner, Blobs blobs, ModelFiles& files)
       : ChangedCheckpoint(std::move(inner)) {
-    if (!parameters.empty()) {
-      const Cursor settings = read_json(parameters);
-      sampling_ = read_sampling(settings);
-      if (settings["repeat_penalty"])
-        sampling_->repetition_penalty = settings["repeat_penalty"].number();
-    }
+    for (const fs::path& path : blobs["params"]) read_parameters(read_json(path));
+    for (const fs::path& path : blobs["system"]) preface_ = {{"system", read_text_file(path)}};
+    for (const fs::path& path : blobs["messages"])
+      std::ranges::move(read_messages(read_json_array(path)), std::back_inserter(preface_));
     lacks_template_ = traits(config().family).chatml_ends && !inner_->text().chat_template;
     if (lacks_template_) {
       files.note("the model's GGUF has no chat template, so it gets plain ChatML");
@@ -95,6 +96,8 @@ class OllamaModel final : public ChangedCheckpoint {
   TextAssets text() const override {
     TextAssets text = inner_->text();
     if (sampling_) text.sampling = *sampling_;
+    text.preface = preface_;
+    text.stop = stop_;
     if (lacks_template_) {
       text.chat_template = chatml_template(
           R"({%- if enable_thinking is defined -%}{{- '<think>\n' if enable_thinking else '<think>\n\n</think>\n\n' -}}{%- endif -%})");
@@ -103,7 +106,18 @@ class OllamaModel final : public ChangedCheckpoint {
   }
 
  private:
+  void read_parameters(const Cursor& settings) {
+    sampling_ = read_sampling(settings);
+    if (settings["repeat_penalty"])
+      sampling_->repetition_penalty = settings["repeat_penalty"].number();
+    stop_ = read_stop_strings(settings["stop"]);
+    // Ollama lists the tokens that end a turn here. Those end a reply in any case.
+    std::erase_if(stop_, [](const std::string& stop) { return stop.starts_with("<|"); });
+  }
+
   std::optional<Sampling> sampling_;
+  std::vector<Message> preface_;
+  std::vector<std::string> stop_;
   bool lacks_template_ = false;
 };
 
@@ -111,7 +125,7 @@ class OllamaModel final : public ChangedCheckpoint {
 
 std::unique_ptr<Checkpoint> open_ollama(std::string_view name, ModelFiles& files) {
   const auto [store, manifest] = find_manifest(name, files);
-  std::map<std::string, std::vector<fs::path>> blobs;
+  Blobs blobs;
   for (const Cursor& layer : read_json(manifest)["layers"].items()) {
     const std::string& type = layer["mediaType"].text();
     blobs[type.substr(type.rfind('.') + 1)].push_back(blob_of(store, layer));
@@ -127,11 +141,7 @@ std::unique_ptr<Checkpoint> open_ollama(std::string_view name, ModelFiles& files
   }
   for (const fs::path& adapter : blobs["adapter"])
     model = lora::merge(std::move(model), adapter, 1, files);
-  if (!blobs["system"].empty() || !blobs["messages"].empty()) {
-    files.note("the system prompt and messages that Ollama keeps with this model are not used");
-  }
-  return std::make_unique<OllamaModel>(std::move(model),
-                                       blobs["params"].empty() ? "" : blobs["params"][0], files);
+  return std::make_unique<OllamaModel>(std::move(model), std::move(blobs), files);
 }
 
 }  // namespace weir::checkpoint

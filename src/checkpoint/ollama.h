@@ -9,7 +9,7 @@
 namespace weir::checkpoint {
 
 /// `name` is NAME[:TAG], as Ollama lists it. The model comes with its projector, its adapters and
-/// its sampling settings.
+/// its Modelfile's settings and messages.
 std::unique_ptr<Checkpoint> open_ollama(std::string_view name, ModelFiles& files);
 
 }  // namespace weir::checkpoint

@@ -49,11 +49,45 @@ def export(path, architecture, model, more=(), edit=lambda writer: None):
     return write_gguf(path, architecture, model, tensors | dict(more), describe)
 
 
+def test_a_modelfiles_messages_and_stop_strings_apply_also_in_a_copy(cli, pull, tmp_path):
+    blob = export(tmp_path / "blob", "qwen35", make_model("qwen35")).read_bytes()
+    turns = [{"role": "user", "content": "Q"}, {"role": "assistant", "content": "A"}]
+    pull("host/library/plain/latest", model=blob)
+    pull(
+        "host/library/mario/latest",
+        model=blob,
+        system=b"You are Mario.",
+        messages=json.dumps(turns).encode(),
+        params=b'{"stop": ["<|im_start|>", "xx"]}',
+    )
+    cli("quantize", "ollama:mario", tmp_path / "copy", "--calibration-tokens=64")
+
+    def prompt(system):
+        shown = [("system", system), ("user", "Q"), ("assistant", "A"), ("user", "Hi")]
+        text = "".join(f"<|im_start|>{role}\n{content}<|im_end|>\n" for role, content in shown)
+        return len(
+            json.loads(
+                cli("tokenize", "ollama:plain", input=f"{text}<|im_start|>assistant\n".encode())
+            )
+        )
+
+    (x,) = json.loads(cli("tokenize", "ollama:plain", input=b"x"))
+    for model in "ollama:mario", tmp_path / "copy":
+        call = ["run", model, "Hi", "--max-tokens=8", f"--logit-bias={x}=100", "--temperature=0"]
+        reply = cli.json(*call)
+        assert (reply["timings"]["prompt_n"], reply["tokens"]) == (
+            prompt("You are Mario."),
+            [x] * 2,
+        )
+        reply = cli.json(*call, "--system=No.", "--stop=y")
+        assert (reply["timings"]["prompt_n"], reply["text"]) == (prompt("No."), "x" * 8)
+
+
 def test_a_model_runs_in_place_under_each_of_its_names(cli, pull, tmp_path):
     model = make_model("qwen35")
     folder = write_folder(tmp_path / "m", model, stored_tensors(model))
     blob = export(tmp_path / "blob", "qwen35", model).read_bytes()
-    settings = b'{"temperature": 0.5, "top_k": 3, "top_p": 1, "presence_penalty": 0, "stop": ["x"]}'
+    settings = b'{"temperature": 0.5, "top_k": 3, "top_p": 1, "presence_penalty": 0}'
     for path in "host/library/qwen/latest", "host/library/qwen/4b", "hf.co/Owner/M-GGUF/Q8_0":
         pull(path, model=blob, params=settings, license=b"None")
     same = ["--temperature=0.5", "--top-k=3", "--top-p=1", "--presence-penalty=0"]

@@ -150,6 +150,8 @@ TextAssets read_text(const fs::path& folder, const Cursor& text) {
   for (const Cursor& token : text["end_tokens"].items())
     assets.end_tokens.push_back(token.integer(0, max));
   assets.sampling = read_sampling(text["sampling"]);
+  assets.preface = read_messages(text["preface"]);
+  assets.stop = read_stop_strings(text["stop"]);
   return assets;
 }
 

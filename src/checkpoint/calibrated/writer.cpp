@@ -84,6 +84,11 @@ Json describe(const TextAssets& assets) {
         if (value)
           text.member("sampling").add(info.name, std::integral<T> ? Json(*value) : real(*value));
       });
+  Json preface = Json::array();
+  for (const Message& message : assets.preface)
+    preface.push(Json::object({{"role", message.role}, {"content", message.content}}));
+  if (preface.truthy()) text.add("preface", preface);
+  if (!assets.stop.empty()) text.add("stop", assets.stop);
   for (const ListedToken& token : assets.listed_tokens) {
     Json& entry = text.member("added_tokens_decoder").member(concat(token.id));
     entry.add("content", token.content);

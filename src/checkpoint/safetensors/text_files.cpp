@@ -54,6 +54,22 @@ Sampling read_sampling(const Cursor& generation) {
   return sampling;
 }
 
+std::vector<Message> read_messages(const Cursor& array) {
+  std::vector<Message> messages;
+  for (const Cursor& item : array.items())
+    messages.push_back(
+        {item["role"].one_of({"system", "user", "assistant"}), item["content"].text()});
+  return messages;
+}
+
+std::vector<std::string> read_stop_strings(const Cursor& array) {
+  std::vector<std::string> strings;
+  for (const Cursor& item : array.items()) {
+    if (!item.text().empty()) strings.push_back(item.text());
+  }
+  return strings;
+}
+
 std::vector<ListedToken> read_listed_tokens(const Cursor& by_id) {
   std::vector<ListedToken> tokens;
   std::vector<Cursor> entries = by_id.members();

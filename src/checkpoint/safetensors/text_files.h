@@ -16,4 +16,8 @@ TextAssets read_text_files(const std::filesystem::path& folder);
 /// The defaults in an object that is shaped like generation_config.json.
 Sampling read_sampling(const Cursor& generation);
 
+/// From an array of objects with a role and a content, and from one of strings. Both may be absent.
+std::vector<Message> read_messages(const Cursor& array);
+std::vector<std::string> read_stop_strings(const Cursor& array);
+
 }  // namespace weir::checkpoint
