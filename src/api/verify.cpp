@@ -57,19 +57,15 @@ void check_hashes(const checkpoint::Manifest& manifest, int threads, const Obser
 void verify_decider(const Model& model, int threads, const Observer& observer) {
   const checkpoint::DecisionConfig* decider = parts_of(model).checkpoint->decision();
   if (!decider) return;
-  const auto notice = [&](const auto&... parts) {
-    if (observer.notice) observer.notice(concat(parts...));
-  };
   for (std::size_t i = 0; i < decider->code_tokens.size(); ++i) {
     const Token token = decider->code_tokens[i];
     if (parts_of(model).tokenizer.bytes(token) == decider->codes[i]) continue;
-    notice("warning: the answer code ", quote(decider->codes[i]), " is not token ", token,
-           ", as the decider's config says; its tokenizer may be another model's");
-    break;
+    fail(ErrorKind::bad_model, "the answer code ", quote(decider->codes[i]), " is not token ",
+         token, ", as the decider's config says; take all the files from one model");
   }
   if (!decider->manifest) return;
   if (decider->manifest->entries.empty()) {
-    return notice("no hash was checked, since ", quote(decider->manifest->name),
+    return notify(observer, "no hash was checked, since ", quote(decider->manifest->name),
                   " gives none that Weir can read");
   }
   check_hashes(*decider->manifest, threads, observer);

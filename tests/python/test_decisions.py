@@ -294,15 +294,15 @@ def test_other_formats_that_look_like_chat_models_are_refused(cli, models, tmp_p
     assert "'qwen35.decision.type'" in refusal(cli, file)
 
 
-def test_a_tokenizer_that_disagrees_with_the_codes_is_reported(cli, copy):
+def test_a_tokenizer_that_disagrees_with_the_codes_is_refused(cli, copy):
     ids = deciders.tokenizer().convert_tokens_to_ids(CODES[:26])
     readout(copy, lambda weight: {"weight": weight[:26]})
     config(codes=CODES[:26], token_ids=ids)(copy)
     decide(cli, copy, REQUEST)
     assert cli.log == ""
     config(token_ids=ids[::-1])(copy)
-    decide(cli, copy, REQUEST)
-    assert "the answer code 'A' is not token" in cli.log
+    request = json.dumps(REQUEST).encode()
+    assert "the answer code 'A' is not token" in cli.error(1, "decide", copy, "-", input=request)
 
 
 MANIFESTS = {
