@@ -1,15 +1,17 @@
 """Keeps a `weir serve` of its own under many clients, good and bad, with too little memory.
 
-    python3 bench/soak.py MODEL [--seconds 1200] [--quant q4] ...
+    python3 bench/soak.py MODEL... [--seconds 1200] [--quant=q4] ...
 
 It prints its figures as JSON, and fails on a 5xx, a hang, a reply that differs from its lone run,
-memory that grows or passes the plan, or anything that is still held at the end. Options that it
-does not know go to `weir`. It needs only the standard library, and Linux.
+memory that grows or passes the plan, or anything that is still held at the end. Of several
+models, all but one fit. Options that it does not know go to `weir`, as --name=value.
+It needs only the standard library, and Linux.
 """
 
 import argparse
 import asyncio
 import contextlib
+import io
 import json
 import random
 import re
@@ -20,8 +22,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -29,9 +31,9 @@ from statistics import median
 from programs import is_sanitized
 from soak_traffic import (
     CHAT,
-    DECISIONS,
     MAX_BODY,
     ROUTES,
+    STREAMED,
     TOOL,
     Abilities,
     Author,
@@ -46,6 +48,8 @@ from soak_traffic import (
 MIB = 1 << 20
 CONTEXT = 2048
 CLIENT_TIMEOUT = 2
+GAUGES = {"num_requests_running", "num_requests_waiting", "kv_cache_usage_perc"}
+GAUGES |= {"replies_in_flight", "request_bytes"}
 MISDEEDS = ("hang-ups", "bad requests", "stopped reading", "stopped sending", "heavy requests")
 
 
@@ -139,10 +143,17 @@ class Server:
             return (await connection.ask(f"GET {path} HTTP/1.1\r\n\r\n".encode()))[1]
 
     async def metrics(self) -> dict[str, float]:
-        samples = re.findall(
-            r"^\w+:(\w+)\{.*\} (\S+)$", (await self.get("/metrics")).decode(), re.M
-        )
-        return {name: float(value) for name, value in samples}
+        """Summed over the models."""
+        sums: dict[str, float] = defaultdict(float)
+        text = (await self.get("/metrics")).decode()
+        for name, value in re.findall(r"^\w+:(\w+)(?:\{.*\})? (\S+)$", text, re.M):
+            sums[name] += float(value)
+        return dict(sums)
+
+    async def unload(self, models: list[str]) -> None:
+        with self.connection() as connection:
+            for model in models:
+                await connection.ask(post("/api/generate", {"model": model, "keep_alive": 0}))
 
     def memory(self, name: str) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -175,7 +186,7 @@ async def serving(command: list[str], patience: float, cap: int | None) -> Async
             require(not failed, f"the server logged {len(failed)} failures: {failed[:3]}")
         except* FaultError:
             other = [line for line in log.read_bytes().splitlines(True) if b" id=" not in line]
-            sys.stderr.buffer.writelines(other[-100:])
+            print(b"".join(other[-100:]).decode(errors="replace"), end="", file=sys.stderr)
             raise
         finally:
             process.kill()
@@ -189,26 +200,31 @@ class Turn:
     expected: list[bytes]
 
 
-async def lone_runs(server: Server, count: int, has_vision: bool) -> list[list[Turn]]:
+async def lone_runs(server: Server, model: str, count: int, has_vision: bool) -> list[list[Turn]]:
     """Conversations, with each turn's reply from a server that runs nothing else."""
     conversations = []
     with server.connection() as connection:
+
+        async def takes(route: str, body: Json) -> bool:
+            return (await connection.ask(post(route, body)))[0] == 200
+
         probe = {"messages": [{"role": "user", "content": "Hi"}], "tools": [{"function": TOOL}]}
-        abilities = Abilities(
-            has_vision, (await connection.ask(post(f"{CHAT}/render", probe)))[0] == 200
-        )
+        abilities = Abilities(has_vision, await takes(f"{CHAT}/render", probe))
+        plain = Author(0, Abilities(False, False))
+        routes = [route for route in ROUTES if await takes(route, next(plain.turns(route)))]
         for seed in range(count):
-            route, author = ROUTES[seed % len(ROUTES)], Author(seed, abilities)
+            route, author = routes[seed % len(routes)], Author(seed, abilities)
             bodies = author.turns(route)
             turns: list[Turn] = []
             body = next(bodies)
             for _ in range(author.numbers.randint(2, 5)):
-                status, reply = await connection.ask(post(route, body))
-                if turns and re.search(b"too long|context_length_exceeded|token limit", reply):
+                kept = json.loads(json.dumps(body)) | {"model": model}
+                status, reply = await connection.ask(post(route, kept))
+                if turns and re.search(b"too long|context.length|token limit", reply):
                     break
                 require(status == 200, f"alone, {route} was refused: {reply[:300]!r}")
-                kept, shown = json.loads(json.dumps(body)), reply
-                if route != DECISIONS and author.chance(0.6):
+                shown = reply
+                if route in STREAMED and author.chance(0.6):
                     kept["stream"] = True
                     shown = (await connection.ask(post(route, kept)))[1]
                 turns.append(Turn(route, kept, essence(shown)))
@@ -222,6 +238,7 @@ class Crowd:
 
     def __init__(self, server: Server, conversations: list[list[Turn]], seconds: float) -> None:
         self.server, self.conversations = server, conversations
+        self.routes = {turns[0].route for turns in conversations}
         self.end = time.monotonic() + seconds
         self.counts: Counter[str] = Counter()
         # These stay open at this end, so that it is the server that must drop them.
@@ -229,7 +246,7 @@ class Crowd:
 
     def busy(self) -> bool:
         """However slow the server, they go on until everything has happened once."""
-        done = all(self.counts[kind] for kind in ROUTES + MISDEEDS)
+        done = all(self.counts[kind] for kind in (*self.routes, *MISDEEDS))
         return time.monotonic() < self.end or not done
 
     async def client(self, seed: int) -> None:
@@ -279,7 +296,9 @@ class Crowd:
                 self.abandon(request[: numbers.randrange(1, min(len(request), 2000))])
             elif draw < 0.35:
                 self.counts["heavy requests"] += 1
-                status, _ = await connection.ask(await asyncio.to_thread(heavy, numbers, CONTEXT))
+                status, _ = await connection.ask(
+                    await asyncio.to_thread(heavy, numbers, CONTEXT, turn.body["model"])
+                )
                 self.counts[f"heavy requests: {status}"] += 1
 
     def abandon(self, data: bytes) -> None:
@@ -310,55 +329,91 @@ async def watch(server: Server, crowd: Crowd, cap: int | None, cache: int) -> li
     return readings
 
 
-async def check_rest(server: Server, descriptors: int, threads: int) -> None:
+async def check_rest(server: Server, models: list[str], descriptors: int, threads: int) -> None:
     """Once the clients have gone, the server must hold what it held before they came."""
     deadline = time.monotonic() + server.patience
-    while True:
-        held = {"descriptors": server.count("fd") - descriptors}
-        held["threads"] = server.count("task") - threads
-        metrics = await server.metrics()
-        gauges = (
-            "num_requests_running",
-            "num_requests_waiting",
-            "replies_in_flight",
-            "request_bytes",
-        )
-        leaks = held | {name: metrics[name] for name in (*gauges, "kv_cache_usage_perc")}
+
+    async def await_none(find: Callable[[], Awaitable[dict[str, float]]]) -> None:
+        while leaks := {name: value for name, value in (await find()).items() if value > 0}:
+            require(time.monotonic() < deadline, f"a leak: at rest, the server still has {leaks}")
+            await asyncio.sleep(0.5)
+
+    async def requests() -> dict[str, float]:
+        return {name: value for name, value in (await server.metrics()).items() if name in GAUGES}
+
+    async def handles() -> dict[str, float]:
+        await server.unload(models)
         await asyncio.sleep(0.5)
-        if not (leaks := {name: value for name, value in leaks.items() if value > 0}):
-            break
-        require(time.monotonic() < deadline, f"a leak: at rest, the server still has {leaks}")
-    # An idle engine accounts for every page and snapshot, and a flaw makes this a 503.
-    await asyncio.sleep(1)
-    await server.get("/health")
+        return {
+            "files": server.count("fd") - descriptors,
+            "threads": server.count("task") - threads,
+        }
+
+    await await_none(requests)
+    # An idle engine accounts for every page and snapshot, and a flaw shows here.
+    await asyncio.sleep(1.5)
+    faults = json.loads(await server.get("/health")).get("faults")
+    require(not faults, f"at rest, the server has the faults {faults}")
+    await await_none(handles)
+
+
+async def memory_for_all_but_one(serve: list[str], models: list[str], patience: float) -> int:
+    """The least, in steps of 3%, in which the shares fit but for the smallest."""
+    memory = 64 * MIB
+    while True:
+        memory += memory // 32
+        try:
+            with contextlib.redirect_stderr(io.StringIO()):
+                async with serving(serve, patience, memory) as server:
+                    infos = [await server.get(f"/server_info?model={model}") for model in models]
+        except* FaultError:
+            require(memory < 1 << 40, "the server starts in no amount of memory")
+        else:
+            shares = sorted(json.loads(info)["memory"] for info in infos)
+            needed = sum(shares[1:]) + json.loads(infos[0])["request_bytes"]
+            if shares[0] > 0 and needed <= memory:
+                return memory
+            memory = max(memory, needed - needed // 32)
 
 
 async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) -> Json:
-    model = [arguments.model, "--context", str(CONTEXT), *options]
-    serve = [arguments.weir, "serve", *model]
+    models, options = arguments.models, ["--context", str(CONTEXT), *options]
     alone = ["--streams", "1", "--cache-size", "0", "--draft", "none"]
-    async with serving([*serve, *alone], arguments.patience, None) as server:
-        info = json.loads(await server.get("/server_info"))
-        conversations = await lone_runs(server, arguments.conversations, info["has_vision"])
+    conversations, cache = [], 0
+    for model in models:
+        lone = [arguments.weir, "serve", model, *options, *alone]
+        async with serving(lone, arguments.patience, None) as server:
+            info = json.loads(await server.get("/server_info"))
+            count = max(arguments.conversations // len(models), len(ROUTES))
+            conversations += await lone_runs(server, model, count, info["has_vision"])
+        cache = max(cache, 6 * info["state_bytes"] + 2 * CONTEXT * info["kv_bytes_per_token"])
 
-    cache = 6 * info["state_bytes"] + 2 * CONTEXT * info["kv_bytes_per_token"]
     disk = 64 * cache
+    serve = [arguments.weir, "serve", *models, *options]
     tight = ["--streams", "16", "--cache-size", str(cache), "--cache-dir", str(folder)]
     tight += ["--cache-dir-size", str(disk)]
-    plan = least_memory([arguments.weir, "inspect", *model, *tight])
+    if len(models) == 1:
+        plan = least_memory([arguments.weir, "inspect", *serve[2:], *tight])
+    else:
+        plan = await memory_for_all_but_one([*serve, *tight], models, arguments.patience)
     tight += ["--queue", str(arguments.clients * 3 // 4), "--keep-alive", "1"]
     tight += ["--client-timeout", str(CLIENT_TIMEOUT), "--max-body", str(MAX_BODY // MIB)]
     measured = not is_sanitized(arguments.weir)
 
     async with serving([*serve, *tight], arguments.patience, plan) as server:
+        await server.unload(models)
+        await asyncio.sleep(0.5)
         at_rest = server.count("fd"), server.count("task")
         crowd = Crowd(server, conversations, arguments.seconds)
         async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(watch(server, crowd, plan if measured else None, cache))
+            watching = tasks.create_task(
+                watch(server, crowd, plan if measured else None, cache * len(models))
+            )
             for seed in range(arguments.clients):
                 tasks.create_task(crowd.client(seed))
-        await check_rest(server, *at_rest)
-        metrics, peak = await server.metrics(), server.memory("VmHWM")
+        metrics = await server.metrics()
+        await check_rest(server, models, *at_rest)
+        peak = server.memory("VmHWM")
         for connection in crowd.abandoned:
             connection.close()
 
@@ -384,7 +439,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, allow_abbrev=False, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("model", help="a chat model, such as random:tiny-vision")
+    parser.add_argument("models", nargs="+", help="such as random:tiny-vision")
     parser.add_argument("--weir", default=str(Path(__file__).resolve().parents[1] / "build/weir"))
     for name, default, meaning in [
         ("seconds", 1200, "how long the clients keep on"),
@@ -396,8 +451,6 @@ def main() -> None:
     ]:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"{meaning} ({default})")
     arguments, options = parser.parse_known_args()
-    if arguments.conversations < len(ROUTES):
-        parser.error(f"--conversations must be {len(ROUTES)} or more, to have each protocol")
     try:
         with tempfile.TemporaryDirectory() as folder:
             print(json.dumps(asyncio.run(soak(arguments, options, Path(folder))), indent=1))

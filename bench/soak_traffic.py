@@ -17,7 +17,9 @@ Turns = Generator[Json, Json, None]
 
 CHAT, TEXT, RESPONSES = "/v1/chat/completions", "/v1/completions", "/v1/responses"
 MESSAGES, DECISIONS = "/v1/messages", "/v1/systemone"
-ROUTES = (CHAT, TEXT, RESPONSES, MESSAGES, DECISIONS)
+OLLAMA, INFILL, EMBEDDINGS, RERANK = "/api/chat", "/infill", "/v1/embeddings", "/v1/rerank"
+STREAMED = (CHAT, TEXT, RESPONSES, MESSAGES, OLLAMA, INFILL)
+ROUTES = (*STREAMED, DECISIONS, EMBEDDINGS, RERANK)
 MAX_BODY = 16 << 20
 
 SENTENCES = (
@@ -83,7 +85,7 @@ def many_questions(numbers: random.Random, count: int) -> Json:
     return {"state": f"{numbers.random()} {SENTENCES[5]}", "questions": questions}
 
 
-def heavy(numbers: random.Random, context: int) -> bytes:
+def heavy(numbers: random.Random, context: int, model: str) -> bytes:
     """A request that asks for much memory or work. It may be served or refused."""
     size = 2 ** -numbers.uniform(0, 6)
     kinds: list[Callable[[], tuple[str, Json]]] = [
@@ -93,11 +95,16 @@ def heavy(numbers: random.Random, context: int) -> bytes:
         lambda: (TEXT, {"prompt": [1] * int(context * size * 0.9), "echo": True, "logprobs": 20}),
         lambda: (TEXT, {"prompt": "Hi", "n": int(128 * size), "logprobs": 20, "max_tokens": 40}),
         lambda: (CHAT, {"messages": [{"role": "user", "content": "Hi"}] * int(100_000 * size)}),
+        lambda: (EMBEDDINGS, {"input": ["Hi"] * int(2048 * size)}),
         lambda: ("/tokenize", {"prompt": " ".join(SENTENCES) * int(50_000 * size)}),
         lambda: (TEXT, {"prompt": "Hi", "cache_salt": numbers.randbytes(1 << 18).hex()}),
     ]
     route, body = numbers.choice(kinds)()
-    return post(route, gzip.compress(json.dumps(body).encode(), 1), "Content-Encoding: gzip")
+    return post(
+        route,
+        gzip.compress(json.dumps(body | {"model": model}).encode(), 1),
+        "Content-Encoding: gzip",
+    )
 
 
 class Author:
@@ -111,7 +118,8 @@ class Author:
         self.thinks = self.chance(0.3)
 
     def turns(self, route: str) -> Turns:
-        writers = (self.chat, self.text, self.responses, self.messages, self.decisions)
+        writers = [self.chat, self.text, self.responses, self.messages, self.ollama, self.infill]
+        writers += [self.decisions, self.embeddings, self.rerank]
         return writers[ROUTES.index(route)]()
 
     def chance(self, probability: float) -> bool:
@@ -204,6 +212,37 @@ class Author:
             answer = {"role": "user", "content": results} if results else self.user(MESSAGES)
             history += [{"role": "assistant", "content": content}, answer]
 
+    def ollama(self) -> Turns:
+        history: list[Json] = [{"role": "system", "content": self.system}]
+        while True:
+            images = [png(self.numbers)] if self.has_vision and self.chance(0.6) else []
+            history.append({"role": "user", "content": self.words(), "images": images})
+            body = {"messages": history, "think": self.thinks, "stream": False, "logprobs": True}
+            body["options"] = self.settings("num_predict")
+            if self.tools:
+                body["tools"] = [{"type": "function", "function": TOOL}]
+            elif self.chance(0.4):
+                body["format"] = SCHEMA
+            if self.chance(0.05):
+                body["keep_alive"] = self.numbers.choice([0, "1s", -1])
+            history.append((yield body)["message"])
+
+    def infill(self) -> Turns:
+        gap = {"input_prefix": self.system, "input_suffix": self.words()}
+        others = [{"filename": "a.txt", "text": self.words()}]
+        while True:
+            gap["input_prefix"] += f"\n{self.words()}"
+            yield gap | {"input_extra": others} | self.settings("n_predict")
+
+    def embeddings(self) -> Turns:
+        while True:
+            count = self.numbers.choice([1, 3, 20])
+            yield {"input": [f"{self.system} {self.words()}" for _ in range(count)]}
+
+    def rerank(self) -> Turns:
+        while True:
+            yield {"query": self.system, "documents": [self.words() for _ in range(5)]}
+
     def decisions(self) -> Turns:
         body: Json = {
             "state": self.system,
@@ -262,9 +301,10 @@ def spoilt(route: str, body: Json, context: int, numbers: random.Random) -> tupl
 INCIDENTAL = re.compile(
     rb'"timings": ?\{[^}]*\}|[-_][0-9a-f]{24}"|"input_tokens":\d+,"cache_creation'
     rb'|"(?:created|created_at|completed_at|sequence_number)":\d+'
-    rb'|"(?:cached_tokens|cache_read_input_tokens)":\d+'
+    rb'|"(?:cached_tokens|cache_read_input_tokens|tokens_cached|\w+_duration)":\d+'
+    rb'|"created_at":"[^"]*"'
 )
-KEEP_ALIVE = re.compile(rb'"type":"(ping|response\.in_progress)"')
+KEEP_ALIVE = re.compile(rb'"type":"(ping|response\.in_progress)"|"content":""},"done":false}')
 CHOICE = re.compile(rb'"index":(\d+),"finish_reason"')
 
 
@@ -273,5 +313,6 @@ def essence(reply: bytes) -> list[bytes]:
     reply = INCIDENTAL.sub(b"", reply)
     if reply.startswith(b"{"):
         return [reply]
-    events = [e for e in re.findall(rb"^data: (.*)", reply, re.M) if not KEEP_ALIVE.search(e)]
+    lines = re.findall(rb"^(?:data: |(?=\{))(.*)", reply, re.M)
+    events = [line for line in lines if not KEEP_ALIVE.search(line)]
     return sorted(events, key=lambda event: int(m[1]) if (m := CHOICE.search(event)) else -1)

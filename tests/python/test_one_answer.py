@@ -6,6 +6,7 @@ Every reply is compared with that of a cold, lone, plain run, to the last bit of
 """
 
 import collections
+import copy
 import platform
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ from formats import Type
 from pictures import data_url, encode, noise
 from program import memory_for_experts, within
 from serving import Server
+from soak_traffic import ROUTES, Abilities, Author, essence
+from test_lora import adapt
 from test_transformers import save
 
 CHAT, COMPLETION = "/v1/chat/completions", "/v1/completions"
@@ -98,12 +101,15 @@ def models(tmp_path_factory):
     found = list(built_in(tmp_path_factory.mktemp("built-in")))
     for architecture in "qwen35", "qwen35moe", "qwen3moe":
         found += from_files(tmp_path_factory.mktemp(architecture), architecture)
-    for architecture in "qwen3next", "qwen2":
+    for architecture in "qwen3next", "qwen2", "qwen4moe":
         folder = tmp_path_factory.mktemp(architecture)
         small = {key: SMALL[key] for key in ("hidden_size", "head_dim")}
-        save(formats.make_model(architecture, **small), folder)
+        model = formats.make_model(architecture, **{} if architecture == "qwen4moe" else small)
+        save(model, folder)
         (folder / "chat_template.jinja").write_text(TEMPLATE)
-        found.append(SimpleNamespace(path=folder, drafters=[], has_vision=False))
+        adapt(model, folder / "lora", target_modules=["q_proj", "o_proj"])
+        changes = ["--lora", folder / "lora", "--yarn", 2]
+        found.append(SimpleNamespace(path=folder, drafters=[], has_vision=False, changes=changes))
     return [found[0], *found]  # The one that has_vision has the most to go wrong.
 
 
@@ -175,6 +181,30 @@ def draw_cases(rng, model, plain):
         histories += [history, [*history, reply]]
 
 
+def draw_other_routes(rng, model, plain):
+    """Two turns on each of two routes, if the model takes them."""
+    for route in rng.sample(ROUTES[2:], 2):
+        bodies = Author(rng.random(), Abilities(model.has_vision, False)).turns(route)
+        body = next(bodies)
+        for _ in range(2):
+            body = copy.deepcopy(body) | {"model": str(model.path)}
+            if (answer := plain.post(route, body)).status != 200:
+                break
+            yield route, body, essence(answer.body)
+            body = bodies.send(answer.json)
+
+
+def stored_chain(server, seed):
+    """The texts of responses that each go on from the last."""
+    texts, last = [], None
+    for words in WORDS[:3]:
+        body = {"input": words, "previous_response_id": last, "max_output_tokens": 9, "seed": seed}
+        response = ask(server, "/v1/responses", body | {"temperature": 1})
+        texts.append([item["content"] for item in response["output"]])
+        last = response["id"]
+    return texts
+
+
 def ask(server, route, body):
     answer = server.post(route, body)
     assert answer.status == 200, answer.body
@@ -185,11 +215,14 @@ def check_seed(weir, models, seed, folder):
     """Returns what the replies really went through."""
     rng = random.Random(seed)
     model, precision = models[seed % len(models)], draw_precision(rng)
+    precision += getattr(model, "changes", [])[: rng.choice([0, 2, 4])]
     is_short = model.path == "random:tiny-moe"
     if is_short and precision[1] == "auto":  # Less memory would mean coarser weights.
         precision = ["--quant", "q8"]
     with Server(weir, model.path, *precision, "--draft", "none", "--cache-size", 0) as plain:
         cases = list(draw_cases(rng, model, plain))
+        others = list(draw_other_routes(rng, model, plain))
+        chain = stored_chain(plain, seed)
     isas = instruction_sets()[seed < QUICK :]
     options = [model.path, *precision, *draw_path(rng, model, isas, folder)]
     seen = collections.Counter()
@@ -214,7 +247,12 @@ def check_seed(weir, models, seed, folder):
         for route, body, _ in rng.sample(cases, 2):  # Clients that hang up.
             server.start(route, body | {"stream": True, "max_tokens": 300}).close()
         together = cases[alone:] + rng.sample(cases, 3)
+        answers = [pool.submit(server.post, route, body) for route, body, _ in others]
         seen.update(pool.map(lambda case: check(server, case), together))
+        for (route, body, expected), answer in zip(others, answers, strict=True):
+            assert essence(answer.result().body) == expected, f"seed {seed}: {options}, {body}"
+            seen[frozenset([route])] += 1
+        assert stored_chain(server, seed) == chain, f"seed {seed}: {options}"
         server.process.terminate()  # It finishes writing its folder.
         server.process.wait()
     if "--cache-dir" in options:
@@ -241,5 +279,7 @@ def test_no_path_changes_a_bit(weir, models, seeds, tmp_path):
         {"reuse", "accepted drafts", "an image"},
         {"reuse", "a restart"},
         {"experts on disk"},
+        {"/api/chat"},
+        {"/v1/embeddings"},
     ]:
         assert any(features <= met for met in seen), f"no reply had {features}"
