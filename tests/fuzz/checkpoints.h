@@ -1,6 +1,9 @@
 // What the fuzzers of the checkpoint readers share.
 #pragma once
 
+#include <array>
+#include <bit>
+
 #include "checkpoint/drafter.h"
 #include "checkpoint/vision.h"
 #include "fuzz/fuzz.h"
@@ -9,6 +12,27 @@ namespace weir::fuzz {
 
 /// Zeros to put after a file, so that an input need only be a header.
 constexpr std::uint64_t padding = 16 << 20;
+
+/// The input is its files, with zero bytes between: each a line with its name, and then its text.
+/// Of a safetensors file that is only the header, since a mutation seldom keeps the rest in step.
+inline bool write_folder(const std::filesystem::path& folder, std::string_view input) {
+  std::filesystem::remove_all(folder);
+  std::filesystem::create_directory(folder);
+  while (!input.empty()) {
+    std::string_view text = take(input);
+    const std::string_view name = take(text, '\n');
+    if (name.empty() || name.size() > 64 || name[0] == '.' || name.find('/') != name.npos)
+      return false;
+    if (!name.ends_with(".safetensors")) {
+      write(folder / name, text);
+      continue;
+    }
+    const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});
+    write(folder / name, std::string(length.data(), length.size()).append(text));
+    std::filesystem::resize_file(folder / name, text.size() + padding);
+  }
+  return true;
+}
 
 inline void read_edges(const MatrixSource& source, std::uint64_t size) {
   if (source.size() != size) std::abort();

@@ -4,6 +4,7 @@
 #include "fuzz/fuzz.h"
 #include "json/parse.h"
 #include "server/decoding.h"
+#include "server/models/keep_alive.h"
 #include "server/routes.h"
 
 namespace {
@@ -45,6 +46,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   std::string answer;
   try {
     const auto body = Body::parse(decode_json(decompress(std::string(input), encoding, 1 << 16)));
+    parse_keep_alive(body->root()["keep_alive"].text());
     if (const auto* compute = std::get_if<Route::Compute>(&route->handler)) {
       answer = (*compute)(Cursor(body), context).dump();
     } else if (const auto* translate = std::get_if<Route::Translate>(&route->handler)) {

@@ -22,16 +22,29 @@ from tokenizers import AddedToken, models
 from conftest import BUILD, ROOT
 from deciders import REQUEST, asset, picture, write_decider
 from drafters import Dflash, Mtp
-from formats import ARCHITECTURES, Type, gguf_tensors, make_model, write_folder, write_gguf
+from formats import (
+    ARCHITECTURES,
+    RELATIVES,
+    Type,
+    gguf_tensors,
+    make_model,
+    write_folder,
+    write_gguf,
+)
 from mock_hub import tree_entry
 from pictures import data_url, encode, every_kind, noise
 from serving import write_agent_model
 from test_grammar import random_pattern, random_schema
+from test_llama_cpp_files import convert
+from test_lora import EXPERTS, adapt, convert_adapter
 from test_safetensors import FORMATS, quantise
 from test_server_decisions import multipart
 from test_server_images import image, text, user
+from test_server_infill import GAP, add_marks
 from test_server_tools import CHAT, FORCED, MESSAGES, RESPONSES, SCHEMA, TEXT
 from test_templates import EXPRESSIONS, HEADERS, STATEMENTS, function, outputs
+from test_ternary import Q2_0, Bonsai
+from test_transformers import save
 from test_vision import write_mmproj, write_seeing
 from text_probe import SCRIPTS, assemble
 
@@ -40,6 +53,7 @@ pytestmark = pytest.mark.full
 SMALL = {"hidden_size": 64, "intermediate_size": 64, "moe_intermediate_size": 64, "head_dim": 32}
 SMALL |= {"linear_key_head_dim": 16, "linear_value_head_dim": 16}
 SMALL |= {"shared_expert_intermediate_size": 64}
+YARN = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0}
 SAMPLING = {"temperature": 0.7, "top_k": 20, "top_p": 0.9, "repetition_penalty": 1.1}
 
 
@@ -62,6 +76,9 @@ def gguf_seeds(scratch):
     for others in gguf_tensors("qwen35", model), {}:
         yield gguf_header(Mtp.random("qwen35", model).write_gguf(path, "qwen35", others))
     yield gguf_header(write_mmproj(path, write_seeing(scratch / "seeing")))
+    qwen4 = save(make_model("qwen4exp", mtp_num_hidden_layers=1), scratch / "qwen4")
+    yield gguf_header(convert(qwen4, "--outtype", "f16", "--no-mtp"))
+    yield Bonsai(256).write(path, Q2_0).read_bytes()[: 24 << 10]  # The gguf package cannot read it.
 
 
 def packed(folder, **more):
@@ -90,19 +107,73 @@ def folder_seeds(scratch):
     manifest = {"MODEL_MANIFEST": {"files": [{"path": "config.json", "sha256": "0"}]}}
     yield packed(write_decider(scratch / "decider", "pplx-v1.1"), **manifest)
 
+    for architecture in RELATIVES:
+        yarn = {"rope_parameters": YARN} if architecture == "qwen2" else {}
+        yield packed(save(make_model(architecture, **yarn), scratch / architecture))
+    yield packed(scratch / "qwen2", embedding_config={"pooling": "last", "normalize": False})
+    quantize = [BUILD / "weir", "quantize", "random:tiny-qwen4", scratch / "version 2"]
+    subprocess.run([*quantize, "--calibration-tokens=64"], check=True)
+    yield packed(scratch / "version 2")
+
     write_agent_model(BUILD / "weir", scratch / "copy")
     vocabulary = {"pre_tokenizer": "gpt-2", "tokens": ["a"], "types": [1], "merges": ["a a"]}
     yield packed(scratch / "copy", vocabulary=vocabulary)
+
+
+def adapter_seeds(scratch):
+    base = make_model("qwen3moe", **SMALL)
+    folder = save(base, scratch / "base")
+    convert(folder, "--outtype", "f16").rename(scratch / "base.gguf")
+    attention = {"target_modules": ["q_proj", "embed_tokens"], "alpha_pattern": {"q_proj": 2}}
+    experts = {"target_modules": [], "target_parameters": EXPERTS, "use_rslora": True}
+    whole = {"target_modules": ["o_proj"], "modules_to_save": ["lm_head", "input_layernorm"]}
+    for number, settings in enumerate([attention, experts, whole, {"target_modules": ["v_proj"]}]):
+        adapt(base, lora := scratch / f"lora{number}", **settings)
+        (lora / "README.md").unlink()
+        yield b"peft\0" + packed(lora)
+    yield b"gguf\0" + gguf_header(convert_adapter(lora, folder))
+    kinds = enumerate(["model", "params", "system", "messages", "projector"])
+    layers = [{"mediaType": f"image.{kind}", "digest": f"sha256:{i}"} for i, kind in kinds]
+    blobs = [
+        SAMPLING | {"stop": ["a"], "repeat_penalty": 1},
+        "S",
+        [{"role": "user", "content": "U"}],
+    ]
+    yield "\0".join(["ollama", *map(json.dumps, [{"layers": layers}, *blobs])]).encode()
+
+
+def rows_seeds(_):
+    table = 'Title\r\n\r\nName;note\r\né;"a ""b""\r\nc"\r\n=1;;x\r\n'
+    for encoding in "utf-8", "utf-8-sig", "utf-16", "utf-32":
+        yield b"csv\0{name} {{x}} {note}\0" + table.encode(encoding)
+    yield b'csv\0\0sep=|\na|b\n1|"2"\n'
+    yield b'txt\0{a}\0a\tb\n"1\t2\n'
+    yield b"txt\0{line}\0one\rtwo\n\n"
+    yield b'jsonl\0{a}\0{"a": [1e3, null]}\n"b"\n{"\n'
+    yield b'json\0\0{"a": "b"}'
+
+
+def settings_seeds(_):
+    manual = (ROOT / "docs/several-models.md").read_text()
+    yield b"toml\0" + re.search("```toml\n(.*?)```", manual, re.S)[1].encode()
+    inline = 'a = {lora = ["x:0.5"], memory = "1.5GiB", unload_after = "1h2m"}'
+    dotted = "b.think = false\nb.yarn = 2e0\nb.seed = 0x1_0\nb.system = '''\nS'''"
+    yield f"toml\0[models]\n{inline}\n{dotted}".encode()
+    chat = {"format": "weir-chat", "version": 1, "model": "random:tiny-vision", "think": True}
+    chat |= {"settings": [{"name": "seed", "value": "1"}], "reasoning_effort": "low"}
+    messages = [{"role": "user", "content": "U", "images": [data_url(encode(noise(2, 2)))]}]
+    messages += [{"role": "assistant", "content": "A", "reasoning": "R"}]
+    yield b"chat\0" + json.dumps(chat | {"messages": messages}).encode()
 
 
 def config_seeds(_):
     """Shapes that fill no block of any kernel."""
     rng = random.Random(0)
     for _ in range(100):
-        model_type, settings = rng.choice(list(ARCHITECTURES.values()))
+        model_type, settings = rng.choice(list((ARCHITECTURES | RELATIVES).values()))
         sizes = {key: rng.choice([1, rng.randint(2, 19)]) for key in [*SMALL, "vocab_size"]}
         sizes["head_dim"] = 2 * rng.randint(1, 20)
-        sizes["num_hidden_layers"] = 2
+        sizes["num_hidden_layers"] = settings.get("num_hidden_layers", 2)
         for shared, heads in [
             ("num_key_value_heads", "num_attention_heads"),
             ("linear_num_key_heads", "linear_num_value_heads"),
@@ -180,7 +251,7 @@ def request_bodies():
 
 
 def request_seeds(scratch):
-    write_agent_model(BUILD / "weir", scratch / "model")
+    add_marks(write_agent_model(BUILD / "weir", scratch / "model"))
     for path, body in request_bodies():
         yield f"{path}\0\0{json.dumps(body)}".encode()
     call = {"function": {"name": "f", "arguments": {"a": 1}}}
@@ -189,6 +260,11 @@ def request_seeds(scratch):
     for path, body in {
         "/api/chat": ollama | {"messages": [{"role": "user", "content": "a"}, *history]},
         "/api/generate": ollama | {"prompt": "a", "system": "b", "context": [1, 2]},
+        "/infill": GAP | {"input_extra": [{"filename": "a", "text": "b"}], "n_indent": 2},
+        TEXT: {"prompt": "a", "suffix": "b", "keep_alive": "1h30m"},
+        "/apply-template": {"messages": [{"role": "user", "content": "a"}]},
+        "/v1/responses/input_tokens": {"input": [{"role": "user", "content": "a"}]},
+        "/api/embeddings": {"prompt": "a"},
         "/api/embed": {"input": ["a", "b"], "truncate": True, "dimensions": 8},
         "/v1/embeddings": {"input": [[1, 2]], "encoding_format": "base64"},
         "/v1/rerank": {"query": "a", "documents": ["b", {"text": "c"}], "top_n": 1},
