@@ -11,3 +11,6 @@ target_link_libraries(simulated_drafts PRIVATE weir_api)
 
 add_executable(many_cores many_cores.cpp)
 target_link_libraries(many_cores PRIVATE weir_cpu weir_model)
+
+add_executable(interfaces interfaces.cpp)
+target_link_libraries(interfaces PRIVATE weir_tools weir_image)

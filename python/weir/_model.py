@@ -180,9 +180,11 @@ class Model:
         *,
         images: Sequence[ImageFile] = (),
         temperature: float | None = None,
+        cache_salt: str = "",
     ) -> Decision:
         """Answers typed questions about a state, which is text or any JSON value."""
         body: dict[str, object] = {"state": state, "questions": dict(questions)}
+        body["cache_salt"] = cache_salt
         if images:
             files: Any = images if isinstance(images, list | tuple) else [images]
             body["images"] = [base64.b64encode(_inputs.file_bytes(f)).decode() for f in files]
