@@ -37,6 +37,8 @@ debian_mirror() {
 # os_release NAME
 os_release() { sed -n "s/^$1=//p" /etc/os-release 2>/dev/null | tr -d '"'; }
 
+is_bookworm() { grep -qs bookworm /etc/os-release; }
+
 # Whether Debian 12's security suite is among apt's sources. Only it has LLVM 22 and a DOMPurify
 # that works, and a root from debootstrap lacks it.
 has_security_suite() { [[ $(apt-get indextargets --no-release-info </dev/null) == *bookworm-security* ]]; }
@@ -70,7 +72,7 @@ install_packages() {
 
   local wanted states package missing=() as_root=() boost=
   if [[ " $* " == *" build "* ]]; then boost=boost; fi
-  if grep -qs '^12\.' /etc/debian_version; then boost+=-bookworm; fi
+  if is_bookworm; then boost+=-bookworm; fi
   mapfile -t wanted <<<"$(entries_of "$root/scripts/packages.txt" "$@" "$boost")"
   states=$(dpkg-query -W -f=' ${Package}=${db:Status-Status} ' "${wanted[@]}" 2>/dev/null) || true
   for package in "${wanted[@]}"; do
@@ -85,7 +87,7 @@ install_packages() {
   fi
   say "installing Debian packages: ${missing[*]}"
   local parts='' status=0 apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  if grep -qs bookworm /etc/os-release && ! has_security_suite; then
+  if is_bookworm && ! has_security_suite; then
     say "apt's sources lack bookworm-security, which some of these need; using it for this once"
     parts=$(sources_with_security_suite)
     apt+=(-o "Dir::Etc::SourceParts=$parts")

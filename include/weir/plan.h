@@ -46,8 +46,7 @@ struct EngineInfo {
   /// A sentence for each thing that is slower, shorter or coarser than might be expected.
   std::vector<std::string> notices;
   /// Why `DeviceKind::automatic` took its device, by what it found of a GPU: "found", "no-driver",
-  /// "hidden", "no-kernels" or "unusable". Empty if a
-  /// device was named.
+  /// "hidden", "no-kernels" or "unusable". Empty if a device was named.
   std::string gpu;
 
   // The vision encoder, if there is one.

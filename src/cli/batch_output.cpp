@@ -30,11 +30,6 @@ std::string csv_cell(std::string text) {
   return (std::ostringstream() << std::quoted(text, '"', '"')).str();
 }
 
-std::string csv_cell(const Json& value) {
-  return csv_cell(value.is_string() || value.is_null() ? value.text()
-                                                       : value.dump({.spaces = true}));
-}
-
 Json read_job(const std::string& path) {
   std::ifstream file(path);
   std::array<char, 4096> line{};
@@ -127,10 +122,10 @@ std::string BatchOutput::record(const RowResult& result) const {
   const Json input = json::parse(result.input, any_size);
   std::string line = concat(result.row, ',');
   for (const Json& cell : columns_.empty() ? std::vector<Json>(1, input) : input.items())
-    line += csv_cell(cell) + ',';
+    line += csv_cell(cell.cell()) + ',';
   return concat(line,
-                csv_cell(result.error.empty() ? json::parse(result.output, any_size) : Json()), ',',
-                csv_cell(result.error), "\r\n");
+                csv_cell(result.error.empty() ? json::parse(result.output, any_size).cell() : ""),
+                ',', csv_cell(result.error), "\r\n");
 }
 
 void BatchOutput::write(const RowResult& result) {

@@ -1,4 +1,3 @@
-#include <array>
 #include <ctime>
 
 #include "jinja/budget.h"

@@ -62,11 +62,11 @@ const std::string& Cursor::text() const { return expect(Kind::string).text(); }
 bool Cursor::boolean() const { return expect(Kind::boolean).truthy(); }
 double Cursor::number() const { return expect(Kind::number).number(); }
 
-const std::string& Cursor::one_of(std::initializer_list<std::string_view> choices) const {
+const std::string& Cursor::one_of(std::span<const std::string_view> choices) const {
   if (std::ranges::count(choices, text()) > 0) return text();
   std::string list;
   for (const std::string_view& choice : choices) {
-    list += concat(list.empty() ? "" : &choice + 1 == choices.end() ? " or " : ", ", choice);
+    list += concat(list.empty() ? "" : &choice == &choices.back() ? " or " : ", ", choice);
   }
   refuse("must be ", list, ", not ", quote(text()));
 }

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -72,7 +73,10 @@ class Cursor {
   const Cursor& required() const;
   const Json& object() const;
   const std::string& text() const;
-  const std::string& one_of(std::initializer_list<std::string_view> choices) const;
+  const std::string& one_of(std::span<const std::string_view> choices) const;
+  const std::string& one_of(std::initializer_list<std::string_view> choices) const {
+    return one_of(std::span(choices));
+  }
   bool boolean() const;
   double number() const;
   std::int64_t integer(std::int64_t min, std::int64_t max) const;  ///< Takes 1.0 for 1.

@@ -110,6 +110,8 @@ class Json {
 
   /// Bytes that are not UTF-8 become U+FFFD.
   std::string dump(const Style& style = {}) const;
+  /// As a table shows it: a string's own text, nothing for a null, and else JSON.
+  std::string cell() const { return is_string() || is_null() ? text_ : dump({.spaces = true}); }
   /// The command line's form: one line, with its line feed, that cannot control a terminal.
   std::string line() const { return dump({.spaces = true, .escape_c1 = true}) + '\n'; }
 

@@ -1,13 +1,13 @@
 # What differs between systems is in their folders. Linux and macOS share posix/.
 if(WIN32)
   set(sources windows/descriptor.cpp windows/process.cpp windows/system.cpp windows/terminal.cpp
-              windows/win32.cpp)
+              windows/win32.cpp unmanaged.cpp)
   set(libraries advapi32 bcrypt crypt32 mswsock ws2_32)
 else()
   set(sources posix/descriptor.cpp posix/process.cpp posix/terminal.cpp)
   set(libraries ${CMAKE_DL_LIBS})
   if(APPLE)
-    list(APPEND sources macos/system.cpp)
+    list(APPEND sources macos/system.cpp unmanaged.cpp)
   else()
     list(APPEND sources linux/memory.cpp linux/processors.cpp linux/procfs.cpp)
   endif()

@@ -53,11 +53,6 @@ void read_ahead(int descriptor, std::uint64_t offset, std::uint64_t count) {
   ::fcntl(descriptor, F_RDADVISE, &advice);
 }
 
-std::optional<std::uint64_t> address_space() { return std::nullopt; }
-void share_one_heap_if_limited() {}
-void keep_heaps_small() {}
-void trim_heaps() {}
-
 // macOS keeps few pages free. In use are programs' own, wired and compressed ones; files' are not.
 std::uint64_t available_memory() {
   vm_statistics64_data_t pages{};
@@ -88,17 +83,10 @@ std::uint64_t peak_memory() {
   return usage.ru_maxrss;
 }
 
-bool forget_peak_memory() { return false; }
-
 // Level 0 is the fastest kind. A step would wait for its share on an efficiency core.
 int usable_cores() {
   return std::max(static_cast<int>(kernel_value("hw.perflevel0.physicalcpu")), 1);
 }
-
-std::vector<int> allowed_cpus() { return {}; }
-std::vector<CacheGroup> cache_groups() { return {}; }
-void confine_thread(const std::vector<int>& /*cpus*/) {}
-std::vector<CpuSettings> cpu_settings(const std::filesystem::path& /*sysfs*/) { return {}; }
 
 ArmFeatures arm_features() {
   return {.dotprod = kernel_value("hw.optional.arm.FEAT_DotProd") != 0,

@@ -42,11 +42,6 @@ void discard_pages(void* memory, std::size_t bytes) {
 
 void read_ahead(int /*descriptor*/, std::uint64_t /*offset*/, std::uint64_t /*count*/) {}
 
-std::optional<std::uint64_t> address_space() { return std::nullopt; }
-void share_one_heap_if_limited() {}
-void keep_heaps_small() {}
-void trim_heaps() {}
-
 // "Page file" is Windows' name here for what can still be committed.
 std::uint64_t available_memory() {
   const MEMORYSTATUSEX status = memory_status();
@@ -66,8 +61,6 @@ std::uint64_t peak_memory() {
   ::GetProcessMemoryInfo(::GetCurrentProcess(), &counters, sizeof counters);
   return counters.PeakWorkingSetSize;
 }
-
-bool forget_peak_memory() { return false; }
 
 int usable_cores() {
   using Record = SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX;
@@ -90,10 +83,5 @@ int usable_cores() {
   }
   return std::max(cores, 1);
 }
-
-std::vector<int> allowed_cpus() { return {}; }
-std::vector<CacheGroup> cache_groups() { return {}; }
-void confine_thread(const std::vector<int>& /*cpus*/) {}
-std::vector<CpuSettings> cpu_settings(const std::filesystem::path& /*sysfs*/) { return {}; }
 
 }  // namespace weir::system

@@ -1,4 +1,5 @@
 #include "server/protocols/reading.h"
+#include "base/efforts.h"
 
 namespace weir::server {
 namespace {
@@ -89,7 +90,7 @@ std::string read_effort(const Cursor& effort) {
   if (!effort) return {};
   if (effort.text() == "ultra") return "max";
   if (effort.text() == "off") return "none";
-  return effort.one_of({"none", "minimal", "low", "medium", "high", "xhigh", "max"});
+  return effort.one_of(effort_levels);
 }
 
 void read_thinking(const Cursor& thinking, Conversation& conversation, Request& request) {

@@ -1,7 +1,6 @@
 #include "server/protocols/writing.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <ctime>
 #include <random>

@@ -4,6 +4,7 @@
 #include <deque>
 #include <future>
 
+#include "api/model_parts.h"
 #include "base/error.h"
 #include "base/option_tables.h"
 #include "json/parse.h"
@@ -63,8 +64,7 @@ void validate(const BatchJob& job, const Model& model, const EngineOptions& opti
     request.prompt = batch_prompt(job, model, text);
     validate(request, model, options);
   } else if (model.info().decider || model.info().reranker) {
-    fail(ErrorKind::bad_model,
-         "this model cannot embed; choose one such as Qwen/Qwen3-Embedding-0.6B");
+    api::require_writer(model.info());
   } else if (const auto size = job.embedding.dimensions) {
     dimensions_option(model.info().width).check(*size);
   }

@@ -7,13 +7,6 @@
 #include "charset/decode.h"
 
 namespace weir::tools {
-namespace {
-
-std::string cell_text(const Json& cell) {
-  return cell.is_string() || cell.is_null() ? cell.text() : cell.dump({.spaces = true});
-}
-
-}  // namespace
 
 std::optional<std::size_t> find_name(std::span<const std::string> names, std::string_view name) {
   if (const auto same = std::ranges::find(names, name); same != names.end())
@@ -55,8 +48,8 @@ RowTemplate::RowTemplate(std::string_view prompt) {
 
 std::string RowTemplate::fill(const Json& row) const {
   if (names_.empty()) {
-    if (!row.is_object()) return cell_text(row);
-    if (row.items().size() == 1) return cell_text(row.items().front());
+    if (!row.is_object()) return row.cell();
+    if (row.items().size() == 1) return row.items().front().cell();
     fail(ErrorKind::invalid_argument, "the row has ", row.items().size(),
          " fields; give a prompt that names some");
   }
@@ -65,7 +58,7 @@ std::string RowTemplate::fill(const Json& row) const {
     const std::optional<std::size_t> index = find_name(row.keys(), names_[i]);
     if (!index && lower_case(names_[i]) != "line")
       fail(ErrorKind::invalid_argument, "the row has no ", quote(names_[i]));
-    text += cell_text(index ? row.items()[*index] : row);
+    text += (index ? row.items()[*index] : row).cell();
     text += texts_[i + 1];
   }
   return text;
