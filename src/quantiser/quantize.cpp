@@ -21,7 +21,7 @@ namespace {
 
 using checkpoint::TensorSpec;
 
-constexpr float damping = 0.02F;
+constexpr float usual_damping = 0.02F;
 // A tied head's rows are also read as embeddings, where every direction matters.
 constexpr float tied_damping = 0.3F;
 
@@ -120,7 +120,7 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
                          const Hessian& hessian) {
     return round_part(context, inventory.spec(source), source, hessian);
   };
-  Rounder rounder(kernels, threads, damping, round);
+  Rounder rounder(kernels, threads, usual_damping, round);
   check_memory(inventory, rounder.device(), settings.tokens);
   writer.emplace(inventory, folder, [&](const TensorSpec& spec) { return bits.at(spec.name); });
   const model::Step step = as_one_step(settings.windows());
@@ -137,7 +137,7 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
     round(context, *embedding, measure_hessian(context, decoder.hidden(), tied_damping));
   } else {
     round(context, *inventory.matrix("lm_head"),
-          measure_hessian(context, decoder.hidden(), damping));
+          measure_hessian(context, decoder.hidden(), usual_damping));
     round(context, *embedding, identity_hessian(config.hidden));
   }
   if (config.mtp) {

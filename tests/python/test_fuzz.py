@@ -110,7 +110,7 @@ def folder_seeds(scratch):
     for architecture in RELATIVES:
         yarn = {"rope_parameters": YARN} if architecture == "qwen2" else {}
         yield packed(save(make_model(architecture, **yarn), scratch / architecture))
-    yield packed(scratch / "qwen2", embedding_config={"pooling": "last", "normalize": False})
+    yield packed(scratch / "qwen2", embedding_config={"pooling": "mean", "normalize": False})
     quantize = [BUILD / "weir", "quantize", "random:tiny-qwen4", scratch / "version 2"]
     subprocess.run([*quantize, "--calibration-tokens=64"], check=True)
     yield packed(scratch / "version 2")
@@ -182,6 +182,10 @@ def config_seeds(_):
             sizes[heads] = sizes[shared] * rng.randint(1, 5)
         if "layer_types" in settings:
             sizes["partial_rotary_factor"] = min(1, 2.5 / sizes["head_dim"])
+        if "hc_lowrank" in settings:
+            sizes |= {"rope_parameters": {"rope_theta": 1e4}, "hidden_size": 16, "hc_lowrank": 3}
+            sizes |= {"indexer_head_dim": 6, "indexer_budget": 4, "num_experts": 3}
+            sizes |= {"ngram_vocab_size_base": 10, "linear_key_head_dim": 3}
         yield json.dumps({"model_type": model_type} | settings | sizes).encode()
 
 
@@ -325,7 +329,8 @@ TARGETS = sorted(
     re.findall(r"^weir_fuzzer\((\w+)", (ROOT / "tests/fuzz/CMakeLists.txt").read_text(), re.M)
 )
 # Their seeds are those of other tests, which have refusals among them.
-MOSTLY_SOUND = {"jinja", "schema"}
+SOUND_SHARES = {"jinja": 0.5, "schema": 0.5}
+SOUND_SHARES["folder"] = 0.85  # An n-gram table's layout is in its tensors, which a seed lacks.
 
 
 def fuzz(target, scratch, seeds):
@@ -366,5 +371,5 @@ def test_no_input_crashes_hangs_or_bloats(target, runs):
     seeds, future = runs[target]
     accepted, run = future.result()
     assert run.returncode == 0, run.stderr[-8000:]
-    assert accepted >= len(seeds) * (0.5 if target in MOSTLY_SOUND else 1)
+    assert accepted >= len(seeds) * SOUND_SHARES.get(target, 1)
     print(f"{accepted} of {len(seeds)} seeds accepted;", *re.findall(r".*\tDONE .*", run.stderr))

@@ -49,6 +49,15 @@ CASES = {
     "embedding of a tied head": ("qwen35", {"target_modules": ["embed_tokens", "v_proj"]}),
     "saved whole": ("qwen2", {"modules_to_save": ["lm_head", "input_layernorm"]}),
     "experts": ("qwen3moe", {"target_modules": [], "target_parameters": EXPERTS}),
+    "experts by their old names": (
+        "qwen3moe",
+        {"target_modules": ["gate_proj", "up_proj", "down_proj"]},
+    ),
+    "every layer of a mixture": (
+        "qwen35moe",
+        {"alpha_pattern": {r"^model\.layers\.1\.self_attn\.q_proj": 2}},
+    ),
+    "every layer of an older mixture": ("qwen3moe", {}),
     "fused inputs": ("qwen3next", {"target_modules": ["in_proj_qkvz", "in_proj_ba", "out_proj"]}),
     "qwen4": ("qwen4", {}),
 }
@@ -136,6 +145,9 @@ def test_what_does_not_fit_is_refused_by_name(cli, tmp_path):
     ]:
         adapt(base, tmp_path / "lora", **settings)
         assert words in cli.error(1, "inspect", folder, "--lora", tmp_path / "lora")
+    for start in "pissa_niter_4", "OLoRA", "astra", "loftq":
+        (tmp_path / "lora/adapter_config.json").write_text(f'{{"init_lora_weights": "{start}"}}')
+        assert "began as" in cli.error(1, "inspect", folder, "--lora", tmp_path / "lora")
     assert "has no adapter_config.json" in cli.error(1, "inspect", folder, "--lora", folder)
     assert "does not exist" in cli.error(1, "inspect", folder, "--lora", tmp_path / "none")
     model = random_gguf(tmp_path, "tiny", "Q4_0")

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <set>
 
+#include "base/ascii.h"
 #include "checkpoint/catalogue.h"
 #include "checkpoint/fused.h"
 #include "checkpoint/json_file.h"
@@ -19,6 +20,18 @@ std::string_view bare_name(std::string_view name) {
   return name;
 }
 
+/// A pattern's key is a regular expression for the end of a module's name. PEFT itself writes
+/// `.*\.NAME`, when it adapts experts that the model has fused.
+std::string ending_of(std::string_view key) {
+  constexpr std::string_view any_parent = R"(.*\.)";
+  std::string ending(
+      key.substr(key.starts_with(any_parent) ? any_parent.size() : key.starts_with('^')));
+  for (std::size_t at = 0; (at = ending.find(R"(\.)", at)) != ending.npos;) ending.erase(at, 1);
+  if (ending.find_first_of("^$*+?()[]{}|\\") != ending.npos)
+    unsupported("the 'alpha_pattern' ", quote(key), " of this adapter");
+  return ending;
+}
+
 void refuse_other_methods(const Cursor& settings) {
   if (const std::string type = settings["peft_type"].text_or("LORA"); type != "LORA") {
     unsupported("adapters of the type ", quote(type), ", only LoRA");
@@ -26,16 +39,16 @@ void refuse_other_methods(const Cursor& settings) {
   for (const char* key : {"use_dora", "use_qalora", "fan_in_fan_out"}) {
     if (settings[key].boolean_or(false)) unsupported("adapters with ", quote(key));
   }
-  for (const char* key : {"alora_invocation_tokens", "layer_replication", "arrow_config"}) {
+  for (const char* key :
+       {"alora_invocation_tokens", "layer_replication", "arrow_config", "kasa_config"}) {
     if (settings[key]) unsupported("adapters with ", quote(key));
   }
-  // These change the base weights too, and the adapter does not hold that change.
-  const Cursor start = settings["init_lora_weights"];
-  for (const char* method : {"pissa", "olora", "corda", "lora_ga"}) {
-    if (start.is_string() && start.text().starts_with(method)) {
-      unsupported("adapters that began as ", quote(start.text()),
-                  ", unless PEFT has converted them to plain LoRA");
-    }
+  // The others, such as PiSSA, change the base weights too, and the adapter does not hold that.
+  constexpr std::string_view plain[] = {"gaussian", "eva", "orthogonal", "mica", "nora"};
+  if (const Cursor start = settings["init_lora_weights"];
+      start.is_string() && std::ranges::count(plain, lower_case(start.text())) == 0) {
+    unsupported("adapters that began as ", quote(start.text()),
+                ", unless PEFT has converted them to plain LoRA");
   }
 }
 
@@ -103,9 +116,10 @@ class PeftReader {
                           static_cast<int>(shape.back()));
   }
 
-  /// The pairs of `stack` matrices may lie in the two tensors together.
+  /// The pairs of `stack` matrices may lie in the two tensors together. They then adapt a
+  /// `parameter`, and not the module that stores them.
   Change pair(const std::string& module, const char* a, const char* b, int rows, int columns,
-              int stack = 1) {
+              int stack = 1, const std::string& parameter = "") {
     const StoredTensor* first = peek(module + a);
     if (!first) return {};
     if (!peek(module + b)) damaged("the adapter lacks the second half of ", quote(first->name));
@@ -114,8 +128,10 @@ class PeftReader {
     Source right = whole(module + a, {rank * stack, columns});
     const double divisor =
         settings_["use_rslora"].boolean_or(false) ? std::sqrt(rank) : static_cast<double>(rank);
+    std::string target = first->name.substr(0, first->name.rfind(a));
+    if (!parameter.empty()) target = target.substr(0, target.rfind(".base_layer")) + parameter;
     return {whole(module + b, {rows, rank * stack}), std::move(right),
-            static_cast<float>(alpha(first->name.substr(0, first->name.rfind(a))) / divisor)};
+            static_cast<float>(alpha(target) / divisor)};
   }
 
   Change embedding_pair(const TensorSpec& spec) {
@@ -131,15 +147,16 @@ class PeftReader {
   Change stacked_pair(const TensorSpec& spec) {
     const std::string experts = spec.name.substr(0, spec.name.rfind(".experts.")) + ".experts";
     const int count = config_.experts.count;
-    const int rows = (spec.name.ends_with("down_proj") ? 1 : 2) * spec.rows;
+    const bool is_down = spec.name.ends_with("down_proj");
+    const int rows = (is_down ? 1 : 2) * spec.rows;
     for (const std::string& module : {experts, experts + ".base_layer"}) {
       const StoredTensor* a = peek(module + ".lora_A.weight");
       const StoredTensor* b = peek(module + ".lora_B.weight");
       if (!a || !b || a->shape.size() != 2 || b->shape.size() != 2 || a->shape[1] != spec.columns ||
           b->shape[0] != rows)
         continue;
-      const Change all =
-          pair(module, ".lora_A.weight", ".lora_B.weight", rows, spec.columns, count);
+      const Change all = pair(module, ".lora_A.weight", ".lora_B.weight", rows, spec.columns, count,
+                              is_down ? ".down_proj" : ".gate_up_proj");
       const int rank = all.right->rows() / count;
       const int expert = spec.expert;
       const int first = spec.name.ends_with("up_proj") ? spec.rows : 0;
@@ -151,14 +168,9 @@ class PeftReader {
     return {};
   }
 
-  /// A pattern's keys are the ends of modules' names.
   double alpha(std::string_view module) const {
     for (const Cursor& entry : settings_["alpha_pattern"].members()) {
-      const std::string& key = entry.key();
-      if (key.find_first_of("^$*+?()[]{}|\\") != key.npos || settings_["target_parameters"]) {
-        unsupported("the 'alpha_pattern' ", quote(key), " of this adapter");
-      }
-      if (module.ends_with('.' + key)) return entry.number();
+      if (module.ends_with('.' + ending_of(entry.key()))) return entry.number();
     }
     return settings_["lora_alpha"].number_or(8);
   }
