@@ -1,6 +1,7 @@
 #include "engine/sequence.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -11,6 +12,16 @@
 namespace weir::engine {
 
 namespace {
+
+/// Times zero, only a finite value gives zero. The compiler vectorises runs of a fixed length.
+bool are_finite(std::span<const float> values) {
+  std::array<float, 16> sums{};
+  for (; values.size() >= sums.size(); values = values.subspan(sums.size())) {
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += values[i] * 0;
+  }
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  return std::ranges::all_of(values, is_finite) && std::ranges::all_of(sums, is_finite);
+}
 
 int first_wanted_by(const Job& job) {
   const int length = static_cast<int>(job.prompt.size());
@@ -66,9 +77,7 @@ bool Sequence::overrules(const ops::Sample& sample) {
 }
 
 void Sequence::take(std::span<const float> logits) {
-  // A count has no early way out, so it is vectorised.
-  if (std::ranges::count_if(logits, [](float logit) { return !std::isfinite(logit); }) > 0)
-    fail_not_finite();
+  if (!are_finite(logits)) fail_not_finite();
   const bool is_last = !in_prompt(wanted_++);
   // The logits after the whole prompt predict none of it.
   if (!is_last || !std::holds_alternative<Logits>(job_.goal)) job_.sink->on_logits(logits);
