@@ -185,7 +185,10 @@ Residence::Candidate Models::open(const ServedModel& served) {
     plan(model, options);
     candidate = {alone.options.device, share.bytes, shares.capacity()};
   }
-  candidate.load = std::bind_front(load_warm, model, options);
+  // A request is waiting, and it is the warm-up.
+  candidate.load = [model, options](const Observer& observer) {
+    return std::make_unique<Engine>(model, options, observer);
+  };
   return candidate;
 }
 
