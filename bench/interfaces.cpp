@@ -109,7 +109,10 @@ class Worker {
   }
 
  private:
-  static EngineOptions options() { return {.streams = 32, .profile = true, .draft = Draft::none}; }
+  /// Those that interfaces.py gives the other interfaces.
+  static EngineOptions options() {
+    return {.streams = 32, .cache_size = 256 << 20, .profile = true, .draft = Draft::none};
+  }
 
   static double quantize_to(const std::string& folder, const Model& model,
                             const std::string& text) {

@@ -31,6 +31,7 @@ from ways import PROTOCOLS, Call
 
 SHARE, LEAST_SECONDS = 0.10, 0.005
 SCALES = {"small": 1, "large": 10}
+CACHE = 256 << 20  # It is soon full, as an old server's is. One that grows waits for new memory.
 COMMAND_LINE = "Command line"
 PULL = """import sys, huggingface_hub
 huggingface_hub.snapshot_download(sys.argv[1], allow_patterns=["model.safetensors", "[cgt]*.json"])
@@ -70,7 +71,7 @@ class Bench:
         sys.path.insert(0, str(self.build / "python"))
         import weir
 
-        return weir.load(self.model, draft="none", streams=32)
+        return weir.load(self.model, draft="none", streams=32, cache_size=CACHE)
 
     @functools.cached_property
     def port(self) -> int:
@@ -85,7 +86,7 @@ class Bench:
         return self.serve(self.model, str(self.folder / "other"), f"--memory={size + (800 << 20)}")
 
     def serve(self, model: str, *more: str) -> int:
-        options = [*more, "--draft=none"]
+        options = [*more, "--draft=none", f"--cache-size={CACHE}"]
         settings = argparse.Namespace(weir=self.weir, model=model, clients=32, options=options)
         return self.held.enter_context(serving(settings)).port
 
@@ -101,6 +102,9 @@ class Bench:
 
     def reference(self, job: Json, cold: bool) -> Json:
         """The C++ API's run. Its `own` is a library's time, where there is one to compare with."""
+        if cold and job["kind"] not in ("pull", "quantize"):
+            # A virtual machine is slow to give memory that was not used just now.
+            self.in_cpp(job | {"cold": True})
         run = self.in_cpp(job | {"cold": cold})
         if job["kind"] == "tokenize":
             from tokenizers import Tokenizer
@@ -156,7 +160,7 @@ def prepare(folder: Path, weir: Path, layers: int) -> None:
         jobs.write_model(folder / "source", layers)
     if not (folder / "model").exists():
         (folder / "text.txt").write_text(jobs.PROSE[:1000])
-        words = [folder / "source", folder / "model", "--calibration", folder / "text.txt"]
+        words = [f"{folder}/source", f"{folder}/model", f"--calibration={folder}/text.txt"]
         subprocess.run(
             [weir, "quantize", *words, "--no-mtp", "--quiet"], check=True, capture_output=True
         )
@@ -167,7 +171,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=FEATURES, default=list(FEATURES))
     parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[1] / "build")
     parser.add_argument("--layers", type=int, default=24, help="fewer make a gap stand out (24)")
-    parser.add_argument("--rounds", type=int, default=4, help="the most; the least is 2 (4)")
+    parser.add_argument("--rounds", type=int, default=6, help="the most; the least is 2 (6)")
     parser.add_argument("--folder", type=Path, help="keeps the model for another run")
     arguments = parser.parse_args()
     print("| Feature | Size | Interface | ms | Engine or library | Added | Share |")

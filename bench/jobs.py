@@ -34,7 +34,8 @@ def write_model(folder: Path, layers: int) -> None:
     text |= {"num_hidden_layers": layers, "layer_types": text["layer_types"][:layers]}
     torch.manual_seed(0)
     shape = transformers.AutoConfig.for_model(**config)
-    model = transformers.AutoModelForImageTextToText.from_config(shape, dtype=torch.bfloat16)
+    maker: Any = transformers.AutoModelForImageTextToText
+    model = maker.from_config(shape, dtype=torch.bfloat16)
     shutil.copytree(ASSETS, folder)
     model.save_pretrained(folder)
 

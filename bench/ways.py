@@ -71,7 +71,7 @@ def command_line(weir: str, job: Json, folder: Path) -> Call | None:
         done = subprocess.run(command, input=text.encode(), capture_output=True)
         if done.returncode != 0:
             raise SystemExit(done.stderr.decode())
-        return done.stdout
+        return bytes(done.stdout)
 
     return call
 

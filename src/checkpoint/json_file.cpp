@@ -64,8 +64,4 @@ Cursor read_optional_json(const std::filesystem::path& path) {
   return is_there(path) ? read_json(path) : parse_json("{}", path);
 }
 
-const std::filesystem::path& file_of(const Cursor& field) {
-  return dynamic_cast<const JsonFile&>(field.document()).path;
-}
-
 }  // namespace weir::checkpoint

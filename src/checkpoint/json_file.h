@@ -14,9 +14,6 @@ Cursor read_json_array(const std::filesystem::path& path);
 /// A missing file reads as an empty object.
 Cursor read_optional_json(const std::filesystem::path& path);
 
-/// The file that a field was read from.
-const std::filesystem::path& file_of(const Cursor& field);
-
 /// A count from 1 to `max`.
 inline int size(const Cursor& field, int max) { return static_cast<int>(field.integer(1, max)); }
 inline int size_or(const Cursor& field, int max, int absent) {

@@ -183,9 +183,8 @@ def config_seeds(_):
         if "layer_types" in settings:
             sizes["partial_rotary_factor"] = min(1, 2.5 / sizes["head_dim"])
         if "hc_lowrank" in settings:
-            sizes |= {"rope_parameters": {"rope_theta": 1e4}, "hidden_size": 16, "hc_lowrank": 3}
+            sizes |= {"rope_parameters": {"rope_theta": 1e4}, "hidden_size": 8, "hc_lowrank": 3}
             sizes |= {"indexer_head_dim": 6, "indexer_budget": 4, "num_experts": 3}
-            sizes |= {"ngram_vocab_size_base": 10, "linear_key_head_dim": 3}
         yield json.dumps({"model_type": model_type} | settings | sizes).encode()
 
 

@@ -15,7 +15,7 @@ from serving import Server, user, write_agent_model
 from ventriloquist import Dummy, xml_call
 
 CALLS = "Hm</think>Sure." + xml_call("weather", city="Lima", days=2)
-GREEDY = {"temperature": 0, "num_predict": 12, "presence_penalty": 0}
+GREEDY = {"temperature": 0, "num_predict": 12, "presence_penalty": 0, "ignore_eos": True}
 
 
 def weather(city: str, days: int) -> str:
@@ -167,7 +167,8 @@ def test_langchain(server, speaker):
         model="m", base_url=server.url, reasoning=False, temperature=0, num_predict=12
     )
     whole = chat.invoke("Hi")
-    assert whole.usage_metadata["output_tokens"] == 12
+    usage = same_chat(server, user("Hi"), False, ignore_eos=False)["usage"]
+    assert whole.usage_metadata["output_tokens"] == usage["completion_tokens"]
     assert "".join(chunk.content for chunk in chat.stream("Hi")) == whole.content
     assert (
         OllamaLLM(
