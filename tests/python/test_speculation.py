@@ -137,7 +137,7 @@ def test_a_quantised_copy_keeps_its_head_and_runs_without_it(weir, cli, assets, 
     assert accepted / made > 0.85
 
     (copy / "layer-4.safetensors").unlink()
-    assert cli("run", copy, "What is 7 + 5?", "--temperature", "0") == "7 + 5 = 12\n"
+    assert cli("run", copy, "Count to 5.", "--temperature", "0") == "1, 2, 3, 4, 5\n"
     assert "the MTP head is not used" in cli.log
     assert " draft=lookup mtp=unused " in cli.ready[0]
     assert "layer-4.safetensors" in cli.error(1, "run", copy, "Hi", "--draft", "mtp")
