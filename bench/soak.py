@@ -22,7 +22,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,13 +142,13 @@ class Server:
         with self.connection() as connection:
             return (await connection.ask(f"GET {path} HTTP/1.1\r\n\r\n".encode()))[1]
 
-    async def metrics(self) -> dict[str, float]:
-        """Summed over the models."""
-        sums: dict[str, float] = defaultdict(float)
+    async def metrics(self) -> dict[str, list[float]]:
+        """A value for each model, or one for the server."""
+        samples: dict[str, list[float]] = {}
         text = (await self.get("/metrics")).decode()
         for name, value in re.findall(r"^\w+:(\w+)(?:\{.*\})? (\S+)$", text, re.M):
-            sums[name] += float(value)
-        return dict(sums)
+            samples.setdefault(name, []).append(float(value))
+        return samples
 
     async def unload(self, models: list[str]) -> None:
         with self.connection() as connection:
@@ -220,7 +220,10 @@ async def lone_runs(server: Server, model: str, count: int, has_vision: bool) ->
             for _ in range(author.numbers.randint(2, 5)):
                 kept = json.loads(json.dumps(body)) | {"model": model}
                 status, reply = await connection.ask(post(route, kept))
-                if turns and re.search(b"too long|context.length|token limit", reply):
+                if turns and re.search(
+                    b"too long|context_length_exceeded|exceeds the context length|token limit",
+                    reply,
+                ):
                     break
                 require(status == 200, f"alone, {route} was refused: {reply[:300]!r}")
                 shown = reply
@@ -323,7 +326,7 @@ async def watch(server: Server, crowd: Crowd, cap: int | None, cache: int) -> li
         readings.append(server.memory("VmRSS"))
         peak = server.memory("VmHWM")
         require(cap is None or peak <= cap, f"memory reached {peak} bytes, past the plan's {cap}")
-        cached = (await server.metrics())["state_cache_bytes"]
+        cached = max((await server.metrics())["state_cache_bytes"])
         require(cached <= cache, f"the cache holds {cached} bytes, past its budget of {cache}")
         await asyncio.sleep(0.5)
     return readings
@@ -339,7 +342,8 @@ async def check_rest(server: Server, models: list[str], descriptors: int, thread
             await asyncio.sleep(0.5)
 
     async def requests() -> dict[str, float]:
-        return {name: value for name, value in (await server.metrics()).items() if name in GAUGES}
+        metrics = await server.metrics()
+        return {name: sum(metrics[name]) for name in GAUGES}
 
     async def handles() -> dict[str, float]:
         await server.unload(models)
@@ -406,9 +410,7 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
         at_rest = server.count("fd"), server.count("task")
         crowd = Crowd(server, conversations, arguments.seconds)
         async with asyncio.TaskGroup() as tasks:
-            watching = tasks.create_task(
-                watch(server, crowd, plan if measured else None, cache * len(models))
-            )
+            watching = tasks.create_task(watch(server, crowd, plan if measured else None, cache))
             for seed in range(arguments.clients):
                 tasks.create_task(crowd.client(seed))
         metrics = await server.metrics()
@@ -425,8 +427,8 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
     flat = quarters[3] - quarters[1] <= arguments.drift
     require(flat or not measured, f"memory is not flat: in each quarter it was {quarters} MiB")
     totals = {
-        name.removesuffix("_total"): int(value)
-        for name, value in metrics.items()
+        name.removesuffix("_total"): int(sum(values))
+        for name, values in metrics.items()
         if name.endswith("_total") and name != "request_success_total"
     }
     sizes = {"plan": plan, "peak": peak, "cache": cache, "cache_dir": stored}
