@@ -136,8 +136,7 @@ void quantize(const checkpoint::Checkpoint& checkpoint, const std::filesystem::p
   if (config.tied_head) {
     round(context, *embedding, measure_hessian(context, decoder.hidden(), tied_damping));
   } else {
-    round(context, *inventory.matrix("lm_head"),
-          measure_hessian(context, decoder.hidden(), usual_damping));
+    round(context, *inventory.matrix("lm_head"), rounder.measure(decoder.hidden()));
     round(context, *embedding, identity_hessian(config.hidden));
   }
   if (config.mtp) {

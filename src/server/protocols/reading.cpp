@@ -1,4 +1,5 @@
 #include "server/protocols/reading.h"
+
 #include "base/efforts.h"
 
 namespace weir::server {
