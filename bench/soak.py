@@ -346,8 +346,6 @@ async def check_rest(server: Server, models: list[str], descriptors: int, thread
         return {name: sum(metrics[name]) for name in GAUGES}
 
     async def handles() -> dict[str, float]:
-        await server.unload(models)
-        await asyncio.sleep(0.5)
         return {
             "files": server.count("fd") - descriptors,
             "threads": server.count("task") - threads,
@@ -358,6 +356,7 @@ async def check_rest(server: Server, models: list[str], descriptors: int, thread
     await asyncio.sleep(1.5)
     faults = json.loads(await server.get("/health")).get("faults")
     require(not faults, f"at rest, the server has the faults {faults}")
+    await server.unload(models)  # Once, since each request keeps a worker from ending.
     await await_none(handles)
 
 
