@@ -9,8 +9,6 @@ needs only the standard library.
 
 import argparse
 import contextlib
-import http.client
-import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,7 +16,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from serve import PATIENCE, Server, serving
+from serve import serving
+from servers import Server
 
 Json = dict[str, Any]
 
@@ -73,17 +72,8 @@ class Run:
 
 
 def measure(server: Server, requests: list[Json]) -> Run:
-    def ask(request: Json) -> Json:
-        connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)
-        with contextlib.closing(connection):
-            connection.request("POST", "/v1/chat/completions", json.dumps(request))
-            reply: Json = json.load(connection.getresponse())
-        if "error" in reply:
-            raise SystemExit(reply["error"]["message"])
-        return reply
-
     with ThreadPoolExecutor(len(requests)) as pool:
-        replies = list(pool.map(ask, requests))
+        replies = list(pool.map(lambda each: server.post("/v1/chat/completions", each), requests))
 
     def total(key: str) -> Any:
         return sum(reply["timings"][key] for reply in replies)

@@ -12,52 +12,24 @@ import json
 import math
 import random
 import shlex
-import socket
 import struct
 import subprocess
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
-from typing import Any
 
-
-def post(port: int, route: str, body: dict[str, Any]) -> Any:
-    url = f"http://127.0.0.1:{port}{route}"
-    request = urllib.request.Request(url, json.dumps(body).encode())
-    request.add_header("Content-Type", "application/json")
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-        return json.load(response)
+from servers import Server, running
 
 
 @contextlib.contextmanager
-def running(command: list[str]) -> Iterator[int]:
-    """Its port, once it has embedded something."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    process = subprocess.Popen(
-        [*command, "--port", str(port)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    try:
-        while process.poll() is None:
-            try:
-                post(port, "/v1/embeddings", {"input": "Warm up. " * 20})
-                break
-            except OSError as error:
-                if isinstance(error, urllib.error.HTTPError) and error.code != 503:
-                    raise
-            time.sleep(0.1)
-        else:
-            raise SystemExit(f"{shlex.join(command)} exited with {process.returncode}")
-        yield port
-    finally:
-        process.kill()
-        process.wait()
+def warmed(command: list[str]) -> Iterator[Server]:
+    with running(command) as server:
+        server.post("/v1/embeddings", {"input": "Warm up. " * 20})
+        yield server
 
 
-def make_texts(port: int, count: int, seed: int) -> list[str]:
+def make_texts(server: Server, count: int, seed: int) -> list[str]:
     """Of 20 to 200 tokens each, cut from random words."""
     numbers = random.Random(seed)
     texts = []
@@ -65,19 +37,19 @@ def make_texts(port: int, count: int, seed: int) -> list[str]:
         words = (
             "".join(numbers.choices("etaoinshrdlu", k=numbers.randint(2, 8))) for _ in range(200)
         )
-        tokens = post(port, "/tokenize", {"prompt": " ".join(words)})["tokens"]
+        tokens = server.post("/tokenize", {"prompt": " ".join(words)})["tokens"]
         texts.append(
-            post(port, "/detokenize", {"tokens": tokens[: numbers.randint(20, 200)]})["prompt"]
+            server.post("/detokenize", {"tokens": tokens[: numbers.randint(20, 200)]})["prompt"]
         )
     return texts
 
 
-def embed(port: int, texts: list[str], batch: int) -> tuple[float, list[tuple[float, ...]]]:
+def embed(server: Server, texts: list[str], batch: int) -> tuple[float, list[tuple[float, ...]]]:
     """Tokens a second, and the vectors."""
     began, tokens, vectors = time.perf_counter(), 0, []
     for first in range(0, len(texts), batch):
         body = {"input": texts[first : first + batch], "encoding_format": "base64"}
-        reply = post(port, "/v1/embeddings", body)
+        reply = server.post("/v1/embeddings", body)
         tokens += reply["usage"]["prompt_tokens"]
         for each in reply["data"]:
             data = base64.b64decode(each["embedding"])
@@ -101,16 +73,16 @@ def main() -> None:
     for seed in range(arguments.repeat):
         lines = subprocess.check_output(bench, stderr=subprocess.DEVNULL).splitlines()
         ceiling = median(json.loads(line)["prompt_per_second"] for line in lines)
-        with running([arguments.weir, "serve", *model, *options]) as port:
-            texts = make_texts(port, arguments.texts, seed)
-            rate, ours = embed(port, texts, arguments.batch)
+        with warmed([arguments.weir, "serve", *model, *options]) as server:
+            texts = make_texts(server, arguments.texts, seed)
+            rate, ours = embed(server, texts, arguments.batch)
         shares.append(rate / ceiling)
         print(f"weir bench {ceiling:.0f} tok/s, served {rate:.0f} tok/s: {shares[-1]:.1%}")
         if arguments.rival:
-            with running(
+            with warmed(
                 [*shlex.split(arguments.rival), "--embeddings", "--model", *model]
-            ) as port:
-                other, theirs = embed(port, texts, arguments.batch)
+            ) as server:
+                other, theirs = embed(server, texts, arguments.batch)
             gains.append(rate / other)
             least = min(
                 math.fsum(map(float.__mul__, a, b)) for a, b in zip(ours, theirs, strict=True)

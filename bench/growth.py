@@ -9,8 +9,6 @@ fetched them, and needs only the standard library.
 """
 
 import argparse
-import contextlib
-import http.client
 import json
 import os
 import random
@@ -21,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import slight_model
-from serve import PATIENCE, Server, serving
+from serve import serving
+from servers import Server
 from slight_model import ATTENTION, DELTA, HANZI, LONG_TOKEN, WORDS
 
 Json = dict[str, Any]
@@ -196,18 +195,6 @@ class Cost:
     traffic: int  # The bytes of the request and its response.
 
 
-def post(server: Server, path: str, body: bytes, status: int = 200) -> int:
-    """The size of the response."""
-    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)
-    with contextlib.closing(connection):
-        connection.request("POST", path, body, {"Content-Type": "application/json"})
-        response = connection.getresponse()
-        data = response.read()
-    if response.status != status or b'data: {"error' in data[-1000:]:
-        raise SystemExit(f"{path} answered {response.status}: {data[-500:]!r}")
-    return len(data)
-
-
 def processor_seconds(server: Server) -> float:
     user, system = Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
@@ -217,10 +204,10 @@ def measure(weir: str, model: Path, case: Case, size: int) -> Cost:
     body = json.dumps(case.body(size), ensure_ascii=False).encode()
     settings = argparse.Namespace(weir=weir, model=model, clients=4, options=["--threads", "1"])
     with serving(settings) as server:
-        post(server, CHAT, json.dumps(chat(tools=tools(1), tool_choice="required")).encode())
+        server.post(CHAT, chat(tools=tools(1), tool_choice="required"))
         Path(f"/proc/{server.pid}/clear_refs").write_text("5")  # The peak starts again from here.
         before, began = server.status("VmRSS"), processor_seconds(server)
-        received = post(server, case.path, body, case.status)
+        received = len(server.send(case.path, body, case.status))
         seconds = processor_seconds(server) - began
         return Cost(seconds, 1024 * (server.status("VmHWM") - before), len(body) + received)
 

@@ -1,30 +1,18 @@
 // The C++ side of interfaces.py. For each line of standard input, which is a job in JSON, it prints
 // how long the public API took, and how much of that was the engine's own: the model's operations,
 // and for a job that is `cold`, the loading of its tokenizer and weights.
-#include <chrono>
 #include <iostream>
 #include <optional>
 #include <string>
 
 #include "json/parse.h"
+#include "timing.h"
 #include "weir/weir.h"
 
 namespace {
 
 using namespace weir;
-
-template <class Work>
-double seconds_for(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double operations(const Engine& engine) {
-  double seconds = 0;
-  for (const OperationTime& time : engine.profile()) seconds += time.seconds;
-  return seconds;
-}
+using namespace bench;
 
 std::vector<std::string> texts(const Json& array) {
   std::vector<std::string> all;

@@ -27,6 +27,7 @@ import jobs
 import ways
 from jobs import FEATURES, Json
 from serve import serving
+from servers import Server
 from ways import PROTOCOLS, Call
 
 SHARE, LEAST_SECONDS = 0.10, 0.005
@@ -74,21 +75,21 @@ class Bench:
         return weir.load(self.model, draft="none", streams=32, cache_size=CACHE)
 
     @functools.cached_property
-    def port(self) -> int:
+    def server(self) -> Server:
         return self.serve(self.model)
 
     @functools.cached_property
-    def switching_port(self) -> int:
-        """Of a server that has two models, and memory for one."""
+    def switcher(self) -> Server:
+        """It has two models, and memory for one."""
         (self.folder / "other").unlink(missing_ok=True)
         (self.folder / "other").symlink_to(self.model)
         size = sum(file.stat().st_size for file in Path(self.model).iterdir())
         return self.serve(self.model, str(self.folder / "other"), f"--memory={size + (800 << 20)}")
 
-    def serve(self, model: str, *more: str) -> int:
+    def serve(self, model: str, *more: str) -> Server:
         options = [*more, "--draft=none", f"--cache-size={CACHE}"]
         settings = argparse.Namespace(weir=self.weir, model=model, clients=32, options=options)
-        return self.held.enter_context(serving(settings)).port
+        return self.held.enter_context(serving(settings))
 
     def clear(self) -> None:
         for name in "hub", "copy":
@@ -122,15 +123,15 @@ class Bench:
             if way not in PROTOCOLS or not PROTOCOLS[way](job):
                 return None
             away = job | {"kind": "embed", "texts": ["a"], "model": f"{self.folder}/other"}
-            load_the_other = ways.over_http(self.switching_port, "OpenAI", away)
+            load_the_other = ways.over_http(self.switcher, "OpenAI", away)
             assert load_the_other and load_the_other()
-            return ways.over_http(self.switching_port, way, job)
+            return ways.over_http(self.switcher, way, job)
         if way == COMMAND_LINE:
             return ways.command_line(self.weir, job, self.folder)
         if feature in ("pull", "quantize", "eval"):
             return None
         return (
-            ways.over_http(self.port, way, job)
+            ways.over_http(self.server, way, job)
             if way in PROTOCOLS
             else ways.python(self.module, job)
         )

@@ -12,18 +12,17 @@ servers write the same. The client then supplies the tool call. It needs only th
 
 import argparse
 import contextlib
-import http.client
 import json
 import random
-import socket
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+from servers import running
 
 Json = dict[str, Any]
 ALLOWANCE = 16
@@ -47,49 +46,15 @@ class Turn:
 class Server:
     command: list[str]
     is_weir: bool
-    port: int = 0
+    post: Callable[[str, Json], Any] = field(init=False)
     earlier: list[list[int]] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
 
     @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        with tempfile.TemporaryFile() as log:
-            command = [*self.command, "--host", "127.0.0.1", "--port", str(self.port)]
-            process = subprocess.Popen(command, stdout=log, stderr=log)
-            try:
-                while not self.is_ready():
-                    if process.poll() is not None:
-                        log.seek(0)
-                        raise SystemExit(log.read().decode(errors="replace")[-2000:])
-                    time.sleep(0.02)
-                yield
-            finally:
-                process.terminate()
-                process.wait()
-
-    def send(self, path: str, body: Json | None) -> tuple[int, Any]:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=3600)
-        with contextlib.closing(connection):
-            data = json.dumps(body) if body else None
-            connection.request(
-                "POST" if body else "GET", path, data, {"Content-Type": "application/json"}
-            )
-            response = connection.getresponse()
-            return response.status, json.loads(response.read() or "null")
-
-    def is_ready(self) -> bool:
-        try:
-            return self.send("/health", None)[0] == 200
-        except OSError:
-            return False
-
-    def post(self, path: str, body: Json) -> Any:
-        status, reply = self.send(path, body)
-        if status != 200:
-            raise SystemExit(f"{path} answered {status}: {reply}")
-        return reply
+    def started(self) -> Iterator[None]:
+        with running(self.command) as server:
+            self.post = server.post
+            yield
 
     def encode(self, text: str) -> list[int]:
         return list(self.post("/tokenize", {"content": text})["tokens"])
@@ -149,7 +114,7 @@ def replay(server: Server, keep_reasoning: bool) -> None:
     ]
     tools = [{"type": "function", "function": function} for function in functions]
     messages = [say("system", prose(10)), say("user", "Go.")]
-    with server.running():
+    with server.started():
         while (short := 4000 - len(server.prompt({"messages": messages, "tools": tools}))) > 0:
             messages[0]["content"] += " " + prose(short // 4 + 10)
         messages[1] = say("user", prose(40))
@@ -167,7 +132,7 @@ def replay(server: Server, keep_reasoning: bool) -> None:
         server.ask(kind, messages, tools)
         messages[-1] = say("user", messages[-1]["content"][:150] + " No, wait. " + prose(10))
         tool_round("edit", 30)
-    with server.running():
+    with server.started():
         tool_round("after a restart", 31)
 
 

@@ -6,29 +6,16 @@ Options that it does not know go to `weir`. It needs only the standard library.
 """
 
 import argparse
-import contextlib
-import http.client
-import json
 import random
 from pathlib import Path
-from typing import Any
 
-from serve import PATIENCE, Server, serving
+from serve import serving
+from servers import Server
 
 OWNERS = (
     "baker miller doctor judge sailor painter farmer teacher tailor hunter singer banker "
     "plumber jeweller gardener butcher"
 )
-
-
-def post(server: Server, path: str, request: dict[str, Any]) -> Any:
-    connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE)
-    with contextlib.closing(connection):
-        connection.request("POST", path, json.dumps(request))
-        reply = json.load(connection.getresponse())
-    if "error" in reply:
-        raise SystemExit(reply["error"]["message"])
-    return reply
 
 
 def plant(text: str, codes: dict[str, int]) -> str:
@@ -43,7 +30,7 @@ def plant(text: str, codes: dict[str, int]) -> str:
 def ask(server: Server, text: str, owner: str) -> str:
     prompt = f"{text}\n\nWhat is the {owner}'s secret code?\nThe secret code of the {owner} is"
     request = {"prompt": prompt, "max_tokens": 7, "temperature": 0}
-    return str(post(server, "/v1/completions", request)["choices"][0]["text"])
+    return str(server.post("/v1/completions", request)["choices"][0]["text"])
 
 
 def main() -> None:
@@ -64,7 +51,7 @@ def main() -> None:
     for kv in arguments.kv:
         arguments.options = [*options, "--kv", kv]
         with serving(arguments) as server:
-            tokens = len(post(server, "/tokenize", {"content": source})["tokens"])
+            tokens = len(server.post("/tokenize", {"content": source})["tokens"])
             room = arguments.tokens - 16 * len(codes)
             text = plant(source[: len(source) * room // tokens], codes)
             missed = [o for o, code in codes.items() if str(code) not in ask(server, text, o)]

@@ -10,22 +10,21 @@ import contextlib
 import itertools
 import json
 import random
-import re
 import resource
 import selectors
 import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from servers import PATIENCE, Server, running
 from soak_traffic import hard_schema, many_questions, photograph
 
-PATIENCE = 600  # Seconds of silence after which the server counts as hung.
 numbers = random.Random(0)
 
 
@@ -58,28 +57,21 @@ class Stream:
         return self.pieces[-1][0] - self.sent
 
 
-@dataclass
-class Server:
-    pid: int
-    port: int
+def connect(server: Server) -> socket.socket:
+    return socket.create_connection(("127.0.0.1", server.port), timeout=PATIENCE)
 
-    def connect(self) -> socket.socket:
-        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE)
 
-    def post(self, route: str, request: dict[str, Any]) -> Stream:
-        streamed = {"ignore_eos": True, "temperature": 0, "stream": True}
-        body = json.dumps(request if route == "systemone" else streamed | request)
-        head = f"POST /v1/{route} HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(body)}"
-        stream = Stream(self.connect(), time.perf_counter())
-        stream.connection.sendall(f"{head}\r\n\r\n{body}".encode())
-        return stream
+def begin(server: Server, route: str, request: dict[str, Any]) -> Stream:
+    streamed = {"ignore_eos": True, "temperature": 0, "stream": True}
+    body = json.dumps(request if route == "systemone" else streamed | request)
+    head = f"POST /v1/{route} HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(body)}"
+    stream = Stream(connect(server), time.perf_counter())
+    stream.connection.sendall(f"{head}\r\n\r\n{body}".encode())
+    return stream
 
-    def start(self, prompt: list[int], tokens: int, **settings: Any) -> Stream:
-        return self.post("completions", {"prompt": prompt, "max_tokens": tokens} | settings)
 
-    def status(self, name: str) -> int:
-        lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
-        return next(int(line.split()[1]) for line in lines if line.startswith(f"{name}:"))
+def complete(server: Server, prompt: list[int], tokens: int, **settings: Any) -> Stream:
+    return begin(server, "completions", {"prompt": prompt, "max_tokens": tokens} | settings)
 
 
 def follow(streams: list[Stream], until: Callable[[], bool] = lambda: False) -> list[Stream]:
@@ -103,20 +95,9 @@ def prompt_of(length: int) -> list[int]:
     return [numbers.randrange(256) for _ in range(length)]
 
 
-@contextlib.contextmanager
-def serving(arguments: argparse.Namespace, *more: str) -> Iterator[Server]:
-    options = ["--port", "0", "--streams", str(arguments.clients), *arguments.options, *more]
-    with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen([arguments.weir, "serve", arguments.model, *options], stderr=log)
-        try:
-            while not (ready := re.search(r"ready .*:(\d+)\n", Path(log.name).read_text())):
-                if process.poll() is not None:
-                    raise SystemExit(Path(log.name).read_text())
-                time.sleep(0.05)
-            yield Server(process.pid, int(ready[1]))
-        finally:
-            process.terminate()  # So that it finishes its cache folder.
-            process.wait()
+def serving(arguments: argparse.Namespace, *more: str) -> contextlib.AbstractContextManager[Server]:
+    options = ["--streams", str(arguments.clients), *arguments.options, *more]
+    return running([arguments.weir, "serve", arguments.model, *options])
 
 
 def throughput(arguments: argparse.Namespace) -> None:
@@ -129,9 +110,9 @@ def throughput(arguments: argparse.Namespace) -> None:
 
         def rate(tokens: int) -> float:
             prompts = [prompt_of(arguments.prompt) for _ in range(arguments.clients)]
-            times = [s.times() for s in follow([server.start(p, tokens) for p in prompts])]
-            begin, end = max(t[0] for t in times), max(t[-1] for t in times)
-            return sum(moment > begin for t in times for moment in t) / (end - begin)
+            times = [s.times() for s in follow([complete(server, p, tokens) for p in prompts])]
+            first, end = max(t[0] for t in times), max(t[-1] for t in times)
+            return sum(moment > first for t in times for moment in t) / (end - first)
 
         rate(8)
         for _ in range(arguments.repeat):
@@ -149,7 +130,7 @@ def equality(arguments: argparse.Namespace) -> None:
 
         def start(i: int, salt: str) -> Stream:
             settings = {"temperature": 1, "seed": i, "logprobs": 2, "cache_salt": salt}
-            return server.start(prompts[i], arguments.generate, **settings)
+            return complete(server, prompts[i], arguments.generate, **settings)
 
         together = follow([start(i, "together") for i in range(len(prompts))])
         alone = [follow([start(i, "alone")])[0] for i in range(len(prompts))]
@@ -161,23 +142,23 @@ def equality(arguments: argparse.Namespace) -> None:
 
 
 def stall(arguments: argparse.Namespace) -> None:
-    intrude(arguments, lambda server: server.start(prompt_of(arguments.long), 1))
+    intrude(arguments, lambda server: complete(server, prompt_of(arguments.long), 1))
 
 
 def photo(arguments: argparse.Namespace) -> None:
     def ask(server: Server) -> Stream:
-        return server.post("chat/completions", photograph(numbers, arguments.megapixels))
+        return begin(server, "chat/completions", photograph(numbers, arguments.megapixels))
 
     intrude(arguments, ask)
 
 
 def schema(arguments: argparse.Namespace) -> None:
     """Masks take time only with a model that has a real vocabulary."""
-    intrude(arguments, lambda server: server.post("completions", hard_schema(numbers, 16)))
+    intrude(arguments, lambda server: begin(server, "completions", hard_schema(numbers, 16)))
 
 
 def questions(arguments: argparse.Namespace) -> None:
-    intrude(arguments, lambda server: server.post("systemone", many_questions(numbers, 1024)))
+    intrude(arguments, lambda server: begin(server, "systemone", many_questions(numbers, 1024)))
 
 
 def restore(arguments: argparse.Namespace) -> None:
@@ -186,10 +167,10 @@ def restore(arguments: argparse.Namespace) -> None:
         for _ in range(1 + arguments.repeat):
             is_saved = any(Path(folder).iterdir())
             with serving(arguments, "--cache-dir", folder) as server:
-                alone = follow([server.start(prompt, 1)])[0].duration()
+                alone = follow([complete(server, prompt, 1)])[0].duration()
             if is_saved:
                 with serving(arguments, "--cache-dir", folder) as server:
-                    compare(arguments, server, lambda server: server.start(prompt, 1), alone)
+                    compare(arguments, server, lambda server: complete(server, prompt, 1), alone)
 
 
 def load(arguments: argparse.Namespace) -> None:
@@ -198,7 +179,7 @@ def load(arguments: argparse.Namespace) -> None:
     with serving(arguments, other["model"]) as server:
 
         def ask(server: Server) -> Stream:
-            return server.start(prompt_of(arguments.prompt), 1, keep_alive=0, **other)
+            return complete(server, prompt_of(arguments.prompt), 1, keep_alive=0, **other)
 
         for _ in range(arguments.repeat):
             compare(arguments, server, ask, follow([ask(server)])[0].duration())
@@ -214,17 +195,17 @@ def compare(
     arguments: argparse.Namespace, server: Server, ask: Callable[[Server], Stream], alone: float
 ) -> None:
     """What a heavy request and a running stream do to each other."""
-    running = server.start(prompt_of(arguments.prompt), 1 << 20)
-    follow([running], lambda: len(running.pieces) > 40)
-    usual = median(b - a for a, b in itertools.pairwise(running.times()))
+    steady = complete(server, prompt_of(arguments.prompt), 1 << 20)
+    follow([steady], lambda: len(steady.pieces) > 40)
+    usual = median(b - a for a, b in itertools.pairwise(steady.times()))
     heavy = ask(server)
-    follow([running, heavy], lambda: heavy.done)
-    seen = len(running.pieces)
-    follow([running], lambda: len(running.pieces) > seen + 2)
-    running.connection.close()
+    follow([steady, heavy], lambda: heavy.done)
+    seen = len(steady.pieces)
+    follow([steady], lambda: len(steady.pieces) > seen + 2)
+    steady.connection.close()
 
     # The client reads nothing while it writes a request.
-    times = [moment for moment in running.times() if moment > heavy.sent]
+    times = [moment for moment in steady.times() if moment > heavy.sent]
     worst = max(b - a for a, b in itertools.pairwise(times))
     shared = heavy.duration()
     own = usual * sum(moment < heavy.sent + shared for moment in times)
@@ -242,7 +223,7 @@ def idle(arguments: argparse.Namespace) -> None:
     with serving(arguments) as server, contextlib.ExitStack() as stack:
         threads, memory = server.status("Threads"), server.status("VmRSS")
         for _ in range(arguments.connections):
-            connection = stack.enter_context(server.connect())
+            connection = stack.enter_context(connect(server))
             connection.sendall(b"GET /health HTTP/1.1\r\n\r\n")
             connection.recv(1 << 16)
         each = (server.status("VmRSS") - memory) / arguments.connections

@@ -5,27 +5,18 @@
 //
 // The conversation is always the same, so with a folder its long first reading is done only once.
 #include <array>
-#include <chrono>
 #include <cstdio>
 #include <random>
 #include <string>
 #include <vector>
 
+#include "timing.h"
 #include "weir/weir.h"
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double milliseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
-
-double operations_ms(const weir::Engine& engine) {
-  double seconds = 0;
-  for (const weir::OperationTime& time : engine.profile()) seconds += time.seconds;
-  return 1000 * seconds;
-}
+using weir::bench::operations;
+using weir::bench::seconds_for;
 
 void add_round(weir::Conversation& chat, std::mt19937& random, int words) {
   for (const char* role : {"assistant", "user"}) {
@@ -63,14 +54,14 @@ int main(int count, char** arguments) try {
   random.seed(std::random_device()());  // Turns that no earlier run has saved.
   for (int turn = 0; turn < turns; ++turn) {
     add_round(chat, random, 4);
-    const Clock::time_point start = Clock::now();
-    const weir::Request request{.prompt = model.prompt(chat), .max_tokens = 1};
-    const double rendering = milliseconds_since(start);
-    const double before = operations_ms(engine);
-    const weir::Timings timings = engine.generate(request).timings;
-    const double both = milliseconds_since(start) - (operations_ms(engine) - before);
+    weir::Request request{.max_tokens = 1};
+    weir::Timings timings;
+    const double rendering = 1000 * seconds_for([&] { request.prompt = model.prompt(chat); });
+    const double before = operations(engine);
+    const double running = seconds_for([&] { timings = engine.generate(request).timings; });
+    const double restoring = 1000 * (running - (operations(engine) - before));
     std::printf("| %d | %d | %.2f | %.2f | %.2f |\n", timings.cache_n, timings.prompt_n, rendering,
-                both - rendering, both);
+                restoring, rendering + restoring);
   }
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -5,7 +5,6 @@ returns its raw output, in which `count` then finds how many things were made.
 """
 
 import base64
-import http.client
 import json
 import re
 import subprocess
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from jobs import Json
+from servers import Server
 
 Call = Callable[[], Any]
 
@@ -207,20 +207,9 @@ PROTOCOLS: dict[str, Callable[[Json], Request]] = {
 }
 
 
-def over_http(port: int, protocol: str, job: Json) -> Call | None:
+def over_http(server: Server, protocol: str, job: Json) -> Call | None:
     if not (request := PROTOCOLS[protocol](job)):
         return None
     path, body = request
     data = json.dumps(body | {"model": job["model"], "cache_salt": job["cache_salt"]}).encode()
-
-    def call() -> bytes:
-        connection = http.client.HTTPConnection("127.0.0.1", port)
-        connection.request("POST", path, data)
-        response = connection.getresponse()
-        output = response.read()
-        connection.close()
-        if response.status != 200:
-            raise SystemExit(f"{path} answered {response.status}: {output[:500]!r}")
-        return output
-
-    return call
+    return lambda: server.send(path, data)
