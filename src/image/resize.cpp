@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -49,11 +50,17 @@ class Filter {
     for (const double weight : exact) weights_.push_back(std::lround(std::ldexp(weight, bits_)));
   }
 
-  int first(int output) const { return runs_[output].first; }
-  std::span<const std::int16_t> weights(int output) const {
-    return std::span(weights_).subspan(runs_[output].weights, runs_[output].count);
+  /// Output `index`, from inputs that are lines of `line` samples each, one after another.
+  void apply(const std::uint8_t* lines, std::size_t line, int index, std::uint8_t* out) {
+    const auto [first, count, weights] = runs_[index];
+    const std::uint8_t* in = lines + line * first;
+    sums_.assign(line, 1 << (bits_ - 1));
+    for (const std::int16_t weight : std::span(weights_).subspan(weights, count)) {
+      for (std::int32_t& sum : sums_) sum += weight * *in++;
+    }
+    std::ranges::transform(
+        sums_, out, [bits = bits_](std::int32_t sum) { return std::clamp(sum >> bits, 0, 255); });
   }
-  int bits() const { return bits_; }
 
  private:
   struct Run {
@@ -65,44 +72,37 @@ class Filter {
   std::vector<Run> runs_;
   std::vector<std::int16_t> weights_;
   int bits_ = 0;
+  std::vector<std::int32_t> sums_;
 };
 
-std::uint8_t to_sample(std::int32_t sum, int bits) {
-  return std::clamp((sum + (1 << (bits - 1))) >> bits, 0, 255);
+void transpose(const std::uint8_t* in, Size from, std::uint8_t* out) {
+  for (std::size_t x = 0; x < static_cast<std::size_t>(from.width); ++x) {
+    for (std::size_t y = 0; y < static_cast<std::size_t>(from.height); ++y, out += 3)
+      std::memcpy(out, in + 3 * (y * from.width + x), 3);
+  }
 }
 
+/// A band of rows is turned on its side, so that the filter has lines long enough to vectorise.
 std::vector<std::uint8_t> resize_across(const std::uint8_t* in, Size from, int width) {
-  const Filter filter(from.width, width);
+  Filter filter(from.width, width);
+  const std::size_t band = std::min(from.height, 32);
   std::vector<std::uint8_t> rgb(std::size_t{3} * width * from.height);
-  std::uint8_t* out = rgb.data();
-  for (int y = 0; y < from.height; ++y, in += 3 * from.width) {
-    for (int x = 0; x < width; ++x) {
-      const std::uint8_t* pixel = in + 3 * filter.first(x);
-      std::int32_t sums[3]{};
-      for (const std::int16_t weight : filter.weights(x)) {
-        for (std::int32_t& sum : sums) sum += weight * *pixel++;
-      }
-      for (const std::int32_t sum : sums) *out++ = to_sample(sum, filter.bits());
-    }
+  std::vector<std::uint8_t> columns(3 * band * from.width), fewer(3 * band * width);
+  for (std::size_t y = 0; y < static_cast<std::size_t>(from.height); y += band) {
+    const int rows = std::min(band, from.height - y);
+    const std::size_t column = std::size_t{3} * rows;
+    transpose(in + 3 * y * from.width, {from.width, rows}, columns.data());
+    for (int x = 0; x < width; ++x) filter.apply(columns.data(), column, x, &fewer[column * x]);
+    transpose(fewer.data(), {rows, width}, &rgb[3 * y * width]);
   }
   return rgb;
 }
 
 std::vector<std::uint8_t> resize_down(const std::uint8_t* in, Size from, int height) {
-  const Filter filter(from.height, height);
-  const std::size_t samples = std::size_t{3} * from.width;
-  std::vector<std::uint8_t> rgb(samples * height);
-  std::vector<std::int32_t> sums(samples);
-  for (int y = 0; y < height; ++y) {
-    std::ranges::fill(sums, 0);
-    const std::uint8_t* row = in + samples * filter.first(y);
-    for (const std::int16_t weight : filter.weights(y)) {
-      for (std::int32_t& sum : sums) sum += weight * *row++;
-    }
-    std::ranges::transform(sums, &rgb[samples * y], [bits = filter.bits()](std::int32_t sum) {
-      return to_sample(sum, bits);
-    });
-  }
+  Filter filter(from.height, height);
+  const std::size_t row = std::size_t{3} * from.width;
+  std::vector<std::uint8_t> rgb(row * height);
+  for (int y = 0; y < height; ++y) filter.apply(in, row, y, &rgb[row * y]);
   return rgb;
 }
 
