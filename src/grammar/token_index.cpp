@@ -25,7 +25,16 @@ ByteSet lead_bytes(const CharSet& letters) {
   return leads;
 }
 
+/// The first eight bytes as a number that sorts as they do, and settles nearly every comparison.
+std::uint64_t head_of(std::string_view bytes) {
+  std::uint64_t head = 0;
+  for (std::size_t i = 0; i < std::min(bytes.size(), sizeof head); ++i)
+    head |= std::uint64_t{static_cast<std::uint8_t>(bytes[i])} << (56 - 8 * i);
+  return head;
+}
+
 struct Entry {
+  std::uint64_t head;
   std::string_view bytes;
   Token token;
   std::uint32_t length = 0;                        ///< In characters.
@@ -57,7 +66,7 @@ std::vector<TokenIndex::Node> make_trie(std::vector<Entry>& entries) {
     for (; path.size() > depth; path.pop_back()) trie[path.back()].past = trie.size();
   };
   std::string_view previous;
-  for (const auto& [bytes, token, length] : entries) {
+  for (const auto& [head, bytes, token, length] : entries) {
     // Two tokens with the same bytes get a last node each.
     const std::size_t common = std::ranges::mismatch(bytes, previous).in1 - bytes.begin();
     climb_to(std::min(common, bytes.size() - 1));
@@ -81,7 +90,7 @@ TokenIndex::TokenIndex(std::span<const std::string_view> tokens)
   for (const CharSet& letters : slice_letters()) slices_.push_back({letters, lead_bytes(letters)});
   std::vector<std::vector<Entry>> entries(slices_.size());
   for (Token token = 0; token < std::ssize(tokens); ++token) {
-    Entry entry{tokens[token], token};
+    Entry entry{head_of(tokens[token]), tokens[token], token};
     const std::size_t size = entry.bytes.size();
     if (size == 0 || size > std::numeric_limits<std::uint16_t>::max()) continue;
     depth_ = std::max(depth_, size);
