@@ -253,33 +253,30 @@ class Gate:
             hmac.compare_digest(os.fsencode(key.strip()), os.fsencode(wanted)) for key in keys
         )
 
-    async def forward(self, request: web.BaseRequest, path: str) -> aiohttp.ClientResponse:
-        """To the router, or else to the replicas in turn, from the conversation's own."""
-        start = bytearray()
-        while (path in CONVERSATIONS or STORED.fullmatch(path)) and len(start) <= LARGEST_READ:
-            if not (piece := await request.content.readany()):
-                break
-            start += piece
+    async def send(
+        self, request: web.BaseRequest, start: bytes, url: str
+    ) -> aiohttp.ClientResponse:
+        """`start` is what has already been read of the request's body."""
 
         async def body() -> AsyncIterator[bytes]:
-            yield bytes(start)
+            yield start
             async for piece in request.content.iter_any():
                 yield piece
 
-        async def send(url: str) -> aiohttp.ClientResponse:
-            headers = {k: v for k, v in request.headers.items() if k.lower() not in HOP_BY_HOP}
-            data = body() if request.body_exists else None
-            return await self.session.request(
-                request.method, url, headers=headers, data=data, params=request.query
-            )
+        headers = {k: v for k, v in request.headers.items() if k.lower() not in HOP_BY_HOP}
+        data = body() if request.body_exists else None
+        return await self.session.request(
+            request.method, url, headers=headers, data=data, params=request.query
+        )
 
-        if len(start) > LARGEST_READ or (number := affinity(path, bytes(start))) is None:
-            return await send(self.router + path + "/" * bool(REWRITTEN.fullmatch(path)))
-        own = number % len(self.workers)
+    async def send_in_turn(
+        self, request: web.BaseRequest, body: bytes, urls: list[str]
+    ) -> aiohttp.ClientResponse:
+        """The first answer of a replica that is up and has what is asked for, or else the last."""
         answer = None
-        for worker in self.workers[own:] + self.workers[:own]:
+        for url in urls:
             with suppress(aiohttp.ClientConnectionError):
-                earlier, answer = answer, await send(worker + path)
+                earlier, answer = answer, await self.send(request, body, url)
                 if earlier:
                     earlier.close()
                 if answer.status not in (404, 503):
@@ -287,6 +284,21 @@ class Gate:
         if not answer:
             raise aiohttp.ClientConnectionError
         return answer
+
+    async def forward(self, request: web.BaseRequest, path: str) -> aiohttp.ClientResponse:
+        """To the router, or else to the replicas in turn, from the conversation's own."""
+        start, number = b"", None
+        if path in CONVERSATIONS or STORED.fullmatch(path):
+            try:
+                start = await request.content.readexactly(LARGEST_READ + 1)
+            except asyncio.IncompleteReadError as end:
+                start, number = end.partial, affinity(path, end.partial)
+        if number is None:
+            slash = "/" if REWRITTEN.fullmatch(path) else ""
+            return await self.send(request, start, self.router + path + slash)
+        own = number % len(self.workers)
+        urls = [worker + path for worker in self.workers[own:] + self.workers[:own]]
+        return await self.send_in_turn(request, start, urls)
 
     async def relay(self, request: web.BaseRequest) -> web.StreamResponse:
         path = re.sub("/+", "/", request.path).removesuffix("/") or "/"
