@@ -13,6 +13,7 @@ import asyncio
 import contextlib
 import io
 import json
+import math
 import random
 import re
 import resource
@@ -237,20 +238,20 @@ async def lone_runs(server: Server, model: str, count: int, has_vision: bool) ->
 
 
 class Crowd:
-    """The clients."""
+    """The clients. Their time runs from when every model has answered."""
 
     def __init__(self, server: Server, conversations: list[list[Turn]], seconds: float) -> None:
         self.server, self.conversations = server, conversations
-        self.routes = {turns[0].route for turns in conversations}
-        self.end = time.monotonic() + seconds
+        self.kinds = {turns[0].route for turns in conversations} | set(MISDEEDS)
+        self.unheard = {turns[0].body["model"] for turns in conversations}
+        self.seconds, self.end = seconds, math.inf
         self.counts: Counter[str] = Counter()
         # These stay open at this end, so that it is the server that must drop them.
         self.abandoned: deque[socket.socket] = deque()
 
     def busy(self) -> bool:
         """However slow the server, they go on until everything has happened once."""
-        done = all(self.counts[kind] for kind in (*self.routes, *MISDEEDS))
-        return time.monotonic() < self.end or not done
+        return time.monotonic() < self.end or not all(self.counts[kind] for kind in self.kinds)
 
     async def client(self, seed: int) -> None:
         numbers = random.Random(seed)
@@ -276,6 +277,9 @@ class Crowd:
             now, alone = next(pair for pair in pairs if pair[0] != pair[1])
             raise FaultError(f"{turn.route} differs from its lone run:\n{now!r}\n{alone!r}")
         self.counts[turn.route] += 1
+        self.unheard.discard(turn.body["model"])
+        if not self.unheard:
+            self.end = min(self.end, time.monotonic() + self.seconds)
 
     async def misbehave(self, turn: Turn, numbers: random.Random) -> None:
         request, draw = post(turn.route, turn.body), numbers.random()
@@ -320,10 +324,11 @@ class Crowd:
 
 
 async def watch(server: Server, crowd: Crowd, cap: int | None, cache: int) -> list[int]:
-    """Resident memory, twice a second."""
+    """Resident memory, twice a second, once every model has been loaded."""
     readings: list[int] = []
     while crowd.busy() or len(readings) < 4:
-        readings.append(server.memory("VmRSS"))
+        if not crowd.unheard:
+            readings.append(server.memory("VmRSS"))
         peak = server.memory("VmHWM")
         require(cap is None or peak <= cap, f"memory reached {peak} bytes, past the plan's {cap}")
         cached = max((await server.metrics())["state_cache_bytes"])
@@ -404,7 +409,9 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
     measured = not is_sanitized(arguments.weir)
 
     async with serving([*serve, *tight], arguments.patience, plan) as server:
-        await server.unload(models)
+        # Which of several are loaded is chance. One alone stays, so a leak in its engine shows.
+        passing = models if len(models) > 1 else []
+        await server.unload(passing)
         await asyncio.sleep(0.5)
         at_rest = server.count("fd"), server.count("task")
         crowd = Crowd(server, conversations, arguments.seconds)
@@ -413,7 +420,7 @@ async def soak(arguments: argparse.Namespace, options: list[str], folder: Path) 
             for seed in range(arguments.clients):
                 tasks.create_task(crowd.client(seed))
         metrics = await server.metrics()
-        await check_rest(server, models, *at_rest)
+        await check_rest(server, passing, *at_rest)
         peak = server.memory("VmHWM")
         for connection in crowd.abandoned:
             connection.close()
