@@ -107,8 +107,8 @@ std::vector<server::ModelSpec> read_model_file(const fs::path& path,
   if (tables.empty())
     fail(ErrorKind::invalid_argument, quote(path.string()),
          " has no model; begin each with [models.NAME]");
-  std::ranges::stable_sort(tables, {},
-                           [](const auto& each) { return each.second->source().begin.line; });
+  std::ranges::sort(tables, std::less(),
+                    [](const auto& each) { return each.second->source().begin; });
   std::vector<server::ModelSpec> specs;
   specs.reserve(tables.size());
   for (const auto& [id, table] : tables) specs.push_back(file.read_model(id, *table, common));

@@ -291,6 +291,11 @@ def test_one_model_takes_its_defaults_as_flags(weir):
         assert count == first["usage"]["prompt_tokens"]
 
 
+def test_models_on_one_line_keep_their_order(serve):
+    with serve(f'models = {{ b = {{ model = "{TINY}" }}, a = {{ model = "{TINY}" }} }}') as server:
+        assert [each["id"] for each in server.get("/v1/models").json["data"]] == ["b", "a"]
+
+
 def test_a_path_in_the_file_is_from_its_folder(serve, tmp_path):
     model = make_model("qwen3")
     write_folder(tmp_path / "near", model, stored_tensors(model))
