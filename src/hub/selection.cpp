@@ -174,7 +174,9 @@ Selection select_files(const Id& id, const Listing& listing) {
   }
   for (const auto& [path, file] : listing) {
     if (is_side_shard(path) && path.find('/') == path.npos) selection.optional.push_back(path);
-    if (path.ends_with("_Pooling/config.json")) selection.essential.push_back(path);
+    // Without these, the weights would run, and give wrong results.
+    if (path.ends_with("_Pooling/config.json") || path == "hadamard_packing.json")
+      selection.essential.push_back(path);
   }
   for (const char* name : manifest_files) {
     if (listing.contains(readout_file) && listing.contains(name))

@@ -268,10 +268,11 @@ def test_finds_a_quantisation_anywhere_in_a_name(client, hub, quants, asked, cho
     assert client("list").split()[0] == f"{REPO}:{listed}"
 
 
-def test_a_side_shard_that_no_index_names_is_downloaded(client, hub):
-    snapshot = hub.publish(REPO, MODEL | {"model_mtp.safetensors": b"head"})
+@pytest.mark.parametrize("name", ["model_mtp.safetensors", "hadamard_packing.json"])
+def test_a_file_that_no_other_names_is_downloaded(client, hub, name):
+    snapshot = hub.publish(REPO, MODEL | {name: b"{}"})
     client("resolve")
-    assert "model_mtp.safetensors" in contents(snapshot)
+    assert name in contents(snapshot)
 
 
 @pytest.mark.parametrize("revision", ["v1.0", "refs/pr/3", "commit"])

@@ -279,3 +279,12 @@ def test_other_methods_are_refused_by_name(probe, tmp_path, declared, message):
     write_folder(tmp_path, make_model("qwen3"), {}, quantization_config=declared)
     with pytest.raises(ValueError, match=message):
         Loaded(probe, tmp_path, tmp_path)
+
+
+def test_weights_that_a_manifest_calls_rotated_are_refused(probe, tmp_path):
+    """Nothing else marks them: the config and the tensors are those of a plain model."""
+    model = make_model("qwen3")
+    model.save_pretrained(tmp_path)
+    (tmp_path / "hadamard_packing.json").write_text('{"kind": "hadamard-weight-fold"}')
+    with pytest.raises(ValueError, match=r"rotated weights.*GGUF"):
+        Loaded(probe, tmp_path, tmp_path)

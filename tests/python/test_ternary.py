@@ -1,6 +1,7 @@
 """Ternary Bonsai's three packings and its rotation, against transformers on the unrotated twin."""
 
 import copy
+import json
 import re
 
 import gguf
@@ -9,7 +10,8 @@ import pytest
 import torch
 
 from drafters import Mtp
-from formats import gguf_tensors, make_model, write_gguf
+from formats import byte_tokenizer, gguf_tensors, make_model, write_gguf
+from test_llama_cpp_files import convert
 from test_speculation import assert_drafts_agree
 from test_transformers import (
     assert_agrees,
@@ -58,11 +60,13 @@ class Bonsai:
         self.signs = {width: random.choice([-1, 1], width) for width in (256, 512, 768)}
         rows = np.arange(block)
         hadamard = (-1.0) ** np.bitwise_count(rows[:, None] & rows) / np.sqrt(block)
+        self.rotated = []
         for (name, plain), stored in zip(
             self.model.named_parameters(), self.stored.parameters(), strict=True
         ):
             if plain.ndim != 2 or name.endswith(("_a.weight", "_b.weight")):
                 continue
+            self.rotated.append(name)
             scales = random.uniform(0.05, 0.1, (plain.numel() // 128, 1)).astype(np.float16)
             values = (random.integers(-1, 2, (len(scales), 128)) * scales).astype(np.float32)
             stored.data = torch.tensor(values).reshape(plain.shape)
@@ -107,6 +111,30 @@ def test_every_packing_is_the_unrotated_model(probe, tmp_path, block, tied):
     first, *others = (weir_logprobs(probe, file, PROMPTS, "auto") for file in files[1:])
     assert 0 < mean_kl(reference_logprobs(bonsai.model, PROMPTS), first) < 0.003
     assert all(torch.equal(first, other) for other in others)
+
+
+@pytest.mark.parametrize(("tied", "options"), [(True, []), (False, ["--fuse-qkv"])])
+def test_what_llama_cpp_converts(probe, tmp_path, tied, options):
+    bonsai, folder = Bonsai(128, tie_word_embeddings=tied), tmp_path / "model"
+    bonsai.stored.save_pretrained(folder)
+    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    roles = {"model.embed_tokens.weight": {"role": "inverse-after-lookup"}}
+    manifest = {
+        "kind": "hadamard-weight-fold",
+        "schema_version": 3 if tied else 2,
+        "status": "requires-matching-runtime",
+        "tied_output": tied,
+        "transform": {
+            "name": "normalized-signed-sylvester-walsh-hadamard",
+            "block_size": bonsai.block,
+            "sign_mode": "explicit",
+        },
+        "signs": {width: signs.tolist() for width, signs in bonsai.signs.items()},
+        "tensors": [{"name": name, "axis": -1} | roles.get(name, {}) for name in bonsai.rotated],
+    }
+    (folder / "hadamard_packing.json").write_text(json.dumps(manifest))
+    path = convert(folder, "--outtype", "f32", "--no-mtp", *options)
+    assert_agrees(probe, path, bonsai.model, PROMPTS)
 
 
 def test_a_head_in_a_file_beside_it_borrows_the_rotated_embedding(probe, tmp_path):

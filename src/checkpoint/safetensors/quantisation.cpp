@@ -75,6 +75,10 @@ Quantisation read_quantisation(const Cursor& config, const std::filesystem::path
       unsupported("rotated weights ('", key, "')");
     }
   }
+  if (is_there(folder / "hadamard_packing.json")) {
+    fail(ErrorKind::bad_model, "these safetensors hold rotated weights (hadamard_packing.json), ",
+         "which Weir reads only from a GGUF file; use the model's GGUF");
+  }
   check_sizes(declared);
 
   if (method == "auto-round") return read_auto_round(declared);
